@@ -1,0 +1,40 @@
+"""Multimodal topic models: mmLDA, Corr-LDA, tr-mmLDA and M3LDA."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from mmtopics._reading import read_corpus
+    from mmtopics.corpus import Corpus
+    from mmtopics.errors import DataWarning, InputError
+    from mmtopics.estimators import M3LDA, MMLDA, CorrLDA, TrMMLDA, load
+
+__all__ = [
+    "M3LDA",
+    "MMLDA",
+    "Corpus",
+    "CorrLDA",
+    "DataWarning",
+    "InputError",
+    "TrMMLDA",
+    "load",
+    "read_corpus",
+]
+
+_HOMES = {
+    "read_corpus": "_reading",
+    "Corpus": "corpus",
+    "DataWarning": "errors",
+    "InputError": "errors",
+}
+
+
+def __getattr__(name: str) -> Any:
+    # Importing on first use keeps JAX out of `mmtopics --help` and `mmtopics inspect`.
+    if name not in __all__:
+        raise AttributeError(f"module 'mmtopics' has no attribute {name!r}")
+    return getattr(import_module(f"mmtopics.{_HOMES.get(name, 'estimators')}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

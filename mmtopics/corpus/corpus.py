@@ -1,0 +1,202 @@
+"""The corpus: documents → regions → words or a vector, with labels and tags."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy import sparse
+
+from mmtopics.corpus.counts import Counts
+from mmtopics.corpus.regions import stack_boxes, stack_vectors, stack_words
+from mmtopics.errors import InputError
+
+Names = Sequence[str] | None
+
+
+class Skipped(NamedTuple):
+    """An input that could not become a document."""
+
+    id: str
+    reason: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Corpus:
+    """Documents that hold regions, labels and any number of tag-like modalities.
+
+    Build one with `from_counts`, `from_regions` or `read_corpus`. `corpus[rows]` selects
+    documents by a slice, row numbers or a mask.
+    """
+
+    ids: tuple[str, ...]
+    # Document d owns rows offsets[d]:offsets[d + 1] of `regions`, `repeats` and `boxes`.
+    offsets: Int[np.ndarray, " documents_plus_one"]
+    regions: Counts | Float[np.ndarray, "regions dimensions"]
+    # How many identical regions each row stands for, so that a large count takes no room.
+    repeats: Int[np.ndarray, " regions"]
+    labels: Counts
+    tags: Mapping[str, Counts] = field(default_factory=dict)
+    # x, y, width and height, in pixels of the upright picture.
+    boxes: Int[np.ndarray, "regions 4"] | None = None
+    # Identifies what the visual word ids mean. A model refuses any other.
+    codebook: str | None = None
+    # How the vectors were extracted from pictures, as JSON values.
+    recipe: Mapping[str, Any] | None = None
+    skipped: tuple[Skipped, ...] = ()
+
+    def __post_init__(self) -> None:
+        lengths = {"ids": len(self.ids), "labels": len(self.labels)}
+        lengths |= {name: len(counts) for name, counts in self.tags.items()}
+        for what, length in lengths.items():
+            if length != len(self):
+                raise InputError(f"{what}: {length} rows for {len(self)} documents")
+
+    @classmethod
+    def from_counts(
+        cls,
+        visual: Any,
+        labels: Any = None,
+        tags: Any = None,
+        *,
+        ids: Names = None,
+        visual_names: Names = None,
+        label_names: Names = None,
+        tag_names: Names | Mapping[str, Names] = None,
+        codebook: str | None = None,
+    ) -> "Corpus":
+        """Make a corpus in which every visual token is a region of its own.
+
+        `visual`, `labels` and `tags` are documents × vocabulary counts (NumPy or SciPy sparse),
+        or a list of words for each document. A dict of such `tags` gives several modalities.
+        """
+        counts = Counts.of(visual, visual_names, "visual")
+        return cls(
+            offsets=counts.matrix.indptr.astype(np.int64),
+            regions=Counts.of_ids(counts.matrix.indices, counts.n_words, counts.names),
+            repeats=counts.matrix.data,
+            codebook=codebook,
+            **_text(len(counts), ids, labels, label_names, tags, tag_names),
+        )
+
+    @classmethod
+    def from_regions(
+        cls,
+        words: Sequence[Any] | None = None,
+        labels: Any = None,
+        tags: Any = None,
+        *,
+        vectors: Sequence[Any] | None = None,
+        n_words: int | None = None,
+        boxes: Sequence[Any] | None = None,
+        ids: Names = None,
+        visual_names: Names = None,
+        label_names: Names = None,
+        tag_names: Names | Mapping[str, Names] = None,
+        codebook: str | None = None,
+    ) -> "Corpus":
+        """Make a corpus from one array a document, given as `words` or as `vectors`.
+
+        An item of `words` is regions × vocabulary counts, or one word id a region (which needs
+        `n_words`). An item of `vectors` is regions × dimensions; one of `boxes` is regions × 4.
+        """
+        regions: Counts | np.ndarray
+        if words is not None and vectors is None:
+            lengths, regions = stack_words(words, n_words, visual_names)
+        elif vectors is not None and words is None:
+            lengths, regions = stack_vectors(vectors)
+        else:
+            raise InputError("give the regions either as words or as vectors")
+        return cls(
+            offsets=_offsets(lengths),
+            regions=regions,
+            repeats=np.ones(len(regions), np.int64),
+            boxes=None if boxes is None else stack_boxes(boxes, lengths),
+            codebook=codebook,
+            **_text(len(lengths), ids, labels, label_names, tags, tag_names),
+        )
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, rows: Any) -> "Corpus":
+        chosen = np.atleast_1d(np.arange(len(self))[rows])
+        lengths = np.diff(self.offsets)[chosen]
+        offsets = _offsets(lengths)
+        kept = np.repeat(self.offsets[chosen] - offsets[:-1], lengths) + np.arange(offsets[-1])
+        return replace(
+            self,
+            ids=tuple(self.ids[row] for row in chosen),
+            labels=self.labels.take(chosen),
+            tags={name: counts.take(chosen) for name, counts in self.tags.items()},
+            **self._region_fields(kept, offsets),
+        )
+
+    def __repr__(self) -> str:
+        kind = (
+            f"{self.regions.n_words:,} visual words"
+            if isinstance(self.regions, Counts)
+            else f"{self.regions.shape[1]}-d vectors"
+        )
+        tags = "".join(f", {counts.n_words:,} {name}" for name, counts in self.tags.items())
+        return (
+            f"<Corpus: {len(self):,} documents, {self.repeats.sum():,} regions of {kind}, "
+            f"{self.labels.n_words:,} labels{tags}>"
+        )
+
+    @property
+    def words(self) -> Counts:
+        """The regions as regions × vocabulary counts."""
+        if not isinstance(self.regions, Counts):
+            raise InputError("these regions are vectors; a fitted model's encode() gives words")
+        return self.regions
+
+    def region_totals(self) -> Int[np.ndarray, " documents"]:
+        return np.diff(_offsets(self.repeats)[self.offsets])
+
+    def visual_counts(self) -> sparse.csr_array:
+        """Documents × vocabulary counts, pooled over each document's regions."""
+        entries = self.repeats, np.arange(len(self.repeats)), self.offsets
+        owners = sparse.csr_array(entries, shape=(len(self), len(self.repeats)))
+        pooled = owners @ self.words.matrix
+        pooled.sort_indices()
+        return pooled
+
+    def keep_regions(self, mask: np.ndarray) -> "Corpus":
+        """The same documents with only the regions where `mask` is true."""
+        offsets = _offsets(mask.astype(np.int64))[self.offsets]
+        return replace(self, **self._region_fields(np.flatnonzero(mask), offsets))
+
+    def _region_fields(self, kept: np.ndarray, offsets: np.ndarray) -> dict[str, Any]:
+        regions = self.regions
+        return {
+            "offsets": offsets,
+            "regions": regions.take(kept) if isinstance(regions, Counts) else regions[kept],
+            "repeats": self.repeats[kept],
+            "boxes": None if self.boxes is None else self.boxes[kept],
+        }
+
+
+def _offsets(lengths: Int[np.ndarray, " rows"]) -> Int[np.ndarray, " rows_plus_one"]:
+    return np.concatenate([np.zeros(1, np.int64), np.cumsum(lengths, dtype=np.int64)])
+
+
+def _text(
+    n_documents: int,
+    ids: Names,
+    labels: Any,
+    label_names: Names,
+    tags: Any,
+    tag_names: Names | Mapping[str, Names],
+) -> dict[str, Any]:
+    if sparse.issparse(tags) or not isinstance(tags, Mapping):
+        tags = {} if tags is None else {"tags": tags}
+    names = tag_names if isinstance(tag_names, Mapping) else dict.fromkeys(tags, tag_names)
+    return {
+        "ids": tuple(map(str, range(n_documents) if ids is None else ids)),
+        "labels": Counts.empty(n_documents)
+        if labels is None
+        else Counts.of(labels, label_names, "labels"),
+        "tags": {name: Counts.of(tags[name], names.get(name), name) for name in sorted(tags)},
+    }

@@ -1,0 +1,151 @@
+"""A checked table of word counts with its vocabulary."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from jaxtyping import Int
+from scipy import sparse
+
+from mmtopics.corpus.names import name_key, tidy, vocabulary
+from mmtopics.errors import InputError, listing
+
+# Samplers count in 32-bit integers.
+MAX_COUNT = 2**31 - 1
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    """How often each word occurs in each row: int64, with sorted indices and no stored zero."""
+
+    matrix: sparse.csr_array
+    names: tuple[str, ...] | None = None
+
+    @classmethod
+    def of(cls, table: Any, names: Sequence[str] | None = None, what: str = "counts") -> "Counts":
+        """Check a rows × vocabulary array or sparse matrix, or count lists of words."""
+        if isinstance(table, Counts):
+            return table
+        if _holds_words(table):
+            return cls._of_words(table, names, what)
+        matrix = _checked_matrix(table, what)
+        return cls(matrix, _checked_names(names, matrix.shape[1], what))
+
+    @classmethod
+    def of_ids(
+        cls, ids: Any, n_words: int, names: Sequence[str] | None = None, what: str = "words"
+    ) -> "Counts":
+        """One row for each word id."""
+        ids = numbers(ids, what)
+        wrong = ~((ids >= 0) & (ids < n_words) & (ids == np.floor(ids)))
+        if wrong.any():
+            raise InputError(
+                f"{what}: word id {ids[wrong][0]} is not a whole number from 0 to {n_words - 1}"
+            )
+        entries = np.ones(len(ids), np.int64), ids.astype(np.int64), np.arange(len(ids) + 1)
+        matrix = sparse.csr_array(entries, shape=(len(ids), n_words))
+        return cls(matrix, _checked_names(names, n_words, what))
+
+    @classmethod
+    def empty(cls, n_rows: int, n_words: int = 0) -> "Counts":
+        return cls(sparse.csr_array((n_rows, n_words), dtype=np.int64))
+
+    @classmethod
+    def _of_words(
+        cls, rows: Sequence[Sequence[str]], names: Sequence[str] | None, what: str
+    ) -> "Counts":
+        if any(isinstance(row, str) or not all(isinstance(w, str) for w in row) for row in rows):
+            raise InputError(f"{what}: give each document a list of words, such as ['sky', 'sea']")
+        if names is None:
+            names = vocabulary(word for row in rows for word in row)
+        column = {name_key(str(name)): index for index, name in enumerate(names)}
+        pairs = [(i, key) for i, row in enumerate(rows) for key in map(name_key, row) if key]
+        if unknown := sorted({key for _, key in pairs} - column.keys()):
+            raise InputError(f"{what}: {listing(unknown)} not among the names given")
+        places = np.array([(i, column[key]) for i, key in pairs], np.int64).reshape(-1, 2).T
+        entries = np.ones(len(pairs), np.int64), tuple(places)
+        return cls.of(sparse.csr_array(entries, shape=(len(rows), len(names))), names, what)
+
+    def __len__(self) -> int:
+        return int(self.matrix.shape[0])
+
+    @property
+    def n_words(self) -> int:
+        return int(self.matrix.shape[1])
+
+    @property
+    def words(self) -> tuple[str, ...]:
+        """The names, or the column numbers as text where none were given."""
+        return self.names if self.names is not None else tuple(map(str, range(self.n_words)))
+
+    def row_totals(self) -> Int[np.ndarray, " rows"]:
+        return np.asarray(self.matrix.sum(axis=1))
+
+    def word_totals(self) -> Int[np.ndarray, " words"]:
+        return np.asarray(self.matrix.sum(axis=0))
+
+    def take(self, rows: Int[np.ndarray, " rows"]) -> "Counts":
+        return Counts(self.matrix[rows], self.names)
+
+
+def _holds_words(table: Any) -> bool:
+    if not isinstance(table, list | tuple):
+        return False
+    rows = [row for row in table if isinstance(row, str | list | tuple | set)]
+    words = [word for row in rows for word in row]
+    return len(rows) == len(table) and (not words or any(isinstance(w, str) for w in words))
+
+
+def numbers(values: Any, what: str) -> np.ndarray:
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise InputError(f"{what}: rows differ in length") from error
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{what}: expected numbers, not {array.dtype}")
+    return array
+
+
+def _checked_matrix(table: Any, what: str) -> sparse.csr_array:
+    if not sparse.issparse(table):
+        table = numbers(table, what)
+        table = table.astype(np.float32) if table.dtype == np.float16 else table
+    if table.ndim != 2:
+        raise InputError(f"{what}: expected rows × vocabulary, not shape {table.shape}")
+    if sparse.issparse(table) and table.format in ("csr", "csc"):
+        # SciPy builds these without looking at the indices, and JAX would clamp a wrong one.
+        size = table.shape[1 if table.format == "csr" else 0]
+        outside = table.indices[(table.indices < 0) | (table.indices >= size)]
+        if outside.size:
+            raise InputError(f"{what}: word id {outside[0]} is outside 0 to {size - 1}")
+    entries = sparse.coo_array(table)
+    values = numbers(entries.data, what).astype(np.float64)
+    for fault, wrong in {
+        "NaN": np.isnan(values),
+        "negative": values < 0,
+        f"above the limit of {MAX_COUNT:,}": values > MAX_COUNT,
+        "fractional": values != np.floor(values),
+    }.items():
+        if wrong.any():
+            at = wrong.argmax()
+            raise InputError(
+                f"{what}: the count in row {entries.row[at]}, column {entries.col[at]} "
+                f"is {fault} ({values[at]:g}); counts are whole numbers"
+            )
+    matrix = sparse.csr_array((values.astype(np.int64), entries.coords), shape=entries.shape)
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def _checked_names(names: Sequence[str] | None, n_words: int, what: str) -> tuple[str, ...] | None:
+    if names is None:
+        return None
+    tidied = tuple(tidy(str(name)) for name in names)
+    if len(tidied) != n_words:
+        raise InputError(f"{what}: {len(tidied)} names for {n_words} columns")
+    if repeated := [key for key, uses in Counter(map(name_key, tidied)).items() if uses > 1]:
+        raise InputError(f"{what}: more than one column is named {listing(repeated)}")
+    return tidied

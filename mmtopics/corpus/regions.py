@@ -1,0 +1,72 @@
+"""Checking per-document region arrays and stacking them into one."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy import sparse
+
+from mmtopics.corpus.counts import Counts, numbers
+from mmtopics.errors import InputError
+
+Lengths = Int[np.ndarray, " documents"]
+
+
+def stack_words(
+    documents: Sequence[Any], n_words: int | None, names: Sequence[str] | None
+) -> tuple[Lengths, Counts]:
+    arrays = [
+        item if sparse.issparse(item) else numbers(item, f"document {row}")
+        for row, item in enumerate(documents)
+    ]
+    if n_words is None:
+        widths = (array.shape[1] for array in arrays if array.ndim == 2)
+        n_words = next(widths, None) if names is None else len(names)
+    if n_words is None:
+        raise InputError("word ids need n_words, the size of the vocabulary")
+    parts = [Counts.empty(0, n_words)]
+    for row, array in enumerate(arrays):
+        what = f"document {row}"
+        if array.ndim == 1:
+            parts.append(Counts.of_ids(array, n_words, what=what))
+        else:
+            parts.append(Counts.of(array, what=what))
+        if parts[-1].n_words != n_words:
+            raise InputError(f"{what}: {parts[-1].n_words} columns for {n_words} visual words")
+    stacked = sparse.vstack([part.matrix for part in parts], format="csr")
+    return _lengths(parts[1:]), Counts.of(stacked, names, "visual")
+
+
+def stack_vectors(
+    documents: Sequence[Any],
+) -> tuple[Lengths, Float[np.ndarray, "regions dimensions"]]:
+    arrays = [numbers(item, f"document {row}") for row, item in enumerate(documents)]
+    width = next((array.shape[1] for array in arrays if array.ndim == 2), None)
+    if not width:
+        raise InputError("vectors: expected a regions × dimensions array for each document")
+    arrays = [array if array.size else np.empty((0, width), np.float16) for array in arrays]
+    for row, array in enumerate(arrays):
+        if array.ndim != 2 or array.shape[1] != width:
+            raise InputError(f"document {row}: vectors of shape {array.shape}, not (n, {width})")
+        if not np.isfinite(array).all():
+            raise InputError(f"document {row}: a vector holds NaN or infinity")
+    halves = all(array.dtype == np.float16 for array in arrays)
+    return _lengths(arrays), np.concatenate(arrays, dtype=np.float16 if halves else np.float32)
+
+
+def stack_boxes(documents: Sequence[Any], lengths: Lengths) -> Int[np.ndarray, "regions 4"]:
+    if len(documents) != len(lengths):
+        raise InputError(f"boxes: {len(documents)} rows for {len(lengths)} documents")
+    arrays = [numbers(item, f"boxes of document {row}") for row, item in enumerate(documents)]
+    for row, (array, length) in enumerate(zip(arrays, lengths, strict=True)):
+        if array.shape != (length, 4) and (array.size or length):
+            raise InputError(f"document {row}: boxes of shape {array.shape}, not ({length}, 4)")
+    stacked = np.concatenate([np.empty((0, 4)), *(array.reshape(-1, 4) for array in arrays)])
+    if not np.isfinite(stacked).all():
+        raise InputError("boxes: a box holds NaN or infinity")
+    return np.asarray(np.rint(stacked), np.int32)
+
+
+def _lengths(items: Sequence[Any]) -> Lengths:
+    return np.array([len(item) for item in items], np.int64)
