@@ -1,0 +1,35 @@
+"""How a picture is cut into patches."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Int
+
+
+class Grid(NamedTuple):
+    """Columns × rows of patches over the top-left `width` × `height` pixels of the original."""
+
+    columns: int
+    rows: int
+    width: int
+    height: int
+
+    def boxes(self) -> Int[np.ndarray, "patches 4"]:
+        """Each patch's x, y, width and height, row by row."""
+        xs = np.arange(self.columns + 1) * self.width // self.columns
+        ys = np.arange(self.rows + 1) * self.height // self.rows
+        sides = *np.meshgrid(xs[:-1], ys[:-1]), *np.meshgrid(np.diff(xs), np.diff(ys))
+        return np.stack(sides, axis=-1).reshape(-1, 4).astype(np.int32)
+
+
+def fit_grid(width: int, height: int, patch: int, max_patches: int) -> Grid:
+    """Patches at the picture's own scale if the budget allows, or else larger, near-square ones."""
+    columns, rows = max(1, width // patch), max(1, height // patch)
+    if columns * rows <= max_patches:
+        return Grid(columns, rows, min(width, columns * patch), min(height, rows * patch))
+    short, long = sorted((width, height))
+    across = max(1, math.isqrt(max_patches * short // long))
+    along = min(round(across * long / short), max_patches // across)
+    columns, rows = (along, across) if width >= height else (across, along)
+    return Grid(columns, rows, width, height)

@@ -1,0 +1,91 @@
+"""Finding a table's header row, its delimiter and the columns that matter."""
+
+import csv
+import io
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import islice
+from typing import NamedTuple
+
+from mmtopics.corpus.names import name_key
+from mmtopics.errors import InputError, listing
+
+_DELIMITERS = ",;\t|"
+_LINES_SEARCHED = 50
+# The first heading of each role wins over its synonyms.
+_HEADINGS = {
+    "file": (
+        *("file", "files", "filename", "filepath", "path", "sourcefile"),
+        *("image", "imagefile", "imagename", "imagepath", "photo", "picture"),
+    ),
+    "label": ("labels", "label", "keywords", "keyword", "caption", "captions"),
+    "tag": ("tags", "tag"),
+}
+
+
+class Header(NamedTuple):
+    """The header row, its place from 0, and the column number of each role that it has."""
+
+    line: int
+    delimiter: str
+    names: list[str]
+    columns: dict[str, int]
+
+
+def find_header(text: str, named: dict[str, str | None]) -> Header:
+    """Find the header below any title. `named` holds the user's heading for each role."""
+    lines = list(islice(io.StringIO(text, newline=""), _LINES_SEARCHED))
+    rows = [
+        Header(number, delimiter, names, {})
+        for number, line in enumerate(lines)
+        for delimiter in _DELIMITERS
+        if any(names := _cells(line, delimiter))
+    ]
+    if not rows:
+        raise InputError("the table is empty; it needs a header such as 'file,labels'")
+
+    def likeness(row: Header) -> tuple[int, int]:
+        # A title may hold the word "image", but a header has more known headings, or more cells.
+        roles = sum(bool(_matches(row.names, role, named[role])) for role in _HEADINGS)
+        return roles, sum(map(bool, row.names))
+
+    candidates = [row for row in rows if _matches(row.names, "file", named["file"])]
+    header = max(candidates or rows, key=likeness)
+    columns: dict[str, int] = {}
+    # A column that the user names for one role is not offered to another.
+    for role in sorted(_HEADINGS, key=lambda role: named[role] is None):
+        found = _matches(header.names, role, named[role])
+        found = [column for column in found if column not in columns.values()]
+        if len(found) > 1:
+            raise InputError(
+                f"{listing([header.names[column] for column in found])} could each be the "
+                f"{role} column; rename all but one, or choose with --{role}-column"
+            )
+        if found:
+            columns[role] = found[0]
+        elif named[role] is not None or role == "file":
+            raise InputError(
+                f"no {named[role] or role!r} column among {listing(header.names, 8)}; "
+                f"add a header such as 'file,labels', or name the column with --{role}-column"
+            )
+    return header._replace(columns=columns)
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    with suppress(csv.Error):
+        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+        return [cell.strip() for cell in cells]
+    return []
+
+
+def _matches(names: Sequence[str], role: str, named: str | None) -> list[int]:
+    keys = [_heading_key(name) for name in names]
+    headings = _HEADINGS[role] if named is None else (_heading_key(named),)
+    if headings[0] in keys:
+        headings = headings[:1]
+    return [column for column, key in enumerate(keys) if key in headings]
+
+
+def _heading_key(name: str) -> str:
+    return re.sub(r"[\s_#*:.\ufeff-]", "", name_key(name))

@@ -1,0 +1,58 @@
+"""The XML file that tells which attributes of a Mulan ARFF file are labels."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from defusedxml import ElementTree
+
+from mmtopics.corpus.names import tidy
+from mmtopics.errors import InputError, listing
+
+MAX_XML_BYTES = 16_000_000
+
+
+def find_labels(arff_path: Path, attributes: set[str]) -> frozenset[str]:
+    """The labels in the XML named after the ARFF file, or else in any beside it that fits."""
+    beside = sorted(path for path in arff_path.parent.glob("*.[xX][mM][lL]") if path.is_file())
+    # Mulan ships `scene.xml` for both `scene-train.arff` and `scene-test.arff`.
+    namesakes = [
+        path
+        for path in beside
+        if re.match(rf"{re.escape(path.stem)}($|[\W_])", arff_path.stem, re.IGNORECASE)
+    ]
+    if namesakes:
+        return _labels(max(namesakes, key=lambda path: len(path.stem)), attributes)
+    if len(beside) == 1:
+        return _labels(beside[0], attributes)
+    fitting: dict[frozenset[str], str] = {}
+    for path in beside:
+        with suppress(InputError):
+            fitting[_labels(path, attributes)] = path.name
+    wanted = f"{arff_path.stem}.xml"
+    if not fitting:
+        raise InputError(f"{arff_path}: no XML file beside it lists its labels; add {wanted}")
+    if len(fitting) > 1:
+        raise InputError(
+            f"{arff_path}: {listing(list(fitting.values()))} list different labels for it; "
+            f"copy the right one to {wanted}"
+        )
+    return next(iter(fitting))
+
+
+def _labels(path: Path, attributes: set[str]) -> frozenset[str]:
+    if path.stat().st_size > MAX_XML_BYTES:
+        raise InputError(f"{path}: larger than the limit of {MAX_XML_BYTES:,} bytes for label XML")
+    try:
+        root = ElementTree.parse(path).getroot()
+    except (ElementTree.ParseError, LookupError, OSError, ValueError) as error:
+        raise InputError(f"{path}: cannot be read as label XML ({error})") from error
+    names = frozenset(tidy(label.get("name", "")) for label in root.iterfind(".//{*}label"))
+    if not names:
+        raise InputError(f'{path}: lists no labels; each needs a <label name="..."> element')
+    if unknown := sorted(names - attributes):
+        raise InputError(
+            f"{path}: the ARFF file has no attribute {listing(unknown)}; "
+            "use the XML that came with it"
+        )
+    return names
