@@ -1,7 +1,7 @@
 """What every kind of feature provides."""
 
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from jaxtyping import Float16, Int
@@ -14,6 +14,7 @@ class Regions(NamedTuple):
     boxes: Int[np.ndarray, "regions 4"]
 
 
+@runtime_checkable
 class Extractor(Protocol):
     @property
     def recipe(self) -> dict[str, Any]:

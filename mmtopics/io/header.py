@@ -13,6 +13,7 @@ from mmtopics.errors import InputError, listing
 
 _DELIMITERS = ",;\t|"
 _LINES_SEARCHED = 50
+_NAMES_A_PICTURE = re.compile(r"\w\.(jpe?g|png|tiff?|webp|bmp|gif|heic)\b", re.IGNORECASE)
 # The first heading of each role wins over its synonyms.
 _HEADINGS = {
     "file": (
@@ -50,8 +51,16 @@ def find_header(text: str, named: dict[str, str | None]) -> Header:
         roles = sum(bool(_matches(row.names, role, named[role])) for role in _HEADINGS)
         return roles, sum(map(bool, row.names))
 
-    candidates = [row for row in rows if _matches(row.names, "file", named["file"])]
-    header = max(candidates or rows, key=likeness)
+    candidates = [
+        row
+        for row in rows
+        # A row of data may have labels such as "photo" and "tag".
+        if _matches(row.names, "file", named["file"])
+        and not _NAMES_A_PICTURE.search(lines[row.line])
+    ]
+    if not candidates:
+        raise _no_column("file", named["file"], _likeliest_header(rows).names)
+    header = max(candidates, key=likeness)
     columns: dict[str, int] = {}
     # A column that the user names for one role is not offered to another.
     for role in sorted(_HEADINGS, key=lambda role: named[role] is None):
@@ -65,11 +74,20 @@ def find_header(text: str, named: dict[str, str | None]) -> Header:
         if found:
             columns[role] = found[0]
         elif named[role] is not None or role == "file":
-            raise InputError(
-                f"no {named[role] or role!r} column among {listing(header.names, 8)}; "
-                f"add a header such as 'file,labels', or name the column with --{role}-column"
-            )
+            raise _no_column(role, named[role], header.names)
     return header._replace(columns=columns)
+
+
+def _likeliest_header(rows: Sequence[Header]) -> Header:
+    """The first row that splits into cells, to quote in a message."""
+    return next((row for row in rows if sum(map(bool, row.names)) > 1), rows[0])
+
+
+def _no_column(role: str, named: str | None, names: Sequence[str]) -> InputError:
+    return InputError(
+        f"no {named or role!r} column among {listing([name[:40] for name in names], 8)}; "
+        f"add a header such as 'file,labels', or name the column with --{role}-column"
+    )
 
 
 def _cells(line: str, delimiter: str) -> list[str]:

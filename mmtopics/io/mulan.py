@@ -52,6 +52,8 @@ def _parse(path: Path) -> tuple[list[str], sparse.csr_array]:
     """The attribute names, and rows × attributes with NaN for '?'."""
     # The format allows tabs, but liac-arff splits declarations at spaces only.
     lines = io.StringIO(read_text(path).replace("\t", " "), newline=None).readlines()
+    if not lines:
+        raise InputError(f"{path}: the file is empty")
     all_sparse = all(line.lstrip()[:1] in "{@%" for line in lines)
     line_number = 0
 

@@ -109,8 +109,8 @@ def _flagged_labels(header: Header, columns: list[tuple[str, ...]]) -> list[list
     if unread := [header.names[column] for column in spare if column not in flags]:
         taken = f", and took {listing([header.names[c] for c in flags])} as labels" if flags else ""
         warn(
-            f"the table has no 'labels' column: left out {listing(unread)}{taken}; "
-            "--label-column names a column of labels"
+            f"the table has no 'labels' column: left out {listing(unread)} (not all 0 or 1)"
+            f"{taken}; --label-column names a column of labels"
         )
     return [
         [header.names[column] for column in flags if is_set(columns[column][row])]

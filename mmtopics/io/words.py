@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from mmtopics.corpus.names import name_key, tidy
 from mmtopics.errors import InputError, listing, warn
 
-_YES = {"1", "1.0", "true", "yes", "x"}
-_NO = {"0", "0.0", "false", "no", ""}
+_FLAG_WORDS = {"true": "1", "yes": "1", "x": "1", "false": "0", "no": "0", "": "0"}
 # As in "New York, NY" and "1,000", where a comma may belong to the label.
 _COMMA_OF_PROSE = re.compile(r",\s|\d,\d")
 
@@ -15,7 +14,7 @@ _COMMA_OF_PROSE = re.compile(r",\s|\d,\d")
 def split_lists(cells: Sequence[str], separator: str | None) -> list[list[str]]:
     """Split a column's cells at each character of `separator`, or at the mark that it uses."""
     marks = _mark_in_use(cells) if separator is None else separator.strip() or separator
-    pattern = re.compile(f"[{re.escape(marks)}\r\n]")
+    pattern = re.compile(f"[{re.escape(marks)}\r\n\0]")
     lists = [[word for word in map(tidy, pattern.split(cell)) if word] for cell in cells]
     if separator is None:
         _warn_of_unsplit({word for words in lists for word in words})
@@ -24,11 +23,18 @@ def split_lists(cells: Sequence[str], separator: str | None) -> list[list[str]]:
 
 def holds_flags(cells: Sequence[str]) -> bool:
     """Whether a column says yes or no to the label in its heading."""
-    return any(cells) and {cell.casefold() for cell in cells} <= _YES | _NO
+    return any(cells) and all(_flag_value(cell) in (0, 1) for cell in set(cells))
 
 
 def is_set(flag: str) -> bool:
-    return flag.casefold() in _YES
+    return _flag_value(flag) == 1
+
+
+def _flag_value(cell: str) -> float | None:
+    try:
+        return float(_FLAG_WORDS.get(cell.casefold(), cell).replace(",", "."))
+    except ValueError:
+        return None
 
 
 def _mark_in_use(cells: Sequence[str]) -> str:
