@@ -1,0 +1,23 @@
+"""The four generative processes, as NumPyro models.
+
+Each module has `model` (explicit assignments), `summed_model` (assignments summed out),
+`Priors` and `Params`. A model is called as `model(batch, sizes, priors)`.
+"""
+
+from mmtopics.models import clda, m3lda, mmlda, trmmlda
+from mmtopics.models.batch import Bags, Batch, Sizes, Words, pad
+from mmtopics.models.simulation import score, simulate
+
+__all__ = [
+    "Bags",
+    "Batch",
+    "Sizes",
+    "Words",
+    "clda",
+    "m3lda",
+    "mmlda",
+    "pad",
+    "score",
+    "simulate",
+    "trmmlda",
+]

@@ -1,0 +1,52 @@
+"""The `mmtopics` command. Each command imports what it needs, so that `--help` is instant."""
+
+import io
+import sys
+import warnings
+from collections.abc import Sequence
+
+import typer
+
+from mmtopics.cli import apply, demo, describe, train
+from mmtopics.errors import DataWarning, InputError
+
+app = typer.Typer(
+    help="Learn from pictures that carry words, then label and search new ones.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    demo.demo,
+    train.train,
+    apply.annotate,
+    apply.search,
+    apply.evaluate,
+    describe.topics,
+    describe.inspect,
+):
+    app.command()(command)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status. A user's mistake gets one line."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    with warnings.catch_warnings():
+        warnings.simplefilter("default", DataWarning)
+        warnings.showwarning = lambda message, *_, **__: _tell("warning", message)
+        try:
+            return int(app(arguments or ["--help"], "mmtopics", standalone_mode=False) or 0)
+        except typer.TyperException as error:
+            _tell("error", error.format_message())
+            return 2
+        except InputError as error:
+            _tell("error", error)
+        except OSError as error:
+            _tell("error", f"{error.filename}: {error.strerror}" if error.filename else error)
+    return 1
+
+
+def _tell(level: str, message: object) -> None:
+    print(f"{level}: {' '.join(str(message).splitlines())}", file=sys.stderr)

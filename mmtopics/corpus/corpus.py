@@ -1,5 +1,6 @@
 """The corpus: documents → regions → words or a vector, with labels and tags."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -167,6 +168,18 @@ class Corpus:
         """The same documents with only the regions where `mask` is true."""
         offsets = _offsets(mask.astype(np.int64))[self.offsets]
         return replace(self, **self._region_fields(np.flatnonzero(mask), offsets))
+
+    def digest(self) -> str:
+        """A hash of every number that training reads."""
+        digest = hashlib.sha256()
+        for part in (self.offsets, self.repeats, self.regions, self.labels, *self.tags.values()):
+            matrix = part.matrix if isinstance(part, Counts) else None
+            for array in (
+                (part,) if matrix is None else (matrix.indptr, matrix.indices, matrix.data)
+            ):
+                digest.update(np.ascontiguousarray(array).data)
+            digest.update(repr(np.shape(part if matrix is None else matrix)).encode())
+        return digest.hexdigest()
 
     def _region_fields(self, kept: np.ndarray, offsets: np.ndarray) -> dict[str, Any]:
         regions = self.regions

@@ -1,0 +1,65 @@
+"""Saving a run between passes, so that an interrupted one resumes to the same result."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from mmtopics import _tensors
+from mmtopics.errors import warn
+
+_KIND = "checkpoint"
+_VERSION = 1
+
+
+class Checkpoint:
+    """One file for all the stages of a run. `run` identifies the data and the settings."""
+
+    def __init__(self, path: str | Path, run: str, *, every_seconds: float = 5.0) -> None:
+        self._path, self._run, self._every_seconds = Path(path), run, every_seconds
+        self._arrays: dict[str, np.ndarray] = {}
+        self._stages: dict[str, Any] = {}
+        self._next_save = time.monotonic() + every_seconds
+        if self._path.exists():
+            arrays, header = _tensors.load(self._path, _KIND, _VERSION)
+            if header["run"] == run:
+                self._arrays, self._stages = arrays, header["stages"]
+            else:
+                warn(f"{self._path} is from other data or settings; training starts afresh")
+
+    def progress(self, stage: str) -> tuple[list[float], bool]:
+        """The stage's objective after each pass so far, and whether it has ended."""
+        saved = self._stages.get(stage, {"history": [], "ended": False})
+        return list(saved["history"]), saved["ended"]
+
+    def restore(self, stage: str, like: Any) -> Any:
+        """The saved tree, or None if its arrays are laid out differently from `like`."""
+        named, structure = jax.tree.flatten_with_path(like)
+        arrays = [self._arrays.get(stage + jax.tree_util.keystr(path)) for path, _ in named]
+        for array, (_, leaf) in zip(arrays, named, strict=True):
+            if array is None or (array.shape, array.dtype) != (leaf.shape, leaf.dtype):
+                return None
+        return jax.device_put(jax.tree.unflatten(structure, arrays))
+
+    @property
+    def due(self) -> bool:
+        return time.monotonic() >= self._next_save
+
+    def save(self, stage: str, tree: Any, history: list[float], ended: bool) -> None:
+        began = time.monotonic()
+        self._arrays = {k: v for k, v in self._arrays.items() if not k.startswith(stage + "[")}
+        for path, leaf in jax.tree.flatten_with_path(tree)[0]:
+            self._arrays[stage + jax.tree_util.keystr(path)] = np.asarray(leaf)
+        self._stages[stage] = {"history": history, "ended": ended}
+        header = {"run": self._run, "stages": self._stages}
+        try:
+            _tensors.save(self._path, _KIND, _VERSION, self._arrays, header)
+        except OSError as error:
+            warn(f"no checkpoint was saved: {error}")
+        # However large the state, saving takes at most a twentieth of the run.
+        now = time.monotonic()
+        self._next_save = now + max(
+            self._every_seconds, 20 * (now - began) * bool(self._every_seconds)
+        )

@@ -1,0 +1,100 @@
+"""Variational EM for cLDA (Blei and Jordan 2003, section 3.4). Its M-step is mmLDA's."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.nn import softmax
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from mmtopics.inference import dirichlet, emission, lda, mmlda_cavi
+from mmtopics.inference.emission import PerTopic, dot
+from mmtopics.inference.kernel import Info, Kernel, Prediction
+from mmtopics.inference.mmlda_cavi import Global, Stats
+from mmtopics.models.batch import Batch
+from mmtopics.models.clda import Params, Priors
+
+_STEPS = 3
+
+
+class Local(NamedTuple):
+    gamma: lda.Gamma
+    phi: PerTopic
+    # λ_mn: the probability that caption word m picked one given copy of region n.
+    picks: Float[Array, "documents caption width"]
+
+
+def update_picks(state: Global, local: Local, batch: Batch) -> Local:
+    """λ_mn ∝ exp Σ_k φ_nk log β(k, w_m)."""
+    caption = emission.log_likelihood(state.params.label_topics, batch.labels)
+    present = batch.regions.weights[:, None]
+    logits = jnp.where(present > 0, dot(caption, local.phi.mT), -1e30)
+    odds = jnp.exp(logits - logits.max(-1, keepdims=True))
+    # The sum is at least 1 unless the document has no regions.
+    return local._replace(picks=odds / jnp.maximum((odds * present).sum(-1, keepdims=True), 1))
+
+
+def update_phi(state: Global, local: Local, batch: Batch) -> Local:
+    """log φ_nk = log p(r_n | k) + E[log θ_k] + Σ_m λ_mn log β(k, w_m)."""
+    caption = emission.log_likelihood(state.params.label_topics, batch.labels)
+    pull = dot(local.picks.mT, caption * batch.labels.weights[..., None])
+    visual = emission.log_likelihood(state.params.visual_topics, batch.regions)
+    return local._replace(phi=softmax(visual + dirichlet.expected_log(local.gamma)[:, None] + pull))
+
+
+def update_gamma(state: Global, local: Local, batch: Batch) -> Local:
+    """γ = α + Σ_n φ_n."""
+    return local._replace(gamma=state.params.alpha[None] + lda.totals(local.phi, batch.regions))
+
+
+def bound(state: Global, local: Local, batch: Batch) -> Float[Array, " documents"]:
+    """LDA's bound, plus Σ_mn λ_mn (Σ_k φ_nk log β(k, w_m) − log N − log λ_mn)."""
+    visual = emission.log_likelihood(state.params.visual_topics, batch.regions)
+    regions = lda.token_bound(local.phi, visual, dirichlet.expected_log(local.gamma), batch.regions)
+    caption = emission.log_likelihood(state.params.label_topics, batch.labels)
+    n_regions = jnp.maximum(lda.lengths(batch.regions), 1)[:, None, None]
+    terms = local.picks * (dot(caption, local.phi.mT) - lda.safe_log(n_regions * local.picks))
+    words = (terms * batch.regions.weights[:, None] * batch.labels.weights[..., None]).sum((1, 2))
+    return regions + words - dirichlet.divergence(local.gamma, state.params.alpha)
+
+
+def statistics(state: Global, local: Local, batch: Batch) -> Stats:
+    """Caption word m counts towards topic k by Σ_n λ_mn φ_nk."""
+    word_topics = dot(local.picks * batch.regions.weights[:, None], local.phi)
+    return Stats(
+        emission.expected_counts(local.phi, batch.regions, state.params.visual_topics.shape[1]),
+        emission.expected_counts(word_topics, batch.labels, state.params.label_topics.shape[1]),
+    )
+
+
+def init_local(key: PRNGKeyArray, state: Global, batch: Batch) -> Local:
+    """Start from mmLDA's reading of the document, so that the caption's topics are present."""
+    start = mmlda_cavi.init_local(key, state, batch)
+    gamma = mmlda_cavi.local_step(key, state, start, batch)[0].gamma
+    phi = lda.responsibilities(state.params.visual_topics, batch.regions, gamma)
+    picks = jnp.zeros((*batch.labels.weights.shape, phi.shape[1]))
+    return update_picks(state, Local(gamma, phi, picks), batch)
+
+
+def local_step(
+    key: PRNGKeyArray, state: Global, local: Local, batch: Batch
+) -> tuple[Local, Stats, Info]:
+    def step(_: int, local: Local) -> Local:
+        for update in (update_phi, update_gamma, update_picks):
+            local = update(state, local, batch)
+        return local
+
+    local = jax.lax.fori_loop(0, _STEPS, step, local)
+    return local, statistics(state, local, batch), Info(bound(state, local, batch))
+
+
+def predict(keys: PRNGKeyArray, params: Params, batch: Batch) -> Prediction:
+    """p(w | regions) = Σ_k E[z̄_k] β(k, w)."""
+    phi = lda.fold_in(params.alpha, params.visual_topics, batch.regions)
+    z_mean = lda.topic_frequencies(params.alpha, phi, batch.regions)
+    return Prediction(dot(z_mean, params.label_topics), dot(phi, params.label_topics))
+
+
+def kernel(priors: Priors) -> Kernel:
+    shared = mmlda_cavi.kernel(priors)
+    return shared._replace(init_local=init_local, local_step=local_step, predict=predict)

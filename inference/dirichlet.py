@@ -1,0 +1,61 @@
+"""Expectations, divergences and point estimates under Dirichlet distributions."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.special import digamma, gammaln
+from jaxtyping import Array, Float, Num, PRNGKeyArray
+
+
+class Weights(NamedTuple):
+    """exp E[log θ] up to a factor for each document, beside its logarithm."""
+
+    linear: Float[Array, "documents topics"]
+    log: Float[Array, "documents topics"]
+
+
+def expected_log(gamma: Float[Array, "documents topics"]) -> Float[Array, "documents topics"]:
+    """E[log θ_k] = ψ(γ_k) − ψ(Σγ)."""
+    return digamma(gamma) - digamma(gamma.sum(-1, keepdims=True))
+
+
+def weights(gamma: Float[Array, "documents topics"]) -> Weights:
+    """exp ψ(γ) for the price of one exponential, scaled so that a row cannot underflow.
+
+    ψ(x) = ψ(x + 4) − Σ_(i<4) 1/(x + i), and exp ψ(u + ½) has a quickly converging series in 1/u.
+    The relative error is below 1e-7.
+    """
+    u = gamma + 3.5
+    v = 1 / (u * u)
+    series = u * (1 + v * (1 / 24 + v * (-37 / 5760 + v * (10313 / 2903040 - v * 0.0039547))))
+    pairs = gamma * (gamma + 3)
+    reciprocals = (2 * gamma + 3) / pairs * (2 * pairs + 2) / (pairs + 2)
+    exponent = 1 / gamma.max(-1, keepdims=True) - reciprocals
+    return Weights(series * jnp.exp(exponent), jnp.log(series) + exponent)
+
+
+def divergence(
+    gamma: Float[Array, "documents topics"], alpha: Float[Array, " topics"]
+) -> Float[Array, " documents"]:
+    """KL(Dirichlet(γ) ‖ Dirichlet(α))."""
+    by_topic = gammaln(alpha)[None] - gammaln(gamma) + (gamma - alpha[None]) * expected_log(gamma)
+    return gammaln(gamma.sum(-1)) - gammaln(alpha.sum()) + by_topic.sum(-1)
+
+
+def estimate(counts: Num[Array, "topics words"], prior: Array) -> Float[Array, "topics words"]:
+    """(counts + β) / Σ: the posterior mean, and the posterior mode in log-ratio coordinates."""
+    smoothed = counts + prior
+    return smoothed / smoothed.sum(-1, keepdims=True)
+
+
+def log_prior(topics: Float[Array, "topics words"], prior: Array) -> Float[Array, ""]:
+    """The Dirichlet(β) density in log-ratio coordinates, where its exponent is β, not β − 1."""
+    n_topics, n_words = topics.shape
+    normaliser = gammaln(n_words * prior) - n_words * gammaln(prior)
+    return n_topics * normaliser + prior * jnp.log(topics).sum()
+
+
+def nearly_flat(key: PRNGKeyArray, n_topics: int, n_words: int) -> Float[Array, "topics words"]:
+    """Topics that differ just enough to break the symmetry between them."""
+    return jax.nn.softmax(0.1 * jax.random.normal(key, (n_topics, n_words)))

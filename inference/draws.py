@@ -1,0 +1,77 @@
+"""Random draws in whole-array form, several times faster on a CPU than JAX's general ones."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from mmtopics.inference.emission import dot
+
+_GROUP = 16
+# A drawn probability never underflows, so a word always has some topic that can explain it.
+_LEAST = 1e-30
+
+
+def uniform(key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:
+    """On (0, 1]."""
+    return 1 - jax.random.uniform(key, shape)
+
+
+def log_gamma(key: PRNGKeyArray, shape: Float[Array, "*cells"]) -> Float[Array, "*cells"]:
+    """log of Gamma(a) draws, by Marsaglia and Tsang's rejection for a + 1 and the boost U^(1/a)."""
+    d = shape + 2 / 3
+    c = jax.lax.rsqrt(9 * d)
+
+    def attempt(carry: tuple[PRNGKeyArray, Array]) -> tuple[PRNGKeyArray, Array]:
+        key, drawn = carry
+        key, normal_key, uniform_key = jax.random.split(key, 3)
+        normal = jax.random.normal(normal_key, shape.shape)
+        t = c * normal
+        log_v = 3 * jnp.log1p(jnp.maximum(t, -1))
+        # x²/2 + d(1 − v + log v). Its leading terms cancel, so small t takes the series.
+        series = t**4 * (-3 / 4 + t * (3 / 5 + t * (-1 / 2 + t * 3 / 7)))
+        excess = jnp.where(jnp.abs(t) < 0.03, series, log_v - t * (3 + t * (t - 1.5)))
+        accept = jnp.log(uniform(uniform_key, shape.shape)) < d * excess
+        return key, jnp.where(jnp.isinf(drawn) & accept, log_v, drawn)
+
+    key, boost_key = jax.random.split(key)
+    # A NaN shape is never accepted, so it counts as finished from the start.
+    pending = jnp.where(jnp.isfinite(d), jnp.inf, d * 0)
+    _, log_v = jax.lax.while_loop(lambda carry: jnp.isinf(carry[1]).any(), attempt, (key, pending))
+    return jnp.log(d) + log_v + jnp.log(uniform(boost_key, shape.shape)) / shape
+
+
+def dirichlet(
+    key: PRNGKeyArray, concentration: Float[Array, "*rows choices"]
+) -> Float[Array, "*rows choices"]:
+    """A choice of concentration 0 gets probability 0."""
+    used = concentration > 0
+    logs = log_gamma(key, jnp.where(used, concentration, 1))
+    return jnp.where(used, jnp.maximum(jax.nn.softmax(logs, where=used), _LEAST), 0)
+
+
+def categorical(
+    u: Float[Array, "*rows"], weights: Float[Array, "*rows choices"]
+) -> Int[Array, "*rows"]:
+    """Invert the cumulative weights at u in (0, 1]. Long rows pick a group, then within it."""
+    n_choices = weights.shape[-1]
+    if n_choices <= 2 * _GROUP:
+        return _invert(u, weights)[0]
+    padded = jnp.pad(weights, [(0, 0)] * u.ndim + [(0, -n_choices % _GROUP)])
+    groups = padded.reshape(*u.shape, -1, _GROUP)
+    group, left = _invert(u, groups.sum(-1))
+    within = jnp.take_along_axis(groups, group[..., None, None], axis=-2)[..., 0, :]
+    return group * _GROUP + _invert(left, within)[0]
+
+
+def _invert(u: Array, weights: Array) -> tuple[Array, Array]:
+    """The choice, and where in that choice's interval u fell, which is uniform again."""
+    n_choices = weights.shape[-1]
+    # A triangular product is several times faster than cumsum on a CPU.
+    cumulative = dot(weights, jnp.triu(jnp.ones((n_choices, n_choices), weights.dtype)))
+    target = u[..., None] * cumulative[..., -1:]
+    # Taking the last positive weight that starts below the target never picks a zero.
+    index = jnp.arange(n_choices, dtype=jnp.int32).reshape((1,) * u.ndim + (-1,))
+    before = jnp.concatenate([jnp.zeros_like(target), cumulative[..., :-1]], axis=-1)
+    choice = jnp.where((before < target) & (weights > 0), index, 0).max(-1)
+    left = jnp.take_along_axis((target - before) / weights, choice[..., None], axis=-1)[..., 0]
+    return choice, jnp.clip(left, 1e-7, 1)

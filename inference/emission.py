@@ -1,0 +1,151 @@
+"""How topics explain regions, labels and tags: the one place that knows the kinds of item."""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax.nn import logsumexp, softmax
+from jaxtyping import Array, Float, Int
+
+from mmtopics.inference.dirichlet import Weights
+from mmtopics.models.batch import Bags, Items, Words
+
+Topics = Float[Array, "topics words"]
+PerTopic = Float[Array, "documents width topics"]
+
+# GPUs and TPUs round matrix products to 10 bits or fewer by default, which would bias a bound.
+dot = partial(jnp.matmul, precision="highest")
+
+# Dense products beat gathers until the vocabulary is this many times a document's width.
+_DENSE_UP_TO = 24
+
+
+def log_likelihood(topics: Topics, items: Items) -> PerTopic:
+    """log p(item | topic) = Σ_c x_c log β(topic, c)."""
+    by_word = jnp.log(topics).T[items.ids]
+    return (by_word * items.counts[..., None]).sum(-2) if isinstance(items, Bags) else by_word
+
+
+def likelihood(topics: Topics, items: Items) -> tuple[PerTopic, Float[Array, "documents width"]]:
+    """p(item | topic) divided by a factor for each item, and the logarithm of that factor."""
+    if isinstance(items, Words):
+        return topics.T[items.ids], jnp.zeros(items.weights.shape)
+    return _rescaled(log_likelihood(topics, items))
+
+
+def slot_likelihood(
+    topics: Topics, items: Items, slots: Int[Array, "documents slots"], used: Array
+) -> tuple[Float[Array, "documents width slots"], Float[Array, "documents width"]]:
+    """`likelihood` for only the topics in each document's `used` slots."""
+    assert items.ids is not None
+    if isinstance(items, Words):
+        return topics[slots[:, None], items.ids[..., None]], jnp.zeros(items.weights.shape)
+    by_word = jnp.log(topics)[slots[:, None, None], items.ids[..., None]]
+    return _rescaled(jnp.where(used[:, None], (by_word * items.counts[..., None]).sum(-2), -1e30))
+
+
+def _rescaled(logs: Float[Array, "documents width choices"]) -> tuple[Array, Array]:
+    peak = logs.max(-1)
+    return jnp.exp(logs - peak[..., None]), peak
+
+
+def expected_counts(responsibilities: PerTopic, items: Items, n_words: int) -> Topics:
+    """Σ_n φ_nk x_nc: how often each topic is expected to have emitted each word."""
+    mass = responsibilities * items.weights[..., None]
+    if isinstance(items, Bags):
+        mass = mass[:, :, None] * items.counts[..., None]
+    return jnp.zeros((n_words, mass.shape[-1])).at[items.ids].add(mass).T
+
+
+def assigned_counts(
+    topic: Int[Array, "documents width"], items: Items, n_topics: int, n_words: int
+) -> Int[Array, "topics words"]:
+    """How often each topic emitted each word. Integers, since float32 stops counting at 2²⁴."""
+    assert items.ids is not None
+    times = jnp.asarray(items.weights)
+    if isinstance(items, Bags):
+        topic, times = topic[..., None], times[..., None] * items.counts
+    table = jnp.zeros((n_topics, n_words), jnp.int32)
+    return table.at[topic, items.ids].add(times.astype(jnp.int32))
+
+
+# Where φ_nk ∝ weight_k p(item n | k), an E-step needs only sums over φ. Three forms give them:
+#   topic_counts  Σ_n φ_nk
+#   word_counts   Σ_n φ_nk x_nc, added over documents
+#   log_evidence  Σ_n log Σ_k weight_k p(item n | k)
+
+
+class _Dense(NamedTuple):
+    """Two matrix products a step, and no array with an axis of tokens."""
+
+    topics: Topics
+    counts: Float[Array, "documents words"]
+
+    def _ratios(self, weights: Weights) -> Float[Array, "documents words"]:
+        return self.counts / dot(weights.linear, self.topics)
+
+    def topic_counts(self, weights: Weights) -> Float[Array, "documents topics"]:
+        return weights.linear * dot(self._ratios(weights), self.topics.T)
+
+    def word_counts(self, weights: Weights) -> Topics:
+        return self.topics * dot(weights.linear.T, self._ratios(weights))
+
+    def log_evidence(self, weights: Weights) -> Float[Array, " documents"]:
+        return (self.counts * jnp.log(dot(weights.linear, self.topics))).sum(-1)
+
+
+class _Gathered(NamedTuple):
+    """The columns of a large vocabulary that each document uses."""
+
+    columns: PerTopic
+    items: Words
+    n_words: int
+
+    def _totals(self, weights: Weights) -> Float[Array, "documents width"]:
+        return (self.columns * weights.linear[:, None]).sum(-1)
+
+    def topic_counts(self, weights: Weights) -> Float[Array, "documents topics"]:
+        ratios = self.items.weights / self._totals(weights)
+        return weights.linear * (ratios[..., None] * self.columns).sum(1)
+
+    def word_counts(self, weights: Weights) -> Topics:
+        phi = self.columns * weights.linear[:, None] / self._totals(weights)[..., None]
+        return expected_counts(phi, self.items, self.n_words)
+
+    def log_evidence(self, weights: Weights) -> Float[Array, " documents"]:
+        return jnp.sum(self.items.weights * jnp.log(self._totals(weights)), -1)
+
+
+class _Logged(NamedTuple):
+    """Log space, for regions whose likelihoods differ by more than a float can hold."""
+
+    logs: PerTopic
+    items: Items
+    n_words: int
+
+    def _phi(self, weights: Weights) -> PerTopic:
+        return softmax(self.logs + weights.log[:, None])
+
+    def topic_counts(self, weights: Weights) -> Float[Array, "documents topics"]:
+        return (self._phi(weights) * self.items.weights[..., None]).sum(1)
+
+    def word_counts(self, weights: Weights) -> Topics:
+        return expected_counts(self._phi(weights), self.items, self.n_words)
+
+    def log_evidence(self, weights: Weights) -> Float[Array, " documents"]:
+        return jnp.sum(self.items.weights * logsumexp(self.logs + weights.log[:, None], -1), -1)
+
+
+Evidence = _Dense | _Gathered | _Logged
+
+
+def evidence(topics: Topics, items: Items) -> Evidence:
+    """The fastest form for these shapes."""
+    n_documents, width = items.weights.shape
+    n_words = topics.shape[1]
+    if not isinstance(items, Words):
+        return _Logged(log_likelihood(topics, items), items, n_words)
+    if n_words > _DENSE_UP_TO * width:
+        return _Gathered(topics.T[items.ids], items, n_words)
+    rows = jnp.arange(n_documents)[:, None]
+    return _Dense(topics, jnp.zeros((n_documents, n_words)).at[rows, items.ids].add(items.weights))

@@ -1,0 +1,68 @@
+"""The protocol that every kernel follows, and that every driver relies on."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from mmtopics.models.batch import Batch, Sizes
+
+
+class Info(NamedTuple):
+    # Each document's share of the objective: its bound, or for a sampler its log-likelihood.
+    objective: Float[Array, " documents"]
+
+
+class Prediction(NamedTuple):
+    # p(next label word | document), and the same for each region alone.
+    labels: Float[Array, "documents labels"]
+    regions: Float[Array, "documents width labels"]
+
+
+def no_prior_term(state: Any) -> Float[Array, ""]:
+    return jnp.zeros(())
+
+
+def replace_params(state: Any, values: Mapping[str, Any]) -> Any:
+    """For a Global that keeps its current parameters in a field named `params`."""
+    return state._replace(params=state.params._replace(**values))
+
+
+class Kernel(NamedTuple):
+    """Pure functions over trees of arrays. Global, Local and Stats are the kernel's own types.
+
+    Drivers compile once for each function, so define the functions at module level and bind
+    settings with `jax.tree_util.Partial`, whose arguments are traced rather than compiled in.
+    """
+
+    # (key, sizes) -> Global
+    init_global: Callable[[PRNGKeyArray, Sizes], Any]
+    # (key, Global, batch) -> Local, with one row a document
+    init_local: Callable[[PRNGKeyArray, Any, Batch], Any]
+    # (key, Global, Local, batch) -> Local, Stats, Info. Stats add over documents.
+    local_step: Callable[[PRNGKeyArray, Any, Any, Batch], tuple[Any, Any, Info]]
+    # (key, Global, Stats) -> Global
+    global_step: Callable[[PRNGKeyArray, Any, Any], Any]
+    # Global -> the model's Params
+    params: Callable[[Any], Any]
+    # (one key a document, Params, batch) -> Prediction. It never reads the batch's labels.
+    predict: Callable[[PRNGKeyArray, Any, Batch], Prediction]
+    # Global -> the part of the objective that belongs to no document
+    prior_term: Callable[[Any], Float[Array, ""]] = no_prior_term
+    # (Global, parameters by site name) -> a Global that starts from them
+    with_params: Callable[[Any, Mapping[str, Any]], Any] = replace_params
+    # A sampler needs an entry for every token, and its objective is noisy.
+    samples: bool = False
+
+
+def traced(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The function as an argument that `jit` accepts."""
+    partial = jax.tree_util.Partial
+    return function if isinstance(function, partial) else partial(function)
+
+
+def as_arrays(settings: Any) -> Any:
+    """Python numbers as strongly typed arrays, so that a state keeps its type from pass to pass."""
+    return jax.tree.map(lambda value: jnp.array(value, dtype=jnp.result_type(float)), settings)

@@ -1,0 +1,104 @@
+"""The variational E-step of plain LDA, which three of the models reduce to without a caption."""
+
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+from jax.nn import softmax
+from jaxtyping import Array, Float
+
+from mmtopics.inference import dirichlet, emission
+from mmtopics.inference.emission import Evidence, PerTopic, Topics
+from mmtopics.models.batch import Items
+
+Gamma = Float[Array, "documents topics"]
+Alpha = Float[Array, " topics"]
+
+import os
+
+_FRESH_STEPS = int(os.environ.get("STEPS", 15))
+# A new document is settled once no topic's share of it moves by more than this in a step.
+_SETTLED = 1e-4
+_MAX_STEPS = 300
+_DAMPING = 0.7
+
+
+def even_start(alpha: Alpha, lengths: Float[Array, " documents"]) -> Gamma:
+    return alpha[None] + lengths[:, None] / alpha.size
+
+
+def step(alpha: Alpha, modalities: Sequence[Evidence], gamma: Gamma) -> Gamma:
+    """φ_nk ∝ β(k, w_n) exp E[log θ_k], then γ = α + Σ_n φ_n, without storing φ."""
+    weights = dirichlet.weights(gamma)
+    return alpha[None] + sum(modality.topic_counts(weights) for modality in modalities)
+
+
+def from_even_start(alpha: Alpha, modalities: Sequence[Evidence], n_tokens: Array) -> Gamma:
+    """γ without regard to any earlier value, which frees a document from topics it is stuck in."""
+    start = even_start(alpha, n_tokens)
+    gamma: Gamma = jax.lax.fori_loop(
+        0, _FRESH_STEPS, lambda _, g: step(alpha, modalities, g), start
+    )
+    return gamma
+
+
+def responsibilities(topics: Topics, items: Items, gamma: Gamma) -> PerTopic:
+    """φ_nk ∝ p(item n | k) exp E[log θ_k]."""
+    return softmax(emission.log_likelihood(topics, items) + dirichlet.expected_log(gamma)[:, None])
+
+
+def totals(phi: PerTopic, items: Items) -> Gamma:
+    """Σ_n φ_n."""
+    return (phi * items.weights[..., None]).sum(1)
+
+
+def lengths(items: Items) -> Float[Array, " documents"]:
+    return jnp.sum(items.weights, 1)
+
+
+def token_bound(
+    phi: PerTopic, log_likelihood: PerTopic, log_prior: Gamma, items: Items
+) -> Float[Array, " documents"]:
+    """Σ_n Σ_k φ_nk (log p(item n | k) + E[log p(k)] − log φ_nk)."""
+    terms = phi * (log_likelihood + log_prior[:, None] - safe_log(phi))
+    return jnp.sum(items.weights * terms.sum(-1), -1)
+
+
+def safe_log(probabilities: Array) -> Array:
+    """A logarithm for 0 log 0 = 0."""
+    return jnp.log(jnp.maximum(probabilities, jnp.finfo(probabilities.dtype).tiny))
+
+
+def fold_in(alpha: Alpha, topics: Topics, regions: Items) -> PerTopic:
+    """p(z_n | regions) for new documents: φ_n ∝ p(r_n | k) (α + Σ_(m≠n) φ_m).
+
+    This integrates θ out (CVB0; Asuncion et al. 2009). Mean field is overconfident on short
+    documents. Each document stops on its own, so its neighbours cannot change its result.
+    """
+    likelihood, _ = emission.likelihood(topics, regions)
+
+    def target(others: PerTopic) -> PerTopic:
+        odds = likelihood * (alpha[None, None] + others)
+        return odds / odds.sum(-1, keepdims=True)
+
+    def advance(carry: tuple[PerTopic, Array, int]) -> tuple[PerTopic, Array, int]:
+        phi, moving, steps = carry
+        move = target(jnp.maximum(totals(phi, regions)[:, None] - phi, 0)) - phi
+        change = totals(jnp.abs(move), regions).max(-1)
+        # Tokens that move at once can chase each other, so each goes only part of the way.
+        phi = jnp.where(moving[:, None, None], phi + _DAMPING * move, phi)
+        return phi, moving & (change > _SETTLED * lengths(regions)), steps + 1
+
+    phi, _, _ = jax.lax.while_loop(
+        lambda carry: carry[1].any() & (carry[2] < _MAX_STEPS),
+        advance,
+        (target(jnp.zeros_like(likelihood)), jnp.ones(len(likelihood), bool), 0),
+    )
+    return phi
+
+
+def topic_frequencies(alpha: Alpha, phi: PerTopic, regions: Items) -> Gamma:
+    """E[z̄], or the prior's mean for a document without regions."""
+    n_regions = lengths(regions)[:, None]
+    mean = totals(phi, regions) / jnp.maximum(n_regions, 1)
+    return jnp.where(n_regions > 0, mean, (alpha / alpha.sum())[None])

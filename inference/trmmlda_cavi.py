@@ -1,0 +1,262 @@
+"""Variational EM for tr-mmLDA. Equation numbers are those of Putthividhya et al. 2010."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.nn import logsumexp, softmax
+from jax.tree_util import Partial
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from mmtopics.inference import dirichlet, emission, lda, regression
+from mmtopics.inference.emission import PerTopic, Topics, dot
+from mmtopics.inference.kernel import Info, Kernel, Prediction, as_arrays
+from mmtopics.models.batch import Batch, Sizes, Words
+from mmtopics.models.trmmlda import Params, Priors
+
+PerTextTopic = Float[Array, "documents text_topics"]
+
+_REGION_STEPS = 2
+_CAPTION_STEPS = 3
+_NEWTON_STEPS = 6
+# x moves from its prior mean by about 1/λ a word, so a loose start lets A grow quickly.
+_START_PRECISION = 0.2
+
+
+class Global(NamedTuple):
+    params: Params
+    priors: Priors
+
+
+class Local(NamedTuple):
+    gamma: lda.Gamma  # α̃ in the paper
+    phi: PerTopic
+    eta: Float[Array, "documents caption text_topics"]
+    x_mean: PerTextTopic
+    x_variance: PerTextTopic  # 1/γ in the paper
+    log_xi: Float[Array, " documents"]
+
+
+class Stats(NamedTuple):
+    visual: Topics
+    label: Float[Array, "text_topics labels"]
+    moments: regression.Moments
+
+
+def caption(batch: Batch) -> Words:
+    """The labels, less those of documents without regions."""
+    pictured = lda.lengths(batch.regions) > 0
+    return batch.labels._replace(weights=batch.labels.weights * pictured[:, None])
+
+
+def per_region(batch: Batch) -> Float[Array, " documents"]:
+    """1/N, or 0 without a caption: x then integrates out, and the document is plain LDA."""
+    return (lda.lengths(caption(batch)) > 0) / jnp.maximum(lda.lengths(batch.regions), 1)
+
+
+def _z_mean(local: Local, batch: Batch) -> Float[Array, "documents topics"]:
+    return lda.totals(local.phi, batch.regions) * per_region(batch)[:, None]
+
+
+def phi_logits(state: Global, local: Local, batch: Batch) -> PerTopic:
+    """Eq. 8. Σ_(m≠n) φ_m leaves out one token, not every copy of its word."""
+    params, share = state.params, per_region(batch)[:, None]
+    coupling = regression.coupling(params)
+    residual = local.x_mean - regression.mean(params, _z_mean(local, batch))
+    shared = (
+        dirichlet.expected_log(local.gamma)
+        + share * dot(residual * params.precision[None], params.regression)
+        - share**2 * jnp.diag(coupling)[None] / 2
+    )
+    own = share[..., None] ** 2 * dot(local.phi, coupling)
+    return emission.log_likelihood(params.visual_topics, batch.regions) + shared[:, None] + own
+
+
+def update_phi(state: Global, local: Local, batch: Batch) -> Local:
+    """Move every φ_n towards eq. 8 at once, by a step t that cannot lower the bound.
+
+    Along that line the bound gains at least tΔ − t²Q/2, where Δ ≤ Σ_n KL(φ_n ‖ target_n) and
+    Q = δᵀGδ for the change δ in E[z̄]. t = 2Δ/(2Δ + Q) keeps it positive, and is the best step
+    to second order.
+    """
+    target = softmax(phi_logits(state, local, batch))
+    move = target - local.phi
+    # KL(p ‖ q) ≥ Σ (p − q)² / 2 max(p, q), which float32 evaluates without cancellation.
+    gain = lda.totals(move**2 / jnp.maximum(jnp.maximum(target, local.phi), 1e-30), batch.regions)
+    shift = dot(lda.totals(move, batch.regions), state.params.regression.T)
+    curvature = per_region(batch) ** 2 * dot(shift**2, state.params.precision)
+    step = 1 - curvature / jnp.maximum(gain.sum(-1) + curvature, 1e-30)
+    return local._replace(phi=local.phi + step[:, None, None] * move)
+
+
+def update_gamma(state: Global, local: Local, batch: Batch) -> Local:
+    """Eq. 11: α̃ = α + Σ_n φ_n."""
+    return local._replace(gamma=state.params.alpha[None] + lda.totals(local.phi, batch.regions))
+
+
+def update_eta(state: Global, local: Local, batch: Batch) -> Local:
+    """Eq. 9: log η_ml = log β(l, w_m) + x̄_l."""
+    words = emission.log_likelihood(state.params.label_topics, batch.labels)
+    return local._replace(eta=softmax(words + local.x_mean[:, None]))
+
+
+def update_xi(state: Global, local: Local, batch: Batch) -> Local:
+    """Eq. 10: ξ = Σ_l exp(x̄_l + v_l/2)."""
+    return local._replace(log_xi=logsumexp(local.x_mean + local.x_variance / 2, axis=-1))
+
+
+def _log_rate(local: Local, batch: Batch) -> Float[Array, "documents 1"]:
+    """log(M/ξ). Without a caption it is a placeholder, and q(x) is never read."""
+    return (jnp.log(jnp.maximum(lda.lengths(caption(batch)), 1)) - local.log_xi)[:, None]
+
+
+def update_x_mean(state: Global, local: Local, batch: Batch) -> Local:
+    """Eq. 12–14: t e^t = u. u overflows, so Newton's method solves e^s + s = log u for s = log t."""
+    precision = state.params.precision[None]
+    offset = _log_rate(local, batch) - jnp.log(precision) + local.x_variance / 2
+    prior_mean = regression.mean(state.params, _z_mean(local, batch))
+    log_u = offset + prior_mean + lda.totals(local.eta, caption(batch)) / precision
+    # This start lies above the root of a convex function, so the steps descend to it.
+    s = jnp.where(log_u < 1, log_u, jnp.log(jnp.maximum(log_u, 1)))
+    for _ in range(_NEWTON_STEPS):
+        s -= (jnp.exp(s) + s - log_u) / (jnp.exp(s) + 1)
+    return local._replace(x_mean=s - offset)
+
+
+def update_x_variance(state: Global, local: Local, batch: Batch) -> Local:
+    """Eq. 15: 1/v = λ + (M/ξ) exp(x̄ + v/2), by Newton's method in log v.
+
+    The paper prints the exponent as γ/2; eq. 6 and 12 show that it is 1/(2γ) = v/2.
+    """
+    log_precision = jnp.log(state.params.precision)[None]
+    log_b = _log_rate(local, batch) + local.x_mean
+    # Both terms bound the root from above.
+    log_v = jnp.minimum(-jnp.logaddexp(log_precision, log_b), jnp.log(jnp.maximum(-2 * log_b, 1)))
+    for _ in range(_NEWTON_STEPS):
+        half = jnp.exp(log_v) / 2
+        log_total = jnp.logaddexp(log_precision, log_b + half)
+        log_v -= (log_v + log_total) / (1 + half * jnp.exp(log_b + half - log_total))
+    return local._replace(x_variance=jnp.exp(log_v))
+
+
+def bound(state: Global, local: Local, batch: Batch) -> Float[Array, " documents"]:
+    """Eq. 2, from eq. 5, 6 and the corrected eq. 7."""
+    params, words, share = state.params, caption(batch), per_region(batch)
+    visual = emission.log_likelihood(params.visual_topics, batch.regions)
+    regions = lda.token_bound(local.phi, visual, dirichlet.expected_log(local.gamma), batch.regions)
+
+    text = emission.log_likelihood(params.label_topics, words)
+    centred = local.x_mean - local.log_xi[:, None]
+    slack = 1 - jnp.exp(centred + local.x_variance / 2).sum(-1)
+    text_terms = lda.token_bound(local.eta, text, centred, words) + lda.lengths(words) * slack
+
+    # E[log p(x | z̄)] + H(q(x)), with tr(G Cov z̄) for the spread of z̄.
+    coupling = regression.coupling(params)
+    per_token = local.phi * (jnp.diag(coupling)[None, None] - dot(local.phi, coupling))
+    spread = share**2 * lda.totals(per_token, batch.regions).sum(-1)
+    residual = local.x_mean - regression.mean(params, _z_mean(local, batch))
+    ratio = params.precision[None] * local.x_variance
+    x_terms = (1 + jnp.log(ratio) - ratio - params.precision[None] * residual**2).sum(-1) - spread
+
+    plain_lda = regions - dirichlet.divergence(local.gamma, params.alpha)
+    return plain_lda + jnp.where(share > 0, text_terms + x_terms / 2, 0)
+
+
+def statistics(state: Global, local: Local, batch: Batch) -> Stats:
+    share, z_mean = per_region(batch), _z_mean(local, batch)
+    captioned = (share > 0)[:, None]
+    scaled = local.phi * (batch.regions.weights * share[:, None] ** 2)[..., None]
+    own = jnp.einsum("dnj,dnk->jk", scaled, local.phi, precision="highest")
+    moments = regression.Moments(
+        documents=captioned.sum(dtype=z_mean.dtype),
+        zz=dot(z_mean.T, z_mean) + jnp.diag(dot(share, z_mean)) - own,
+        xz=dot(local.x_mean.T, z_mean),
+        xx=jnp.where(captioned, local.x_mean**2 + local.x_variance, 0).sum(0),
+    )
+    return Stats(
+        emission.expected_counts(local.phi, batch.regions, state.params.visual_topics.shape[1]),
+        emission.expected_counts(local.eta, caption(batch), state.params.label_topics.shape[1]),
+        moments,
+    )
+
+
+def init_global(priors: Priors, key: PRNGKeyArray, sizes: Sizes) -> Global:
+    visual_key, label_key = jax.random.split(key)
+    priors = as_arrays(priors)
+    n_text_topics = sizes.n_text_topics or sizes.n_topics
+    start = Params(
+        jnp.full(sizes.n_topics, priors.alpha),
+        dirichlet.nearly_flat(visual_key, sizes.n_topics, sizes.n_visual_words),
+        dirichlet.nearly_flat(label_key, n_text_topics, sizes.n_labels),
+        regression=jnp.zeros((n_text_topics, sizes.n_topics)),
+        intercept=jnp.zeros(n_text_topics),
+        precision=jnp.full(n_text_topics, as_arrays(_START_PRECISION)),
+    )
+    return Global(start, priors)
+
+
+def init_local(key: PRNGKeyArray, state: Global, batch: Batch) -> Local:
+    """Start from what the regions alone say."""
+    params = state.params
+    visual = emission.evidence(params.visual_topics, batch.regions)
+    gamma = lda.from_even_start(params.alpha, [visual], lda.lengths(batch.regions))
+    phi = lda.responsibilities(params.visual_topics, batch.regions, gamma)
+    x_mean = regression.mean(params, lda.topic_frequencies(params.alpha, phi, batch.regions))
+    eta = jnp.zeros((*batch.labels.weights.shape, params.precision.size))
+    variance = jnp.broadcast_to(1 / (1 + params.precision), x_mean.shape)
+    local = Local(gamma, phi, eta, x_mean, variance, jnp.zeros(len(gamma)))
+    return update_xi(state, update_eta(state, local, batch), batch)
+
+
+def local_step(
+    key: PRNGKeyArray, state: Global, local: Local, batch: Batch
+) -> tuple[Local, Stats, Info]:
+    def caption_step(_: int, local: Local) -> Local:
+        for update in (update_eta, update_x_mean, update_x_variance, update_xi):
+            local = update(state, local, batch)
+        return local
+
+    def step(_: int, local: Local) -> Local:
+        local = jax.lax.fori_loop(0, _CAPTION_STEPS, caption_step, local)
+        return update_gamma(state, update_phi(state, local, batch), batch)
+
+    local = jax.lax.fori_loop(0, _REGION_STEPS, step, local)
+    return local, statistics(state, local, batch), Info(bound(state, local, batch))
+
+
+def global_step(key: PRNGKeyArray, state: Global, stats: Stats) -> Global:
+    """Eq. 16–20, each with its prior."""
+    updated = state.params._replace(
+        visual_topics=dirichlet.estimate(stats.visual, state.priors.visual),
+        label_topics=dirichlet.estimate(stats.label, state.priors.label),
+    )
+    updated = regression.update_coefficients(updated, state.priors, stats.moments)
+    return state._replace(params=regression.update_precision(updated, state.priors, stats.moments))
+
+
+def prior_term(state: Global) -> Float[Array, ""]:
+    return (
+        dirichlet.log_prior(state.params.visual_topics, state.priors.visual)
+        + dirichlet.log_prior(state.params.label_topics, state.priors.label)
+        + regression.log_prior(state.params, state.priors)
+    )
+
+
+def params(state: Global) -> Params:
+    return state.params
+
+
+def predict(keys: PRNGKeyArray, params: Params, batch: Batch) -> Prediction:
+    """With no caption the E-step is plain LDA. A region is read as a picture of its topic alone."""
+    phi = lda.fold_in(params.alpha, params.visual_topics, batch.regions)
+    z_mean = lda.topic_frequencies(params.alpha, phi, batch.regions)
+    weighted = phi * batch.regions.weights[..., None]
+    scatter = jax.vmap(jnp.diag)(weighted.sum(1)) - dot(weighted.mT, phi)
+    covariance = scatter / jnp.maximum(lda.lengths(batch.regions), 1)[:, None, None] ** 2
+    by_topic = regression.caption_words(params, jnp.eye(params.alpha.size))
+    return Prediction(regression.caption_words(params, z_mean, covariance), dot(phi, by_topic))
+
+
+def kernel(priors: Priors) -> Kernel:
+    start = Partial(init_global, priors)
+    return Kernel(start, init_local, local_step, global_step, params, predict, prior_term)

@@ -1,0 +1,5 @@
+import sys
+
+from mmtopics.cli import main
+
+sys.exit(main())

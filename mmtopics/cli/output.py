@@ -1,0 +1,69 @@
+"""Results as CSV or aligned text, to standard output or a file."""
+
+import csv
+import io
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from mmtopics._files import write_atomically
+from mmtopics.errors import InputError
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def require_writable(path: Path | None, *others: Path | None) -> None:
+    """Refuse a bad destination before the work, not after it."""
+    if path is None:
+        return
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; name a file to write")
+    if not path.resolve().parent.is_dir():
+        raise InputError(f"cannot write {path}: the folder {path.parent} does not exist")
+    if not os.access(path.resolve().parent, os.W_OK):
+        raise InputError(f"cannot write {path}: the folder is read-only")
+    if path.resolve() in {other.resolve() for other in others if other}:
+        raise InputError(f"{path} is also another of this command's files; write somewhere else")
+
+
+def write_csv(path: Path | None, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(header)
+    writer.writerows(map(_cell, row) for row in rows)
+    if path is None:
+        sys.stdout.write(text.getvalue())
+    else:
+        write_atomically(path, text.getvalue().encode())
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, float):
+        return f"{value:#.8g}"
+    # A spreadsheet would run such text as a formula; the apostrophe keeps it text.
+    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
+
+
+def print_table(rows: Sequence[Sequence[str]], text_columns: int = 1) -> None:
+    """The leading text columns align left, the numbers right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = (
+            cell.ljust(width) if column < text_columns else cell.rjust(width)
+            for column, (cell, width) in enumerate(zip(row, widths, strict=True))
+        )
+        print("  ".join(cells).rstrip())
+
+
+METRIC_HEADINGS = ("perplexity", "P", "R", "F1", "N+", "MAP", "AP")
+
+
+def metric_cells(scores: dict[str, float]) -> list[str]:
+    return [
+        f"{scores['perplexity']:.1f}",
+        *(f"{scores[name]:.3f}" for name in ("precision", "recall", "f1")),
+        str(scores["n_recalled"]),
+        *(f"{scores[name]:.3f}" for name in ("map", "ap")),
+    ]

@@ -1,0 +1,60 @@
+from dataclasses import dataclass
+
+import numpy as np
+
+from mmtopics.corpus import Corpus
+from mmtopics.estimators.base import Run, TopicModel
+from mmtopics.estimators.settings import choice, number, whole
+from mmtopics.inference import m3lda_gibbs, m3lda_predict
+from mmtopics.inference.kernel import Kernel
+from mmtopics.inference.training import Fit
+from mmtopics.models import Sizes, m3lda
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class M3LDA(TopicModel):
+    """Multi-modal multi-instance multi-label LDA: each region and tag comes from one label.
+
+    method: "gibbs".
+    tag_smoothing: β for each label's tags.
+    label_strength: η in training: how evenly a document's labels share its regions and tags.
+    topic_strength: η in prediction: the weight of the label topics. None means `label_strength`.
+    label_prior: ξ, what every label gets in prediction besides the topics' share.
+    n_chains, burn_in, n_sweeps: prediction averages `n_sweeps` sweeps of each chain, after
+        `burn_in` more.
+    For the other settings see `TopicModel`.
+    """
+
+    method: str = choice("gibbs")
+    max_iter: int = whole(500)
+    topic_smoothing: float = number(0.02)
+    visual_smoothing: float = number(0.03)
+    label_smoothing: float = number(0.1)
+    tag_smoothing: float = number(0.03)
+    label_strength: float = number(20.0)
+    topic_strength: float | None = number(None, least=0)
+    label_prior: float = number(0.01)
+    n_chains: int = whole(4, most=1024)
+    burn_in: int = whole(10, least=0, most=10**6)
+    n_sweeps: int = whole(30, most=10**6)
+
+    _name = "m3lda"
+    _params_type = m3lda.Params
+    _reads_tags = True
+
+    def _priors(self) -> m3lda.Priors:
+        smoothing = self.topic_smoothing, self.visual_smoothing, self.label_smoothing
+        return m3lda.Priors(*map(float, (*smoothing, self.tag_smoothing, self.label_strength)))
+
+    def _kernel(self) -> Kernel:
+        eta = self.label_strength if self.topic_strength is None else self.topic_strength
+        # A label that training never saw has flat topics, which would attract every odd region.
+        xi = self.label_prior * np.where(self._state.encoding.labels.totals > 0, 1, 1e-6)
+        settings = m3lda_predict.Settings(
+            float(eta), xi, self.n_sweeps, self.burn_in, self.n_chains
+        )
+        return m3lda_gibbs.kernel(self._priors(), settings)
+
+    def _train(self, run: Run, corpus: Corpus) -> Fit:
+        labelled = corpus[corpus.labels.row_totals() > 0]
+        return run(m3lda_gibbs.kernel(self._priors()), labelled, Sizes.of(corpus, self.n_topics))

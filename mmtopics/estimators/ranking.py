@@ -1,0 +1,74 @@
+"""From a document's label shares to scores, rankings and answers to queries."""
+
+import difflib
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from mmtopics.corpus.names import name_key
+from mmtopics.errors import InputError, counted, listing, warn
+
+Table = Float[np.ndarray, "documents labels"]
+
+
+class Annotation(NamedTuple):
+    label: str
+    # The probability that the label applies.
+    score: float
+    # The probability that it is the next word of the caption.
+    share: float
+
+
+class RegionLabel(NamedTuple):
+    # x, y, width and height, where the corpus has boxes.
+    box: tuple[int, int, int, int] | None
+    label: str
+    score: float
+
+
+class Hit(NamedTuple):
+    id: str
+    score: float
+
+
+def label_scores(shares: Table, labels_per_document: float) -> Table:
+    """1 − (1 − p)^M: the chance that a label turns up among the M words of an average caption."""
+    with np.errstate(divide="ignore"):
+        return np.asarray(-np.expm1(labels_per_document * np.log1p(-shares)))
+
+
+def balanced(shares: Table, label_totals: Int[np.ndarray, " labels"], balance: float) -> Table:
+    """share / frequency^balance, which gives rare labels a turn. Unseen labels come last."""
+    if not 0 <= balance <= 10:
+        raise InputError(f"balance must be from 0 to 10, not {balance}")
+    return np.where(label_totals > 0, shares / np.maximum(label_totals, 1) ** balance, 0)
+
+
+def query_columns(query: str, column_of: Mapping[str, int]) -> list[int]:
+    """The labels that a query names. The longest run of words that is a label wins."""
+    text = name_key(query)
+    words = list(re.finditer(r"[^\s,;]+", text))
+    if not words:
+        raise InputError("the query is empty")
+    longest = max(len(re.findall(r"[^\s,;]+", key)) for key in column_of)
+    columns, unknown, start = [], [], 0
+    while start < len(words):
+        for stop in range(min(start + longest, len(words)), start, -1):
+            phrase = text[words[start].start() : words[stop - 1].end()]
+            if phrase in column_of:
+                columns.append(column_of[phrase])
+                start = stop
+                break
+        else:
+            unknown.append(words[start].group())
+            start += 1
+    if unknown:
+        near = [match for word in unknown for match in difflib.get_close_matches(word, column_of)]
+        hint = f"; did you mean {listing(list(dict.fromkeys(near)))}?" if near else ""
+        if not columns:
+            raise InputError(f"the model knows no word of the query: {listing(unknown)}{hint}")
+        warn(f"ignored {counted(len(unknown), 'unknown query word')}: {listing(unknown)}{hint}")
+    return list(dict.fromkeys(columns))

@@ -1,0 +1,132 @@
+"""Documents as the rectangular arrays that models and kernels read.
+
+Padding has weight 0 and adds nothing to any density, bound or statistic.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+from scipy import sparse
+
+from mmtopics.corpus import Corpus
+
+Data = Array | np.ndarray
+
+
+class Words(NamedTuple):
+    """Labels, tags, or regions that hold one visual word each.
+
+    A weight is the number of times that the entry occurs. `ids=None` asks a model to draw them.
+    """
+
+    ids: Int[Data, "*documents width"] | None
+    weights: Float[Data, "*documents width"]
+
+
+class Bags(NamedTuple):
+    """Regions that hold several visual words, all from one topic."""
+
+    ids: Int[Data, "*documents width bag"] | None
+    counts: Float[Data, "*documents width bag"]
+    weights: Float[Data, "*documents width"]
+
+
+Items = Words | Bags
+
+
+class Batch(NamedTuple):
+    regions: Items
+    labels: Words
+    tags: tuple[Words, ...] = ()
+
+
+class Sizes(NamedTuple):
+    n_topics: int
+    n_visual_words: int
+    n_labels: int
+    n_tags: tuple[int, ...] = ()
+    # tr-mmLDA's L. None means the same as n_topics.
+    n_text_topics: int | None = None
+
+    @classmethod
+    def of(cls, corpus: Corpus, n_topics: int, n_text_topics: int | None = None) -> "Sizes":
+        n_tags = tuple(counts.n_words for counts in corpus.tags.values())
+        return cls(n_topics, corpus.words.n_words, corpus.labels.n_words, n_tags, n_text_topics)
+
+
+def widths(corpus: Corpus, merge: bool = False) -> Int[np.ndarray, "documents fields"]:
+    """The room that each document needs: regions, bag, labels, then each tag modality.
+
+    A bag of 0 says that every region is a single token.
+    """
+    words = corpus.words
+    owner = np.repeat(np.arange(len(corpus)), np.diff(corpus.offsets))
+    distinct = np.maximum(np.diff(words.matrix.indptr), 1)
+    bag = np.zeros(len(corpus), np.int64)
+    np.maximum.at(bag, owner, np.where(words.row_totals() == 1, 0, distinct))
+    regions = corpus.region_totals()
+    if merge:
+        regions = np.where(bag, np.diff(corpus.offsets), np.diff(corpus.visual_counts().indptr))
+    text = [
+        np.diff(counts.matrix.indptr) if merge else counts.row_totals()
+        for counts in (corpus.labels, *corpus.tags.values())
+    ]
+    return np.stack([regions, bag, *text], axis=1).astype(np.int64)
+
+
+def pad(
+    corpus: Corpus,
+    *,
+    merge: bool = False,
+    rows: int | None = None,
+    room: Int[np.ndarray, " fields"] | None = None,
+) -> Batch:
+    """Lay a corpus out as one batch, with `rows` rows and the `room` of `widths`.
+
+    By default every token has an entry of its own. `merge` gives equal tokens one weighted
+    entry, which suits a variational kernel but not a sampler.
+    """
+    rows = len(corpus) if rows is None else rows
+    room = widths(corpus, merge).max(axis=0, initial=0) if room is None else room
+    n_regions, bag, *text_room = map(int, room)
+    labels, *tags = (
+        _pad_words(counts.matrix, merge, rows, width)
+        for counts, width in zip((corpus.labels, *corpus.tags.values()), text_room, strict=True)
+    )
+    return Batch(_pad_regions(corpus, merge, rows, n_regions, bag), labels, tuple(tags))
+
+
+def _pad_regions(corpus: Corpus, merge: bool, rows: int, width: int, bag: int) -> Items:
+    words = corpus.words.matrix
+    if merge and not bag:
+        return _pad_words(corpus.visual_counts(), merge, rows, width)
+    if not bag:
+        return _lay_out(corpus.offsets, words.indices, corpus.repeats, merge, rows, width)
+    # Entry 0 is an empty bag, for the padding to point at.
+    places, weights = _lay_out(
+        corpus.offsets, np.arange(words.shape[0]) + 1, corpus.repeats, merge, rows, width
+    )
+    offsets = np.concatenate([[0], words.indptr])
+    ids, counts = _lay_out(offsets, words.indices, words.data, True, words.shape[0] + 1, bag)
+    return Bags(np.asarray(ids)[places], counts[places], weights)
+
+
+def _pad_words(matrix: sparse.csr_array, merge: bool, rows: int, width: int) -> Words:
+    return _lay_out(matrix.indptr, matrix.indices, matrix.data, merge, rows, width)
+
+
+def _lay_out(
+    offsets: np.ndarray, ids: np.ndarray, counts: np.ndarray, merge: bool, rows: int, width: int
+) -> Words:
+    if not merge:
+        offsets = np.concatenate([[0], np.cumsum(counts)])[offsets]
+        ids, counts = np.repeat(ids, counts), np.ones(1)
+    lengths = np.pad(np.diff(offsets), (0, rows + 1 - len(offsets)))
+    # NumPyro has no empty plate, so the least width is 1.
+    filled = np.arange(max(width, 1)) < lengths[:, None]
+    padded_ids = np.zeros(filled.shape, np.int32)
+    weights = np.zeros(filled.shape, jnp.result_type(float))
+    padded_ids[filled], weights[filled] = ids, counts
+    return Words(padded_ids, weights)

@@ -1,0 +1,105 @@
+"""The steps that the four generative processes share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import jax.numpy as jnp
+import numpyro
+import numpyro.distributions as dist
+from jax.nn import logsumexp
+from jaxtyping import Array, Float, Int
+
+from mmtopics.errors import InputError
+from mmtopics.models.batch import Bags, Batch, Data, Items
+
+Topics = Float[Array, "topics words"]
+Scalar = float | Float[Array, ""]
+
+
+def documents(batch: Batch) -> Any:
+    """The plate of documents. A site inside it has shape (documents, 1 or positions, ...)."""
+    return numpyro.plate("documents", batch.regions.weights.shape[0], dim=-2)
+
+
+@contextmanager
+def each(name: str, weights: Float[Data, "documents width"]) -> Iterator[None]:
+    """The plate of a document's regions, labels or tags, without the padding."""
+    with numpyro.plate(name, weights.shape[1], dim=-1), numpyro.handlers.mask(mask=weights > 0):
+        yield
+
+
+def draw_topics(name: str, n_topics: int, n_words: int, concentration: Scalar) -> Topics:
+    """Each topic is a distribution over words, drawn from a symmetric Dirichlet."""
+    prior = dist.Dirichlet(jnp.full((n_topics, n_words), concentration))
+    topics: Array = numpyro.sample(name, prior.to_event(1))
+    return topics
+
+
+def topic_prior(alpha: Float[Array, "#topics"] | Scalar, n_topics: int) -> Float[Array, " topics"]:
+    """α, recorded as a site so that it travels with the other parameters."""
+    recorded: Array = numpyro.deterministic("alpha", jnp.full(n_topics, alpha))
+    return recorded
+
+
+def assign(name: str, probabilities: Float[Array, "... choices"]) -> Int[Array, "documents width"]:
+    """Draw an explicit assignment.
+
+    Where funsor is installed, NUTS would enumerate it plate by plate, which is wrong once a
+    caption depends on all the assignments together. The mark makes NUTS refuse instead.
+    """
+    marked = {"enumerate": "sequential"}
+    choice: Array = numpyro.sample(name, dist.Categorical(probabilities), infer=marked)
+    return choice
+
+
+def emit(
+    name: str, topics: Topics, topic: Int[Array, "documents width"], items: Items
+) -> Int[Data, "documents width ..."]:
+    """Draw or observe each item's words from its topic."""
+    if isinstance(items, Bags):
+        words = _Repeated(jnp.asarray(topics)[topic][..., None, :], items.counts).to_event(1)
+    else:
+        words = dist.Categorical(jnp.asarray(topics)[topic])
+    ids: Array = numpyro.sample(name, words, obs=items.ids)
+    return ids
+
+
+def log_likelihoods(topics: Topics, items: Items) -> Float[Array, "documents width topics"]:
+    """log p(item | topic), for every topic."""
+    if items.ids is None:
+        raise InputError("only the form with explicit assignments can simulate")
+    by_word = jnp.log(topics).T[items.ids]
+    return (by_word * items.counts[..., None]).sum(-2) if isinstance(items, Bags) else by_word
+
+
+def emit_from_mixture(
+    name: str, topics: Topics, proportions: Float[Array, "documents 1 topics"], items: Items
+) -> None:
+    """Observe the items with their assignments summed out: Π_n Σ_k θ_k p(item n | k)."""
+    by_item = logsumexp(log_likelihoods(topics, items), axis=-1, b=proportions)
+    numpyro.factor(name, (items.weights * by_item).sum(1, keepdims=True))
+
+
+def has_any(weights: Float[Data, "documents width"]) -> Array:
+    return jnp.any(weights > 0, axis=1, keepdims=True)
+
+
+class _Repeated(dist.Distribution):  # type: ignore[misc]
+    """A word that occurs `counts` times in a region, each time drawn from `probs`."""
+
+    pytree_data_fields = ("probs", "counts")
+
+    def __init__(self, probs: Array, counts: Data) -> None:
+        self.probs, self.counts = probs, counts
+        super().__init__(batch_shape=counts.shape)
+
+    @property
+    def support(self) -> Any:
+        return dist.constraints.integer_interval(0, self.probs.shape[-1] - 1)
+
+    def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Any:
+        return dist.Categorical(self.probs).expand(self.batch_shape).sample(key, sample_shape)
+
+    def log_prob(self, value: Array) -> Any:
+        return self.counts * dist.Categorical(self.probs).log_prob(value)

@@ -1,0 +1,118 @@
+"""Running a model forwards to make a corpus, and scoring a corpus under it."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from numpyro import handlers
+from numpyro.infer.util import log_density
+from scipy import sparse
+
+from mmtopics.corpus import Corpus
+from mmtopics.errors import InputError, listing
+from mmtopics.models.batch import Bags, Batch, Sizes, Words, pad
+
+Model = Callable[[Batch, Sizes, Any], None]
+
+
+class Simulation(NamedTuple):
+    corpus: Corpus
+    # Every latent site, by name.
+    sites: dict[str, Any]
+    # The tokens in the order drawn, which is the order of the assignments in `sites`.
+    batch: Batch
+
+
+def as_sites(params: Any) -> dict[str, Any]:
+    """A model's Params by site name. The items of a tuple are `name_0`, `name_1` and so on."""
+    sites = {}
+    for name, value in params._asdict().items():
+        if isinstance(value, tuple):
+            sites |= {f"{name}_{index}": item for index, item in enumerate(value)}
+        else:
+            sites[name] = value
+    return sites
+
+
+def simulate(
+    model: Model,
+    sizes: Sizes,
+    priors: Any,
+    *,
+    n_documents: int,
+    regions: Any,
+    labels: Any,
+    tags: Any = 0,
+    words_per_region: int = 1,
+    params: Any = None,
+    seed: int = 0,
+) -> Simulation:
+    """Draw a corpus. `regions`, `labels` and `tags` are lengths: one number, or one a document.
+
+    The parameters come from their priors unless `params` gives them.
+    """
+
+    def blank(lengths: Any) -> Words:
+        lengths = np.broadcast_to(lengths, n_documents)
+        return Words(None, (np.arange(max(lengths.max(), 1)) < lengths[:, None]).astype(float))
+
+    shape = Batch(blank(regions), blank(labels), tuple(blank(tags) for _ in sizes.n_tags))
+    if words_per_region > 1:
+        weights = shape.regions.weights
+        counts = np.repeat(weights[..., None], words_per_region, axis=-1)
+        shape = shape._replace(regions=Bags(None, counts, weights))
+    fixed = handlers.substitute(model, {} if params is None else as_sites(params))
+    trace = handlers.trace(handlers.seed(fixed, jax.random.key(seed))).get_trace(
+        shape, sizes, priors
+    )
+    sites = {name: site["value"] for name, site in trace.items() if site["type"] != "plate"}
+    batch = take_observed(shape, sites)
+    return Simulation(_as_corpus(batch, sizes), sites, batch)
+
+
+def take_observed(shape: Batch, sites: dict[str, Any]) -> Batch:
+    """Move the drawn words out of `sites`, into a batch like `shape`."""
+    tags = (
+        words._replace(ids=sites.pop(f"tags_{index}"))
+        for index, words in enumerate(shape.tags)
+        if f"tags_{index}" in sites
+    )
+    regions = shape.regions._replace(ids=sites.pop("regions"))
+    return Batch(regions, shape.labels._replace(ids=sites.pop("labels")), tuple(tags))
+
+
+def score(
+    model: Model, data: Corpus | Batch, sizes: Sizes, priors: Any, sites: Mapping[str, Any]
+) -> float:
+    """log p(data, sites), where `sites` gives every latent variable of the model.
+
+    A summed model needs no assignments, so it scores a corpus whatever the order of its tokens.
+    """
+    batch = pad(data) if isinstance(data, Corpus) else data
+    seeded = handlers.seed(model, jax.random.key(0))
+    density, trace = log_density(seeded, (batch, sizes, priors), {}, dict(sites))
+    latent = (
+        n for n, site in trace.items() if site["type"] == "sample" and not site["is_observed"]
+    )
+    if missing := [name for name in latent if name not in sites]:
+        raise InputError(f"no value was given for {listing(missing)}")
+    return float(density)
+
+
+def _as_corpus(batch: Batch, sizes: Sizes) -> Corpus:
+    def count(ids: Any, weights: Any, n_words: int) -> sparse.csr_array:
+        rows, columns = np.nonzero(weights)
+        entries = np.asarray(weights)[rows, columns], (rows, np.asarray(ids)[rows, columns])
+        return sparse.csr_array(entries, shape=(len(weights), n_words))
+
+    regions, kept = batch.regions, np.asarray(batch.regions.weights) > 0
+    words = [ids[mask] for ids, mask in zip(np.asarray(regions.ids), kept, strict=True)]
+    if isinstance(regions, Bags):
+        words = [count(ids, np.ones(ids.shape), sizes.n_visual_words) for ids in words]
+    tags = {
+        "tags" if index == 0 else f"tags_{index}": count(*drawn, sizes.n_tags[index])
+        for index, drawn in enumerate(batch.tags)
+    }
+    labels = count(*batch.labels, sizes.n_labels)
+    return Corpus.from_regions(words, labels, tags, n_words=sizes.n_visual_words)
