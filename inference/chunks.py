@@ -1,6 +1,5 @@
 """Cutting a ragged corpus into a few shapes, so that little is padding and little is compiled."""
 
-import os
 from collections.abc import Iterator
 
 import jax
@@ -20,7 +19,7 @@ _WORTH_A_SHAPE = 2**17
 
 def _cells_per_chunk() -> int:
     """A CPU is fastest on chunks that stay in its cache, an accelerator on large ones."""
-    return int(os.environ.get("CELLS", 2**21)) if jax.default_backend() == "cpu" else 2**28
+    return 2**22 if jax.default_backend() == "cpu" else 2**28
 
 
 def training_groups(corpus: Corpus, merge: bool, depth: int) -> tuple[Batch, ...]:

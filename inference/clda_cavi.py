@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax.nn import softmax
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float, Key, PRNGKeyArray
 
 from mmtopics.inference import dirichlet, emission, lda, mmlda_cavi
 from mmtopics.inference.emission import PerTopic, dot
@@ -79,7 +79,7 @@ def init_local(key: PRNGKeyArray, state: Global, batch: Batch) -> Local:
 def local_step(
     key: PRNGKeyArray, state: Global, local: Local, batch: Batch
 ) -> tuple[Local, Stats, Info]:
-    def step(_: int, local: Local) -> Local:
+    def step(_: Array, local: Local) -> Local:
         for update in (update_phi, update_gamma, update_picks):
             local = update(state, local, batch)
         return local
@@ -88,7 +88,7 @@ def local_step(
     return local, statistics(state, local, batch), Info(bound(state, local, batch))
 
 
-def predict(keys: PRNGKeyArray, params: Params, batch: Batch) -> Prediction:
+def predict(keys: Key[Array, " documents"], params: Params, batch: Batch) -> Prediction:
     """p(w | regions) = Σ_k E[z̄_k] β(k, w)."""
     phi = lda.fold_in(params.alpha, params.visual_topics, batch.regions)
     z_mean = lda.topic_frequencies(params.alpha, phi, batch.regions)

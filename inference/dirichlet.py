@@ -7,6 +7,8 @@ import jax.numpy as jnp
 from jax.scipy.special import digamma, gammaln
 from jaxtyping import Array, Float, Num, PRNGKeyArray
 
+from mmtopics.models.parts import Scalar
+
 
 class Weights(NamedTuple):
     """exp E[log θ] up to a factor for each document, beside its logarithm."""
@@ -43,13 +45,13 @@ def divergence(
     return gammaln(gamma.sum(-1)) - gammaln(alpha.sum()) + by_topic.sum(-1)
 
 
-def estimate(counts: Num[Array, "topics words"], prior: Array) -> Float[Array, "topics words"]:
+def estimate(counts: Num[Array, "topics words"], prior: Scalar) -> Float[Array, "topics words"]:
     """(counts + β) / Σ: the posterior mean, and the posterior mode in log-ratio coordinates."""
     smoothed = counts + prior
     return smoothed / smoothed.sum(-1, keepdims=True)
 
 
-def log_prior(topics: Float[Array, "topics words"], prior: Array) -> Float[Array, ""]:
+def log_prior(topics: Float[Array, "topics words"], prior: Scalar) -> Float[Array, ""]:
     """The Dirichlet(β) density in log-ratio coordinates, where its exponent is β, not β − 1."""
     n_topics, n_words = topics.shape
     normaliser = gammaln(n_words * prior) - n_words * gammaln(prior)

@@ -102,11 +102,11 @@ class _Gathered(NamedTuple):
     n_words: int
 
     def _totals(self, weights: Weights) -> Float[Array, "documents width"]:
-        return (self.columns * weights.linear[:, None]).sum(-1)
+        return dot(self.columns, weights.linear[..., None])[..., 0]
 
     def topic_counts(self, weights: Weights) -> Float[Array, "documents topics"]:
         ratios = self.items.weights / self._totals(weights)
-        return weights.linear * (ratios[..., None] * self.columns).sum(1)
+        return weights.linear * dot(ratios[:, None], self.columns)[:, 0]
 
     def word_counts(self, weights: Weights) -> Topics:
         phi = self.columns * weights.linear[:, None] / self._totals(weights)[..., None]

@@ -9,6 +9,7 @@ from jax.nn import one_hot
 from jaxtyping import Array, Float, Int
 
 from mmtopics.inference import draws
+from mmtopics.models.batch import Data
 
 # Marks a token that has no assignment yet; its one-hot row is all zero.
 UNASSIGNED = -1
@@ -34,7 +35,7 @@ def conditional(
 
 
 def tally(
-    assignments: Int[Array, "rows width"], weights: Float[Array, "rows width"], n_choices: int
+    assignments: Int[Array, "rows width"], weights: Float[Data, "rows width"], n_choices: int
 ) -> Float[Array, "rows choices"]:
     counts = (one_hot(assignments, n_choices, dtype=jnp.int32) * (weights > 0)[..., None]).sum(1)
     return counts.astype(weights.dtype)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.tree_util import Partial
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from mmtopics.models.batch import Batch, Sizes
@@ -59,8 +60,7 @@ class Kernel(NamedTuple):
 
 def traced(function: Callable[..., Any]) -> Callable[..., Any]:
     """The function as an argument that `jit` accepts."""
-    partial = jax.tree_util.Partial
-    return function if isinstance(function, partial) else partial(function)
+    return function if isinstance(function, Partial) else Partial(function)
 
 
 def as_arrays(settings: Any) -> Any:

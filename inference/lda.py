@@ -4,19 +4,19 @@ from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.nn import softmax
 from jaxtyping import Array, Float
 
 from mmtopics.inference import dirichlet, emission
-from mmtopics.inference.emission import Evidence, PerTopic, Topics
+from mmtopics.inference.emission import Evidence, PerTopic, Topics, dot
 from mmtopics.models.batch import Items
 
 Gamma = Float[Array, "documents topics"]
 Alpha = Float[Array, " topics"]
 
-import os
 
-_FRESH_STEPS = int(os.environ.get("STEPS", 15))
+_FRESH_STEPS = 12
 # A new document is settled once no topic's share of it moves by more than this in a step.
 _SETTLED = 1e-4
 _MAX_STEPS = 300
@@ -49,7 +49,7 @@ def responsibilities(topics: Topics, items: Items, gamma: Gamma) -> PerTopic:
 
 def totals(phi: PerTopic, items: Items) -> Gamma:
     """Σ_n φ_n."""
-    return (phi * items.weights[..., None]).sum(1)
+    return dot(items.weights[:, None], phi)[:, 0]
 
 
 def lengths(items: Items) -> Float[Array, " documents"]:
@@ -66,7 +66,7 @@ def token_bound(
 
 def safe_log(probabilities: Array) -> Array:
     """A logarithm for 0 log 0 = 0."""
-    return jnp.log(jnp.maximum(probabilities, jnp.finfo(probabilities.dtype).tiny))
+    return jnp.log(jnp.maximum(probabilities, np.finfo(probabilities.dtype).tiny))
 
 
 def fold_in(alpha: Alpha, topics: Topics, regions: Items) -> PerTopic:
@@ -81,7 +81,7 @@ def fold_in(alpha: Alpha, topics: Topics, regions: Items) -> PerTopic:
         odds = likelihood * (alpha[None, None] + others)
         return odds / odds.sum(-1, keepdims=True)
 
-    def advance(carry: tuple[PerTopic, Array, int]) -> tuple[PerTopic, Array, int]:
+    def advance(carry: tuple[PerTopic, Array, Array]) -> tuple[PerTopic, Array, Array]:
         phi, moving, steps = carry
         move = target(jnp.maximum(totals(phi, regions)[:, None] - phi, 0)) - phi
         change = totals(jnp.abs(move), regions).max(-1)
@@ -92,7 +92,7 @@ def fold_in(alpha: Alpha, topics: Topics, regions: Items) -> PerTopic:
     phi, _, _ = jax.lax.while_loop(
         lambda carry: carry[1].any() & (carry[2] < _MAX_STEPS),
         advance,
-        (target(jnp.zeros_like(likelihood)), jnp.ones(len(likelihood), bool), 0),
+        (target(jnp.zeros_like(likelihood)), jnp.ones(len(likelihood), bool), jnp.zeros((), int)),
     )
     return phi
 

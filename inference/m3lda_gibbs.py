@@ -48,14 +48,15 @@ def modalities(batch: Batch) -> tuple[Items, ...]:
 def slot_prior(priors: Priors, batch: Batch) -> PerSlot:
     """α′ = η N_y / L_n, over the document's own labels."""
     n_labels = jnp.maximum(lda.lengths(batch.labels), 1)[:, None]
-    return priors.eta * batch.labels.weights / n_labels
+    return jnp.asarray(priors.eta * batch.labels.weights) / n_labels
 
 
 def mix_posterior(state: Global, local: Local, batch: Batch) -> PerSlot:
     """θ′ | v, g ~ Dirichlet(N(CLn) + N(TLn) + α′): the first factor of eq. 2 and 3."""
-    prior = slot_prior(state.priors, batch)
-    assigned = zip(local.slots, modalities(batch), strict=True)
-    return prior + sum(gibbs.tally(slot, m.weights, prior.shape[1]) for slot, m in assigned)
+    concentration = slot_prior(state.priors, batch)
+    for slots, items in zip(local.slots, modalities(batch), strict=True):
+        concentration += gibbs.tally(slots, items.weights, concentration.shape[1])
+    return concentration
 
 
 def slot_weights(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax.tree_util import Partial
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float, Key, PRNGKeyArray
 
 from mmtopics.inference import dirichlet, emission, lda
 from mmtopics.inference.emission import Evidence, Topics, dot
@@ -95,7 +95,7 @@ def params(state: Global) -> Params:
     return state.params
 
 
-def predict(keys: PRNGKeyArray, params: Params, batch: Batch) -> Prediction:
+def predict(keys: Key[Array, " documents"], params: Params, batch: Batch) -> Prediction:
     """p(w | regions) = Σ_k E[θ_k] β(k, w)."""
     phi = lda.fold_in(params.alpha, params.visual_topics, batch.regions)
     gamma = params.alpha[None] + lda.totals(phi, batch.regions)

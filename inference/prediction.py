@@ -93,7 +93,7 @@ def _content_keys(seed: int, batch: Batch) -> UInt32[np.ndarray, "documents 2"]:
     return np.frombuffer(b"".join(digests), "<u4").reshape(-1, 2)
 
 
-def _as_keys(data: UInt32[Array, "documents 2"]) -> Array:
+def _as_keys(data: UInt32[Array, "documents 2"]) -> Any:
     return jax.random.wrap_key_data(data, impl="threefry2x32")
 
 

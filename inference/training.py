@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float, Int, Key, PRNGKeyArray
 
 from mmtopics._progress import progress
 from mmtopics.corpus import Corpus
@@ -56,7 +56,7 @@ def fit(
     if start is not None:
         state = kernel.with_params(state, jax.device_put(dict(start)))
     groups = training_groups(corpus, not kernel.samples, sizes.n_topics)
-    steps = tuple(map(traced, (kernel.local_step, kernel.global_step, kernel.prior_term)))
+    steps = traced(kernel.local_step), traced(kernel.global_step), traced(kernel.prior_term)
 
     def converged(history: list[float]) -> bool:
         return _has_levelled(history, tol * n_tokens, _SAMPLER_WINDOW if kernel.samples else 1)
@@ -111,7 +111,7 @@ def _call(function: Callable[..., Any], state: Any) -> Any:
     return function(state)
 
 
-def _chunk_keys(key: PRNGKeyArray, index: int, group: Batch) -> PRNGKeyArray:
+def _chunk_keys(key: PRNGKeyArray, index: int, group: Batch) -> Key[Array, " chunks"]:
     return jax.random.split(jax.random.fold_in(key, index), len(group.regions.weights))
 
 
@@ -131,7 +131,7 @@ def _one_pass(
     global_step: Callable[..., Any],
     prior_term: Callable[..., Any],
     key: PRNGKeyArray,
-    number: int,
+    number: Int[Array, ""],
     state: Any,
     locals_: tuple[Any, ...],
     groups: tuple[Batch, ...],
@@ -143,7 +143,7 @@ def _one_pass(
     def visit(key: PRNGKeyArray, local: Any, batch: Batch) -> Any:
         return local_step(key, state, local, batch)
 
-    def add_chunk(total: Any, chunk: Any) -> tuple[Any, tuple[Any, Array]]:
+    def add_chunk(total: Any, chunk: Any) -> tuple[Any, Any]:
         local, stats, info = visit(*chunk)
         return jax.tree.map(jnp.add, total, stats), (local, info.objective.sum())
 

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax.nn import logsumexp, softmax
 from jax.tree_util import Partial
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float, Key, PRNGKeyArray
 
 from mmtopics.inference import dirichlet, emission, lda, regression
 from mmtopics.inference.emission import PerTopic, Topics, dot
@@ -111,7 +111,7 @@ def _log_rate(local: Local, batch: Batch) -> Float[Array, "documents 1"]:
 
 
 def update_x_mean(state: Global, local: Local, batch: Batch) -> Local:
-    """Eq. 12–14: t e^t = u. u overflows, so Newton's method solves e^s + s = log u for s = log t."""
+    """Eq. 12–14: t e^t = u. u overflows, so Newton's method solves e^s + s = log u, s = log t."""
     precision = state.params.precision[None]
     offset = _log_rate(local, batch) - jnp.log(precision) + local.x_variance / 2
     prior_mean = regression.mean(state.params, _z_mean(local, batch))
@@ -211,12 +211,12 @@ def init_local(key: PRNGKeyArray, state: Global, batch: Batch) -> Local:
 def local_step(
     key: PRNGKeyArray, state: Global, local: Local, batch: Batch
 ) -> tuple[Local, Stats, Info]:
-    def caption_step(_: int, local: Local) -> Local:
+    def caption_step(_: Array, local: Local) -> Local:
         for update in (update_eta, update_x_mean, update_x_variance, update_xi):
             local = update(state, local, batch)
         return local
 
-    def step(_: int, local: Local) -> Local:
+    def step(_: Array, local: Local) -> Local:
         local = jax.lax.fori_loop(0, _CAPTION_STEPS, caption_step, local)
         return update_gamma(state, update_phi(state, local, batch), batch)
 
@@ -246,7 +246,7 @@ def params(state: Global) -> Params:
     return state.params
 
 
-def predict(keys: PRNGKeyArray, params: Params, batch: Batch) -> Prediction:
+def predict(keys: Key[Array, " documents"], params: Params, batch: Batch) -> Prediction:
     """With no caption the E-step is plain LDA. A region is read as a picture of its topic alone."""
     phi = lda.fold_in(params.alpha, params.visual_topics, batch.regions)
     z_mean = lda.topic_frequencies(params.alpha, phi, batch.regions)

@@ -26,7 +26,7 @@ class Simulation(NamedTuple):
 
 def as_sites(params: Any) -> dict[str, Any]:
     """A model's Params by site name. The items of a tuple are `name_0`, `name_1` and so on."""
-    sites = {}
+    sites: dict[str, Any] = {}
     for name, value in params._asdict().items():
         if isinstance(value, tuple):
             sites |= {f"{name}_{index}": item for index, item in enumerate(value)}

@@ -35,7 +35,7 @@ def demo(
     test = read_corpus(out / "test.csv")
     truth = np.array(_scenes.NAMES)[np.concatenate([scene.truth.ravel() for scene in held_out])]
 
-    table = [("", *output.METRIC_HEADINGS, "regions")]
+    table: list[tuple[str, ...]] = [("", *output.METRIC_HEADINGS, "regions")]
     for name, estimator in BY_NAME.items():
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".* has no place for tags")

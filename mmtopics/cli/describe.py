@@ -37,8 +37,8 @@ def inspect(
 
     documents, skipped = read_listing(data, **options.table_options(context))
     if as_json:
-        parts = {"documents": documents, "skipped": skipped}
-        print(json.dumps({name: [row._asdict() for row in rows] for name, rows in parts.items()}))
+        kept, left = [row._asdict() for row in documents], [row._asdict() for row in skipped]
+        print(json.dumps({"documents": kept, "skipped": left}))
         return
     unlabelled = sum(not document.labels for document in documents)
     print(f"{counted(len(documents), 'document')}, {unlabelled:,} without labels")

@@ -15,7 +15,8 @@ from mmtopics.errors import InputError
 if TYPE_CHECKING:
     from mmtopics.estimators.base import TopicModel
 
-Whole, Real = int | None, float | None
+Whole = int | None
+Real = float | None
 ModelName = Literal["mmlda", "clda", "trmmlda", "m3lda"]
 
 

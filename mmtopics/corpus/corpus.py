@@ -154,7 +154,12 @@ class Corpus:
         return self.regions
 
     def region_totals(self) -> Int[np.ndarray, " documents"]:
-        return np.diff(_offsets(self.repeats)[self.offsets])
+        return np.asarray(np.diff(_offsets(self.repeats)[self.offsets]))
+
+    def item_totals(self) -> Int[np.ndarray, " documents"]:
+        """Regions and tags: all that prediction reads."""
+        tags = (counts.row_totals() for counts in self.tags.values())
+        return np.asarray(np.sum([self.region_totals(), *tags], axis=0))
 
     def visual_counts(self) -> sparse.csr_array:
         """Documents × vocabulary counts, pooled over each document's regions."""
@@ -173,12 +178,13 @@ class Corpus:
         """A hash of every number that training reads."""
         digest = hashlib.sha256()
         for part in (self.offsets, self.repeats, self.regions, self.labels, *self.tags.values()):
-            matrix = part.matrix if isinstance(part, Counts) else None
-            for array in (
-                (part,) if matrix is None else (matrix.indptr, matrix.indices, matrix.data)
-            ):
+            if isinstance(part, Counts):
+                matrix = part.matrix
+                arrays = [np.array(matrix.shape), matrix.indptr, matrix.indices, matrix.data]
+            else:
+                arrays = [np.array(part.shape), part]
+            for array in arrays:
                 digest.update(np.ascontiguousarray(array).data)
-            digest.update(repr(np.shape(part if matrix is None else matrix)).encode())
         return digest.hexdigest()
 
     def _region_fields(self, kept: np.ndarray, offsets: np.ndarray) -> dict[str, Any]:

@@ -102,6 +102,7 @@ class TopicModel(BaseEstimator):  # type: ignore[misc]
             result.converged,
             seed,
             labels_per_document=float(lengths[lengths > 0].mean()),
+            items_per_document=float(corpus.item_totals().mean()),
         )
         return self
 
@@ -176,8 +177,7 @@ class TopicModel(BaseEstimator):  # type: ignore[misc]
         """p(next label word | document), as documents × labels. Rows sum to 1."""
         corpus = self._inputs(corpus)
         corpus = corpus.keep_regions(corpus.words.row_totals() > 0)
-        evidence = corpus.region_totals() + sum(c.row_totals() for c in corpus.tags.values())
-        _warn_of(corpus, evidence == 0, "with no known words, given the prior")
+        _warn_of(corpus, corpus.item_totals() == 0, "with no known words, given the prior")
         return prediction.predict(
             self._kernel(), self.params_, corpus, seed=self._state.seed, verbose=self.verbose
         )

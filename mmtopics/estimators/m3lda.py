@@ -18,7 +18,8 @@ class M3LDA(TopicModel):
     method: "gibbs".
     tag_smoothing: β for each label's tags.
     label_strength: η in training: how evenly a document's labels share its regions and tags.
-    topic_strength: η in prediction: the weight of the label topics. None means `label_strength`.
+    topic_strength: η in prediction: the weight of the label topics. None means twice the
+        regions and tags of an average training document, and at least `label_strength`.
     label_prior: ξ, what every label gets in prediction besides the topics' share.
     n_chains, burn_in, n_sweeps: prediction averages `n_sweeps` sweeps of each chain, after
         `burn_in` more.
@@ -34,9 +35,9 @@ class M3LDA(TopicModel):
     label_strength: float = number(20.0)
     topic_strength: float | None = number(None, least=0)
     label_prior: float = number(0.01)
-    n_chains: int = whole(4, most=1024)
+    n_chains: int = whole(16, most=1024)
     burn_in: int = whole(10, least=0, most=10**6)
-    n_sweeps: int = whole(30, most=10**6)
+    n_sweeps: int = whole(25, most=10**6)
 
     _name = "m3lda"
     _params_type = m3lda.Params
@@ -47,7 +48,9 @@ class M3LDA(TopicModel):
         return m3lda.Priors(*map(float, (*smoothing, self.tag_smoothing, self.label_strength)))
 
     def _kernel(self) -> Kernel:
-        eta = self.label_strength if self.topic_strength is None else self.topic_strength
+        eta = self.topic_strength
+        if eta is None:
+            eta = max(self.label_strength, 2 * self._state.items_per_document)
         # A label that training never saw has flat topics, which would attract every odd region.
         xi = self.label_prior * np.where(self._state.encoding.labels.totals > 0, 1, 1e-6)
         settings = m3lda_predict.Settings(

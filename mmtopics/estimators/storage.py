@@ -23,6 +23,8 @@ class Fitted(NamedTuple):
     converged: bool
     seed: int
     labels_per_document: float
+    # Regions and tags.
+    items_per_document: float
 
 
 def save(path: Path, name: str, settings: Mapping[str, Any], fitted: Fitted) -> None:
@@ -44,6 +46,7 @@ def save(path: Path, name: str, settings: Mapping[str, Any], fitted: Fitted) -> 
         "converged": fitted.converged,
         "seed": fitted.seed,
         "labels_per_document": fitted.labels_per_document,
+        "items_per_document": fitted.items_per_document,
     }
     _tensors.save(path, _KIND, _VERSION, arrays, header)
 
@@ -77,6 +80,7 @@ def load(path: Path, estimators: Mapping[str, Any]) -> Any:
             header["converged"],
             header["seed"],
             header["labels_per_document"],
+            header["items_per_document"],
         )
     except (KeyError, TypeError) as error:
         raise InputError(f"{path} is damaged or from a newer mmtopics ({error})") from error

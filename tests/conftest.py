@@ -1,0 +1,29 @@
+import os
+
+import jax
+import pytest
+from beartype import BeartypeConf, beartype
+from jaxtyping import install_import_hook
+
+# Every call into the models and kernels has its annotated shapes checked.
+typechecker = beartype(conf=BeartypeConf(is_pep484_tower=True))
+install_import_hook(["mmtopics.inference", "mmtopics.models"], "tests.conftest.typechecker")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _private_cache(tmp_path_factory):
+    os.environ["MMTOPICS_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def _no_rank_promotion(request):
+    # NumPyro's own code promotes ranks, so tests that run it opt out.
+    allowed = request.node.get_closest_marker("numpyro")
+    with jax.numpy_rank_promotion("allow" if allowed else "raise"):
+        yield
+
+
+@pytest.fixture
+def float64():
+    with jax.enable_x64():
+        yield

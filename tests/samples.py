@@ -1,0 +1,42 @@
+"""Small corpora whose right answers are known."""
+
+import numpy as np
+
+from mmtopics import Corpus
+
+LABELS = ["cow", "grass", "New York", "sea", "sky", "sun"]
+WORDS_PER_LABEL = 4
+
+
+def scenes(n_documents, seed=0, *, words_per_region=1):
+    """Ragged documents in which each label owns four visual words and one tag.
+
+    Returns the corpus and the label of each region.
+    """
+    rng = np.random.default_rng(seed)
+    n_words = WORDS_PER_LABEL * len(LABELS)
+    regions, labels, tags, truth = [], [], [], []
+    for _ in range(n_documents):
+        own = rng.choice(len(LABELS), rng.integers(1, 4), replace=False)
+        source = np.concatenate([own, own, rng.choice(own, rng.integers(6, 14))])
+        offsets = rng.integers(WORDS_PER_LABEL, size=(len(source), words_per_region))
+        words = source[:, None] * WORDS_PER_LABEL + offsets
+        words = np.where(
+            rng.random(words.shape) < 0.05, rng.integers(n_words, size=words.shape), words
+        )
+        regions.append(np.eye(n_words, dtype=int)[words].sum(1))
+        labels.append([LABELS[index] for index in own])
+        tags.append([f"tag{index}" for index in own if rng.random() < 0.7])
+        truth.append([LABELS[index] for index in source])
+    return Corpus.from_regions(regions, labels, tags, label_names=LABELS), truth
+
+
+def ragged(words_per_region=1):
+    """Five documents: full, no regions, no labels, repeated words without tags, and nothing."""
+    regions = [[0, 3, 1], [], [2, 2], [1, 1, 1, 4], []]
+    extra = np.eye(5, dtype=int)[[4]] * (words_per_region - 1)
+    return Corpus.from_regions(
+        [np.eye(5, dtype=int)[ids] + extra for ids in regions],
+        labels=[[1, 0, 1, 0], [0, 1, 0, 0], [0, 0, 0, 0], [0, 2, 0, 1], [0, 0, 0, 0]],
+        tags=[[1, 0, 2], [0, 1, 0], [1, 0, 0], [0, 0, 0], [0, 0, 0]],
+    )

@@ -1,0 +1,166 @@
+import csv
+import io
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import typer
+from PIL import Image
+
+from mmtopics import load, read_corpus
+from mmtopics.cli import app, main
+from mmtopics.estimators import BY_NAME
+
+COLOURS = {"=1+1": (220, 30, 30), "grass": (30, 200, 40), "New York, NY": (30, 40, 220)}
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Pictures whose left and right halves each show one colour, and a model of them."""
+    folder, rng = tmp_path_factory.mktemp("pictures"), np.random.default_rng(0)
+    with (folder / "all.csv").open("w", newline="") as file:
+        table = csv.writer(file)
+        table.writerow(["file", "labels"])
+        for number in range(24):
+            halves = rng.choice(list(COLOURS), 2)
+            pixels = np.hstack([np.tile(COLOURS[half], (45, 40, 1)) for half in halves])
+            pixels = np.clip(pixels + rng.normal(0, 3, pixels.shape), 0, 255).astype(np.uint8)
+            Image.fromarray(pixels).save(folder / f"{number}.png")
+            table.writerow([f"{number}.png", ";".join(halves)])
+    flags = ["--topics", "3", "--visual-words", "3", "--seed", "4", "--quiet"]
+    assert main(["train", str(folder / "all.csv"), "--out", str(folder / "m"), *flags]) == 0
+    return folder
+
+
+@pytest.fixture
+def run(capsys, folder, monkeypatch):
+    monkeypatch.chdir(folder)
+
+    def run(*arguments):
+        status = main(list(map(str, arguments)))
+        return status, *capsys.readouterr()
+
+    return run
+
+
+def rows(text):
+    return list(csv.DictReader(io.StringIO(text)))
+
+
+def test_train_applies_its_flags_and_clears_its_checkpoint(folder):
+    assert load(folder / "m").get_params()["random_state"] == 4
+    assert load(folder / "m").params_.visual_topics.shape == (3, 3)
+    assert not list(folder.glob("*.checkpoint"))
+
+
+def test_annotate_prints_what_the_library_computes(run):
+    status, out, _ = run("annotate", "m", "all.csv", "--top", 9)
+    assert status == 0
+    assert out.startswith("id,rank,label,score,share\n")
+    model, corpus = load("m"), read_corpus("all.csv")
+    expected = [one for best in model.annotate(corpus, 3) for one in best]
+    table = rows(out)
+    assert [row["id"] for row in table[::3]] == list(corpus.ids)
+    assert [row["rank"] for row in table] == ["1", "2", "3"] * 24
+    assert [row["label"] for row in table] == [one.label.replace("=", "'=") for one in expected]
+    printed = [(float(row["score"]), float(row["share"])) for row in table]
+    np.testing.assert_allclose(printed, [one[1:] for one in expected], rtol=1e-6)
+
+
+def test_annotate_writes_labels_and_regions_to_files(run, tmp_path):
+    out, regions = tmp_path / "labels.csv", tmp_path / "regions.csv"
+    assert run("annotate", "m", "all.csv", "--out", out, "--regions", regions)[:2] == (0, "")
+    assert len(rows(out.read_text())) == 24 * 3
+    table = rows(regions.read_text())
+    assert list(table[0]) == ["id", "x", "y", "width", "height", "label", "score"]
+    assert len(table) == 24 * 8
+    for row in table:
+        x, y = int(row["x"]) + 10, int(row["y"]) + 10
+        with Image.open(row["id"]) as picture:
+            assert np.allclose(picture.getpixel((x, y)), COLOURS[row["label"].lstrip("'")], atol=20)
+
+
+def test_evaluate_shows_the_baseline_beside_the_model(run):
+    result = json.loads(run("evaluate", "m", "all.csv", "--json", "--top", 2)[1])
+    assert result["model"]["map"] == 1 > result["baseline"]["map"]
+    model_line, baseline_line = run("evaluate", "m", "all.csv", "--top", 2)[1].splitlines()[-2:]
+    assert model_line.split()[:2] == ["M3LDA", f"{result['model']['perplexity']:.1f}"]
+    assert baseline_line.startswith("label frequency")
+
+
+def test_search_puts_pictures_with_all_the_words_first(run):
+    hits = rows(run("search", "m", "all.csv", "new york, ny grass", "--top", 2)[1])
+    documents = json.loads(run("inspect", "all.csv", "--json")[1])["documents"]
+    labels = {document["id"]: document["labels"] for document in documents}
+    assert [labels[hit["id"]] for hit in hits] == [["grass", "New York, NY"]] * 2
+
+
+def test_topics_lists_each_topic(run):
+    lines = run("topics", "m")[1].splitlines()
+    assert len(lines) == 3
+    assert all(label in lines[0] for label in COLOURS)
+
+
+def test_a_missing_picture_is_listed_and_the_run_goes_on(run, tmp_path):
+    shutil.copy("0.png", tmp_path)
+    (tmp_path / "new.csv").write_text("file\ngone.png\n0.png\n")
+    status, out, err = run("annotate", "m", tmp_path / "new.csv", "--top", 1)
+    assert (status, [row["id"] for row in rows(out)]) == (0, ["0.png"])
+    assert "warning: skipped 1 of 2 pictures: 'gone.png'" in err
+    assert "gone.png" in run("inspect", tmp_path / "new.csv")[1]
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("train all.csv", "--out"),
+        ("train all.csv --out all.csv", "write somewhere else"),
+        ("train all.csv --out nowhere/m", "does not exist"),
+        ("train gone.csv --out x", "gone.csv"),
+        ("train all.csv --out x --model lda", "mmlda"),
+        ("train all.csv --out x --topics 0", "--topics must be a whole number"),
+        ("train all.csv --out x --text-topics 3", "--text-topics does not apply to --model m3lda"),
+        ("annotate all.csv m", "not an mmtopics model"),
+        ("annotate m all.csv --top 0", "--top"),
+        ("annotate m all.csv --out m", "write somewhere else"),
+        ("search m all.csv gras", "did you mean 'grass'"),
+        ("topics gone", "no such model file"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_a_failing_status(run, command, message):
+    status, out, err = run(*command.split())
+    assert status != 0
+    assert out == ""
+    assert err.count("\n") == 1
+    assert message in err
+
+
+def test_every_estimator_setting_has_a_flag():
+    flags = {parameter.name for parameter in typer.main.get_command(app).commands["train"].params}
+    assert {name for kind in BY_NAME.values() for name in kind().get_params()} <= flags
+
+
+def test_help_imports_no_heavy_library():
+    script = "import sys; from mmtopics.cli import main; main(['--help']); print(*sys.modules)"
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert "annotate" in printed
+    assert not {"jax", "numpy", "sklearn", "cv2"} & set(printed.split())
+
+
+def test_the_demo_will_not_overwrite_a_users_files(run, tmp_path):
+    (tmp_path / "train.csv").write_text("mine")
+    assert run("demo", "--out", tmp_path)[0] == 1
+    assert (tmp_path / "train.csv").read_text() == "mine"
+
+
+def test_the_demo_beats_the_baseline_with_every_model(run, tmp_path):
+    status, out, _ = run("demo", "--out", tmp_path)
+    assert status == 0
+    table = {line.split()[0]: line.split() for line in out.splitlines() if line.strip()}
+    for kind in BY_NAME.values():
+        assert float(table[kind.__name__][-3]) > 0.9 > 0.4 > float(table["label"][-3])
+    with Image.open(tmp_path / "annotated.png") as figure:
+        assert len(figure.getcolors(2**24)) > 100
