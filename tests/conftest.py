@@ -13,6 +13,11 @@ install_import_hook(["mmtopics.inference", "mmtopics.models"], "tests.conftest.t
 @pytest.fixture(autouse=True, scope="session")
 def _private_cache(tmp_path_factory):
     os.environ["MMTOPICS_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    # Most of the time goes on compiling, so the workers of one run share what they compile.
+    run = tmp_path_factory.getbasetemp()
+    run = run.parent if "PYTEST_XDIST_WORKER" in os.environ else run
+    jax.config.update("jax_compilation_cache_dir", str(run / "compiled"))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 
 
 @pytest.fixture(autouse=True)

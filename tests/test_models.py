@@ -50,7 +50,7 @@ def summed_by_brute_force(module, batch, priors, sites):
                 jacobian = -jnp.log(values["precision"]).sum() / 2
         return log_density(module.model, (batch, SIZES, priors), {}, values)[0] + jacobian
 
-    return logsumexp(jax.jit(jax.vmap(density))(*columns))
+    return float(logsumexp(jax.jit(jax.vmap(density))(*columns)))
 
 
 @every_model
