@@ -1,0 +1,18 @@
+"""Hand-derived kernels on one protocol, and the drivers that run them."""
+
+from mmtopics.inference.exposure import Conditional, Sampler, Update, Variational
+from mmtopics.inference.kernel import Info, Kernel, Prediction
+from mmtopics.inference.prediction import predict
+from mmtopics.inference.training import fit
+
+__all__ = [
+    "Conditional",
+    "Info",
+    "Kernel",
+    "Prediction",
+    "Sampler",
+    "Update",
+    "Variational",
+    "fit",
+    "predict",
+]

@@ -7,8 +7,9 @@ import jax.numpy as jnp
 from jax.nn import softmax
 from jaxtyping import Array, Float, Key, PRNGKeyArray
 
-from mmtopics.inference import dirichlet, emission, lda, mmlda_cavi
+from mmtopics.inference import dirichlet, emission, guides, lda, mmlda_cavi
 from mmtopics.inference.emission import PerTopic, dot
+from mmtopics.inference.exposure import Update, Variational
 from mmtopics.inference.kernel import Info, Kernel, Prediction
 from mmtopics.inference.mmlda_cavi import Global, Stats
 from mmtopics.models.batch import Batch
@@ -69,8 +70,12 @@ def statistics(state: Global, local: Local, batch: Batch) -> Stats:
 
 def init_local(key: PRNGKeyArray, state: Global, batch: Batch) -> Local:
     """Start from mmLDA's reading of the document, so that the caption's topics are present."""
-    start = mmlda_cavi.init_local(key, state, batch)
-    gamma = mmlda_cavi.local_step(key, state, start, batch)[0].gamma
+    modalities = (
+        emission.evidence(state.params.visual_topics, batch.regions),
+        emission.evidence(state.params.label_topics, batch.labels),
+    )
+    n_tokens = lda.lengths(batch.regions) + lda.lengths(batch.labels)
+    gamma = lda.from_even_start(state.params.alpha, modalities, n_tokens)
     phi = lda.responsibilities(state.params.visual_topics, batch.regions, gamma)
     picks = jnp.zeros((*batch.labels.weights.shape, phi.shape[1]))
     return update_picks(state, Local(gamma, phi, picks), batch)
@@ -96,5 +101,15 @@ def predict(keys: Key[Array, " documents"], params: Params, batch: Batch) -> Pre
 
 
 def kernel(priors: Priors) -> Kernel:
-    shared = mmlda_cavi.kernel(priors)
-    return shared._replace(init_local=init_local, local_step=local_step, predict=predict)
+    updates = (
+        Update(update_phi, {"phi": "simplex"}),
+        Update(update_gamma, {"gamma": "positive"}),
+        Update(update_picks, {"picks": "simplex"}),
+    )
+    m_step = (mmlda_cavi.topics_update(),)
+    return mmlda_cavi.kernel(priors)._replace(
+        init_local=init_local,
+        local_step=local_step,
+        predict=predict,
+        variational=Variational(init_local, updates, m_step, bound, statistics, guides.clda),
+    )

@@ -1,5 +1,8 @@
 """Random draws in whole-array form, several times faster on a CPU than JAX's general ones."""
 
+from collections.abc import Callable, Sequence
+from itertools import accumulate
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
@@ -9,6 +12,8 @@ from mmtopics.inference.emission import dot
 _GROUP = 16
 # A drawn probability never underflows, so a word always has some topic that can explain it.
 _LEAST = 1e-30
+# By then a slice has shrunk to about rounding error, and staying put is the step.
+_MOST_SHRINKS = 32
 
 
 def uniform(key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:
@@ -45,8 +50,44 @@ def dirichlet(
 ) -> Float[Array, "*rows choices"]:
     """A choice of concentration 0 gets probability 0."""
     used = concentration > 0
-    logs = log_gamma(key, jnp.where(used, concentration, 1))
-    return jnp.where(used, jnp.maximum(jax.nn.softmax(logs, where=used), _LEAST), 0)
+    return jnp.where(used, _normalised(log_gamma(key, jnp.where(used, concentration, 1)), used), 0)
+
+
+def dirichlets(key: PRNGKeyArray, tables: Sequence[Array]) -> list[Array]:
+    """A draw for each row of several tables. One rejection loop for all compiles much faster."""
+    logs = log_gamma(key, jnp.concatenate([table.ravel() for table in tables]))
+    parts = jnp.split(logs, list(accumulate(table.size for table in tables))[:-1])
+    return [_normalised(part.reshape(t.shape)) for part, t in zip(parts, tables, strict=True)]
+
+
+def _normalised(logs: Array, used: Array | None = None) -> Array:
+    return jnp.maximum(jax.nn.softmax(logs, where=used), _LEAST)
+
+
+def elliptical_slice(
+    key: PRNGKeyArray,
+    x: Float[Array, "rows dimensions"],
+    mean: Float[Array, "rows dimensions"],
+    scale: Float[Array, "#rows dimensions"],
+    log_likelihood: Callable[[Array], Array],
+) -> Float[Array, "rows dimensions"]:
+    """One step of Murray, Adams and MacKay (2010) in each row, under a Normal prior."""
+    noise_key, uniform_key = jax.random.split(key)
+    noise = scale * jax.random.normal(noise_key, x.shape)
+    u = uniform(uniform_key, (_MOST_SHRINKS + 2, len(x)))
+    level = log_likelihood(x) + jnp.log(u[-1])
+
+    def attempt(carry: tuple[Array, ...]) -> tuple[Array, ...]:
+        tries, angle, low, high, found, done = carry
+        proposal = mean + (x - mean) * jnp.cos(angle)[:, None] + noise * jnp.sin(angle)[:, None]
+        accept = ~done & (log_likelihood(proposal) >= level)
+        low, high = jnp.where(angle < 0, angle, low), jnp.where(angle < 0, high, angle)
+        found = jnp.where(accept[:, None], proposal, found)
+        return tries + 1, low + (high - low) * u[tries], low, high, found, done | accept
+
+    angle = 2 * jnp.pi * u[-2]
+    start = jnp.zeros((), int), angle, angle - 2 * jnp.pi, angle, x, jnp.zeros(len(x), bool)
+    return jax.lax.while_loop(lambda c: (c[0] < _MOST_SHRINKS) & ~c[-1].all(), attempt, start)[4]
 
 
 def categorical(

@@ -12,6 +12,7 @@ from mmtopics.models.batch import Bags, Items, Words
 
 Topics = Float[Array, "topics words"]
 PerTopic = Float[Array, "documents width topics"]
+PerSlot = Float[Array, "documents width slots"]
 
 # GPUs and TPUs round matrix products to 10 bits or fewer by default, which would bias a bound.
 dot = partial(jnp.matmul, precision="highest")
@@ -33,15 +34,24 @@ def likelihood(topics: Topics, items: Items) -> tuple[PerTopic, Float[Array, "do
     return _rescaled(log_likelihood(topics, items))
 
 
-def slot_likelihood(
-    topics: Topics, items: Items, slots: Int[Array, "documents slots"], used: Array
-) -> tuple[Float[Array, "documents width slots"], Float[Array, "documents width"]]:
-    """`likelihood` for only the topics in each document's `used` slots."""
-    assert items.ids is not None
+def slot_log_likelihood(topics: Topics, items: Items, slots: Words) -> PerSlot:
+    """`log_likelihood` for only the topics that each document lists in `slots`."""
+    assert items.ids is not None and slots.ids is not None
     if isinstance(items, Words):
-        return topics[slots[:, None], items.ids[..., None]], jnp.zeros(items.weights.shape)
-    by_word = jnp.log(topics)[slots[:, None, None], items.ids[..., None]]
-    return _rescaled(jnp.where(used[:, None], (by_word * items.counts[..., None]).sum(-2), -1e30))
+        return jnp.log(topics)[slots.ids[:, None], items.ids[..., None]]
+    by_word = jnp.log(topics)[slots.ids[:, None, None], items.ids[..., None]]
+    return (by_word * items.counts[..., None]).sum(-2)
+
+
+def slot_likelihood(
+    topics: Topics, items: Items, slots: Words
+) -> tuple[PerSlot, Float[Array, "documents width"]]:
+    """`likelihood` for only the topics that each document lists in `slots`."""
+    assert items.ids is not None and slots.ids is not None
+    if isinstance(items, Words):
+        return topics[slots.ids[:, None], items.ids[..., None]], jnp.zeros(items.weights.shape)
+    logs = slot_log_likelihood(topics, items, slots)
+    return _rescaled(jnp.where(slots.weights[:, None] > 0, logs, -1e30))
 
 
 def _rescaled(logs: Float[Array, "documents width choices"]) -> tuple[Array, Array]:
@@ -55,6 +65,28 @@ def expected_counts(responsibilities: PerTopic, items: Items, n_words: int) -> T
     if isinstance(items, Bags):
         mass = mass[:, :, None] * items.counts[..., None]
     return jnp.zeros((n_words, mass.shape[-1])).at[items.ids].add(mass).T
+
+
+def slot_counts(
+    responsibilities: PerSlot, items: Items, slots: Words, shape: tuple[int, ...]
+) -> Topics:
+    """`expected_counts` for responsibilities over each document's `slots`."""
+    assert items.ids is not None and slots.ids is not None
+    mass, topic = responsibilities * items.weights[..., None], slots.ids[:, None]
+    if isinstance(items, Bags):
+        mass, topic = mass[:, :, None] * items.counts[..., None], topic[:, None]
+    return jnp.zeros(shape).at[topic, items.ids[..., None]].add(mass)
+
+
+def assigned_log_likelihood(
+    topics: Topics, items: Items, topic: Int[Array, "documents width"]
+) -> Float[Array, " documents"]:
+    """Σ_n log p(item n | its topic)."""
+    if isinstance(items, Bags):
+        by_item = (jnp.log(topics)[topic[..., None], items.ids] * items.counts).sum(-1)
+    else:
+        by_item = jnp.log(topics)[topic, items.ids]
+    return (by_item * items.weights).sum(1)
 
 
 def assigned_counts(

@@ -6,24 +6,64 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax.nn import one_hot
-from jaxtyping import Array, Float, Int
+from jax.scipy.special import gammaln
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from mmtopics.inference import draws
-from mmtopics.models.batch import Data
+from mmtopics.models.batch import Data, Items
 
 # Marks a token that has no assignment yet; its one-hot row is all zero.
-UNASSIGNED = -1
+_UNASSIGNED = -1
 # Sweep t weighs about t³ in an average, so burn-in fades without having to be marked.
 _RECENCY = 3
 
+Assignments = Int[Array, "rows width"]
+# (position, the row's counts without that token) -> the probabilities to draw from
+ConditionalAt = Callable[[Array, Array], Array]
+
+
+class Global(NamedTuple):
+    params: Any  # the latest draw
+    average: Any  # Stats, averaged over sweeps
+    n_sweeps: Int[Array, ""]
+    priors: Any
+
+    def after(self, draw: Any, stats: Any) -> "Global":
+        rate = (_RECENCY + 1) / (self.n_sweeps + _RECENCY + 1)
+        average = jax.tree.map(lambda old, new: old + rate * (new - old), self.average, stats)
+        return Global(draw, average, self.n_sweeps + 1, self.priors)
+
 
 class Chain(NamedTuple):
-    assignments: Int[Array, "rows width"]
+    assignments: Assignments
     counts: Float[Array, "rows choices"]
 
     @classmethod
     def empty(cls, shape: tuple[int, ...], n_choices: int) -> "Chain":
-        return cls(jnp.full(shape, UNASSIGNED, jnp.int32), jnp.zeros((shape[0], n_choices)))
+        return cls(jnp.full(shape, _UNASSIGNED, jnp.int32), jnp.zeros((shape[0], n_choices)))
+
+
+class Tokens(NamedTuple):
+    """Assignments that depend on each other through their counts."""
+
+    assignments: Assignments
+    weights: Float[Data, "rows width"]
+    n_choices: int
+    conditional_at: ConditionalAt
+
+    def redraw(self, key: PRNGKeyArray) -> Assignments:
+        chain = Chain(self.assignments, tally(self.assignments, self.weights, self.n_choices))
+        u = draws.uniform(key, self.assignments.shape)
+        return sweep(u, jnp.asarray(self.weights), chain, self.conditional_at)[0].assignments
+
+    def conditionals(self) -> Float[Array, "rows width choices"]:
+        own = one_hot(self.assignments, self.n_choices) * self.weights[..., None]
+        others = own.sum(1, keepdims=True) - own
+        return jax.vmap(self.conditional_at, (0, 1), 1)(jnp.arange(own.shape[1]), others)
+
+
+def unassigned(items: Items) -> Assignments:
+    return jnp.full(items.weights.shape, _UNASSIGNED, jnp.int32)
 
 
 def conditional(
@@ -35,34 +75,32 @@ def conditional(
 
 
 def tally(
-    assignments: Int[Array, "rows width"], weights: Float[Data, "rows width"], n_choices: int
+    assignments: Assignments, weights: Float[Data, "rows width"], n_choices: int
 ) -> Float[Array, "rows choices"]:
     counts = (one_hot(assignments, n_choices, dtype=jnp.int32) * (weights > 0)[..., None]).sum(1)
     return counts.astype(weights.dtype)
 
 
-def _last_token(weights: Float[Array, "rows width"]) -> Int[Array, ""]:
-    """Where the longest row ends; a sweep need not visit the padding beyond."""
-    return jnp.max(jnp.where(weights.any(0), jnp.arange(weights.shape[1]) + 1, 0))
-
-
-def running_average(average: Any, latest: Any, n_sweeps: Int[Array, ""]) -> Any:
-    """Fold in sweep number `n_sweeps`, counted from 0."""
-    rate = (_RECENCY + 1) / (n_sweeps + _RECENCY + 1)
-    return jax.tree.map(lambda old, new: old + rate * (new - old), average, latest)
+def log_prior(
+    counts: Float[Array, "rows topics"], alpha: Float[Array, " topics"]
+) -> Float[Array, " rows"]:
+    """log p(z), with θ integrated out."""
+    by_topic = jnp.where(counts > 0, gammaln(counts + alpha[None]) - gammaln(alpha)[None], 0)
+    length = counts.sum(-1)
+    total = jnp.where(length > 0, gammaln(length + alpha.sum()) - gammaln(alpha.sum()), 0)
+    return by_topic.sum(-1) - total
 
 
 def sweep(
     u: Float[Array, "rows width"],
     weights: Float[Array, "rows width"],
     chain: Chain,
-    conditional_at: Callable[[Array, Array], Float[Array, "rows choices"]],
+    conditional_at: ConditionalAt,
     kept: Float[Array, "rows width choices"] | None = None,
 ) -> tuple[Chain, Float[Array, "rows choices"], Float[Array, "rows width choices"] | None]:
     """Redraw each position in turn, in all rows at once.
 
-    `conditional_at(position, counts without that token)` gives the probabilities to draw from.
-    Their sum over a row's tokens is returned too, as a less noisy stand-in for its counts, and
+    The sum of a row's conditionals is returned too, as a less noisy stand-in for its counts, and
     each is added to `kept`.
     """
     n_choices = chain.counts.shape[1]
@@ -75,9 +113,11 @@ def sweep(
         drawn = draws.categorical(u[:, position], probabilities)
         counts = others + present * one_hot(drawn, n_choices)
         kept = None if kept is None else kept.at[:, position].add(probabilities)
-        moved = Chain(assignments.at[:, position].set(drawn), counts)
+        moved = Chain(assignments.at[:, position].set(drawn.astype(assignments.dtype)), counts)
         return moved, expected + present * probabilities, kept
 
+    # A sweep need not visit the padding beyond the longest row.
+    end = jnp.max(jnp.where(weights.any(0), jnp.arange(weights.shape[1]) + 1, 0))
     start = chain, jnp.zeros_like(chain.counts), kept
-    chain, expected, kept = jax.lax.fori_loop(0, _last_token(weights), visit, start)
+    chain, expected, kept = jax.lax.fori_loop(0, end, visit, start)
     return chain, expected, kept

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax.tree_util import Partial
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from mmtopics.inference.exposure import Sampler, Variational
 from mmtopics.models.batch import Batch, Sizes
 
 
@@ -56,6 +57,10 @@ class Kernel(NamedTuple):
     with_params: Callable[[Any, Mapping[str, Any]], Any] = replace_params
     # A sampler needs an entry for every token, and its objective is noisy.
     samples: bool = False
+    samples_to_predict: bool = False
+    # For the checks: one or the other.
+    variational: Variational | None = None
+    sampler: Sampler | None = None
 
 
 def traced(function: Callable[..., Any]) -> Callable[..., Any]:

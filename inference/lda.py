@@ -10,7 +10,7 @@ from jaxtyping import Array, Float
 
 from mmtopics.inference import dirichlet, emission
 from mmtopics.inference.emission import Evidence, PerTopic, Topics, dot
-from mmtopics.models.batch import Items
+from mmtopics.models.batch import Batch, Items, Words
 
 Gamma = Float[Array, "documents topics"]
 Alpha = Float[Array, " topics"]
@@ -42,6 +42,28 @@ def from_even_start(alpha: Alpha, modalities: Sequence[Evidence], n_tokens: Arra
     return gamma
 
 
+def bound_at_best_phi(
+    alpha: Alpha, modalities: Sequence[Evidence], gamma: Gamma, n_tokens: Array
+) -> Float[Array, " documents"]:
+    """Σ_n log Σ_k β(k, w_n) exp E[log θ_k] − KL(q(θ) ‖ p(θ))."""
+    weights = dirichlet.weights(gamma)
+    log_factor = dirichlet.expected_log(gamma).max(-1) - weights.log.max(-1)
+    tokens = sum(modality.log_evidence(weights) for modality in modalities)
+    return tokens + n_tokens * log_factor - dirichlet.divergence(gamma, alpha)
+
+
+def best_of_two(
+    alpha: Alpha, modalities: Sequence[Evidence], gamma: Gamma, n_tokens: Array
+) -> tuple[Gamma, Float[Array, " documents"]]:
+    """γ and its bound, from a fresh start or from one more step, whichever is higher.
+
+    A fresh start finds far better optima; the other keeps the bound from ever falling.
+    """
+    both = jnp.stack([from_even_start(alpha, modalities, n_tokens), step(alpha, modalities, gamma)])
+    bounds = jax.lax.map(lambda g: bound_at_best_phi(alpha, modalities, g, n_tokens), both)
+    return jnp.where((bounds[0] > bounds[1])[:, None], both[0], both[1]), bounds.max(0)
+
+
 def responsibilities(topics: Topics, items: Items, gamma: Gamma) -> PerTopic:
     """φ_nk ∝ p(item n | k) exp E[log θ_k]."""
     return softmax(emission.log_likelihood(topics, items) + dirichlet.expected_log(gamma)[:, None])
@@ -54,6 +76,12 @@ def totals(phi: PerTopic, items: Items) -> Gamma:
 
 def lengths(items: Items) -> Float[Array, " documents"]:
     return jnp.sum(items.weights, 1)
+
+
+def caption(batch: Batch) -> Words:
+    """The labels, less those of documents without regions to explain them."""
+    pictured = lengths(batch.regions) > 0
+    return batch.labels._replace(weights=batch.labels.weights * pictured[:, None])
 
 
 def token_bound(

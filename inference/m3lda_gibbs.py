@@ -5,149 +5,128 @@ from their conjugate posteriors instead. The stationary distribution is the same
 and tags of all documents can be drawn at once.
 """
 
+from collections.abc import Mapping
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax.tree_util import Partial
-from jaxtyping import Array, Float, Int, Num, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from mmtopics.inference import draws, emission, gibbs, lda, m3lda_predict
+from mmtopics.inference import draws, emission, gibbs, label_slots, lda, m3lda_predict, mmlda_gibbs
+from mmtopics.inference.exposure import Conditional, Sampler
+from mmtopics.inference.gibbs import Global, Tokens
 from mmtopics.inference.kernel import Info, Kernel, as_arrays
-from mmtopics.models.batch import Batch, Items, Sizes
+from mmtopics.inference.label_slots import PerSlot, Stats, modalities, word_topics
+from mmtopics.models.batch import Batch, Sizes
 from mmtopics.models.m3lda import Params, Priors
-
-PerSlot = Float[Array, "documents slots"]
-
-
-class Stats(NamedTuple):
-    label: Num[Array, "topics labels"]
-    # The regions, then each tag modality.
-    words: tuple[Num[Array, "labels _"], ...]
-
-
-class Global(NamedTuple):
-    params: Params  # the latest draw
-    average: Stats
-    n_sweeps: Int[Array, ""]
-    priors: Priors
 
 
 class Local(NamedTuple):
     z: Int[Array, "documents slots"]
+    mix: PerSlot  # θ′
     # The label slot of each region (v), then of each tag (g).
     slots: tuple[Int[Array, "documents _"], ...]
 
 
-def modalities(batch: Batch) -> tuple[Items, ...]:
-    """The regions and each kind of tag, less those of documents without labels."""
-    labelled = (lda.lengths(batch.labels) > 0)[:, None]
-    return tuple(m._replace(weights=m.weights * labelled) for m in (batch.regions, *batch.tags))
-
-
-def slot_prior(priors: Priors, batch: Batch) -> PerSlot:
-    """α′ = η N_y / L_n, over the document's own labels."""
-    n_labels = jnp.maximum(lda.lengths(batch.labels), 1)[:, None]
-    return jnp.asarray(priors.eta * batch.labels.weights) / n_labels
+def label_topics(state: Global, local: Local, batch: Batch) -> Tokens:
+    """The label-topic part is LDA on the labels."""
+    params = state.params
+    return mmlda_gibbs.lda_tokens(params.label_topics, batch.labels, local.z, params.alpha[None])
 
 
 def mix_posterior(state: Global, local: Local, batch: Batch) -> PerSlot:
     """θ′ | v, g ~ Dirichlet(N(CLn) + N(TLn) + α′): the first factor of eq. 2 and 3."""
-    concentration = slot_prior(state.priors, batch)
+    concentration = label_slots.slot_prior(state.priors, batch)
     for slots, items in zip(local.slots, modalities(batch), strict=True):
         concentration += gibbs.tally(slots, items.weights, concentration.shape[1])
     return concentration
 
 
 def slot_weights(
-    topics: Array, mix: PerSlot, items: Items, batch: Batch
+    modality: int, state: Global, local: Local, batch: Batch
 ) -> tuple[Float[Array, "documents width slots"], Float[Array, "documents width"]]:
     """p(v_i = s | θ′, φ) ∝ θ′_s Π_c φ(label s, c)^x_ic, and the log of the factor taken out."""
-    slots = jnp.asarray(batch.labels.ids)
-    likelihood, log_factor = emission.slot_likelihood(topics, items, slots, mix > 0)
-    return mix[:, None] * likelihood, log_factor
-
-
-def draw_label_topics(
-    key: PRNGKeyArray, params: Params, z: Int[Array, "documents slots"], batch: Batch
-) -> tuple[Int[Array, "documents slots"], Float[Array, " documents"]]:
-    """The label-topic part is LDA on the labels. Returns z and log p(labels | z)."""
-    weights = jnp.asarray(batch.labels.weights)
-    likelihood, _ = emission.likelihood(params.label_topics, batch.labels)
-    chain, _, _ = gibbs.sweep(
-        draws.uniform(key, z.shape),
-        weights,
-        gibbs.Chain(z, gibbs.tally(z, weights, params.alpha.size)),
-        lambda n, others: gibbs.conditional(others + params.alpha[None], likelihood[:, n]),
-    )
-    chosen = params.label_topics[chain.assignments, batch.labels.ids]
-    return chain.assignments, (weights * jnp.log(chosen)).sum(1)
+    topics, items = word_topics(state.params)[modality], modalities(batch)[modality]
+    likelihood, log_factor = emission.slot_likelihood(topics, items, batch.labels)
+    return local.mix[:, None] * likelihood, log_factor
 
 
 def init_global(priors: Priors, key: PRNGKeyArray, sizes: Sizes) -> Global:
     """Flat topics, so that the first sweep assigns at random."""
-    priors = as_arrays(priors)
-    words = (sizes.n_visual_words, *sizes.n_tags)
-    nothing = Stats(
-        jnp.zeros((sizes.n_topics, sizes.n_labels)),
-        tuple(jnp.zeros((sizes.n_labels, n_words)) for n_words in words),
-    )
-    alpha = jnp.full(sizes.n_topics, priors.alpha)
-    return Global(_posterior_mean(alpha, priors, nothing), nothing, jnp.zeros((), int), priors)
+    priors, nothing = as_arrays(priors), Stats.zeros(sizes)
+    flat = label_slots.posterior_mean(jnp.full(sizes.n_topics, priors.alpha), priors, nothing)
+    return Global(flat, nothing, jnp.zeros((), int), priors)
 
 
 def init_local(key: PRNGKeyArray, state: Global, batch: Batch) -> Local:
-    def unassigned(items: Items) -> Array:
-        return jnp.full(items.weights.shape, gibbs.UNASSIGNED, jnp.int32)
-
-    return Local(unassigned(batch.labels), tuple(map(unassigned, modalities(batch))))
+    slots = tuple(map(gibbs.unassigned, modalities(batch)))
+    return Local(gibbs.unassigned(batch.labels), jnp.zeros(batch.labels.weights.shape), slots)
 
 
 def local_step(
     key: PRNGKeyArray, state: Global, local: Local, batch: Batch
 ) -> tuple[Local, Stats, Info]:
-    draw, labels = state.params, jnp.asarray(batch.labels.ids)
+    params, labels = state.params, jnp.asarray(batch.labels.ids)
     topic_key, mix_key, *keys = jax.random.split(key, 2 + len(local.slots))
-    z, fit = draw_label_topics(topic_key, draw, local.z, batch)
-    mix = draws.dirichlet(mix_key, mix_posterior(state, local, batch))
+    z = label_topics(state, local, batch).redraw(topic_key)
+    fit = emission.assigned_log_likelihood(params.label_topics, batch.labels, z)
+    local = local._replace(z=z, mix=draws.dirichlet(mix_key, mix_posterior(state, local, batch)))
     slots, counts = [], []
-    all_topics = draw.visual_topics, *draw.tag_topics
-    for key, topics, items in zip(keys, all_topics, modalities(batch), strict=True):
-        weights, log_factor = slot_weights(topics, mix, items, batch)
-        slots.append(draws.categorical(draws.uniform(key, items.weights.shape), weights))
-        label = jnp.take_along_axis(labels, slots[-1], axis=1)
+    for m, (topics, items) in enumerate(zip(word_topics(params), modalities(batch), strict=True)):
+        weights, log_factor = slot_weights(m, state, local, batch)
+        slots.append(draws.categorical(draws.uniform(keys[m], items.weights.shape), weights))
+        label = jnp.take_along_axis(labels, slots[m], axis=1)
         counts.append(emission.assigned_counts(label, items, *topics.shape))
         fit += (items.weights * (lda.safe_log(weights.sum(-1)) + log_factor)).sum(1)
-    label_counts = emission.assigned_counts(z, batch.labels, *draw.label_topics.shape)
-    return Local(z, tuple(slots)), Stats(label_counts, tuple(counts)), Info(fit)
+    label_counts = emission.assigned_counts(z, batch.labels, *params.label_topics.shape)
+    return local._replace(slots=tuple(slots)), Stats(label_counts, tuple(counts)), Info(fit)
 
 
 def global_step(key: PRNGKeyArray, state: Global, stats: Stats) -> Global:
     """φ | assignments ~ Dirichlet(N + β): the second factor of eq. 2 and 3."""
-    tables = _concentrations(state.priors, stats)
-    keys = jax.random.split(key, len(tables))
-    label, visual, *tags = map(draws.dirichlet, keys, tables)
-    average = gibbs.running_average(state.average, stats, state.n_sweeps)
-    draw = Params(state.params.alpha, label, visual, tuple(tags))
-    return Global(draw, average, state.n_sweeps + 1, state.priors)
+    tables = draws.dirichlets(key, label_slots.concentrations(state.priors, stats))
+    return state.after(label_slots.as_params(state.params.alpha, tables), stats)
 
 
 def params(state: Global) -> Params:
     """Posterior means under the counts averaged over sweeps."""
-    return _posterior_mean(state.params.alpha, state.priors, state.average)
+    return label_slots.posterior_mean(state.params.alpha, state.priors, state.average)
 
 
-def _concentrations(priors: Priors, stats: Stats) -> list[Array]:
-    visual, *tags = stats.words
-    return [stats.label + priors.label, visual + priors.visual, *(t + priors.tag for t in tags)]
+def to_sites(local: Local, batch: Batch) -> dict[str, Array]:
+    """The model holds θ′ as the breaks of a stick. One that is not needed reads ½."""
+    left = jnp.cumsum(local.mix[:, ::-1], axis=1)[:, ::-1]
+    needed = jnp.pad(left[:, 1:], ((0, 0), (0, 1))) > 0
+    breaks = jnp.clip(jnp.where(needed, local.mix / left, 0.5), 1e-7, 1 - 1e-7)
+    tags = {f"g_{index}": slots for index, slots in enumerate(local.slots[1:])}
+    return {"z": local.z, "breaks": breaks[:, None], "v": local.slots[0], **tags}
 
 
-def _posterior_mean(alpha: Array, priors: Priors, stats: Stats) -> Params:
-    label, visual, *tags = (t / t.sum(-1, keepdims=True) for t in _concentrations(priors, stats))
-    return Params(alpha, label, visual, tuple(tags))
+def from_sites(sites: Mapping[str, Array], batch: Batch) -> Local:
+    needed = jnp.pad(batch.labels.weights[:, 1:], ((0, 0), (0, 1))) > 0
+    share = jnp.where(needed, sites["breaks"][:, 0], 1)
+    left = jnp.cumprod(jnp.pad(1 - share[:, :-1], ((0, 0), (1, 0)), constant_values=1), axis=1)
+    tags = (sites[f"g_{index}"] for index in range(len(batch.tags)))
+    return Local(sites["z"], share * left, (sites["v"], *tags))
+
+
+def _slot_conditional(modality: int, state: Global, local: Local, batch: Batch) -> Array:
+    weights, _ = slot_weights(modality, state, local, batch)
+    return weights / weights.sum(-1, keepdims=True)
 
 
 def kernel(priors: Priors, prediction: m3lda_predict.Settings | None = None) -> Kernel:
-    predict = Partial(m3lda_predict.predict, prediction or m3lda_predict.Settings(priors.eta))
-    start = Partial(init_global, priors)
-    return Kernel(start, init_local, local_step, global_step, params, predict, samples=True)
+    conditionals = (
+        Conditional("z", lambda *given: label_topics(*given).conditionals(), ("theta",)),
+        Conditional("v", partial(_slot_conditional, 0)),
+        Conditional("g_0", partial(_slot_conditional, 1)),
+    )
+    return Kernel(
+        *(Partial(init_global, priors), init_local, local_step, global_step, params),
+        Partial(m3lda_predict.predict, prediction or m3lda_predict.Settings(priors.eta)),
+        samples=True,
+        samples_to_predict=True,
+        sampler=Sampler(to_sites, from_sites, conditionals),
+    )

@@ -1,14 +1,15 @@
 """Variational EM for mmLDA: LDA over two vocabularies that share θ."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax.tree_util import Partial
 from jaxtyping import Array, Float, Key, PRNGKeyArray
 
-from mmtopics.inference import dirichlet, emission, lda
-from mmtopics.inference.emission import Evidence, Topics, dot
+from mmtopics.inference import dirichlet, emission, guides, lda
+from mmtopics.inference.emission import PerTopic, Topics, dot
+from mmtopics.inference.exposure import Update, Variational
 from mmtopics.inference.kernel import Info, Kernel, Prediction, as_arrays
 from mmtopics.inference.lda import Gamma
 from mmtopics.models.batch import Batch, Sizes
@@ -54,36 +55,24 @@ def local_step(
         emission.evidence(state.params.label_topics, batch.labels),
     )
     n_tokens = lda.lengths(batch.regions) + lda.lengths(batch.labels)
-    # A fresh start finds far better optima; keeping the better of the two keeps the bound rising.
-    fresh = lda.from_even_start(alpha, modalities, n_tokens)
-    kept = lda.step(alpha, modalities, local.gamma)
-    fresh_bound, kept_bound = (
-        _bound_at_best_phi(alpha, modalities, g, n_tokens) for g in (fresh, kept)
-    )
-    gamma = jnp.where((fresh_bound > kept_bound)[:, None], fresh, kept)
-    bound = jnp.maximum(fresh_bound, kept_bound)
+    gamma, bound = lda.best_of_two(alpha, modalities, local.gamma, n_tokens)
     weights = dirichlet.weights(gamma)
     stats = Stats(*(modality.word_counts(weights) for modality in modalities))
     return Local(gamma), stats, Info(bound)
 
 
-def _bound_at_best_phi(
-    alpha: lda.Alpha, modalities: tuple[Evidence, ...], gamma: Gamma, n_tokens: Array
-) -> Float[Array, " documents"]:
-    """Σ_n log Σ_k β(k, w_n) exp E[log θ_k] − KL(q(θ) ‖ p(θ))."""
-    weights = dirichlet.weights(gamma)
-    log_factor = dirichlet.expected_log(gamma).max(-1) - weights.log.max(-1)
-    tokens = sum(modality.log_evidence(weights) for modality in modalities)
-    return tokens + n_tokens * log_factor - dirichlet.divergence(gamma, alpha)
-
-
-def global_step(key: PRNGKeyArray, state: Global, stats: Stats) -> Global:
-    """β(k, ·) ∝ expected counts + prior."""
+def update_topics(state: Any, stats: Any) -> Any:
+    """β(k, ·) ∝ expected counts + prior (eq. 19 and 20 of the tr-mmLDA paper)."""
     updated = state.params._replace(
         visual_topics=dirichlet.estimate(stats.visual, state.priors.visual),
         label_topics=dirichlet.estimate(stats.label, state.priors.label),
     )
     return state._replace(params=updated)
+
+
+def global_step(key: PRNGKeyArray, state: Global, stats: Stats) -> Global:
+    updated: Global = update_topics(state, stats)
+    return updated
 
 
 def prior_term(state: Global) -> Float[Array, ""]:
@@ -103,6 +92,61 @@ def predict(keys: Key[Array, " documents"], params: Params, batch: Batch) -> Pre
     return Prediction(dot(theta, params.label_topics), dot(phi, params.label_topics))
 
 
+# The plain form, which stores every token's φ.
+
+
+class Plain(NamedTuple):
+    gamma: Gamma
+    phi: PerTopic
+    label_phi: Float[Array, "documents caption topics"]
+
+
+def update_phi(state: Global, local: Plain, batch: Batch) -> Plain:
+    """φ_nk ∝ β(k, w_n) exp E[log θ_k], for regions and for labels."""
+    return local._replace(
+        phi=lda.responsibilities(state.params.visual_topics, batch.regions, local.gamma),
+        label_phi=lda.responsibilities(state.params.label_topics, batch.labels, local.gamma),
+    )
+
+
+def update_gamma(state: Global, local: Plain, batch: Batch) -> Plain:
+    """γ = α + Σ_n φ_n, over both kinds of token."""
+    counts = lda.totals(local.phi, batch.regions) + lda.totals(local.label_phi, batch.labels)
+    return local._replace(gamma=state.params.alpha[None] + counts)
+
+
+def bound(state: Global, local: Plain, batch: Batch) -> Float[Array, " documents"]:
+    params, log_theta = state.params, dirichlet.expected_log(local.gamma)
+    visual = emission.log_likelihood(params.visual_topics, batch.regions)
+    text = emission.log_likelihood(params.label_topics, batch.labels)
+    return (
+        lda.token_bound(local.phi, visual, log_theta, batch.regions)
+        + lda.token_bound(local.label_phi, text, log_theta, batch.labels)
+        - dirichlet.divergence(local.gamma, params.alpha)
+    )
+
+
+def statistics(state: Global, local: Plain, batch: Batch) -> Stats:
+    return Stats(
+        emission.expected_counts(local.phi, batch.regions, state.params.visual_topics.shape[1]),
+        emission.expected_counts(local.label_phi, batch.labels, state.params.label_topics.shape[1]),
+    )
+
+
+def _init_plain(key: PRNGKeyArray, state: Global, batch: Batch) -> Plain:
+    gamma = init_local(key, state, batch).gamma
+    return update_phi(state, Plain(gamma, gamma[:, None], gamma[:, None]), batch)
+
+
+def topics_update() -> Update:
+    return Update(update_topics, {"visual_topics": "simplex", "label_topics": "simplex"})
+
+
 def kernel(priors: Priors) -> Kernel:
-    start = Partial(init_global, priors)
-    return Kernel(start, init_local, local_step, global_step, params, predict, prior_term)
+    updates = (
+        Update(update_phi, {"phi": "simplex", "label_phi": "simplex"}),
+        Update(update_gamma, {"gamma": "positive"}),
+    )
+    plain = Variational(_init_plain, updates, (topics_update(),), bound, statistics, guides.mmlda)
+    steps = Partial(init_global, priors), init_local, local_step, global_step
+    return Kernel(*steps, params, predict, prior_term, variational=plain)

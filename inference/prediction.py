@@ -26,8 +26,8 @@ def predict(
     """p(next label word | document)."""
     params = jax.device_put(params)
     shares = np.empty((len(corpus), corpus.labels.n_words))
-    corpus = _thinned(corpus) if kernel.samples else corpus
-    chunks = prediction_chunks(_unlabelled(corpus), not kernel.samples, _depth(params))
+    corpus = _thinned(corpus) if kernel.samples_to_predict else corpus
+    chunks = prediction_chunks(_unlabelled(corpus), not kernel.samples_to_predict, _depth(params))
     done = 0
     with progress("predicting", len(corpus), shown=verbose) as report:
         for rows, batch in chunks:

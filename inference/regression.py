@@ -1,4 +1,4 @@
-"""tr-mmLDA's regression from topic frequencies z̄ to x: its M-step, prior and predictions."""
+"""tr-mmLDA's regression from topic frequencies z̄ to x: M-step, draws, prior and predictions."""
 
 from typing import NamedTuple
 
@@ -6,8 +6,9 @@ import jax
 import jax.numpy as jnp
 from jax.nn import softmax
 from jax.scipy.special import gammaln
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PRNGKeyArray
 
+from mmtopics.inference import draws
 from mmtopics.inference.emission import dot
 from mmtopics.models.trmmlda import Params, Priors
 
@@ -59,10 +60,37 @@ def squared_residuals(params: Params, moments: Moments) -> Float[Array, " text_t
     return jnp.maximum(moments.xx + (both * (dot(both, moments.zz) - 2 * moments.xz)).sum(1), 0)
 
 
-def update_precision(params: Params, priors: Priors, moments: Moments) -> Params:
-    """Eq. 18 under a Gamma(a, b) prior: λ_l = (a + D/2) / (b + squared residuals / 2)."""
+def _precision_posterior(params: Params, priors: Priors, moments: Moments) -> tuple[Array, Array]:
+    """λ_l | the rest ~ Gamma(a + D/2, b + squared residuals / 2)."""
     rate = priors.precision_rate + squared_residuals(params, moments) / 2
-    return params._replace(precision=(priors.precision_shape + moments.documents / 2) / rate)
+    return jnp.full_like(rate, priors.precision_shape + moments.documents / 2), rate
+
+
+def update_precision(params: Params, priors: Priors, moments: Moments) -> Params:
+    """Eq. 18 under the Gamma prior."""
+    shape, rate = _precision_posterior(params, priors, moments)
+    return params._replace(precision=shape / rate)
+
+
+def draw_precision(key: PRNGKeyArray, params: Params, priors: Priors, moments: Moments) -> Params:
+    shape, rate = _precision_posterior(params, priors, moments)
+    return params._replace(precision=jnp.exp(draws.log_gamma(key, shape)) / rate)
+
+
+def draw_coefficients(
+    key: PRNGKeyArray, params: Params, priors: Priors, moments: Moments
+) -> Params:
+    """(a_l, μ_l) is Normal about its M-step value, with precision ρ + λ_l Σ (z̄, 1)(z̄, 1)ᵀ."""
+    n_text_topics, n_topics = params.regression.shape
+    with_one = jnp.vstack([jnp.eye(n_topics), jnp.ones((1, n_topics))])
+    values, vectors = jnp.linalg.eigh(dot(dot(with_one, moments.zz), with_one.T))
+    precision = priors.ridge + params.precision[:, None] * jnp.maximum(values, 0)[None]
+    noise = jax.random.normal(key, (n_text_topics, n_topics + 1))
+    noise = dot(noise / jnp.sqrt(precision), vectors.T)
+    best = update_coefficients(params, priors, moments)
+    return params._replace(
+        regression=best.regression + noise[:, :-1], intercept=best.intercept + noise[:, -1]
+    )
 
 
 def log_prior(params: Params, priors: Priors) -> Float[Array, ""]:
@@ -87,13 +115,13 @@ def caption_words(
     z_covariance: Float[Array, "documents topics topics"] | None = None,
 ) -> Float[Array, "documents labels"]:
     """E[softmax(x)] β, averaged over the noise in x and a Gaussian spread of z̄."""
-    draws = noise_draws(params.precision.size)
+    noise = noise_draws(params.precision.size)
     if z_covariance is None:
-        spread = (draws / jnp.sqrt(params.precision)[None])[None]
+        spread = (noise / jnp.sqrt(params.precision)[None])[None]
     else:
         covariance = dot(dot(params.regression, z_covariance), params.regression.T)
         # The small share of the trace keeps rounding from breaking the factorisation.
         floor = 1 / params.precision[None] + 1e-5 * jnp.einsum("dll->d", covariance)[:, None]
         factor = jnp.linalg.cholesky(covariance + jax.vmap(jnp.diag)(floor))
-        spread = dot(draws, factor.mT)
+        spread = dot(noise, factor.mT)
     return dot(softmax(mean(params, z_mean)[:, None] + spread).mean(1), params.label_topics)

@@ -1,5 +1,6 @@
 """Variational EM for tr-mmLDA. Equation numbers are those of Putthividhya et al. 2010."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import jax
@@ -8,10 +9,12 @@ from jax.nn import logsumexp, softmax
 from jax.tree_util import Partial
 from jaxtyping import Array, Float, Key, PRNGKeyArray
 
-from mmtopics.inference import dirichlet, emission, lda, regression
+from mmtopics.inference import dirichlet, emission, guides, lda, mmlda_cavi, regression
 from mmtopics.inference.emission import PerTopic, Topics, dot
+from mmtopics.inference.exposure import Update, Variational
 from mmtopics.inference.kernel import Info, Kernel, Prediction, as_arrays
-from mmtopics.models.batch import Batch, Sizes, Words
+from mmtopics.inference.lda import caption
+from mmtopics.models.batch import Batch, Sizes
 from mmtopics.models.trmmlda import Params, Priors
 
 PerTextTopic = Float[Array, "documents text_topics"]
@@ -43,12 +46,6 @@ class Stats(NamedTuple):
     moments: regression.Moments
 
 
-def caption(batch: Batch) -> Words:
-    """The labels, less those of documents without regions."""
-    pictured = lda.lengths(batch.regions) > 0
-    return batch.labels._replace(weights=batch.labels.weights * pictured[:, None])
-
-
 def per_region(batch: Batch) -> Float[Array, " documents"]:
     """1/N, or 0 without a caption: x then integrates out, and the document is plain LDA."""
     return (lda.lengths(caption(batch)) > 0) / jnp.maximum(lda.lengths(batch.regions), 1)
@@ -70,6 +67,17 @@ def phi_logits(state: Global, local: Local, batch: Batch) -> PerTopic:
     )
     own = share[..., None] ** 2 * dot(local.phi, coupling)
     return emission.log_likelihood(params.visual_topics, batch.regions) + shared[:, None] + own
+
+
+def update_phi_in_turn(state: Global, local: Local, batch: Batch) -> Local:
+    """Eq. 8 as the paper has it, one token after another: the plain form of `update_phi`."""
+
+    def visit(n: Array, local: Local) -> Local:
+        best = softmax(phi_logits(state, local, batch)[:, n])
+        return local._replace(phi=local.phi.at[:, n].set(best))
+
+    local = jax.lax.fori_loop(0, local.phi.shape[1], visit, local)
+    return local
 
 
 def update_phi(state: Global, local: Local, batch: Batch) -> Local:
@@ -162,6 +170,12 @@ def bound(state: Global, local: Local, batch: Batch) -> Float[Array, " documents
     return plain_lda + jnp.where(share > 0, text_terms + x_terms / 2, 0)
 
 
+def slack(sites: Mapping[str, Array], local: Local, batch: Batch) -> Float[Array, " documents"]:
+    """What eq. 4 gives away at x: M (log ξ − 1 + Σ exp(x)/ξ − log Σ exp(x))."""
+    log_ratio = logsumexp(sites["x"][:, 0], axis=-1) - local.log_xi
+    return lda.lengths(caption(batch)) * (jnp.expm1(log_ratio) - log_ratio)
+
+
 def statistics(state: Global, local: Local, batch: Batch) -> Stats:
     share, z_mean = per_region(batch), _z_mean(local, batch)
     captioned = (share > 0)[:, None]
@@ -224,14 +238,22 @@ def local_step(
     return local, statistics(state, local, batch), Info(bound(state, local, batch))
 
 
-def global_step(key: PRNGKeyArray, state: Global, stats: Stats) -> Global:
+def update_coefficients(state: Global, stats: Stats) -> Global:
+    return state._replace(params=regression.update_coefficients(*state, stats.moments))
+
+
+def update_precision(state: Global, stats: Stats) -> Global:
+    return state._replace(params=regression.update_precision(*state, stats.moments))
+
+
+def maximise(state: Global, stats: Stats) -> Global:
     """Eq. 16–20, each with its prior."""
-    updated = state.params._replace(
-        visual_topics=dirichlet.estimate(stats.visual, state.priors.visual),
-        label_topics=dirichlet.estimate(stats.label, state.priors.label),
-    )
-    updated = regression.update_coefficients(updated, state.priors, stats.moments)
-    return state._replace(params=regression.update_precision(updated, state.priors, stats.moments))
+    state = mmlda_cavi.update_topics(state, stats)
+    return update_precision(update_coefficients(state, stats), stats)
+
+
+def global_step(key: PRNGKeyArray, state: Global, stats: Stats) -> Global:
+    return maximise(state, stats)
 
 
 def prior_term(state: Global) -> Float[Array, ""]:
@@ -258,5 +280,19 @@ def predict(keys: Key[Array, " documents"], params: Params, batch: Batch) -> Pre
 
 
 def kernel(priors: Priors) -> Kernel:
-    start = Partial(init_global, priors)
-    return Kernel(start, init_local, local_step, global_step, params, predict, prior_term)
+    updates = (
+        Update(update_eta, {"eta": "simplex"}),
+        Update(update_x_mean, {"x_mean": "real"}),
+        Update(update_x_variance, {"x_variance": "positive"}),
+        Update(update_xi, {"log_xi": "real"}),
+        Update(update_phi_in_turn, {"phi": "simplex"}, repeats=200),
+        Update(update_gamma, {"gamma": "positive"}),
+    )
+    m_step = (
+        mmlda_cavi.topics_update(),
+        Update(update_coefficients, {"regression": "real", "intercept": "real"}),
+        Update(update_precision, {"precision": "positive"}),
+    )
+    plain = Variational(init_local, updates, m_step, bound, statistics, guides.trmmlda, slack)
+    steps = Partial(init_global, priors), init_local, local_step, global_step
+    return Kernel(*steps, params, predict, prior_term, variational=plain)

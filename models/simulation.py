@@ -35,6 +35,17 @@ def as_sites(params: Any) -> dict[str, Any]:
     return sites
 
 
+def from_sites(like: Any, sites: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields of Params `like` that `sites` holds: the reverse of `as_sites`."""
+    fields: dict[str, Any] = {}
+    for name, value in like._asdict().items():
+        if isinstance(value, tuple):
+            fields[name] = tuple(sites.get(f"{name}_{i}", old) for i, old in enumerate(value))
+        elif name in sites:
+            fields[name] = sites[name]
+    return fields
+
+
 def simulate(
     model: Model,
     sizes: Sizes,

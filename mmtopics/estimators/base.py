@@ -50,7 +50,7 @@ class TopicModel(BaseEstimator):  # type: ignore[misc]
 
     n_topics: int = whole(50, most=MAX_TOPICS)
     _: KW_ONLY
-    max_iter: int = whole(200)
+    max_iter: int = whole(500)
     tol: float = number(1e-4, least=0)
     topic_smoothing: float = number(0.1)
     visual_smoothing: float = number(0.3)
@@ -61,14 +61,24 @@ class TopicModel(BaseEstimator):  # type: ignore[misc]
 
     # The name on the command line and in saved files.
     _name: ClassVar[str]
-    _params_type: ClassVar[Any]
+    # The NumPyro model, with its Priors and Params.
+    _module: ClassVar[Any]
     _reads_tags: ClassVar[bool] = False
+
+    def _priors(self) -> Any:
+        raise NotImplementedError
 
     def _kernel(self) -> Kernel:
         raise NotImplementedError
 
+    def _predictor(self) -> Kernel:
+        return self._kernel()
+
+    def _sizes(self, corpus: Corpus) -> Sizes:
+        return Sizes.of(corpus, self.n_topics)
+
     def _train(self, run: Run, corpus: Corpus) -> training.Fit:
-        return run(self._kernel(), corpus, Sizes.of(corpus, self.n_topics))
+        return run(self._kernel(), corpus, self._sizes(corpus))
 
     def fit(self, corpus: Corpus, *, checkpoint: str | os.PathLike[str] | None = None) -> Self:
         """Learn from the corpus. With a `checkpoint` file, an interrupted run resumes."""
@@ -179,7 +189,7 @@ class TopicModel(BaseEstimator):  # type: ignore[misc]
         corpus = corpus.keep_regions(corpus.words.row_totals() > 0)
         _warn_of(corpus, corpus.item_totals() == 0, "with no known words, given the prior")
         return prediction.predict(
-            self._kernel(), self.params_, corpus, seed=self._state.seed, verbose=self.verbose
+            self._predictor(), self.params_, corpus, seed=self._state.seed, verbose=self.verbose
         )
 
     def label_scores(self, corpus: Corpus) -> Table:
@@ -208,7 +218,7 @@ class TopicModel(BaseEstimator):  # type: ignore[misc]
         """The likeliest label of each region of each document, in the corpus's order."""
         corpus, names = self._inputs(corpus), self.labels_
         labels, scores = prediction.predict_regions(
-            self._kernel(), self.params_, corpus, seed=self._state.seed
+            self._predictor(), self.params_, corpus, seed=self._state.seed
         )
         boxes = [None] * len(labels) if corpus.boxes is None else map(tuple, corpus.boxes.tolist())
         rows = zip(boxes, labels[:, 0], scores[:, 0].tolist(), strict=True)

@@ -1,21 +1,22 @@
 from dataclasses import dataclass
 
 import numpy as np
+from jax.tree_util import Partial
 
 from mmtopics.corpus import Corpus
 from mmtopics.estimators.base import Run, TopicModel
 from mmtopics.estimators.settings import choice, number, whole
-from mmtopics.inference import m3lda_gibbs, m3lda_predict
+from mmtopics.inference import m3lda_cavi, m3lda_gibbs, m3lda_predict
 from mmtopics.inference.kernel import Kernel
 from mmtopics.inference.training import Fit
-from mmtopics.models import Sizes, m3lda
+from mmtopics.models import m3lda
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class M3LDA(TopicModel):
     """Multi-modal multi-instance multi-label LDA: each region and tag comes from one label.
 
-    method: "gibbs".
+    method: "gibbs" or "cavi" (variational EM). Prediction samples either way.
     tag_smoothing: β for each label's tags.
     label_strength: η in training: how evenly a document's labels share its regions and tags.
     topic_strength: η in prediction: the weight of the label topics. None means twice the
@@ -26,8 +27,7 @@ class M3LDA(TopicModel):
     For the other settings see `TopicModel`.
     """
 
-    method: str = choice("gibbs")
-    max_iter: int = whole(500)
+    method: str = choice("gibbs", "cavi")
     topic_smoothing: float = number(0.02)
     visual_smoothing: float = number(0.03)
     label_smoothing: float = number(0.1)
@@ -40,7 +40,7 @@ class M3LDA(TopicModel):
     n_sweeps: int = whole(25, most=10**6)
 
     _name = "m3lda"
-    _params_type = m3lda.Params
+    _module = m3lda
     _reads_tags = True
 
     def _priors(self) -> m3lda.Priors:
@@ -48,6 +48,9 @@ class M3LDA(TopicModel):
         return m3lda.Priors(*map(float, (*smoothing, self.tag_smoothing, self.label_strength)))
 
     def _kernel(self) -> Kernel:
+        return (m3lda_cavi if self.method == "cavi" else m3lda_gibbs).kernel(self._priors())
+
+    def _predictor(self) -> Kernel:
         eta = self.topic_strength
         if eta is None:
             eta = max(self.label_strength, 2 * self._state.items_per_document)
@@ -56,8 +59,7 @@ class M3LDA(TopicModel):
         settings = m3lda_predict.Settings(
             float(eta), xi, self.n_sweeps, self.burn_in, self.n_chains
         )
-        return m3lda_gibbs.kernel(self._priors(), settings)
+        return self._kernel()._replace(predict=Partial(m3lda_predict.predict, settings))
 
     def _train(self, run: Run, corpus: Corpus) -> Fit:
-        labelled = corpus[corpus.labels.row_totals() > 0]
-        return run(m3lda_gibbs.kernel(self._priors()), labelled, Sizes.of(corpus, self.n_topics))
+        return super()._train(run, corpus[corpus.labels.row_totals() > 0])

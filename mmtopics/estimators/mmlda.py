@@ -3,7 +3,7 @@ from dataclasses import dataclass
 from mmtopics.corpus import Corpus
 from mmtopics.estimators.base import Run, TopicModel
 from mmtopics.estimators.settings import choice
-from mmtopics.inference import mmlda_cavi
+from mmtopics.inference import mmlda_cavi, mmlda_gibbs
 from mmtopics.inference.kernel import Kernel
 from mmtopics.models import Sizes, mmlda
 
@@ -14,16 +14,19 @@ _START_PASSES = 30
 class MMLDA(TopicModel):
     """Multi-modal LDA: regions and labels share a document's topic proportions.
 
-    method: "cavi", variational EM. For the other settings see `TopicModel`.
+    method: "cavi" (variational EM) or "gibbs". For the other settings see `TopicModel`.
     """
 
-    method: str = choice("cavi")
+    method: str = choice("cavi", "gibbs")
 
     _name = "mmlda"
-    _params_type = mmlda.Params
+    _module = mmlda
+
+    def _priors(self) -> mmlda.Priors:
+        return dirichlet_priors(self)
 
     def _kernel(self) -> Kernel:
-        return mmlda_cavi.kernel(dirichlet_priors(self))
+        return (mmlda_cavi if self.method == "cavi" else mmlda_gibbs).kernel(self._priors())
 
 
 def dirichlet_priors(model: TopicModel) -> mmlda.Priors:

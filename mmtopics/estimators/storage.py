@@ -74,7 +74,7 @@ def load(path: Path, estimators: Mapping[str, Any]) -> Any:
             header["recipe"],
         )
         model._fitted = Fitted(
-            model._params_type(*map(parameter, model._params_type._fields)),
+            model._module.Params(*map(parameter, model._module.Params._fields)),
             encoding,
             arrays["history"],
             header["converged"],

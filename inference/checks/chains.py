@@ -1,0 +1,132 @@
+"""Checks of a whole sampler, its draws of the parameters included: Geweke's test, and NUTS."""
+
+from functools import cached_property
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, PRNGKeyArray
+from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
+
+from mmtopics.inference import numpyro_fits
+from mmtopics.inference.checks.enumeration import sampler_of
+from mmtopics.inference.checks.report import Result
+from mmtopics.inference.checks.significance import largest_z, paired_z
+from mmtopics.inference.checks.subject import N_REPLICATES, Sites, Subject, cast, rows
+from mmtopics.models.batch import Batch
+from mmtopics.models.simulation import as_sites, from_sites
+
+_GEWEKE_BATCHES, _GEWEKE_SWEEPS = 128, 6
+_BURN_IN, _THINNING, _DRAWS_PER_CHAIN = 100, 8, 64
+_NUTS_CHAINS, _NUTS_WARMUP = 4, 300
+_R_HAT = 1.05
+
+
+class Chains:
+    """Many independent chains of one sampler, compiled once for both checks."""
+
+    def __init__(self, subject: Subject) -> None:
+        self.subject, self.sampler = subject, sampler_of(subject)
+
+    def _sweep(self, key: PRNGKeyArray, sites: Sites, batch: Batch) -> Sites:
+        """A site that the sampler integrates out keeps its stale value, which no word depends on."""
+        kernel, state = self.subject.kernel, self.subject.state(sites)
+        local_key, global_key = jax.random.split(key)
+        local = self.sampler.from_sites(sites, batch)
+        local, stats, _ = kernel.local_step(local_key, state, local, batch)
+        drawn = as_sites(self.sampler.draw(kernel.global_step(global_key, state, stats)))
+        moved = sites | drawn | self.sampler.to_sites(local, batch)
+        return {name: moved[name].astype(value.dtype) for name, value in sites.items()}
+
+    @cached_property
+    def advance(self) -> Any:
+        """Sweep every chain `n` times. With `redraw`, new words are drawn after each sweep."""
+
+        def advance(key: PRNGKeyArray, sites: Sites, batch: Batch, n: Array, redraw: Array) -> Any:
+            def step(index: Array, carry: Any) -> Any:
+                sweep_key, data_key = jax.random.split(jax.random.fold_in(key, index))
+                sites = self._sweep(sweep_key, *carry)
+                fresh = self.subject.draw(data_key, sites)[1]
+                return sites, jax.tree.map(lambda *a: jnp.where(redraw, *a), fresh, carry[1])
+
+            return jax.lax.fori_loop(0, n, step, (sites, batch))
+
+        def all_chains(key: PRNGKeyArray, *rest: Any) -> Any:
+            keys = jax.random.split(key, N_REPLICATES)
+            return jax.vmap(advance, (0, 0, 0, None, None))(keys, *rest)
+
+        return jax.jit(all_chains)
+
+    def check_geweke(self) -> list[Result]:
+        """Chains that start at the model's joint must keep it, as sweeps and new data alternate."""
+        subject = self.subject
+
+        def features(sites: Sites, batch: Batch) -> Sites:
+            held = self.sampler.to_sites(self.sampler.from_sites(sites, batch), batch)
+            parameters = {name: sites[name] for name in subject.parameter_names}
+            densities = subject.log_densities(cast(subject.example[0]) | parameters | held, batch)
+            return parameters | {f"density of {name}": value for name, value in densities.items()}
+
+        ends, describe = [], jax.jit(jax.vmap(features))
+        for index in range(_GEWEKE_BATCHES):
+            start = subject.draw_replicates(subject.key(1000 + index))
+            end = self.advance(subject.key(2000 + index), *start, _GEWEKE_SWEEPS, True)
+            ends.append((describe(*start), describe(*end)))
+        before, after = jax.tree.map(lambda *parts: np.concatenate(parts), *ends)
+        return [largest_z("geweke", {name: paired_z(before[name], after[name]) for name in before})]
+
+    def check_nuts(self) -> list[Result]:
+        """Posterior means that no relabelling of the topics changes: predictions and densities."""
+        subject = self.subject
+        values, batch = cast(subject.example)
+        sites, _ = subject.draw_replicates(subject.key(5))
+        chains, ours = (sites, rows(rows(batch, None), np.zeros(N_REPLICATES, int))), []
+        for index in range(_DRAWS_PER_CHAIN):
+            n_sweeps = _THINNING if index else _BURN_IN
+            chains = self.advance(subject.key(3000 + index), *chains, n_sweeps, False)
+            ours.append({name: chains[0][name] for name in subject.parameter_names})
+        assert subject.summed_model is not None
+        theirs = numpyro_fits.nuts(
+            subject.summed_model,
+            (batch, subject.sizes, subject.priors),
+            subject.key(6),
+            n_chains=_NUTS_CHAINS,
+            n_warmup=_NUTS_WARMUP,
+            n_draws=N_REPLICATES * _DRAWS_PER_CHAIN // _NUTS_CHAINS,
+        )
+
+        def quantities(key: PRNGKeyArray, parameters: Sites) -> Array:
+            like = subject.kernel.params(subject.state({}))
+            keys = jax.random.split(key, subject.n_documents)
+            shares = subject.kernel.predict(
+                keys, like._replace(**from_sites(like, parameters)), batch
+            )
+            densities = subject.log_densities(values | parameters, batch)
+            return jnp.append(shares.labels, jnp.stack([densities[name] for name in parameters]))
+
+        summaries, measure = [], jax.jit(jax.vmap(quantities))
+        gibbs = jax.tree.map(lambda *draws: np.stack(draws, 1), *ours)
+        for index, draws in enumerate((gibbs, {name: theirs[name] for name in gibbs})):
+            flat = jax.tree.map(lambda a: np.reshape(a, (-1, *a.shape[2:])), draws)
+            keys = jax.random.split(subject.key(7 + index), N_REPLICATES * _DRAWS_PER_CHAIN)
+            found = np.asarray(measure(keys, flat), float)
+            summaries.append(
+                found.reshape(_NUTS_CHAINS if index else N_REPLICATES, -1, found.shape[1])
+            )
+        return _compare(*summaries)
+
+
+def _compare(*samplers: np.ndarray) -> list[Result]:
+    """Each is chains × draws × quantities."""
+    varies = np.any([~(draws.std((0, 1)) < 1e-5) for draws in samplers], axis=0)
+    gibbs, nuts = (draws[..., varies] for draws in samplers)
+    sizes = [np.minimum(effective_sample_size(d), d[..., 0].size) for d in (gibbs, nuts)]
+    error = np.sqrt(gibbs.var((0, 1)) / sizes[0] + nuts.var((0, 1)) / sizes[1])
+    agreement = largest_z("nuts", {"": np.abs(gibbs.mean((0, 1)) - nuts.mean((0, 1))) / error})
+    r_hats = [split_gelman_rubin(draws).max() for draws in (gibbs, nuts)]
+    note = f"|z|; least ESS {sizes[0].min():.0f} (Gibbs), {sizes[1].min():.0f} (NUTS)"
+    return [
+        agreement._replace(note=note),
+        Result("r-hat", np.max(r_hats), _R_HAT, "{:.3f} (Gibbs), {:.3f} (NUTS)".format(*r_hats)),
+    ]

@@ -1,0 +1,86 @@
+"""The tuned float32 kernel beside its plain form in float64."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from mmtopics.inference.checks.bounds import plain_form
+from mmtopics.inference.checks.report import Result
+from mmtopics.inference.checks.subject import Subject, cast
+from mmtopics.models.batch import Batch, Words
+
+_ROUNDS, _E_STEPS = 4, 300
+# float32 rounds at 1e-7, and a fixed point that is approached slowly magnifies that.
+_AGREEMENT, _ROUNDING = 1e-3, 1e-5
+
+
+def _merged(batch: Batch) -> Batch:
+    """Equal regions and tags as one weighted entry, as the drivers give them to the kernel."""
+
+    def merge(items: Any) -> Any:
+        if not isinstance(items, Words):
+            return items
+        ids = np.asarray(items.ids)
+        first = np.argmax(ids[:, :, None] == ids[:, None], axis=-1)
+        weights = np.zeros_like(items.weights)
+        np.add.at(weights, (np.arange(len(ids))[:, None], first), items.weights)
+        return Words(ids, weights)
+
+    return Batch(merge(batch.regions), batch.labels, tuple(map(merge, batch.tags)))
+
+
+def _em(subject: Subject, batch: Batch, init_local: Any, e_step: Any, m_step: Any) -> Any:
+    """Rounds of EM with every E-step run to its end, where the two forms must meet."""
+
+    def one_round(carry: Any, _: None) -> Any:
+        state, local = carry
+
+        def step(local: Any, _: None) -> Any:
+            local, stats, bounds = e_step(state, local, batch)
+            return local, (stats, bounds)
+
+        local, (stats, bounds) = jax.lax.scan(step, local, length=_E_STEPS)
+        objective = bounds.sum(1) + subject.kernel.prior_term(state)
+        state = m_step(state, jax.tree.map(lambda leaf: leaf[-1], stats))
+        return (state, local), (objective, (bounds[-1], subject.kernel.params(state)))
+
+    def run() -> Any:
+        state = subject.state(cast(subject.example[0]))
+        start = state, init_local(subject.key(2), state, batch)
+        return jax.lax.scan(one_round, start, length=_ROUNDS)[1]
+
+    return jax.device_get(jax.jit(run)())
+
+
+def check_precision(subject: Subject) -> list[Result]:
+    kernel, plain, batch = subject.kernel, plain_form(subject), subject.example[1]
+
+    def tuned_e(state: Any, local: Any, batch: Batch) -> Any:
+        local, stats, info = kernel.local_step(subject.key(3), state, local, batch)
+        return local, stats, info.objective
+
+    def tuned_m(state: Any, stats: Any) -> Any:
+        return kernel.global_step(subject.key(3), state, stats)
+
+    def plain_e(state: Any, local: Any, batch: Batch) -> Any:
+        for update in plain.updates:
+            local = update.function(state, local, batch)
+        return local, plain.statistics(state, local, batch), plain.bound(state, local, batch)
+
+    def plain_m(state: Any, stats: Any) -> Any:
+        for update in plain.global_updates:
+            state = update.function(state, stats)
+        return state
+
+    with jax.enable_x64(False):
+        objective, tuned = _em(subject, cast(_merged(batch)), kernel.init_local, tuned_e, tuned_m)
+    with jax.enable_x64():
+        _, exact = _em(subject, cast(batch), plain.init_local, plain_e, plain_m)
+
+    errors = jax.tree.map(lambda a, b: np.abs(a - b).max(), tuned, exact)
+    fall = np.maximum(-np.diff(objective.ravel()).min() / np.abs(objective).max(), 0)
+    return [
+        Result("float32", np.max(jax.tree.leaves(errors)), _AGREEMENT, "in bounds and parameters"),
+        Result("ascent", fall, _ROUNDING, "largest relative fall of the bound"),
+    ]

@@ -1,0 +1,116 @@
+"""Coordinate ascent beside NumPyro's SVI, from one start and in one family."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import optax
+from jax.lax import stop_gradient
+from jaxtyping import Array, Float, PRNGKeyArray
+from numpyro import handlers
+from numpyro.infer import ELBO, SVI
+
+from mmtopics.inference.checks import bounds
+from mmtopics.inference.checks.report import Result
+from mmtopics.inference.checks.significance import z_limit
+from mmtopics.inference.checks.subject import N_SHAPES, Subject, cast, rows, sample_sites
+from mmtopics.models.batch import Batch
+
+_PARTICLES, _STEPS, _MEASURING_STEPS = 16, 1500, 200
+_PASSES = 500
+_PREDICTIONS = 0.02
+
+
+class _ScoreFunctionELBO(ELBO):  # type: ignore[misc]
+    """NumPyro's own losses enumerate assignments with funsor, or score them with no baseline.
+
+    Here each document's draws are scored against that document's other particles.
+    """
+
+    can_infer_discrete = True
+
+    def __init__(self, particle: Any) -> None:
+        super().__init__(_PARTICLES)
+        self._particle = particle
+
+    def loss(self, rng_key: PRNGKeyArray, param_map: Any, *_: Any, **__: Any) -> Any:
+        keys = jax.random.split(rng_key, _PARTICLES)
+        log_p, log_q, log_prior = jax.vmap(self._particle, (0, None))(keys, param_map)
+        ratio = stop_gradient(log_p - log_q)
+        advantage = (ratio - ratio.mean(0)) * _PARTICLES / (_PARTICLES - 1)
+        score = advantage * (log_q - stop_gradient(log_q))
+        return -(log_p - stop_gradient(log_q) + score).mean(0).sum() - log_prior.mean()
+
+
+def _by_document(sites: Any) -> Float[Array, " documents"]:
+    densities = (site["fn"].log_prob(site["value"]) for site in sites)
+    return jnp.stack([logs.reshape(len(logs), -1).sum(1) for logs in densities]).sum(0)
+
+
+def _svi(subject: Subject, params: Any, local: Any, batch: Batch) -> tuple[Any, Array]:
+    """SVI's parameters, and independent estimates of its bound."""
+    plain = bounds.plain_form(subject)
+    local_fields, global_fields = map(bounds.supports, (plain.updates, plain.global_updates))
+
+    def declare() -> None:
+        numpyro.param("local", bounds.no_shift(local, local_fields))
+        numpyro.param("global", bounds.no_shift(params, global_fields))
+
+    def particle(key: PRNGKeyArray, shifts: Any) -> tuple[Array, Array, Array]:
+        q = bounds.shifted(local, shifts["local"], local_fields)
+        moved = bounds.shifted(params, shifts["global"], global_fields)
+        parameters = bounds.parameter_sites(subject, moved)
+        drawn = sample_sites(handlers.seed(plain.guide, key), {}, stop_gradient(q), batch)
+        values = {name: site["value"] for name, site in drawn.items()}
+        model = subject.sites({**parameters, **values}, batch)
+        log_p = _by_document(site for name, site in model.items() if name not in parameters)
+        log_q = _by_document(sample_sites(plain.guide, values, q, batch).values())
+        slack = 0 if plain.slack is None else plain.slack(values, q, batch)
+        return log_p - slack, log_q, bounds.log_prior(subject, parameters)
+
+    # The last steps do not move, and so measure the bound where SVI ended.
+    schedule = optax.cosine_decay_schedule(0.1, _STEPS)
+    svi = SVI(lambda: None, declare, optax.adam(schedule), _ScoreFunctionELBO(particle))
+    end, losses = jax.lax.scan(
+        lambda state, _: svi.update(state),
+        svi.init(subject.key(4)),
+        length=_STEPS + _MEASURING_STEPS,
+    )
+    return bounds.shifted(params, svi.get_params(end)["global"], global_fields), -losses[_STEPS:]
+
+
+def check_svi(subject: Subject) -> list[Result]:
+    kernel, plain, key = subject.kernel, bounds.plain_form(subject), subject.key(3)
+
+    def both(values: Any, batch: Batch) -> Any:
+        state = subject.state(values)
+
+        def one_pass(carry: Any, _: None) -> Any:
+            local, stats, info = kernel.local_step(key, *carry, batch)
+            objective = info.objective.sum() + kernel.prior_term(carry[0])
+            return (kernel.global_step(key, carry[0], stats), local), objective
+
+        start = state, kernel.init_local(key, state, batch)
+        (end, _), history = jax.lax.scan(one_pass, start, length=_PASSES)
+        svi, estimates = _svi(
+            subject, kernel.params(state), plain.init_local(key, state, batch), batch
+        )
+
+        # Copies of the documents average away the noise of a kernel that samples to predict.
+        copies = rows(batch, np.tile(np.arange(N_SHAPES), 32 if kernel.samples_to_predict else 1))
+        keys = jax.random.split(key, len(copies.labels.weights))
+        pair = jax.tree.map(lambda *leaves: jnp.stack(leaves), kernel.params(end), svi)
+        shares = jax.lax.map(lambda params: kernel.predict(keys, params, copies).labels, pair)
+        return history[-1], estimates, shares.reshape(2, -1, N_SHAPES, shares.shape[-1]).mean(1)
+
+    ours, estimates, shares = jax.device_get(jax.jit(both)(*cast(subject.example)))
+    theirs, error = estimates.mean(), estimates.std(ddof=1) / np.sqrt(len(estimates))
+    note = f"ours {ours:.2f}, SVI {theirs:.2f} ± {error:.2f}"
+    return [
+        Result("svi bound", abs(ours - theirs) / error, z_limit(1, len(estimates) - 1), note),
+        Result(
+            "svi predictions", np.abs(shares[0] - shares[1]).max(), _PREDICTIONS, "in probability"
+        ),
+    ]

@@ -1,0 +1,120 @@
+"""A model and its kernel, with the small ragged corpora that the checks draw from that model."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, PRNGKeyArray
+from numpyro import handlers
+
+from mmtopics.inference.kernel import Kernel
+from mmtopics.models.batch import Bags, Batch, Sizes, Words
+from mmtopics.models.simulation import Model, as_sites, from_sites, take_observed
+
+Sites = dict[str, Any]
+
+# The regions, labels and tags of each document, repeated for a larger corpus.
+_LENGTHS = np.array([[3, 2, 2], [2, 1, 1], [3, 0, 1], [0, 2, 0], [1, 2, 2], [3, 2, 0]])
+N_SHAPES = len(_LENGTHS)
+N_REPLICATES = 64
+
+
+def sample_sites(model: Callable[..., Any], values: Mapping[str, Any], *arguments: Any) -> Sites:
+    """Run a model or guide with `values` in place, and return its sample sites."""
+    trace = handlers.trace(handlers.substitute(model, dict(values))).get_trace(*arguments)
+    return {name: site for name, site in trace.items() if site["type"] == "sample"}
+
+
+def rows(tree: Any, index: Any) -> Any:
+    return jax.tree.map(lambda leaf: leaf[index], tree)
+
+
+def cast(tree: Any) -> Any:
+    """To JAX's present precision."""
+
+    def one(leaf: Any) -> Array:
+        array = np.asarray(leaf)
+        return jnp.asarray(array, float if array.dtype.kind == "f" else jnp.int32)
+
+    return jax.tree.map(one, tree)
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    model: Model
+    kernel: Kernel
+    sizes: Sizes
+    priors: Any
+    summed_model: Model | None
+    words_per_region: int
+    seed: int
+
+    def key(self, purpose: int) -> PRNGKeyArray:
+        return jax.random.fold_in(jax.random.key(self.seed), purpose)
+
+    @property
+    def n_documents(self) -> int:
+        """SVI needs enough data for distinct topics; a sampler's faults show best on little."""
+        return N_SHAPES * (1 if self.kernel.samples else 8)
+
+    def blank(self) -> Batch:
+        lengths = np.tile(_LENGTHS, (self.n_documents // N_SHAPES, 1))
+        regions, labels, tags = (
+            Words(None, jnp.asarray(np.arange(n.max()) < n[:, None], float)) for n in lengths.T
+        )
+        batch = Batch(regions, labels, (tags,) * len(self.sizes.n_tags))
+        if self.words_per_region == 1:
+            return batch
+        # The last word of each bag occurs twice.
+        counts = np.append(np.ones(self.words_per_region - 1), 2) * regions.weights[..., None]
+        return batch._replace(regions=Bags(None, jnp.asarray(counts), regions.weights))
+
+    def draw(self, key: PRNGKeyArray, given: Mapping[str, Any]) -> tuple[Sites, Batch]:
+        """The latent sites and the data, drawn from the model where they are not `given`."""
+        blank = self.blank()
+        drawn = sample_sites(handlers.seed(self.model, key), given, blank, self.sizes, self.priors)
+        sites = {name: site["value"] for name, site in drawn.items()}
+        return sites, take_observed(blank, sites)
+
+    @cached_property
+    def draw_replicates(self) -> Callable[[PRNGKeyArray], tuple[Sites, Batch]]:
+        def replicates(key: PRNGKeyArray) -> tuple[Sites, Batch]:
+            return jax.vmap(lambda key: self.draw(key, {}))(jax.random.split(key, N_REPLICATES))
+
+        return jax.jit(replicates)
+
+    @cached_property
+    def example(self) -> tuple[Sites, Batch]:
+        """The replicate whose topics differ most, since like topics hide mistakes."""
+        sites, batches = jax.device_get(self.draw_replicates(self.key(0)))
+        spread = sum(
+            np.sqrt(value).var(axis=1).mean(-1)
+            for name, value in sites.items()
+            if name.endswith("_topics")
+        )
+        chosen: tuple[Sites, Batch] = rows((sites, batches), np.argmax(spread))
+        return chosen
+
+    @cached_property
+    def parameter_names(self) -> list[str]:
+        named = as_sites(jax.eval_shape(lambda: self.kernel.params(self.state({}))))
+        return [name for name in named if name in self.example[0]]
+
+    def state(self, sites: Mapping[str, Any]) -> Any:
+        """The kernel's Global at these parameters, in the present precision."""
+        start = self.kernel.init_global(self.key(1), self.sizes)
+        return self.kernel.with_params(start, from_sites(self.kernel.params(start), sites))
+
+    def local_sites(self, sites: Mapping[str, Any]) -> Sites:
+        return {name: value for name, value in sites.items() if name not in self.parameter_names}
+
+    def sites(self, values: Mapping[str, Any], batch: Batch) -> Sites:
+        return sample_sites(self.model, values, batch, self.sizes, self.priors)
+
+    def log_densities(self, values: Mapping[str, Any], batch: Batch) -> dict[str, Array]:
+        sites = self.sites(values, batch)
+        return {name: site["fn"].log_prob(site["value"]).sum() for name, site in sites.items()}

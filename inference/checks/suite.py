@@ -1,0 +1,64 @@
+"""Running every check that applies to a kernel."""
+
+from collections.abc import Callable, Collection
+from functools import partial
+from typing import Any
+
+import jax
+import numpyro
+
+from mmtopics.errors import InputError, listing
+from mmtopics.inference.checks import bounds, enumeration, precision, same_family
+from mmtopics.inference.checks.chains import Chains
+from mmtopics.inference.checks.report import Report, Result
+from mmtopics.inference.checks.subject import Subject
+from mmtopics.inference.kernel import Kernel
+from mmtopics.models.batch import Sizes
+from mmtopics.models.simulation import Model
+
+# Small enough to sum and integrate exactly, and unequal so that a swapped axis shows.
+TINY = Sizes(n_topics=3, n_visual_words=5, n_labels=4, n_text_topics=2)
+
+
+def verify(
+    model: Model,
+    kernel: Kernel,
+    priors: Any,
+    *,
+    summed_model: Model | None = None,
+    sizes: Sizes = TINY,
+    words_per_region: int = 1,
+    only: Collection[str] | None = None,
+    name: str = "",
+    seed: int = 0,
+) -> Report:
+    """Hold a kernel to a NumPyro model, on ragged documents drawn from that model.
+
+    The kernel must have been made with these `priors`. NUTS runs only with a `summed_model`.
+    `only` picks among "bound", "precision" and "svi" for a variational kernel, and among
+    "conditionals", "invariance", "geweke" and "nuts" for a sampler.
+    """
+    subject = Subject(model, kernel, sizes, priors, summed_model, words_per_region, seed)
+    checks: dict[str, Callable[[], list[Result]]] = {}
+    if kernel.variational is not None:
+        checks["bound"] = partial(bounds.check_bound, subject)
+        checks["precision"] = partial(precision.check_precision, subject)
+        checks["svi"] = partial(same_family.check_svi, subject)
+    elif kernel.sampler is not None:
+        chains = Chains(subject)
+        checks["conditionals"] = partial(enumeration.check_conditionals, subject)
+        checks["invariance"] = partial(enumeration.check_invariance, subject)
+        checks["geweke"] = chains.check_geweke
+        if summed_model is not None:
+            checks["nuts"] = chains.check_nuts
+    else:
+        raise InputError("the kernel has neither a `variational` nor a `sampler` part to check")
+    chosen = list(checks) if only is None else [only] if isinstance(only, str) else list(only)
+    if not chosen or not set(chosen) <= checks.keys():
+        raise InputError(f"only={only!r}: the checks for this kernel are {listing(list(checks))}")
+
+    # NumPyro promotes ranks, and would refuse the quadrature's nodes at the edge of a simplex.
+    with jax.numpy_rank_promotion("allow"), numpyro.validation_enabled(False):
+        _ = subject.example, subject.parameter_names  # Drawn now, outside any traced function.
+        results = [result for check in chosen for result in checks[check]()]
+    return Report(tuple(r._replace(discrepancy=float(r.discrepancy), kernel=name) for r in results))

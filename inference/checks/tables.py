@@ -1,0 +1,173 @@
+"""Exact sums and integrals over one tiny document, from nothing but a NumPyro model's density.
+
+Each local site gets a grid: every value of a discrete site, or quadrature nodes for a continuous
+one. Each term of the density is tabulated over the few sites that it depends on, and a sum over
+the joint is then a tensor contraction.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import product
+from math import prod
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.nn import logsumexp
+from jaxtyping import Array
+from numpyro.distributions import biject_to, constraints
+
+from mmtopics.errors import InputError
+from mmtopics.inference.checks.subject import Sites, Subject, cast, rows
+
+_MOST_CELLS = 10**7
+# Far below any term that matters, and keeps 0 × log 0 finite.
+_FLOOR = -1e4
+
+
+class Grid(NamedTuple):
+    values: Any
+    log_weights: Any
+
+    @classmethod
+    def at(cls, value: Array) -> "Grid":
+        return cls(value[None], jnp.zeros(1))
+
+
+class Table(NamedTuple):
+    """Logarithms, with one axis for each of the sites."""
+
+    sites: tuple[str, ...]
+    logs: Array
+
+
+def is_discrete(grid: Grid) -> bool:
+    return bool(jnp.issubdtype(grid.values.dtype, jnp.integer))
+
+
+def local_grids(subject: Subject) -> dict[str, Grid]:
+    """A grid for each local site of a single document. Call this while tracing, in float64."""
+    values, batch = cast(subject.example)
+    local = rows(subject.local_sites(values), slice(1))
+    sites = subject.sites({**values, **local}, rows(batch, slice(1)))
+    return {name: _grid(name, sites[name]["fn"], value.shape) for name, value in local.items()}
+
+
+def _grid(name: str, distribution: Any, shape: tuple[int, ...]) -> Grid:
+    support = distribution.support
+    if support.is_discrete:
+        choices = range(len(distribution.enumerate_support(False)))
+        _require_small(name, len(choices) ** prod(shape))
+        values = np.array(list(product(choices, repeat=prod(shape))), np.int32)
+        return Grid(jnp.reshape(values, (-1, *shape)), jnp.zeros(len(values)))
+
+    # On a smooth integrand that dies away, the trapezoid rule converges exponentially.
+    transform = biject_to(support)
+    while isinstance(support, constraints.independent):
+        support = support.base_constraint
+    if support is constraints.real:
+        nodes = np.linspace(-18, 18, 121)
+        weights = np.full(len(nodes), 0.3)
+    else:  # In log or logit coordinates the tails are long, so the nodes spread out.
+        steps = np.linspace(-3.5, 3.5, 71)
+        nodes, weights = 2 * np.sinh(steps), 0.2 * np.cosh(steps)
+    free_shape = transform.inverse_shape(shape)
+    _require_small(name, len(nodes) ** prod(free_shape))
+    index = np.array(list(product(range(len(nodes)), repeat=prod(free_shape))))
+    free = jnp.reshape(nodes[index], (-1, *free_shape))
+    values = transform(free)
+    jacobian = transform.log_abs_det_jacobian(free, values).reshape(len(free), -1).sum(1)
+    return Grid(values, np.log(weights)[index].sum(1) + jacobian)
+
+
+def _require_small(name: str, n_cells: int) -> None:
+    if n_cells > _MOST_CELLS:
+        raise InputError(
+            f"site {name!r} needs a table of {n_cells:,} cells, and the limit is "
+            f"{_MOST_CELLS:,}; check the kernel with fewer topics"
+        )
+
+
+def log_density(site: Any) -> Array:
+    return jnp.maximum(site["fn"].log_prob(site["value"]), _FLOOR).sum()
+
+
+def log_total(site: Any) -> Array:
+    """For each token of a discrete site, the log of its total mass: 0, or more if it is masked."""
+    each = site["fn"].log_prob(site["fn"].enumerate_support(False))
+    return logsumexp(jnp.broadcast_to(each, (len(each), *site["value"].shape)), axis=0)
+
+
+def proper_log_density(site: Any) -> Array:
+    """`log_density`, with masked assignments uniform, so that summing over them changes nothing."""
+    latent_choice = not site["is_observed"] and site["fn"].support.is_discrete
+    return log_density(site) - (log_total(site).sum() if latent_choice else 0)
+
+
+def tabulate(terms: Callable[[Sites], Sites], grids: Mapping[str, Grid]) -> dict[str, Table]:
+    """Each of the scalars that `terms` returns, over the grids of the sites that it reads."""
+    anywhere = {name: grid.values[len(grid.values) // 2] for name, grid in grids.items()}
+    terms = jax.jit(terms)  # Traced once, however many tables there are.
+    reads = _dependencies(terms.__wrapped__, anywhere)  # type: ignore[attr-defined]
+    tables = {}
+    for sites in dict.fromkeys(reads.values()):
+        names = [name for name in reads if reads[name] == sites]
+        _require_small(names[0], prod(len(grids[site].values) for site in sites))
+
+        def at(*values: Array, sites: Any = sites, names: Any = names) -> Sites:
+            found = terms({**anywhere, **dict(zip(sites, values, strict=True))})
+            return {name: found[name] for name in names}
+
+        mapped: Callable[..., Sites] = at
+        for axis in reversed(range(len(sites))):
+            mapped = jax.vmap(mapped, [0 if i == axis else None for i in range(len(sites))])
+        found = mapped(*(grids[site].values for site in sites))
+        tables |= {name: Table(sites, found[name]) for name in names}
+    return tables
+
+
+def _dependencies(terms: Callable[[Sites], Sites], at: Sites) -> dict[str, tuple[str, ...]]:
+    """Follow each input through the traced program. Dictionaries flatten in sorted order."""
+    traced, shapes = jax.make_jaxpr(terms, return_shape=True)(at)
+    program = traced.jaxpr
+    reads = {id(var): {name} for var, name in zip(program.invars, sorted(at), strict=True)}
+    for equation in program.eqns:
+        sources = set().union(*(reads.get(id(var), set()) for var in equation.invars))
+        reads |= {id(var): sources for var in equation.outvars}
+    outputs = zip(sorted(shapes), program.outvars, strict=True)
+    return {name: tuple(sorted(reads.get(id(var), ()))) for name, var in outputs}
+
+
+def joint(
+    subject: Subject, parameters: Sites, document: Any, grids: Mapping[str, Grid]
+) -> list[Table]:
+    """The factors of p(local sites, document | parameters), with the quadrature weights."""
+
+    def terms(values: Sites) -> Sites:
+        sites = subject.sites({**parameters, **values}, document)
+        return {n: proper_log_density(s) for n, s in sites.items() if n not in parameters}
+
+    weights = [Table((name,), grid.log_weights) for name, grid in grids.items()]
+    return [*tabulate(terms, grids).values(), *weights]
+
+
+def log_sum(factors: Iterable[Table], keep: Sequence[str] = ()) -> Array:
+    """log Σ Π exp(factor), over every site but those to `keep`."""
+    axes: dict[str, int] = {}
+    operands, scale = [], jnp.zeros(())
+    for sites, logs in factors:
+        scale += logs.max()
+        operands += [jnp.exp(logs - logs.max()), [axes.setdefault(s, len(axes)) for s in sites]]
+    return jnp.log(jnp.einsum(*operands, [axes[site] for site in keep])) + scale
+
+
+def expectation(table: Table, log_q: Mapping[str, Array]) -> Array:
+    value = table.logs
+    for site in reversed(table.sites):
+        value = value @ jnp.exp(log_q[site])
+    return value
+
+
+def each_document(function: Callable[..., Any], *trees: Any) -> Any:
+    """Apply a function of one-document batches to each row of the trees."""
+    return jax.vmap(lambda *row: function(*rows(row, None)))(*trees)

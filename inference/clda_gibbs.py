@@ -1,0 +1,81 @@
+"""Gibbs sampling for cLDA. Its global step is mmLDA's."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.nn import softmax
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from mmtopics.inference import clda_cavi, draws, emission, gibbs, lda, mmlda_gibbs
+from mmtopics.inference.emission import dot
+from mmtopics.inference.exposure import Conditional, Sampler
+from mmtopics.inference.gibbs import Global, Tokens
+from mmtopics.inference.kernel import Info, Kernel
+from mmtopics.inference.mmlda_cavi import Stats
+from mmtopics.models.batch import Batch
+from mmtopics.models.clda import Priors
+
+
+class Local(NamedTuple):
+    z: Int[Array, "documents width"]
+    y: Int[Array, "documents caption"]
+
+
+def regions(state: Global, local: Local, batch: Batch) -> Tokens:
+    """p(z_n = k | ·) ∝ (N_k + α_k) p(r_n | k) Π_m (Σ_j N_j β(j, w_m) + β(k, w_m)).
+
+    N counts the other regions. y is summed out, or a picked region could never change its topic.
+    """
+    params, words = state.params, lda.caption(batch)
+    visual = emission.log_likelihood(params.visual_topics, batch.regions)
+    by_word, _ = emission.likelihood(params.label_topics, words)
+
+    def conditional_at(n: Array, others: Array) -> Array:
+        caption = dot(words.weights[:, None], jnp.log(dot(by_word, others[..., None]) + by_word))
+        return softmax(jnp.log(others + params.alpha[None]) + visual[:, n] + caption[:, 0])
+
+    return Tokens(local.z, batch.regions.weights, params.alpha.size, conditional_at)
+
+
+def picks(state: Global, local: Local, batch: Batch) -> Float[Array, "documents caption width"]:
+    """p(y_m = n | z) ∝ β(z_n, w_m)."""
+    by_region = state.params.label_topics[local.z[:, None], batch.labels.ids[..., None]]
+    odds = by_region * batch.regions.weights[:, None]
+    return jnp.asarray(odds / jnp.maximum(odds.sum(-1, keepdims=True), 1e-35))
+
+
+def init_local(key: PRNGKeyArray, state: Global, batch: Batch) -> Local:
+    return Local(gibbs.unassigned(batch.regions), gibbs.unassigned(batch.labels))
+
+
+def local_step(
+    key: PRNGKeyArray, state: Global, local: Local, batch: Batch
+) -> tuple[Local, Stats, Info]:
+    region_key, pick_key = jax.random.split(key)
+    local = local._replace(z=regions(state, local, batch).redraw(region_key))
+    y = draws.categorical(draws.uniform(pick_key, local.y.shape), picks(state, local, batch))
+    s = jnp.take_along_axis(local.z, y, axis=1)
+    counts = gibbs.tally(local.z, batch.regions.weights, state.params.alpha.size)
+    stats, info = mmlda_gibbs.summarise(
+        state.params, local.z, batch.regions, s, lda.caption(batch), counts
+    )
+    return local._replace(y=y), stats, info
+
+
+def from_sites(sites: Mapping[str, Array], batch: Batch) -> Local:
+    return Local(sites["z"], sites["y"])
+
+
+def kernel(priors: Priors) -> Kernel:
+    conditionals = (
+        Conditional("z", lambda *given: regions(*given).conditionals(), ("theta", "y")),
+        Conditional("y", picks, ("theta",)),
+    )
+    return mmlda_gibbs.kernel(priors)._replace(
+        init_local=init_local,
+        local_step=local_step,
+        predict=clda_cavi.predict,
+        sampler=Sampler(mmlda_gibbs.to_sites, from_sites, conditionals),
+    )

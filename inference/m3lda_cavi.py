@@ -1,0 +1,167 @@
+"""Variational EM for M3LDA: LDA on the labels, and LDA over each document's label slots."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.nn import softmax
+from jax.scipy.special import digamma, gammaln
+from jax.tree_util import Partial
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from mmtopics.inference import dirichlet, emission, guides, label_slots, lda, m3lda_predict
+from mmtopics.inference.exposure import Update, Variational
+from mmtopics.inference.kernel import Info, Kernel, as_arrays
+from mmtopics.inference.label_slots import PerSlot, Stats, modalities, word_topics
+from mmtopics.models.batch import Batch, Sizes
+from mmtopics.models.m3lda import Params, Priors
+
+_SLOT_STEPS = 2
+
+
+class Global(NamedTuple):
+    params: Params
+    priors: Priors
+
+
+class Local(NamedTuple):
+    gamma: lda.Gamma  # q(θ)
+    phi: Float[Array, "documents slots topics"]  # q(z)
+    mix: PerSlot  # q(θ′), 0 on padding
+    slots: tuple[Float[Array, "documents _ slots"], ...]  # q(v), then each q(g)
+
+
+def _expected_log(mix: PerSlot) -> PerSlot:
+    """E[log θ′], and 0 on padding."""
+    total = jnp.maximum(mix.sum(-1, keepdims=True), 1e-9)
+    return jnp.where(mix > 0, digamma(jnp.where(mix > 0, mix, 1)) - digamma(total), 0)
+
+
+def _log_beta(concentration: PerSlot) -> Float[Array, " documents"]:
+    total = concentration.sum(-1)
+    by_slot = gammaln(jnp.where(concentration > 0, concentration, 1)).sum(-1)
+    return jnp.where(total > 0, by_slot - gammaln(jnp.where(total > 0, total, 1)), 0)
+
+
+def _slot_log_likelihoods(params: Params, batch: Batch) -> list[Array]:
+    pairs = zip(word_topics(params), modalities(batch), strict=True)
+    return [emission.slot_log_likelihood(topics, items, batch.labels) for topics, items in pairs]
+
+
+def update_phi(state: Global, local: Local, batch: Batch) -> Local:
+    """q(z_s = k) ∝ φ(y)(k, label s) exp E[log θ_k]."""
+    phi = lda.responsibilities(state.params.label_topics, batch.labels, local.gamma)
+    return local._replace(phi=phi)
+
+
+def update_gamma(state: Global, local: Local, batch: Batch) -> Local:
+    """γ = α + Σ_s q(z_s)."""
+    return local._replace(gamma=state.params.alpha[None] + lda.totals(local.phi, batch.labels))
+
+
+def update_slots(state: Global, local: Local, batch: Batch) -> Local:
+    """q(v_i = s) ∝ exp E[log θ′_s] Π_c φ(label s, c)^x_ic, and the same for tags."""
+    prior = jnp.where(local.mix > 0, _expected_log(local.mix), -1e30)[:, None]
+    likelihoods = _slot_log_likelihoods(state.params, batch)
+    return local._replace(slots=tuple(softmax(logs + prior) for logs in likelihoods))
+
+
+def update_mix(state: Global, local: Local, batch: Batch) -> Local:
+    """q(θ′) = Dirichlet(α′ + Σ_i q(v_i) + Σ_i q(g_i))."""
+    mix = label_slots.slot_prior(state.priors, batch)
+    for q, items in zip(local.slots, modalities(batch), strict=True):
+        mix += lda.totals(q, items)
+    return local._replace(mix=mix)
+
+
+def _label_bound(state: Global, local: Local, batch: Batch) -> Float[Array, " documents"]:
+    labels = emission.log_likelihood(state.params.label_topics, batch.labels)
+    tokens = lda.token_bound(local.phi, labels, dirichlet.expected_log(local.gamma), batch.labels)
+    return tokens - dirichlet.divergence(local.gamma, state.params.alpha)
+
+
+def bound(state: Global, local: Local, batch: Batch) -> Float[Array, " documents"]:
+    prior, log_mix = label_slots.slot_prior(state.priors, batch), _expected_log(local.mix)
+    divergence = _log_beta(prior) - _log_beta(local.mix) + ((local.mix - prior) * log_mix).sum(-1)
+    total = _label_bound(state, local, batch) - divergence
+    likelihoods = _slot_log_likelihoods(state.params, batch)
+    for q, logs, items in zip(local.slots, likelihoods, modalities(batch), strict=True):
+        total += lda.token_bound(q, logs, log_mix, items)
+    return total
+
+
+def statistics(state: Global, local: Local, batch: Batch) -> Stats:
+    parts = zip(local.slots, modalities(batch), word_topics(state.params), strict=True)
+    words = (emission.slot_counts(q, items, batch.labels, t.shape) for q, items, t in parts)
+    n_labels = state.params.label_topics.shape[1]
+    return Stats(emission.expected_counts(local.phi, batch.labels, n_labels), tuple(words))
+
+
+def init_global(priors: Priors, key: PRNGKeyArray, sizes: Sizes) -> Global:
+    priors = as_arrays(priors)
+    alpha = jnp.full(sizes.n_topics, priors.alpha)
+    flat = label_slots.posterior_mean(alpha, priors, Stats.zeros(sizes))
+    uneven = dirichlet.nearly_flat(key, sizes.n_topics, sizes.n_labels)
+    return Global(flat._replace(label_topics=uneven), priors)
+
+
+def init_local(key: PRNGKeyArray, state: Global, batch: Batch) -> Local:
+    gamma = lda.even_start(state.params.alpha, lda.lengths(batch.labels))
+    phi = lda.responsibilities(state.params.label_topics, batch.labels, gamma)
+    local = Local(gamma, phi, label_slots.slot_prior(state.priors, batch), ())
+    return update_slots(state, local, batch)
+
+
+def local_step(
+    key: PRNGKeyArray, state: Global, local: Local, batch: Batch
+) -> tuple[Local, Stats, Info]:
+    # As in mmLDA, the label topics start afresh, unless going on gives the better bound.
+    labels = [emission.evidence(state.params.label_topics, batch.labels)]
+    gamma = lda.best_of_two(state.params.alpha, labels, local.gamma, lda.lengths(batch.labels))[0]
+    local = update_phi(state, local._replace(gamma=gamma), batch)
+
+    def step(_: Array, local: Local) -> Local:
+        return update_mix(state, update_slots(state, local, batch), batch)
+
+    local = jax.lax.fori_loop(0, _SLOT_STEPS, step, local)
+    return local, statistics(state, local, batch), Info(bound(state, local, batch))
+
+
+def update_topics(state: Global, stats: Stats) -> Global:
+    """Each φ ∝ expected counts + β."""
+    return Global(label_slots.posterior_mean(state.params.alpha, state.priors, stats), state.priors)
+
+
+def global_step(key: PRNGKeyArray, state: Global, stats: Stats) -> Global:
+    return update_topics(state, stats)
+
+
+def prior_term(state: Global) -> Float[Array, ""]:
+    params, priors = state
+    term = dirichlet.log_prior(params.label_topics, priors.label)
+    term += dirichlet.log_prior(params.visual_topics, priors.visual)
+    return term + sum(dirichlet.log_prior(topics, priors.tag) for topics in params.tag_topics)
+
+
+def params(state: Global) -> Params:
+    return state.params
+
+
+def kernel(priors: Priors, prediction: m3lda_predict.Settings | None = None) -> Kernel:
+    updates = (
+        Update(update_phi, {"phi": "simplex"}),
+        Update(update_gamma, {"gamma": "positive"}),
+        Update(update_slots, {"slots": "simplex"}),
+        Update(update_mix, {"mix": "positive"}),
+    )
+    topics = Update(
+        update_topics,
+        {"label_topics": "simplex", "visual_topics": "simplex", "tag_topics": "simplex"},
+    )
+    return Kernel(
+        *(Partial(init_global, priors), init_local, local_step, global_step, params),
+        Partial(m3lda_predict.predict, prediction or m3lda_predict.Settings(priors.eta)),
+        prior_term,
+        samples_to_predict=True,
+        variational=Variational(init_local, updates, (topics,), bound, statistics, guides.m3lda),
+    )

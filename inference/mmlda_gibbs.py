@@ -1,0 +1,113 @@
+"""Gibbs sampling for mmLDA. θ is integrated out; the topics are drawn, so documents run apart."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.tree_util import Partial
+from jaxtyping import Array, Int, PRNGKeyArray
+
+from mmtopics.inference import draws, emission, gibbs, mmlda_cavi
+from mmtopics.inference.emission import Topics
+from mmtopics.inference.exposure import Conditional, Sampler
+from mmtopics.inference.gibbs import Global, Tokens
+from mmtopics.inference.kernel import Info, Kernel
+from mmtopics.inference.mmlda_cavi import Stats
+from mmtopics.models.batch import Batch, Items, Sizes
+from mmtopics.models.mmlda import Params, Priors
+
+
+class Local(NamedTuple):
+    z: Int[Array, "documents width"]
+    s: Int[Array, "documents caption"]
+
+
+def lda_tokens(topics: Topics, items: Items, assignments: Array, rest: Array) -> Tokens:
+    """p(z_n = k | ·) ∝ (the other tokens' count of k + `rest`_k) p(item n | k)."""
+    likelihood, _ = emission.likelihood(topics, items)
+
+    def conditional_at(n: Array, others: Array) -> Array:
+        return gibbs.conditional(others + rest, likelihood[:, n])
+
+    return Tokens(assignments, items.weights, len(topics), conditional_at)
+
+
+def regions(state: Global, local: Local, batch: Batch) -> Tokens:
+    alpha = state.params.alpha
+    rest = alpha[None] + gibbs.tally(local.s, batch.labels.weights, alpha.size)
+    return lda_tokens(state.params.visual_topics, batch.regions, local.z, rest)
+
+
+def labels(state: Global, local: Local, batch: Batch) -> Tokens:
+    alpha = state.params.alpha
+    rest = alpha[None] + gibbs.tally(local.z, batch.regions.weights, alpha.size)
+    return lda_tokens(state.params.label_topics, batch.labels, local.s, rest)
+
+
+def summarise(
+    params: Any, z: Array, regions: Items, s: Array, caption: Items, counts: Array
+) -> tuple[Stats, Info]:
+    """The word counts, and log p(words | assignments) + log p(the topic `counts`)."""
+    visual, label = (params.visual_topics, regions, z), (params.label_topics, caption, s)
+    stats = (emission.assigned_counts(a, items, *t.shape) for t, items, a in (visual, label))
+    fit = emission.assigned_log_likelihood(*visual) + emission.assigned_log_likelihood(*label)
+    return Stats(*stats), Info(fit + gibbs.log_prior(counts, params.alpha))
+
+
+def init_global(priors: Priors, key: PRNGKeyArray, sizes: Sizes) -> Global:
+    start, priors = mmlda_cavi.init_global(priors, key, sizes)
+    nothing = Stats(jnp.zeros_like(start.visual_topics), jnp.zeros_like(start.label_topics))
+    return Global(start, nothing, jnp.zeros((), int), priors)
+
+
+def init_local(key: PRNGKeyArray, state: Global, batch: Batch) -> Local:
+    return Local(gibbs.unassigned(batch.regions), gibbs.unassigned(batch.labels))
+
+
+def local_step(
+    key: PRNGKeyArray, state: Global, local: Local, batch: Batch
+) -> tuple[Local, Stats, Info]:
+    region_key, label_key = jax.random.split(key)
+    local = local._replace(z=regions(state, local, batch).redraw(region_key))
+    local = local._replace(s=labels(state, local, batch).redraw(label_key))
+    n_topics = state.params.alpha.size
+    counts = gibbs.tally(local.z, batch.regions.weights, n_topics)
+    counts += gibbs.tally(local.s, batch.labels.weights, n_topics)
+    return local, *summarise(state.params, local.z, batch.regions, local.s, batch.labels, counts)
+
+
+def draw_topics(key: PRNGKeyArray, state: Global, stats: Any) -> Any:
+    """β | assignments ~ Dirichlet(counts + prior)."""
+    tables = stats.visual + state.priors.visual, stats.label + state.priors.label
+    visual, label = draws.dirichlets(key, tables)
+    return state.params._replace(visual_topics=visual, label_topics=label)
+
+
+def global_step(key: PRNGKeyArray, state: Global, stats: Stats) -> Global:
+    return state.after(draw_topics(key, state, stats), stats)
+
+
+def params(state: Global) -> Any:
+    """Posterior means under the counts averaged over sweeps."""
+    latest = mmlda_cavi.Global(state.params, state.priors)
+    means: Params = mmlda_cavi.update_topics(latest, state.average).params
+    return means
+
+
+def to_sites(local: Any, batch: Batch) -> dict[str, Array]:
+    return dict(local._asdict())
+
+
+def from_sites(sites: Mapping[str, Array], batch: Batch) -> Local:
+    return Local(sites["z"], sites["s"])
+
+
+def kernel(priors: Priors) -> Kernel:
+    conditionals = (
+        Conditional("z", lambda *given: regions(*given).conditionals(), ("theta",)),
+        Conditional("s", lambda *given: labels(*given).conditionals(), ("theta",)),
+    )
+    steps = Partial(init_global, priors), init_local, local_step, global_step
+    sampler = Sampler(to_sites, from_sites, conditionals)
+    return Kernel(*steps, params, mmlda_cavi.predict, samples=True, sampler=sampler)

@@ -1,0 +1,143 @@
+"""Gibbs sampling for tr-mmLDA, with an exact elliptical slice step for x."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.nn import softmax
+from jax.tree_util import Partial
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from mmtopics.inference import draws, emission, gibbs, lda, mmlda_gibbs, regression, trmmlda_cavi
+from mmtopics.inference.emission import dot
+from mmtopics.inference.exposure import Conditional, Sampler
+from mmtopics.inference.gibbs import Global, Tokens
+from mmtopics.inference.kernel import Info, Kernel
+from mmtopics.inference.trmmlda_cavi import PerTextTopic, Stats, per_region
+from mmtopics.models.batch import Batch, Sizes
+from mmtopics.models.trmmlda import Priors
+
+# x has many dimensions and a slice step moves along one ellipse, so a sweep takes several.
+_SLICE_STEPS = 4
+
+
+class Local(NamedTuple):
+    z: Int[Array, "documents width"]
+    x: PerTextTopic
+    s: Int[Array, "documents caption"]
+
+
+def regions(state: Global, local: Local, batch: Batch) -> Tokens:
+    """p(z_n = k | ·) ∝ (N_k + α_k) p(r_n | k) Normal(x; A (N + e_k)/n + μ, Λ⁻¹).
+
+    N counts the other regions, and n all of them.
+    """
+    params, share = state.params, per_region(batch)[:, None]
+    visual = emission.log_likelihood(params.visual_topics, batch.regions)
+    coupling = regression.coupling(params)
+    pull = dot((local.x - params.intercept[None]) * params.precision[None], params.regression)
+    fixed = share * pull - share**2 * jnp.diag(coupling)[None] / 2
+
+    def conditional_at(n: Array, others: Array) -> Array:
+        from_x = fixed - share**2 * dot(others, coupling)
+        return softmax(jnp.log(others + params.alpha[None]) + visual[:, n] + from_x)
+
+    return Tokens(local.z, batch.regions.weights, params.alpha.size, conditional_at)
+
+
+def draw_x(
+    key: PRNGKeyArray, state: Global, x: PerTextTopic, z_mean: Array, batch: Batch
+) -> PerTextTopic:
+    """x | z, w with s summed out: Normal(A z̄ + μ, Λ⁻¹) × Π_m Σ_l softmax(x)_l β(l, w_m)."""
+    params, words = state.params, lda.caption(batch)
+    by_word, _ = emission.likelihood(params.label_topics, words)
+    mean, scale = regression.mean(params, z_mean), params.precision[None] ** -0.5
+
+    def log_likelihood(x: Array) -> Array:
+        chances = dot(by_word, softmax(x)[..., None])[..., 0]
+        return jnp.sum(words.weights * lda.safe_log(chances), -1)
+
+    def step(x: Array, key: PRNGKeyArray) -> tuple[Array, None]:
+        return draws.elliptical_slice(key, x, mean, scale, log_likelihood), None
+
+    moved, _ = jax.lax.scan(step, x, jax.random.split(key, _SLICE_STEPS))
+    return jnp.where(per_region(batch)[:, None] > 0, moved, x)
+
+
+def text_topics(
+    state: Global, local: Local, batch: Batch
+) -> Float[Array, "documents caption text_topics"]:
+    """p(s_m = l | x) ∝ exp(x_l) β(l, w_m)."""
+    words = emission.log_likelihood(state.params.label_topics, batch.labels)
+    return softmax(words + local.x[:, None])
+
+
+def init_global(priors: Priors, key: PRNGKeyArray, sizes: Sizes) -> Global:
+    start, priors = trmmlda_cavi.init_global(priors, key, sizes)
+    zz = jnp.zeros((sizes.n_topics, sizes.n_topics))
+    moments = regression.Moments(jnp.zeros(()), zz, start.regression, start.intercept)
+    nothing = jax.tree.map(jnp.zeros_like, Stats(start.visual_topics, start.label_topics, moments))
+    return Global(start, nothing, jnp.zeros((), int), priors)
+
+
+def init_local(key: PRNGKeyArray, state: Global, batch: Batch) -> Local:
+    """x starts as a draw from its prior; at its mean, the first λ would be enormous."""
+    params = state.params
+    noise = jax.random.normal(key, (len(batch.labels.weights), params.precision.size))
+    x = params.intercept[None] + noise / jnp.sqrt(params.precision)[None]
+    return Local(gibbs.unassigned(batch.regions), x, gibbs.unassigned(batch.labels))
+
+
+def local_step(
+    key: PRNGKeyArray, state: Global, local: Local, batch: Batch
+) -> tuple[Local, Stats, Info]:
+    region_key, x_key, text_key = jax.random.split(key, 3)
+    z = regions(state, local, batch).redraw(region_key)
+    counts = gibbs.tally(z, batch.regions.weights, state.params.alpha.size)
+    z_mean = counts * per_region(batch)[:, None]
+    local = local._replace(z=z, x=draw_x(x_key, state, local.x, z_mean, batch))
+    s = draws.categorical(draws.uniform(text_key, local.s.shape), text_topics(state, local, batch))
+
+    words, captioned = lda.caption(batch), per_region(batch) > 0
+    (visual, label), info = mmlda_gibbs.summarise(state.params, z, batch.regions, s, words, counts)
+    squares = jnp.where(captioned[:, None], local.x**2, 0).sum(0)
+    moments = regression.Moments(
+        captioned.sum(dtype=z_mean.dtype), dot(z_mean.T, z_mean), dot(local.x.T, z_mean), squares
+    )
+    # The caption topics' fit to the regression's mean rises for as long as A is still learning.
+    expected = jax.nn.log_softmax(regression.mean(state.params, z_mean))
+    fit = info.objective + (words.weights * jnp.take_along_axis(expected, s, axis=1)).sum(1)
+    return local._replace(s=s), Stats(visual, label, moments), Info(fit)
+
+
+def global_step(key: PRNGKeyArray, state: Global, stats: Stats) -> Global:
+    topic_key, coefficient_key, precision_key = jax.random.split(key, 3)
+    draw = mmlda_gibbs.draw_topics(topic_key, state, stats)
+    draw = regression.draw_coefficients(coefficient_key, draw, state.priors, stats.moments)
+    draw = regression.draw_precision(precision_key, draw, state.priors, stats.moments)
+    return state.after(draw, stats)
+
+
+def params(state: Global) -> Any:
+    """Conditional means under the statistics averaged over sweeps."""
+    latest = trmmlda_cavi.Global(state.params, state.priors)
+    return trmmlda_cavi.maximise(latest, state.average).params
+
+
+def to_sites(local: Local, batch: Batch) -> dict[str, Array]:
+    return {"z": local.z, "x": local.x[:, None], "s": local.s}
+
+
+def from_sites(sites: Mapping[str, Array], batch: Batch) -> Local:
+    return Local(sites["z"], sites["x"][:, 0], sites["s"])
+
+
+def kernel(priors: Priors) -> Kernel:
+    conditionals = (
+        Conditional("z", lambda *given: regions(*given).conditionals(), ("theta",)),
+        Conditional("s", text_topics, ("theta",)),
+    )
+    steps = Partial(init_global, priors), init_local, local_step, global_step
+    sampler = Sampler(to_sites, from_sites, conditionals)
+    return Kernel(*steps, params, trmmlda_cavi.predict, samples=True, sampler=sampler)
