@@ -8,7 +8,7 @@ from jaxtyping import Int
 
 from mmtopics.corpus import Corpus
 from mmtopics.errors import InputError
-from mmtopics.models.batch import Batch, pad, widths
+from mmtopics.models.batch import Batch, pad, room_for_all, widths
 
 Rooms = Int[np.ndarray, "documents fields"]
 
@@ -30,12 +30,13 @@ def training_groups(corpus: Corpus, merge: bool, depth: int) -> tuple[Batch, ...
     rooms = _checked_widths(corpus, merge)
     groups = []
     for rows in _like_sized(rooms):
-        room = _round_up(rooms[rows].max(axis=0))
+        members = corpus[rows]
+        room = _round_up(room_for_all(members, merge))
         most_rows = max(_cells_per_chunk() // (depth * int(_entries(room))), 1)
         n_chunks = -(-len(rows) // most_rows)
         n_rows = int(_round_up(np.array(-(-len(rows) // n_chunks))))
         n_chunks = -(-len(rows) // n_rows)
-        flat = pad(corpus[rows], merge=merge, rows=n_chunks * n_rows, room=room)
+        flat = pad(members, merge=merge, rows=n_chunks * n_rows, room=room)
         groups.append(jax.tree.map(lambda a, n=n_chunks: a.reshape(n, -1, *a.shape[1:]), flat))
     return tuple(jax.device_put(groups))
 

@@ -36,7 +36,8 @@ def likelihood(topics: Topics, items: Items) -> tuple[PerTopic, Float[Array, "do
 
 def slot_log_likelihood(topics: Topics, items: Items, slots: Words) -> PerSlot:
     """`log_likelihood` for only the topics that each document lists in `slots`."""
-    assert items.ids is not None and slots.ids is not None
+    assert items.ids is not None
+    assert slots.ids is not None
     if isinstance(items, Words):
         return jnp.log(topics)[slots.ids[:, None], items.ids[..., None]]
     by_word = jnp.log(topics)[slots.ids[:, None, None], items.ids[..., None]]
@@ -47,7 +48,8 @@ def slot_likelihood(
     topics: Topics, items: Items, slots: Words
 ) -> tuple[PerSlot, Float[Array, "documents width"]]:
     """`likelihood` for only the topics that each document lists in `slots`."""
-    assert items.ids is not None and slots.ids is not None
+    assert items.ids is not None
+    assert slots.ids is not None
     if isinstance(items, Words):
         return topics[slots.ids[:, None], items.ids[..., None]], jnp.zeros(items.weights.shape)
     logs = slot_log_likelihood(topics, items, slots)
@@ -71,7 +73,8 @@ def slot_counts(
     responsibilities: PerSlot, items: Items, slots: Words, shape: tuple[int, ...]
 ) -> Topics:
     """`expected_counts` for responsibilities over each document's `slots`."""
-    assert items.ids is not None and slots.ids is not None
+    assert items.ids is not None
+    assert slots.ids is not None
     mass, topic = responsibilities * items.weights[..., None], slots.ids[:, None]
     if isinstance(items, Bags):
         mass, topic = mass[:, :, None] * items.counts[..., None], topic[:, None]

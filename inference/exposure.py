@@ -41,6 +41,8 @@ class Variational(NamedTuple):
     guide: Callable[[Any, Batch], None]
     # (sites, Local, batch) -> what a further bound, such as tr-mmLDA's eq. 4, gives away there
     slack: Callable[[Mapping[str, Array], Any, Batch], Float[Array, " documents"]] | None = None
+    # False if one entry for a repeated label gives another family than an entry for each copy.
+    merges_labels: bool = True
 
 
 class Conditional(NamedTuple):

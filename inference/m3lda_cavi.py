@@ -163,5 +163,7 @@ def kernel(priors: Priors, prediction: m3lda_predict.Settings | None = None) -> 
         Partial(m3lda_predict.predict, prediction or m3lda_predict.Settings(priors.eta)),
         prior_term,
         samples_to_predict=True,
-        variational=Variational(init_local, updates, (topics,), bound, statistics, guides.m3lda),
+        variational=Variational(
+            init_local, updates, (topics,), bound, statistics, guides.m3lda, merges_labels=False
+        ),
     )

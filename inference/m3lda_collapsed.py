@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.scipy.special import gammaln
+from jax.scipy.special import betaln, gammaln
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from mmtopics.inference import label_slots
@@ -43,12 +43,18 @@ def _add(state: State, batch: Batch, m: int, document: Array, position: Array, s
     return State(state.slots, by_document, tuple(by_word))
 
 
+def _log_rising(start: Array, n: Array) -> Array:
+    """log Π_(j<n) (start + j). A difference of two large log Γ would be mostly rounding."""
+    some = jnp.maximum(n, 1).astype(start.dtype)
+    return jnp.where(n > 0, gammaln(some) - betaln(some, start), 0)
+
+
 def log_conditional(
     state: State, batch: Batch, priors: Priors, m: int, document: Array, position: Array
 ) -> Float[Array, " slots"]:
     """Eq. 2 (m = 0) and eq. 3, up to a constant, for a state that has the item taken out.
 
-    The rising factorials overflow, so they are differences of log Γ. Powers in their place would
+    The rising factorials overflow, so they stay in log space. Powers in their place would
     be wrong as soon as a region repeats a word.
     """
     words, counts = _bag(label_slots.modalities(batch)[m], document, position)
@@ -57,8 +63,8 @@ def log_conditional(
     # Where a bag lists a word twice, its second entry starts where the first ended.
     earlier = jnp.tril((words[:, None] == words[None]) * counts[None], -1).sum(1)
     each, total = table[:, words] + earlier[None], table.sum(1)
-    numerator = (gammaln(each + counts[None]) - gammaln(each)).sum(1)
-    denominator = gammaln(total + counts.sum()) - gammaln(total)
+    numerator = _log_rising(each, counts[None]).sum(1)
+    denominator = _log_rising(total, counts.sum())
     prior = label_slots.slot_prior(priors, batch)[document]
     return jnp.log(state.by_document[document] + prior) + numerator - denominator
 

@@ -122,6 +122,7 @@ def kernel(priors: Priors, prediction: m3lda_predict.Settings | None = None) -> 
         Conditional("z", lambda *given: label_topics(*given).conditionals(), ("theta",)),
         Conditional("v", partial(_slot_conditional, 0)),
         Conditional("g_0", partial(_slot_conditional, 1)),
+        Conditional("g_1", partial(_slot_conditional, 2)),
     )
     return Kernel(
         *(Partial(init_global, priors), init_local, local_step, global_step, params),

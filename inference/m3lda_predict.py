@@ -27,7 +27,7 @@ PerLabel = Float[Array, "rows labels"]
 class Settings:
     eta: Any = 20.0
     # One number, or one for each label.
-    xi: Any = 0.1
+    xi: Any = 0.01
     n_sweeps: Any = 30
     burn_in: Any = 10
     n_chains: int = field(default=4, metadata={"static": True})

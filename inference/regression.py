@@ -4,15 +4,17 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.nn import softmax
 from jax.scipy.special import gammaln
 from jaxtyping import Array, Float, PRNGKeyArray
+from scipy.special import ndtri
 
 from mmtopics.inference import draws
 from mmtopics.inference.emission import dot
 from mmtopics.models.trmmlda import Params, Priors
 
-_NOISE_DRAWS = 256
+_NOISE_DRAWS = 512
 
 
 class Moments(NamedTuple):
@@ -43,7 +45,10 @@ def update_coefficients(params: Params, priors: Priors, moments: Moments) -> Par
     to 1, the equation for μ_l reduces to μ_l = Σ_k a_lk. One eigendecomposition serves all rows.
     """
     values, vectors = jnp.linalg.eigh(moments.zz)
-    shrink = 1 / (jnp.maximum(values, 0)[None] + (priors.ridge / params.precision)[:, None])
+    # An unused topic leaves only rounding in its direction, which a small ridge would magnify.
+    informed = values > 10 * np.finfo(values.dtype).eps * values.max()
+    ridges = (priors.ridge / params.precision)[:, None]
+    shrink = informed[None] / (jnp.maximum(values, 0)[None] + ridges)
 
     def solve(right: Float[Array, "#text_topics topics"]) -> Float[Array, "text_topics topics"]:
         return dot(dot(right, vectors) * shrink, vectors.T)
@@ -103,10 +108,10 @@ def log_prior(params: Params, priors: Priors) -> Float[Array, ""]:
 
 
 def noise_draws(n_text_topics: int) -> Float[Array, "draws text_topics"]:
-    """Mirrored standard normal draws. Every document gets the same, so rankings carry no noise."""
-    half = jax.random.normal(jax.random.key(0), (_NOISE_DRAWS // 2, n_text_topics))
-    half /= jnp.sqrt((half**2).mean(0, keepdims=True))
-    return jnp.concatenate([half, -half])
+    """A Latin hypercube of standard normals, the same for all documents so that none is luckier."""
+    quantiles = ndtri((np.arange(_NOISE_DRAWS) + 0.5) / _NOISE_DRAWS)
+    columns = np.tile(quantiles[:, None], n_text_topics)
+    return jnp.asarray(np.random.default_rng(0).permuted(columns, axis=0))
 
 
 def caption_words(

@@ -275,7 +275,9 @@ def predict(keys: Key[Array, " documents"], params: Params, batch: Batch) -> Pre
     weighted = phi * batch.regions.weights[..., None]
     scatter = jax.vmap(jnp.diag)(weighted.sum(1)) - dot(weighted.mT, phi)
     covariance = scatter / jnp.maximum(lda.lengths(batch.regions), 1)[:, None, None] ** 2
-    by_topic = regression.caption_words(params, jnp.eye(params.alpha.size))
+    by_topic = jax.lax.map(
+        lambda pure: regression.caption_words(params, pure[None])[0], jnp.eye(params.alpha.size)
+    )
     return Prediction(regression.caption_words(params, z_mean, covariance), dot(phi, by_topic))
 
 

@@ -31,8 +31,9 @@ def compose(n_train: int, n_test: int, seed: int = 0) -> tuple[list[Scene], list
     """Training and test scenes, which share no handwritten sample."""
     digits, rng = load_digits(), np.random.default_rng(seed)
     inked = (255 - digits.images * 255 / 16).astype(np.uint8)
-    size, smooth = (CELL, CELL), Image.Resampling.BICUBIC
+    size, smooth = (CELL - 2, CELL - 2), Image.Resampling.BICUBIC
     tiles = np.stack([np.asarray(Image.fromarray(image).resize(size, smooth)) for image in inked])
+    tiles = np.pad(tiles, ((0, 0), (1, 1), (1, 1)), constant_values=255)
     cut = 2 * len(tiles) // 3
     return (
         [_scene(rng, tiles[:cut], digits.target[:cut]) for _ in range(n_train)],

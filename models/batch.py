@@ -76,6 +76,14 @@ def widths(corpus: Corpus, merge: bool = False) -> Int[np.ndarray, "documents fi
     return np.stack([regions, bag, *text], axis=1).astype(np.int64)
 
 
+def room_for_all(corpus: Corpus, merge: bool) -> Int[np.ndarray, " fields"]:
+    room = widths(corpus, merge).max(axis=0, initial=0)
+    if merge and room[1]:
+        # Once one document needs bags, no document's regions are merged.
+        room[0] = np.diff(corpus.offsets).max()
+    return np.asarray(room)
+
+
 def pad(
     corpus: Corpus,
     *,
@@ -89,7 +97,7 @@ def pad(
     entry, which suits a variational kernel but not a sampler.
     """
     rows = len(corpus) if rows is None else rows
-    room = widths(corpus, merge).max(axis=0, initial=0) if room is None else room
+    room = room_for_all(corpus, merge) if room is None else room
     n_regions, bag, *text_room = map(int, room)
     labels, *tags = (
         _pad_words(counts.matrix, merge, rows, width)

@@ -156,6 +156,7 @@ def test_the_demo_will_not_overwrite_a_users_files(run, tmp_path):
     assert (tmp_path / "train.csv").read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_the_demo_beats_the_baseline_with_every_model(run, tmp_path):
     status, out, _ = run("demo", "--out", tmp_path)
     assert status == 0

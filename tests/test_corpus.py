@@ -8,8 +8,13 @@ from mmtopics.models import Bags, pad
 
 
 def random_corpus(rng, n_documents, words_per_region=1):
+    """With several words a region, some documents still hold only single words."""
     regions = [
-        rng.multinomial(words_per_region, np.ones(7) / 7, rng.integers(0, 2 ** rng.integers(1, 9)))
+        rng.multinomial(
+            rng.choice([1, words_per_region]),
+            np.ones(7) / 7,
+            rng.integers(0, 2 ** rng.integers(1, 9)),
+        )
         for _ in range(n_documents)
     ]
     text = rng.poisson(0.5, (2, n_documents, 4))
@@ -113,3 +118,9 @@ def test_padding_and_chunking_lose_no_token(merge, words_per_region):
     for rows, batch in prediction_chunks(corpus, merge, depth=100):
         seen[rows] += pooled(batch.regions, 7)[: len(rows)]
     assert np.array_equal(seen, counts)
+
+
+def test_a_long_document_of_single_words_shares_a_batch_with_a_short_one_of_bags():
+    corpus = Corpus.from_regions([[[1, 1, 0]], [[1, 0, 0], [0, 1, 0]] * 5])
+    (group,) = training_groups(corpus, True, depth=3)
+    assert pooled(group.regions, 3).sum((0, 1)).tolist() == [6, 6, 0]

@@ -21,9 +21,23 @@ ESTIMATORS = {
     "mmlda": MMLDA(10),
     "clda": CorrLDA(10),
     "trmmlda": TrMMLDA(10, n_text_topics=8),
-    "m3lda": M3LDA(10),
+    "m3lda": M3LDA(10, n_chains=4),
 }
-every_estimator = pytest.mark.parametrize("name", ESTIMATORS)
+SIBLINGS = {
+    f"{name}-{method}": clone(model).set_params(method=method)
+    for name, model in ESTIMATORS.items()
+    for method in {"cavi", "gibbs"} - {model.method}
+}
+
+
+def for_each(quick):
+    """Every model and method, with those outside `quick` left to the slow run."""
+    marks = {name: () if name in quick else pytest.mark.slow for name in ESTIMATORS | SIBLINGS}
+    return pytest.mark.parametrize("name", [pytest.param(n, marks=m) for n, m in marks.items()])
+
+
+every_estimator = for_each(ESTIMATORS)
+ESTIMATORS |= SIBLINGS
 TRAIN, _ = scenes(150)
 TEST, TEST_REGIONS = scenes(50, seed=1)
 
@@ -46,7 +60,7 @@ def compilations():
     jax.monitoring.unregister_event_duration_listener(note)
 
 
-@every_estimator
+@for_each(ESTIMATORS)
 def test_it_learns_labels_regions_and_queries(name):
     model = fitted(name)
     assert model.converged_
@@ -127,7 +141,7 @@ def test_a_document_without_words_gets_the_prior_and_a_warning(name):
     assert [len(regions) for regions in model.annotate_regions(corpus)] == [9, 0, 9, 9]
 
 
-@every_estimator
+@for_each(["mmlda", "m3lda"])
 @pytest.mark.filterwarnings("ignore:read 16,384 of")
 def test_extreme_settings_and_documents_give_finite_results(name):
     corpus = Corpus.from_counts([[60_000, 40_000, 0], [1, 0, 1], [0, 0, 3]], np.eye(3))
@@ -140,7 +154,7 @@ def test_extreme_settings_and_documents_give_finite_results(name):
     assert np.isfinite(model.history_).all()
 
 
-@every_estimator
+@for_each(["mmlda"])
 def test_regions_of_many_words_are_learned(name):
     (train, _), (test, _) = scenes(150, words_per_region=30), scenes(50, 1, words_per_region=30)
     assert clone(ESTIMATORS[name]).fit(train).evaluate(test)["model"]["map"] > 0.9
@@ -242,6 +256,7 @@ def test_a_sampler_counts_past_float32():
     assert topic[0] / topic[1] == pytest.approx((2**24 + 2**22 + 1) / 2, rel=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="accelerators add in no fixed order")
 def test_the_hash_seed_does_not_change_the_model(tmp_path):
     script = (

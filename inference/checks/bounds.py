@@ -11,12 +11,20 @@ from numpyro.distributions import biject_to
 
 from mmtopics.inference.checks import tables
 from mmtopics.inference.checks.report import Result
-from mmtopics.inference.checks.subject import N_SHAPES, Sites, Subject, cast, rows, sample_sites
+from mmtopics.inference.checks.subject import (
+    N_SHAPES,
+    Sites,
+    Subject,
+    cast,
+    compiled,
+    rows,
+    sample_sites,
+)
 from mmtopics.inference.exposure import Support, Update, Variational
 from mmtopics.models.batch import Batch
 from mmtopics.models.simulation import as_sites
 
-# Quadrature and float64 rounding stay a hundred times below this.
+# Quadrature and float64 rounding stay well below this.
 _EXACT = 1e-6
 
 
@@ -100,14 +108,15 @@ def apply(update: Update, state: Any, local: Any, batch: Batch, repeats: int) ->
     return jax.lax.fori_loop(0, repeats, lambda _, old: update.function(state, old, batch), local)
 
 
-def _stages(subject: Subject, batch: Batch) -> list[tuple[Any, Any]]:
-    """The parameters and Local after each update in turn, from a start that is optimal in none."""
+def _stages(subject: Subject, batch: Batch) -> tuple[Any, list[tuple[Any, Any]]]:
+    """A Local that is optimal in nothing, then the Global and Local after each update in turn."""
     plain = plain_form(subject)
     state = subject.state(cast(subject.example[0]))
     local, fields = plain.init_local(subject.key(2), state, batch), supports(plain.updates)
     rng = np.random.default_rng(subject.seed)
     noise = jax.tree.map(lambda zero: rng.normal(0, 0.3, zero.shape), no_shift(local, fields))
-    local, stages = shifted(local, noise, fields), []
+    start = local = shifted(local, noise, fields)
+    stages = []
     for update in plain.updates:
         local = apply(update, state, local, batch, update.repeats)
         stages.append((state, local))
@@ -115,7 +124,7 @@ def _stages(subject: Subject, batch: Batch) -> list[tuple[Any, Any]]:
     for update in plain.global_updates:
         state = update.function(state, stats)
         stages.append((state, local))
-    return stages
+    return start, stages
 
 
 def check_bound(subject: Subject) -> list[Result]:
@@ -151,8 +160,8 @@ def check_bound(subject: Subject) -> list[Result]:
 
     with jax.enable_x64():
         batch = cast(rows(subject.example[1], slice(N_SHAPES)))
-        stages = jax.jit(lambda batch: _stages(subject, batch))(batch)
-        measure, evidence = jax.jit(measure), jax.jit(evidence)
+        start, stages = compiled(lambda batch: _stages(subject, batch))(batch)
+        measure, evidence = compiled(measure), compiled(evidence)
         measured = jax.device_get([measure(*stage, batch) for stage in stages])
         evidences = np.array([evidence(state, batch) for state, _ in stages])
 
@@ -163,6 +172,13 @@ def check_bound(subject: Subject) -> list[Result]:
         for field in update.fields:
             leaves = [np.abs(leaf).max() for leaf in jax.tree.leaves(gradients[field])]
             slopes[field] = np.max(leaves, initial=0)
+    # In these coordinates the gradient also vanishes where a probability has been set to 0.
+    start, end = jax.device_get((start, stages[-1][1]))
+    for field in (field for field, support in local_fields.items() if support == "simplex"):
+        lost = jax.tree.map(
+            lambda a, b: np.any((a > 0) & (b == 0)), *(getattr(x, field) for x in (start, end))
+        )
+        slopes[field] = np.inf if any(jax.tree.leaves(lost)) else slopes[field]
     steepest = list(slopes)[np.argmax(list(slopes.values()))]
     gaps = evidences - written[:, :-1]
     return [

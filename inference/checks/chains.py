@@ -13,7 +13,7 @@ from mmtopics.inference import numpyro_fits
 from mmtopics.inference.checks.enumeration import sampler_of
 from mmtopics.inference.checks.report import Result
 from mmtopics.inference.checks.significance import largest_z, paired_z
-from mmtopics.inference.checks.subject import N_REPLICATES, Sites, Subject, cast, rows
+from mmtopics.inference.checks.subject import N_REPLICATES, Sites, Subject, cast, compiled, rows
 from mmtopics.models.batch import Batch
 from mmtopics.models.simulation import as_sites, from_sites
 
@@ -30,7 +30,7 @@ class Chains:
         self.subject, self.sampler = subject, sampler_of(subject)
 
     def _sweep(self, key: PRNGKeyArray, sites: Sites, batch: Batch) -> Sites:
-        """A site that the sampler integrates out keeps its stale value, which no word depends on."""
+        """A site that the sampler integrates out goes stale, but no word depends on it."""
         kernel, state = self.subject.kernel, self.subject.state(sites)
         local_key, global_key = jax.random.split(key)
         local = self.sampler.from_sites(sites, batch)
@@ -56,25 +56,33 @@ class Chains:
             keys = jax.random.split(key, N_REPLICATES)
             return jax.vmap(advance, (0, 0, 0, None, None))(keys, *rest)
 
-        return jax.jit(all_chains)
+        return compiled(all_chains)
 
     def check_geweke(self) -> list[Result]:
         """Chains that start at the model's joint must keep it, as sweeps and new data alternate."""
         subject = self.subject
 
-        def features(sites: Sites, batch: Batch) -> Sites:
+        def describe(sites: Sites, batch: Batch) -> tuple[Sites, Sites]:
             held = self.sampler.to_sites(self.sampler.from_sites(sites, batch), batch)
             parameters = {name: sites[name] for name in subject.parameter_names}
             densities = subject.log_densities(cast(subject.example[0]) | parameters | held, batch)
-            return parameters | {f"density of {name}": value for name, value in densities.items()}
+            features = parameters | {f"density of {name}": v for name, v in densities.items()}
+            drawn = {name: v for name, v in (parameters | held).items() if name in densities}
+            return features, drawn
 
-        ends, describe = [], jax.jit(jax.vmap(features))
+        ends, describe_all = [], compiled(jax.vmap(describe))
         for index in range(_GEWEKE_BATCHES):
             start = subject.draw_replicates(subject.key(1000 + index))
             end = self.advance(subject.key(2000 + index), *start, _GEWEKE_SWEEPS, True)
-            ends.append((describe(*start), describe(*end)))
-        before, after = jax.tree.map(lambda *parts: np.concatenate(parts), *ends)
-        return [largest_z("geweke", {name: paired_z(before[name], after[name]) for name in before})]
+            ends.append(jax.device_get((describe_all(*start), describe_all(*end))))
+        (before, first), (after, last) = jax.tree.map(lambda *parts: np.concatenate(parts), *ends)
+        # Standing still keeps every distribution.
+        still = {n: (first[n] == last[n]).reshape(len(last[n]), -1).all(1).mean() for n in first}
+        stillest = max(still, key=still.__getitem__)
+        return [
+            largest_z("geweke", {name: paired_z(before[name], after[name]) for name in before}),
+            Result("movement", still[stillest], 0.5, f"share of chains that kept their {stillest}"),
+        ]
 
     def check_nuts(self) -> list[Result]:
         """Posterior means that no relabelling of the topics changes: predictions and densities."""
@@ -105,7 +113,7 @@ class Chains:
             densities = subject.log_densities(values | parameters, batch)
             return jnp.append(shares.labels, jnp.stack([densities[name] for name in parameters]))
 
-        summaries, measure = [], jax.jit(jax.vmap(quantities))
+        summaries, measure = [], compiled(jax.vmap(quantities))
         gibbs = jax.tree.map(lambda *draws: np.stack(draws, 1), *ours)
         for index, draws in enumerate((gibbs, {name: theirs[name] for name in gibbs})):
             flat = jax.tree.map(lambda a: np.reshape(a, (-1, *a.shape[2:])), draws)

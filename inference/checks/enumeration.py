@@ -8,10 +8,11 @@ import numpy as np
 from jax.nn import one_hot, softmax
 from jaxtyping import Array, Float
 
+from mmtopics.errors import InputError, listing
 from mmtopics.inference.checks import tables
 from mmtopics.inference.checks.report import Result
 from mmtopics.inference.checks.significance import chi_square_z, largest_z, paired_z
-from mmtopics.inference.checks.subject import Sites, Subject, cast, rows
+from mmtopics.inference.checks.subject import Sites, Subject, cast, compiled, rows
 from mmtopics.inference.checks.tables import Grid
 from mmtopics.inference.exposure import Conditional, Sampler
 from mmtopics.models.batch import Batch
@@ -60,6 +61,9 @@ def check_conditionals(subject: Subject) -> list[Result]:
     def errors(values: Sites, batch: Batch) -> dict[str, Array]:
         state, local = subject.state(values), sampler.from_sites(values, batch)
         real, found = _real_tokens(subject, values, batch), {}
+        declared = {conditional.site for conditional in sampler.conditionals}
+        if missing := sorted(real.keys() & sampler.to_sites(local, batch).keys() - declared):
+            raise InputError(f"the sampler declares no conditional for {listing(missing)}")
         for conditional in sampler.conditionals:
             if conditional.site in values:
                 expected = _ratios(subject, conditional, values, batch)
@@ -68,7 +72,7 @@ def check_conditionals(subject: Subject) -> list[Result]:
         return found
 
     with jax.enable_x64():
-        found = jax.device_get(jax.jit(errors)(*cast(subject.example)))
+        found = jax.device_get(compiled(errors)(*cast(subject.example)))
     worst = list(found)[np.argmax(list(found.values()))]
     return [Result("conditionals", found[worst], _EXACT, f"largest in {worst}")]
 
@@ -111,11 +115,11 @@ def check_invariance(subject: Subject) -> list[Result]:
     """Start many chains at the exact posterior, sweep once, and see that nothing has moved."""
     sampler, rng = sampler_of(subject), np.random.default_rng(subject.seed)
     with jax.enable_x64():
-        exact = jax.jit(lambda *example: _posterior(subject, *example))(*cast(subject.example))
+        exact = compiled(lambda *example: _posterior(subject, *example))(*cast(subject.example))
         nodes, real, posteriors = jax.device_get(exact)
     discrete = sorted(real)
 
-    @jax.jit
+    @compiled
     def sweep(key: Any, values: Sites, sites: Sites, batch: Batch) -> tuple[Sites, Sites]:
         local = sampler.from_sites(sites, batch)
         moved, _, _ = subject.kernel.local_step(key, subject.state(values), local, batch)

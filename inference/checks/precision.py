@@ -7,7 +7,7 @@ import numpy as np
 
 from mmtopics.inference.checks.bounds import plain_form
 from mmtopics.inference.checks.report import Result
-from mmtopics.inference.checks.subject import Subject, cast
+from mmtopics.inference.checks.subject import Subject, cast, compiled
 from mmtopics.models.batch import Batch, Words
 
 _ROUNDS, _E_STEPS = 4, 300
@@ -15,8 +15,8 @@ _ROUNDS, _E_STEPS = 4, 300
 _AGREEMENT, _ROUNDING = 1e-3, 1e-5
 
 
-def _merged(batch: Batch) -> Batch:
-    """Equal regions and tags as one weighted entry, as the drivers give them to the kernel."""
+def _merged(batch: Batch, labels_too: bool) -> Batch:
+    """Equal tokens as one weighted entry, as the drivers give them to the kernel."""
 
     def merge(items: Any) -> Any:
         if not isinstance(items, Words):
@@ -27,14 +27,18 @@ def _merged(batch: Batch) -> Batch:
         np.add.at(weights, (np.arange(len(ids))[:, None], first), items.weights)
         return Words(ids, weights)
 
-    return Batch(merge(batch.regions), batch.labels, tuple(map(merge, batch.tags)))
+    labels = merge(batch.labels) if labels_too else batch.labels
+    return Batch(merge(batch.regions), labels, tuple(map(merge, batch.tags)))
 
 
-def _em(subject: Subject, batch: Batch, init_local: Any, e_step: Any, m_step: Any) -> Any:
-    """Rounds of EM with every E-step run to its end, where the two forms must meet."""
+def _em(
+    subject: Subject, batch: Batch, init_local: Any, e_step: Any, m_step: Any, starts: Any = None
+) -> Any:
+    """Rounds of EM with every E-step run to its end. A round begins with its fields of `starts`."""
 
-    def one_round(carry: Any, _: None) -> Any:
+    def one_round(carry: Any, start: Any) -> Any:
         state, local = carry
+        local = local._replace(**{name: start[name] for name in local._fields if name in start})
 
         def step(local: Any, _: None) -> Any:
             local, stats, bounds = e_step(state, local, batch)
@@ -43,14 +47,15 @@ def _em(subject: Subject, batch: Batch, init_local: Any, e_step: Any, m_step: An
         local, (stats, bounds) = jax.lax.scan(step, local, length=_E_STEPS)
         objective = bounds.sum(1) + subject.kernel.prior_term(state)
         state = m_step(state, jax.tree.map(lambda leaf: leaf[-1], stats))
-        return (state, local), (objective, (bounds[-1], subject.kernel.params(state)))
+        outcome = bounds[-1], subject.kernel.params(state)
+        return (state, local), (objective, local._asdict(), outcome)
 
-    def run() -> Any:
+    def run(starts: Any) -> Any:
         state = subject.state(cast(subject.example[0]))
-        start = state, init_local(subject.key(2), state, batch)
-        return jax.lax.scan(one_round, start, length=_ROUNDS)[1]
+        first = state, init_local(subject.key(2), state, batch)
+        return jax.lax.scan(one_round, first, starts, length=_ROUNDS)[1]
 
-    return jax.device_get(jax.jit(run)())
+    return jax.device_get(compiled(run)(cast(starts or {})))
 
 
 def check_precision(subject: Subject) -> list[Result]:
@@ -74,9 +79,13 @@ def check_precision(subject: Subject) -> list[Result]:
         return state
 
     with jax.enable_x64(False):
-        objective, tuned = _em(subject, cast(_merged(batch)), kernel.init_local, tuned_e, tuned_m)
+        objective, ends, tuned = _em(
+            subject, cast(_merged(batch, plain.merges_labels)), kernel.init_local, tuned_e, tuned_m
+        )
     with jax.enable_x64():
-        _, exact = _em(subject, cast(batch), plain.init_local, plain_e, plain_m)
+        # A document may have several optima, so the plain form starts where the tuned one ended.
+        # It stays there only if that is a fixed point of its own.
+        _, _, exact = _em(subject, cast(batch), plain.init_local, plain_e, plain_m, ends)
 
     errors = jax.tree.map(lambda a, b: np.abs(a - b).max(), tuned, exact)
     fall = np.maximum(-np.diff(objective.ravel()).min() / np.abs(objective).max(), 0)

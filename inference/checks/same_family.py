@@ -9,13 +9,12 @@ import numpyro
 import optax
 from jax.lax import stop_gradient
 from jaxtyping import Array, Float, PRNGKeyArray
-from numpyro import handlers
 from numpyro.infer import ELBO, SVI
 
 from mmtopics.inference.checks import bounds
 from mmtopics.inference.checks.report import Result
 from mmtopics.inference.checks.significance import z_limit
-from mmtopics.inference.checks.subject import N_SHAPES, Subject, cast, rows, sample_sites
+from mmtopics.inference.checks.subject import N_SHAPES, Subject, cast, compiled, rows, sample_sites
 from mmtopics.models.batch import Batch
 
 _PARTICLES, _STEPS, _MEASURING_STEPS = 16, 1500, 200
@@ -62,7 +61,7 @@ def _svi(subject: Subject, params: Any, local: Any, batch: Batch) -> tuple[Any, 
         q = bounds.shifted(local, shifts["local"], local_fields)
         moved = bounds.shifted(params, shifts["global"], global_fields)
         parameters = bounds.parameter_sites(subject, moved)
-        drawn = sample_sites(handlers.seed(plain.guide, key), {}, stop_gradient(q), batch)
+        drawn = sample_sites(plain.guide, {}, stop_gradient(q), batch, key=key)
         values = {name: site["value"] for name, site in drawn.items()}
         model = subject.sites({**parameters, **values}, batch)
         log_p = _by_document(site for name, site in model.items() if name not in parameters)
@@ -105,11 +104,14 @@ def check_svi(subject: Subject) -> list[Result]:
         shares = jax.lax.map(lambda params: kernel.predict(keys, params, copies).labels, pair)
         return history[-1], estimates, shares.reshape(2, -1, N_SHAPES, shares.shape[-1]).mean(1)
 
-    ours, estimates, shares = jax.device_get(jax.jit(both)(*cast(subject.example)))
+    ours, estimates, shares = jax.device_get(compiled(both)(*cast(subject.example)))
     theirs, error = estimates.mean(), estimates.std(ddof=1) / np.sqrt(len(estimates))
+    # One-sided: SVI stops a little short of the optimum, and "bound" catches a bound too high.
     note = f"ours {ours:.2f}, SVI {theirs:.2f} ± {error:.2f}"
     return [
-        Result("svi bound", abs(ours - theirs) / error, z_limit(1, len(estimates) - 1), note),
+        Result(
+            "svi bound", np.maximum(theirs - ours, 0) / error, z_limit(1, len(estimates) - 1), note
+        ),
         Result(
             "svi predictions", np.abs(shares[0] - shares[1]).max(), _PREDICTIONS, "in probability"
         ),

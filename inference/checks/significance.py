@@ -30,11 +30,12 @@ def largest_z(check: str, scores: Mapping[str, Any]) -> Result:
 def paired_z(before: np.ndarray, after: np.ndarray) -> Float[np.ndarray, " comparisons"]:
     """Whether each entry kept its location and its spread, over independent chains on axis 0.
 
-    Ranks are compared, since they have no tails to spoil the normal approximation.
+    The measure is bounded, so that no tail spoils the normal approximation, and smooth, so that
+    starts drawn on a quadrature grid do not bias it.
     """
-    both = np.concatenate([before, after]).reshape(2 * len(before), -1)
-    ranks = stats.rankdata(both, axis=0) / len(both) - 0.5
-    first, second = np.split(np.hstack([ranks, ranks**2]), 2)
+    both = np.concatenate([before, after], dtype=float).reshape(2 * len(before), -1)
+    squashed = np.tanh((both - both.mean(0)) / (both.std(0) + 1e-6))
+    first, second = np.split(np.hstack([squashed, squashed**2]), 2)
     change = second - first
     return np.asarray(np.abs(change.sum(0)) / np.maximum(np.linalg.norm(change, axis=0), 1e-12))
 
@@ -43,6 +44,8 @@ def chi_square_z(seen: Int[np.ndarray, " draws"], cells: np.ndarray, chances: np
     """How far the `seen` cells are from their `chances`, as the |z| of equal p-value."""
     size = max(cells.max(), seen.max()) + 1
     expected, counts = np.bincount(cells, chances, size) * len(seen), np.bincount(seen, None, size)
+    if counts[expected == 0].any():
+        return np.inf
     order = np.argsort(expected)
     too_few = (expected[order] < _LEAST_EXPECTED) | (np.cumsum(expected[order]) < _LEAST_EXPECTED)
     starts = np.append(0, np.arange(too_few.sum() + 1, size))

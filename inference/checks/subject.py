@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 from numpyro import handlers
 
+from mmtopics.inference.checks.seeding import seeded
 from mmtopics.inference.kernel import Kernel
 from mmtopics.models.batch import Bags, Batch, Sizes, Words
 from mmtopics.models.simulation import Model, as_sites, from_sites, take_observed
@@ -23,10 +24,22 @@ N_SHAPES = len(_LENGTHS)
 N_REPLICATES = 64
 
 
-def sample_sites(model: Callable[..., Any], values: Mapping[str, Any], *arguments: Any) -> Sites:
-    """Run a model or guide with `values` in place, and return its sample sites."""
-    trace = handlers.trace(handlers.substitute(model, dict(values))).get_trace(*arguments)
+def sample_sites(
+    model: Callable[..., Any],
+    values: Mapping[str, Any],
+    *arguments: Any,
+    key: PRNGKeyArray | None = None,
+) -> Sites:
+    """Run a model or guide with `values` in place, drawing the rest, and return its sites."""
+    fixed = handlers.substitute(model, dict(values))
+    trace = handlers.trace(fixed if key is None else seeded(fixed, key)).get_trace(*arguments)
     return {name: site for name, site in trace.items() if site["type"] == "sample"}
+
+
+def compiled(function: Callable[..., Any]) -> Any:
+    """`jit` with little optimisation: on documents this small, compiling is nearly all the time."""
+    quick = {"xla_backend_optimization_level": 1, "xla_llvm_disable_expensive_passes": True}
+    return jax.jit(function, compiler_options=quick)
 
 
 def rows(tree: Any, index: Any) -> Any:
@@ -41,6 +54,14 @@ def cast(tree: Any) -> Any:
         return jnp.asarray(array, float if array.dtype.kind == "f" else jnp.int32)
 
     return jax.tree.map(one, tree)
+
+
+def _on_the_simplex(value: np.ndarray) -> np.ndarray:
+    """Probabilities drawn in float32 miss a sum of 1 by more than the float64 checks allow."""
+    if value.dtype.kind != "f" or not value.ndim:
+        return value
+    total = value.sum(-1, keepdims=True, dtype=np.float64)
+    return np.asarray(value / total) if np.allclose(total, 1) else value
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,14 +90,13 @@ class Subject:
         batch = Batch(regions, labels, (tags,) * len(self.sizes.n_tags))
         if self.words_per_region == 1:
             return batch
-        # The last word of each bag occurs twice.
-        counts = np.append(np.ones(self.words_per_region - 1), 2) * regions.weights[..., None]
+        counts = np.ones(self.words_per_region) * regions.weights[..., None]
         return batch._replace(regions=Bags(None, jnp.asarray(counts), regions.weights))
 
     def draw(self, key: PRNGKeyArray, given: Mapping[str, Any]) -> tuple[Sites, Batch]:
         """The latent sites and the data, drawn from the model where they are not `given`."""
         blank = self.blank()
-        drawn = sample_sites(handlers.seed(self.model, key), given, blank, self.sizes, self.priors)
+        drawn = sample_sites(self.model, given, blank, self.sizes, self.priors, key=key)
         sites = {name: site["value"] for name, site in drawn.items()}
         return sites, take_observed(blank, sites)
 
@@ -85,7 +105,8 @@ class Subject:
         def replicates(key: PRNGKeyArray) -> tuple[Sites, Batch]:
             return jax.vmap(lambda key: self.draw(key, {}))(jax.random.split(key, N_REPLICATES))
 
-        return jax.jit(replicates)
+        draw: Callable[[PRNGKeyArray], tuple[Sites, Batch]] = compiled(replicates)
+        return draw
 
     @cached_property
     def example(self) -> tuple[Sites, Batch]:
@@ -96,8 +117,12 @@ class Subject:
             for name, value in sites.items()
             if name.endswith("_topics")
         )
-        chosen: tuple[Sites, Batch] = rows((sites, batches), np.argmax(spread))
-        return chosen
+        chosen, batch = rows((sites, batches), np.argmax(spread))
+        if isinstance(batch.regions, Bags):
+            # A word that a region repeats is where emission code goes wrong.
+            counts = batch.regions.counts * np.append(2, np.ones(self.words_per_region - 1))
+            batch = batch._replace(regions=batch.regions._replace(counts=counts))
+        return jax.tree.map(_on_the_simplex, chosen), batch
 
     @cached_property
     def parameter_names(self) -> list[str]:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import typer
 
-from mmtopics.cli import apply, demo, describe, train
+from mmtopics.cli import apply, check, demo, describe, train
 from mmtopics.errors import DataWarning, InputError
 
 app = typer.Typer(
@@ -24,6 +24,7 @@ for command in (
     apply.evaluate,
     describe.topics,
     describe.inspect,
+    check.check,
 ):
     app.command()(command)
 

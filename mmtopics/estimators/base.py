@@ -64,6 +64,7 @@ class TopicModel(BaseEstimator):  # type: ignore[misc]
     # The NumPyro model, with its Priors and Params.
     _module: ClassVar[Any]
     _reads_tags: ClassVar[bool] = False
+    _caption_follows_regions: ClassVar[bool] = False
 
     def _priors(self) -> Any:
         raise NotImplementedError
@@ -82,11 +83,8 @@ class TopicModel(BaseEstimator):  # type: ignore[misc]
 
     def fit(self, corpus: Corpus, *, checkpoint: str | os.PathLike[str] | None = None) -> Self:
         """Learn from the corpus. With a `checkpoint` file, an interrupted run resumes."""
-        settings.check(self)
-        corpus = self._trainable(corpus)
-        seed = secrets.randbits(32) if self.random_state is None else int(self.random_state)
+        corpus, fitted = self._begin(corpus)
         saved = None if checkpoint is None else Checkpoint(Path(checkpoint), self._run_id(corpus))
-        encoding, corpus = Encoding.learn(corpus, self.n_visual_words, seed)
 
         def run(
             kernel: Kernel, corpus: Corpus, sizes: Sizes, most: int | None = None, **options: Any
@@ -95,7 +93,7 @@ class TopicModel(BaseEstimator):  # type: ignore[misc]
                 kernel,
                 corpus,
                 sizes,
-                jax.random.key(np.uint32(seed)),
+                jax.random.key(np.uint32(fitted.seed)),
                 max_iter=min(self.max_iter, most or self.max_iter),
                 tol=self.tol,
                 checkpoint=saved,
@@ -104,17 +102,19 @@ class TopicModel(BaseEstimator):  # type: ignore[misc]
             )
 
         result = self._train(run, corpus)
-        lengths = corpus.labels.row_totals()
-        self._fitted = storage.Fitted(
-            jax.device_get(result.params),
-            encoding,
-            result.history,
-            result.converged,
-            seed,
-            labels_per_document=float(lengths[lengths > 0].mean()),
-            items_per_document=float(corpus.item_totals().mean()),
+        self._fitted = fitted._replace(
+            params=jax.device_get(result.params), history=result.history, converged=result.converged
         )
         return self
+
+    def _begin(self, corpus: Corpus) -> tuple[Corpus, storage.Fitted]:
+        """The corpus in visual words, and all of the fitted state that needs no kernel."""
+        settings.check(self)
+        seed = secrets.randbits(32) if self.random_state is None else int(self.random_state)
+        encoding, corpus = Encoding.learn(self._trainable(corpus), self.n_visual_words, seed)
+        lengths = corpus.labels.row_totals()
+        means = float(lengths[lengths > 0].mean()), float(corpus.item_totals().mean())
+        return corpus, storage.Fitted(None, encoding, np.empty(0), False, seed, *means)
 
     def _trainable(self, corpus: Corpus) -> Corpus:
         _require_corpus(corpus)

@@ -21,6 +21,7 @@ class CorrLDA(TopicModel):
 
     _name = "clda"
     _module = clda
+    _caption_follows_regions = True
 
     def _priors(self) -> clda.Priors:
         return dirichlet_priors(self)

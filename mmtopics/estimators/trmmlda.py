@@ -26,6 +26,7 @@ class TrMMLDA(TopicModel):
 
     _name = "trmmlda"
     _module = trmmlda
+    _caption_follows_regions = True
 
     def _priors(self) -> trmmlda.Priors:
         return trmmlda.Priors(*dirichlet_priors(self), float(self.ridge))

@@ -1,0 +1,53 @@
+"""Drawing from a model with NumPy's gamma generator in place of JAX's.
+
+JAX's takes seconds to compile for every site, which would be much of a check's time. NumPy's also
+shares nothing with the kernels' own.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+from jaxtyping import Array, PRNGKeyArray
+from numpyro import handlers
+
+_WRAPPERS = dist.Independent, dist.ExpandedDistribution, dist.MaskedDistribution
+
+
+def seeded(model: Callable[..., Any], key: PRNGKeyArray) -> Any:
+    """Like `handlers.seed`. No gradient passes through the draws."""
+    return _GammaOnHost(handlers.seed(model, key))
+
+
+def _gamma(key: PRNGKeyArray, concentration: Any, shape: tuple[int, ...]) -> Array:
+    def draw(words: Any, concentration: Any) -> np.ndarray:
+        found = np.random.default_rng(np.asarray(words).ravel()).gamma(np.asarray(concentration))
+        return np.maximum(found, 1e-30).astype(concentration.dtype)
+
+    full = jax.lax.stop_gradient(jnp.broadcast_to(concentration, shape).astype(float))
+    result = jax.ShapeDtypeStruct(full.shape, full.dtype)
+    drawn: Array = jax.pure_callback(
+        draw, result, jax.random.key_data(key), full, vmap_method="broadcast_all"
+    )
+    return drawn
+
+
+class _GammaOnHost(handlers.Messenger):  # type: ignore[misc]
+    def process_message(self, message: dict[str, Any]) -> None:
+        if message["type"] != "sample" or message["value"] is not None:
+            return
+        base, shape, key = message["fn"], message["fn"].shape(), message["kwargs"]["rng_key"]
+        while isinstance(base, _WRAPPERS):
+            base = base.base_dist
+        if type(base) is dist.Gamma:
+            message["value"] = _gamma(key, base.concentration, shape) / base.rate
+        elif type(base) is dist.Dirichlet:
+            parts = _gamma(key, base.concentration, shape)
+            message["value"] = parts / parts.sum(-1, keepdims=True)
+        elif type(base) is dist.Beta:
+            both = jnp.stack(jnp.broadcast_arrays(base.concentration1, base.concentration0), -1)
+            parts = _gamma(key, both, (*shape, 2))
+            message["value"] = jnp.clip(parts[..., 0] / parts.sum(-1), 1e-7, 1 - 1e-7)
