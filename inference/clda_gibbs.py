@@ -41,7 +41,9 @@ def regions(state: Global, local: Local, batch: Batch) -> Tokens:
 
 def picks(state: Global, local: Local, batch: Batch) -> Float[Array, "documents caption width"]:
     """p(y_m = n | z) ∝ β(z_n, w_m)."""
-    by_region = state.params.label_topics[local.z[:, None], batch.labels.ids[..., None]]
+    by_region = state.params.label_topics[
+        local.z[:, None], jnp.asarray(batch.labels.ids)[..., None]
+    ]
     odds = by_region * batch.regions.weights[:, None]
     return jnp.asarray(odds / jnp.maximum(odds.sum(-1, keepdims=True), 1e-35))
 

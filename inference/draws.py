@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from itertools import accumulate
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -77,7 +78,7 @@ def elliptical_slice(
     u = uniform(uniform_key, (_MOST_SHRINKS + 2, len(x)))
     level = log_likelihood(x) + jnp.log(u[-1])
 
-    def attempt(carry: tuple[Array, ...]) -> tuple[Array, ...]:
+    def attempt(carry: Any) -> Any:
         tries, angle, low, high, found, done = carry
         proposal = mean + (x - mean) * jnp.cos(angle)[:, None] + noise * jnp.sin(angle)[:, None]
         accept = ~done & (log_likelihood(proposal) >= level)
@@ -87,7 +88,10 @@ def elliptical_slice(
 
     angle = 2 * jnp.pi * u[-2]
     start = jnp.zeros((), int), angle, angle - 2 * jnp.pi, angle, x, jnp.zeros(len(x), bool)
-    return jax.lax.while_loop(lambda c: (c[0] < _MOST_SHRINKS) & ~c[-1].all(), attempt, start)[4]
+    *_, found, _ = jax.lax.while_loop(
+        lambda carry: (carry[0] < _MOST_SHRINKS) & ~carry[-1].all(), attempt, start
+    )
+    return jnp.asarray(found)
 
 
 def categorical(

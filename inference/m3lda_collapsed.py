@@ -73,7 +73,7 @@ def start(slots: tuple[Array, ...], batch: Batch, sizes: Sizes) -> State:
     """The counts that follow from these assignments."""
     tables = (table.astype(jnp.int32) for table in label_slots.Stats.zeros(sizes).words)
     state = State(slots, jnp.zeros(batch.labels.weights.shape, jnp.int32), tuple(tables))
-    return _visit_all(state, lambda state, *item: _add(state, batch, *item, sign=1))
+    return _visit_all(state, lambda state, m, d, n: _add(state, batch, m, d, n, 1))
 
 
 def sweep(key: PRNGKeyArray, state: State, batch: Batch, priors: Priors) -> State:

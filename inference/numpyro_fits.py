@@ -1,5 +1,6 @@
 """NumPyro's own NUTS and SVI on a summed model. Both return chains × draws of every latent site."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -22,12 +23,12 @@ def nuts(
     n_chains: int,
     n_warmup: int,
     n_draws: int,
+    jit: Callable[..., Any] = jax.jit,
 ) -> Draws:
     """The site `diverging` marks the draws whose trajectory diverged."""
     sampler = NUTS(model, target_accept_prob=0.9)
 
     # `MCMC` would set each chain up operation by operation; as one program it compiles once.
-    @jax.jit
     def chain(key: PRNGKeyArray) -> Any:
         def step(state: Any, _: None) -> Any:
             state = sampler.sample(state, arguments, {})
@@ -38,7 +39,8 @@ def nuts(
         free, diverging = jax.tree.map(lambda draws: draws[n_warmup:], kept)
         return jax.vmap(sampler.postprocess_fn(arguments, {}))(free) | {"diverging": diverging}
 
-    chains = [chain(key) for key in jax.random.split(key, n_chains)]
+    run = jit(chain)
+    chains = [run(key) for key in jax.random.split(key, n_chains)]
     return {name: np.stack([draws[name] for draws in chains]) for name in chains[0]}
 
 

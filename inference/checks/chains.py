@@ -102,6 +102,7 @@ class Chains:
             n_chains=_NUTS_CHAINS,
             n_warmup=_NUTS_WARMUP,
             n_draws=N_REPLICATES * _DRAWS_PER_CHAIN // _NUTS_CHAINS,
+            jit=compiled,
         )
 
         def quantities(key: PRNGKeyArray, parameters: Sites) -> Array:

@@ -49,7 +49,7 @@ def _ratios(
         others_same = differs.sum(1, keepdims=True) - differs == 0
         n_choices = round(len(every) ** (1 / every.shape[1]))
         mass = ((joint[:, None] * others_same)[..., None] * one_hot(every, n_choices)).sum(0)
-        return mass / mass.sum(-1, keepdims=True)
+        return jnp.asarray(mass / mass.sum(-1, keepdims=True))
 
     ratios: Array = tables.each_document(one, subject.local_sites(values), batch)
     return ratios

@@ -87,9 +87,10 @@ def check_svi(subject: Subject) -> list[Result]:
         state = subject.state(values)
 
         def one_pass(carry: Any, _: None) -> Any:
-            local, stats, info = kernel.local_step(key, *carry, batch)
-            objective = info.objective.sum() + kernel.prior_term(carry[0])
-            return (kernel.global_step(key, carry[0], stats), local), objective
+            state, local = carry
+            local, stats, info = kernel.local_step(key, state, local, batch)
+            objective = info.objective.sum() + kernel.prior_term(state)
+            return (kernel.global_step(key, state, stats), local), objective
 
         start = state, kernel.init_local(key, state, batch)
         (end, _), history = jax.lax.scan(one_pass, start, length=_PASSES)

@@ -109,7 +109,7 @@ def tabulate(terms: Callable[[Sites], Sites], grids: Mapping[str, Grid]) -> dict
     anywhere = {name: grid.values[len(grid.values) // 2] for name, grid in grids.items()}
     terms = jax.jit(terms)  # Traced once, however many tables there are.
     reads = _dependencies(terms.__wrapped__, anywhere)  # type: ignore[attr-defined]
-    tables = {}
+    tables: dict[str, Table] = {}
     for sites in dict.fromkeys(reads.values()):
         names = [name for name in reads if reads[name] == sites]
         _require_small(names[0], prod(len(grids[site].values) for site in sites))

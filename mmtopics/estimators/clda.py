@@ -1,4 +1,5 @@
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 from mmtopics.corpus import Corpus
 from mmtopics.estimators.base import Run, TopicModel
@@ -20,14 +21,15 @@ class CorrLDA(TopicModel):
     method: str = choice("cavi", "gibbs")
 
     _name = "clda"
-    _module = clda
+    _module: ClassVar[Any] = clda
     _caption_follows_regions = True
 
     def _priors(self) -> clda.Priors:
         return dirichlet_priors(self)
 
     def _kernel(self) -> Kernel:
-        return (clda_cavi if self.method == "cavi" else clda_gibbs).kernel(self._priors())
+        make = clda_cavi.kernel if self.method == "cavi" else clda_gibbs.kernel
+        return make(self._priors())
 
     def _train(self, run: Run, corpus: Corpus) -> Fit:
         start = starting_topics(self, run, corpus, self.n_topics)._asdict()

@@ -1,4 +1,5 @@
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 from jax.tree_util import Partial
@@ -40,7 +41,7 @@ class M3LDA(TopicModel):
     n_sweeps: int = whole(25, most=10**6)
 
     _name = "m3lda"
-    _module = m3lda
+    _module: ClassVar[Any] = m3lda
     _reads_tags = True
 
     def _priors(self) -> m3lda.Priors:
@@ -48,7 +49,8 @@ class M3LDA(TopicModel):
         return m3lda.Priors(*map(float, (*smoothing, self.tag_smoothing, self.label_strength)))
 
     def _kernel(self) -> Kernel:
-        return (m3lda_cavi if self.method == "cavi" else m3lda_gibbs).kernel(self._priors())
+        make = m3lda_cavi.kernel if self.method == "cavi" else m3lda_gibbs.kernel
+        return make(self._priors())
 
     def _predictor(self) -> Kernel:
         eta = self.topic_strength

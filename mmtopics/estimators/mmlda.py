@@ -1,4 +1,5 @@
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 from mmtopics.corpus import Corpus
 from mmtopics.estimators.base import Run, TopicModel
@@ -20,13 +21,14 @@ class MMLDA(TopicModel):
     method: str = choice("cavi", "gibbs")
 
     _name = "mmlda"
-    _module = mmlda
+    _module: ClassVar[Any] = mmlda
 
     def _priors(self) -> mmlda.Priors:
         return dirichlet_priors(self)
 
     def _kernel(self) -> Kernel:
-        return (mmlda_cavi if self.method == "cavi" else mmlda_gibbs).kernel(self._priors())
+        make = mmlda_cavi.kernel if self.method == "cavi" else mmlda_gibbs.kernel
+        return make(self._priors())
 
 
 def dirichlet_priors(model: TopicModel) -> mmlda.Priors:

@@ -1,4 +1,5 @@
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 from mmtopics.corpus import Corpus
 from mmtopics.estimators.base import Run, TopicModel
@@ -25,7 +26,7 @@ class TrMMLDA(TopicModel):
     ridge: float = number(0.02)
 
     _name = "trmmlda"
-    _module = trmmlda
+    _module: ClassVar[Any] = trmmlda
     _caption_follows_regions = True
 
     def _priors(self) -> trmmlda.Priors:
@@ -35,7 +36,8 @@ class TrMMLDA(TopicModel):
         return Sizes.of(corpus, self.n_topics, self.n_text_topics)
 
     def _kernel(self) -> Kernel:
-        return (trmmlda_cavi if self.method == "cavi" else trmmlda_gibbs).kernel(self._priors())
+        make = trmmlda_cavi.kernel if self.method == "cavi" else trmmlda_gibbs.kernel
+        return make(self._priors())
 
     def _train(self, run: Run, corpus: Corpus) -> Fit:
         visual = text = starting_topics(self, run, corpus, self.n_topics)
