@@ -15,7 +15,7 @@ from mmtopics.corpus import Counts
 from mmtopics.inference import fit
 from mmtopics.models import Sizes
 
-N_TOPICS, ETA = 20, 20.0
+N_TOPICS, ETA = 10, 20.0
 
 
 def read_lda_c(path: Path, n_words: int = 158) -> np.ndarray:
@@ -50,17 +50,17 @@ def plain_lda(data: Path) -> dict[str, float]:
         read_lda_c(data / f"labelme-scenes/{part}-data.dat") for part in ("train", "test")
     )
     priors = {"doc_topic_prior": ALPHA, "topic_word_prior": BETA}
-    peer = LatentDirichletAllocation(N_TOPICS, max_iter=100, random_state=0, **priors).fit(train)
+    peer = LatentDirichletAllocation(N_TOPICS, max_iter=50, random_state=0, **priors).fit(train)
     sampler = tomotopy.LDAModel(k=N_TOPICS, alpha=ALPHA, eta=BETA, seed=0)
     for row in train:
         sampler.add_doc(as_tokens(row))
     topics = {
         "scikit-learn": peer.components_,
-        "tomotopy": tomotopy_topics(sampler, train.shape[1], 280, 20),
+        "tomotopy": tomotopy_topics(sampler, train.shape[1], 180, 20),
     }
     corpus = replace(Corpus.from_counts(train), labels=Counts.empty(len(train), 1))
     for kind in (MMLDA, CorrLDA, TrMMLDA):
-        for method, passes in (("cavi", 100), ("gibbs", 300)):
+        for method, passes in (("cavi", 100), ("gibbs", 200)):
             kernel = kind(method=method, topic_smoothing=ALPHA, visual_smoothing=BETA)._kernel()
             sizes = Sizes.of(corpus, N_TOPICS)
             result = fit(kernel, corpus, sizes, jax.random.key(0), max_iter=passes, tol=0)

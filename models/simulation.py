@@ -1,6 +1,7 @@
 """Running a model forwards to make a corpus, and scoring a corpus under it."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -73,13 +74,17 @@ def simulate(
         weights = shape.regions.weights
         counts = np.repeat(weights[..., None], words_per_region, axis=-1)
         shape = shape._replace(regions=Bags(None, counts, weights))
-    fixed = handlers.substitute(model, {} if params is None else as_sites(params))
-    trace = handlers.trace(handlers.seed(fixed, jax.random.key(seed))).get_trace(
-        shape, sizes, priors
-    )
-    sites = {name: site["value"] for name, site in trace.items() if site["type"] != "plate"}
+    given = {} if params is None else as_sites(params)
+    sites = _draw(model, sizes, priors, shape, given, jax.random.key(seed))
     batch = take_observed(shape, sites)
     return Simulation(_as_corpus(batch, sizes), sites, batch)
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _draw(model: Model, sizes: Sizes, priors: Any, shape: Batch, given: Any, key: Any) -> Any:
+    seeded = handlers.seed(handlers.substitute(model, given), key)
+    trace = handlers.trace(seeded).get_trace(shape, sizes, priors)
+    return {name: site["value"] for name, site in trace.items() if site["type"] != "plate"}
 
 
 def take_observed(shape: Batch, sites: dict[str, Any]) -> Batch:
@@ -101,14 +106,19 @@ def score(
     A summed model needs no assignments, so it scores a corpus whatever the order of its tokens.
     """
     batch = pad(data) if isinstance(data, Corpus) else data
+    return float(_score(model, sizes, priors, batch, dict(sites)))
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _score(model: Model, sizes: Sizes, priors: Any, batch: Batch, sites: Any) -> Any:
     seeded = handlers.seed(model, jax.random.key(0))
-    density, trace = log_density(seeded, (batch, sizes, priors), {}, dict(sites))
+    density, trace = log_density(seeded, (batch, sizes, priors), {}, sites)
     latent = (
         n for n, site in trace.items() if site["type"] == "sample" and not site["is_observed"]
     )
     if missing := [name for name in latent if name not in sites]:
         raise InputError(f"no value was given for {listing(missing)}")
-    return float(density)
+    return density
 
 
 def _as_corpus(batch: Batch, sizes: Sizes) -> Corpus:

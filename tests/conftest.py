@@ -28,6 +28,13 @@ def _no_rank_promotion(request):
         yield
 
 
+@pytest.fixture(autouse=True)
+def _quick_compilation(request):
+    # On a quick test's tiny data, optimising a program takes longer than it saves.
+    slow = request.node.get_closest_marker("slow")
+    jax.config.update("jax_disable_most_optimizations", not slow)
+
+
 @pytest.fixture
 def float64():
     with jax.enable_x64():

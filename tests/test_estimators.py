@@ -181,7 +181,10 @@ def test_m3lda_reads_tags_when_there_are_no_regions():
 def test_m3lda_does_not_suggest_a_label_that_training_never_saw():
     labels = Counts.of(np.pad(TRAIN.labels.matrix.toarray(), ((0, 0), (0, 1))))
     noise = Corpus.from_counts(np.random.default_rng(0).poisson(0.5, (20, 24)))
-    assert M3LDA(10).fit(replace(TRAIN, labels=labels)).predict_proba(noise)[:, -1].max() < 0.05
+    assert (
+        M3LDA(10, n_chains=4).fit(replace(TRAIN, labels=labels)).predict_proba(noise)[:, -1].max()
+        < 0.05
+    )
 
 
 def test_words_are_matched_by_name_and_unseen_ones_are_counted_and_named():

@@ -5,12 +5,12 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax.nn import logsumexp, one_hot
-from numpyro import handlers
 from numpyro.infer import MCMC, NUTS
 from numpyro.infer.util import log_density
 from scipy import stats
 
-from mmtopics import InputError
+from mmtopics import Corpus, InputError
+from mmtopics.inference.checks.subject import sample_sites
 from mmtopics.models import Sizes, clda, m3lda, mmlda, pad, score, simulate, trmmlda
 from tests.samples import ragged
 
@@ -20,44 +20,43 @@ SIZES = Sizes(3, 5, 4, (3,), 2)
 
 
 def prior_draw(model, batch, priors):
-    trace = handlers.trace(handlers.seed(model, 1)).get_trace(batch, SIZES, priors)
-    return {n: s for n, s in trace.items() if s["type"] == "sample" and not s["is_observed"]}
+    """A value for each latent site, and the number of choices of each discrete one."""
+    ranges = {}
+
+    def draw(key):
+        sites = sample_sites(model, {}, batch, SIZES, priors, key=key)
+        latent = {name: site for name, site in sites.items() if not site["is_observed"]}
+        for name, site in latent.items():
+            if site["fn"].support.is_discrete:
+                ranges[name] = site["fn"].enumerate_support(False).size
+        return {name: site["value"] for name, site in latent.items()}
+
+    return jax.device_get(jax.jit(draw)(jax.random.key(1))), ranges
 
 
 def summed_by_brute_force(module, batch, priors, sites):
     """Add the explicit form's density over every assignment of one unpadded document."""
-    latent = prior_draw(module.model, batch, priors)
-    ranges = {
-        name: site["fn"].enumerate_support(False).size
-        for name, site in latent.items()
-        if site["fn"].support.is_discrete
-    }
-    masked = {"y", "s"} if not batch.labels.weights.any() else set()
-    tables = [
-        product(range(1 if name in masked else n), repeat=latent[name]["value"].size)
-        for name, n in ranges.items()
-    ]
+    latent, ranges = prior_draw(module.model, batch, priors)
+    tables = [product(range(n), repeat=latent[name].size) for name, n in ranges.items()]
     columns = [np.array(column)[:, None] for column in zip(*product(*tables), strict=True)]
 
     def density(*assignments):
         values, jacobian = {**sites, **dict(zip(ranges, assignments, strict=True))}, 0.0
         if "noise" in values:
-            values["x"] = values["noise"]
-            if not masked:
-                z_mean = one_hot(values["z"], SIZES.n_topics).mean(1)
-                mean = z_mean @ values["regression"].T + values["intercept"]
-                values["x"] = mean + values["noise"] / jnp.sqrt(values["precision"])
-                jacobian = -jnp.log(values["precision"]).sum() / 2
+            z_mean = one_hot(values["z"], SIZES.n_topics).mean(1)
+            mean = z_mean @ values["regression"].T + values["intercept"]
+            values["x"] = mean + values["noise"] / jnp.sqrt(values["precision"])
+            jacobian = -jnp.log(values["precision"]).sum() / 2
         return log_density(module.model, (batch, SIZES, priors), {}, values)[0] + jacobian
 
     return float(logsumexp(jax.jit(jax.vmap(density))(*columns)))
 
 
 @every_model
-@pytest.mark.parametrize(("row", "words_per_region"), [(0, 1), (0, 3)])
-def test_the_summed_form_is_the_explicit_form_summed(module, row, words_per_region, float64):
-    batch, priors = pad(ragged(words_per_region)[row]), module.Priors(alpha=0.7, visual=2.0)
-    sites = {n: s["value"] for n, s in prior_draw(module.summed_model, batch, priors).items()}
+@pytest.mark.parametrize("words_per_region", [3, pytest.param(1, marks=pytest.mark.slow)])
+def test_the_summed_form_is_the_explicit_form_summed(module, words_per_region, float64):
+    batch, priors = pad(ragged(words_per_region)[0]), module.Priors(alpha=0.7, visual=2.0)
+    sites, _ = prior_draw(module.summed_model, batch, priors)
     expected = summed_by_brute_force(module, batch, priors, sites)
     assert score(module.summed_model, batch, SIZES, priors, sites) == pytest.approx(expected, 1e-10)
 
@@ -67,10 +66,10 @@ def test_the_summed_form_is_the_explicit_form_summed(module, row, words_per_regi
 def test_padding_adds_nothing_to_the_density(module, form, float64):
     model, corpus, priors = getattr(module, form), ragged(), module.Priors()
     tight, loose = pad(corpus), pad(corpus, room=np.array([6, 0, 5, 4]))
-    roomy = {name: site["value"] for name, site in prior_draw(model, loose, priors).items()}
+    roomy, _ = prior_draw(model, loose, priors)
     snug = {
-        name: roomy[name][tuple(map(slice, site["value"].shape))]
-        for name, site in prior_draw(model, tight, priors).items()
+        name: roomy[name][tuple(map(slice, value.shape))]
+        for name, value in prior_draw(model, tight, priors)[0].items()
     }
     assert score(model, loose, SIZES, priors, roomy) == pytest.approx(
         score(model, tight, SIZES, priors, snug), abs=1e-9
@@ -130,8 +129,7 @@ def test_m3lda_regions_and_tags_come_from_the_documents_own_labels():
 
 def test_trmmlda_without_regression_is_two_independent_models(float64):
     priors, corpus = trmmlda.Priors(), ragged()[[0, 3]]
-    draw = prior_draw(trmmlda.summed_model, pad(corpus), priors)
-    sites = {name: site["value"] for name, site in draw.items()}
+    sites, _ = prior_draw(trmmlda.summed_model, pad(corpus), priors)
 
     def interaction(sites):
         def density(regions, labels):
@@ -146,6 +144,7 @@ def test_trmmlda_without_regression_is_two_independent_models(float64):
     assert abs(interaction({**sites, "regression": jnp.zeros((2, 3))})) < 1e-10
 
 
+@pytest.mark.slow
 def test_nuts_refuses_explicit_assignments_instead_of_enumerating_them():
     with pytest.raises(RuntimeError, match="discrete"):
         MCMC(NUTS(clda.model), num_warmup=1, num_samples=1).run(
@@ -155,9 +154,8 @@ def test_nuts_refuses_explicit_assignments_instead_of_enumerating_them():
 
 def test_a_size_that_cannot_be_summed_is_refused():
     sizes, priors = Sizes(30, 5, 4), clda.Priors()
-    corpus, sites, _ = simulate(clda.model, sizes, priors, n_documents=1, regions=40, labels=1)
     with pytest.raises(InputError, match="DiscreteHMCGibbs"):
-        score(clda.summed_model, corpus, sizes, priors, sites)
+        score(clda.summed_model, Corpus.from_counts([[8] * 5], [[1] * 4]), sizes, priors, {})
 
 
 def test_scoring_names_a_missing_site():

@@ -28,7 +28,7 @@ def cases():
     for method in (checks.fit_nuts, checks.fit_svi):
         for estimator in ESTIMATORS:
             name = f"{type(estimator).__name__}-{method.__name__}"
-            quick = name in ("MMLDA-fit_nuts", "CorrLDA-fit_svi")
+            quick = name == "MMLDA-fit_svi"
             yield pytest.param(estimator, method, id=name, marks=() if quick else pytest.mark.slow)
 
 

@@ -114,7 +114,9 @@ def _stages(subject: Subject, batch: Batch) -> tuple[Any, list[tuple[Any, Any]]]
     state = subject.state(cast(subject.example[0]))
     local, fields = plain.init_local(subject.key(2), state, batch), supports(plain.updates)
     rng = np.random.default_rng(subject.seed)
-    noise = jax.tree.map(lambda zero: rng.normal(0, 0.3, zero.shape), no_shift(local, fields))
+    noise = jax.tree.map(
+        lambda zero: zero + rng.normal(0, 0.3, zero.shape), no_shift(local, fields)
+    )
     start = local = shifted(local, noise, fields)
     stages = []
     for update in plain.updates:
