@@ -26,6 +26,7 @@ from mmtopics.models.simulation import as_sites
 
 # Quadrature and float64 rounding stay well below this.
 _EXACT = 1e-6
+_NO_CHANCE = -65.0
 
 
 def plain_form(subject: Subject) -> Variational:
@@ -108,17 +109,33 @@ def apply(update: Update, state: Any, local: Any, batch: Batch, repeats: int) ->
     return jax.lax.fori_loop(0, repeats, lambda _, old: update.function(state, old, batch), local)
 
 
-def _stages(subject: Subject, batch: Batch) -> tuple[Any, list[tuple[Any, Any]]]:
-    """A Local that is optimal in nothing, then the Global and Local after each update in turn."""
+def jittered(tree: Any, fields: Mapping[str, Support], seed: int) -> Any:
+    rng = np.random.default_rng(seed)
+    noise = jax.tree.map(lambda zero: zero + rng.normal(0, 0.3, zero.shape), no_shift(tree, fields))
+    return shifted(tree, noise, fields)
+
+
+def _ruled_out(subject: Subject, local: Any, batch: Batch) -> dict[str, Array]:
+    """For each discrete site, whether q gives no chance to a value that the model allows."""
+    example = cast(subject.example[0])
+    values = example | rows(subject.local_sites(example), slice(N_SHAPES))
+    model = subject.sites(values, batch)
+    guide = sample_sites(plain_form(subject).guide, values, local, batch)
+    found = {}
+    for name, site in guide.items():
+        if site["fn"].support.is_discrete:
+            choices = site["fn"].enumerate_support(False)
+            log_p, log_q = (each["fn"].log_prob(choices) for each in (model[name], site))
+            found[name] = jnp.any((log_q < _NO_CHANCE) & (log_p > _NO_CHANCE))
+    return found
+
+
+def _stages(subject: Subject, batch: Batch) -> tuple[list[tuple[Any, Any]], dict[str, Array]]:
+    """The Global and Local after each update in turn, from a start that is optimal in nothing."""
     plain = plain_form(subject)
     state = subject.state(cast(subject.example[0]))
-    local, fields = plain.init_local(subject.key(2), state, batch), supports(plain.updates)
-    rng = np.random.default_rng(subject.seed)
-    noise = jax.tree.map(
-        lambda zero: zero + rng.normal(0, 0.3, zero.shape), no_shift(local, fields)
-    )
-    start = local = shifted(local, noise, fields)
-    stages = []
+    local = plain.init_local(subject.key(2), state, batch)
+    local, stages = jittered(local, supports(plain.updates), subject.seed), []
     for update in plain.updates:
         local = apply(update, state, local, batch, update.repeats)
         stages.append((state, local))
@@ -126,7 +143,7 @@ def _stages(subject: Subject, batch: Batch) -> tuple[Any, list[tuple[Any, Any]]]
     for update in plain.global_updates:
         state = update.function(state, stats)
         stages.append((state, local))
-    return start, stages
+    return stages, _ruled_out(subject, local, batch)
 
 
 def check_bound(subject: Subject) -> list[Result]:
@@ -162,7 +179,7 @@ def check_bound(subject: Subject) -> list[Result]:
 
     with jax.enable_x64():
         batch = cast(rows(subject.example[1], slice(N_SHAPES)))
-        start, stages = compiled(lambda batch: _stages(subject, batch))(batch)
+        stages, ruled_out = compiled(lambda batch: _stages(subject, batch))(batch)
         measure, evidence = compiled(measure), compiled(evidence)
         measured = jax.device_get([measure(*stage, batch) for stage in stages])
         evidences = np.array([evidence(state, batch) for state, _ in stages])
@@ -175,12 +192,7 @@ def check_bound(subject: Subject) -> list[Result]:
             leaves = [np.abs(leaf).max() for leaf in jax.tree.leaves(gradients[field])]
             slopes[field] = np.max(leaves, initial=0)
     # In these coordinates the gradient also vanishes where a probability has been set to 0.
-    start, end = jax.device_get((start, stages[-1][1]))
-    for field in (field for field, support in local_fields.items() if support == "simplex"):
-        lost = jax.tree.map(
-            lambda a, b: np.any((a > 0) & (b == 0)), *(getattr(x, field) for x in (start, end))
-        )
-        slopes[field] = np.inf if any(jax.tree.leaves(lost)) else slopes[field]
+    slopes |= {f"q({site}), which is 0": np.inf for site, found in ruled_out.items() if found}
     steepest = list(slopes)[np.argmax(list(slopes.values()))]
     gaps = evidences - written[:, :-1]
     return [

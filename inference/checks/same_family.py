@@ -18,7 +18,7 @@ from mmtopics.inference.checks.subject import N_SHAPES, Subject, cast, compiled,
 from mmtopics.models.batch import Batch
 
 _PARTICLES, _STEPS, _MEASURING_STEPS = 16, 1500, 200
-_PASSES = 500
+_PASSES = 300
 _PREDICTIONS = 0.02
 
 
@@ -70,7 +70,7 @@ def _svi(subject: Subject, params: Any, local: Any, batch: Batch) -> tuple[Any, 
         return log_p - slack, log_q, bounds.log_prior(subject, parameters)
 
     # The last steps do not move, and so measure the bound where SVI ended.
-    schedule = optax.cosine_decay_schedule(0.1, _STEPS)
+    schedule = optax.cosine_decay_schedule(0.05, _STEPS)
     svi = SVI(lambda: None, declare, optax.adam(schedule), _ScoreFunctionELBO(particle))
     end, losses = jax.lax.scan(
         lambda state, _: svi.update(state),
@@ -92,18 +92,27 @@ def check_svi(subject: Subject) -> list[Result]:
             objective = info.objective.sum() + kernel.prior_term(state)
             return (kernel.global_step(key, state, stats), local), objective
 
-        start = state, kernel.init_local(key, state, batch)
-        (end, _), history = jax.lax.scan(one_pass, start, length=_PASSES)
-        svi, estimates = _svi(
-            subject, kernel.params(state), plain.init_local(key, state, batch), batch
-        )
+        def run(start: Any, _: None) -> Any:
+            (state, local), history = jax.lax.scan(one_pass, start, length=_PASSES)
+            near = bounds.jittered(kernel.params(state), fields, subject.seed)
+            return (kernel.with_params(state, near._asdict()), local), (start, state, history[-1])
+
+        # The bound has several optima. A first run finds one, and both methods start near it.
+        fields = bounds.supports(plain.global_updates)
+        runs = jax.lax.scan(run, (state, kernel.init_local(key, state, batch)), length=2)[1]
+        (state, tuned), end, ours = rows(runs, 1)
+        local = plain.init_local(key, state, batch)
+        local = local._replace(**{n: v for n, v in tuned._asdict().items() if n in local._fields})
+        for update in plain.updates:
+            local = update.function(state, local, batch)
+        svi, estimates = _svi(subject, kernel.params(state), local, batch)
 
         # Copies of the documents average away the noise of a kernel that samples to predict.
         copies = rows(batch, np.tile(np.arange(N_SHAPES), 32 if kernel.samples_to_predict else 1))
         keys = jax.random.split(key, len(copies.labels.weights))
         pair = jax.tree.map(lambda *leaves: jnp.stack(leaves), kernel.params(end), svi)
         shares = jax.lax.map(lambda params: kernel.predict(keys, params, copies).labels, pair)
-        return history[-1], estimates, shares.reshape(2, -1, N_SHAPES, shares.shape[-1]).mean(1)
+        return ours, estimates, shares.reshape(2, -1, N_SHAPES, shares.shape[-1]).mean(1)
 
     ours, estimates, shares = jax.device_get(compiled(both)(*cast(subject.example)))
     theirs, error = estimates.mean(), estimates.std(ddof=1) / np.sqrt(len(estimates))
