@@ -31,7 +31,7 @@ def prior_draw(model, batch, priors):
                 ranges[name] = site["fn"].enumerate_support(False).size
         return {name: site["value"] for name, site in latent.items()}
 
-    return jax.device_get(jax.jit(draw)(jax.random.key(1))), ranges
+    return jax.jit(draw)(jax.random.key(1)), ranges
 
 
 def summed_by_brute_force(module, batch, priors, sites):

@@ -64,10 +64,10 @@ def test_the_named_alternative_runs(estimator):
     corpus = two_themes(6, 0)
     chain = MCMC(
         DiscreteHMCGibbs(NUTS(estimator._module.model)),
-        num_warmup=20,
-        num_samples=20,
+        num_warmup=300,
+        num_samples=100,
         progress_bar=False,
     )
     chain.run(jax.random.key(0), pad(corpus), estimator._sizes(corpus), estimator._priors())
     assert chain.get_samples()["z"].std(0).max() > 0
-    assert chain.get_samples()["visual_topics"].std(0).min() > 0
+    assert chain.get_samples()["visual_topics"].std(0).min() > 0.02
