@@ -158,6 +158,7 @@ def test_an_unused_topic_gets_no_regression_from_rounding():
     assert np.abs(found[:, z_mean.sum(0) == 0]).max() < 1e-3
 
 
+@pytest.mark.slow
 @pytest.mark.numpyro
 @pytest.mark.parametrize("module", [mmlda, clda, trmmlda])
 def test_predictions_are_near_the_models_own_conditional(module):

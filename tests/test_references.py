@@ -83,6 +83,7 @@ def test_a_bug_in_eq_2_is_caught(right, wrong, monkeypatch):
     assert one_collapsed_sweep_from_the_posterior() > z_limit(1)
 
 
+@pytest.mark.slow
 def test_the_blocked_sampler_reaches_the_collapsed_samplers_posterior():
     kernel = m3lda_gibbs.kernel(PRIORS)
 
