@@ -24,7 +24,7 @@ def main() -> None:
     for kind in (MMLDA, CorrLDA, TrMMLDA, M3LDA):
         corpus = labelled if kind is M3LDA else captioned
         for method in ("cavi", "gibbs"):
-            kernel, seconds = kind(method=method)._kernel(), []
+            kernel, seconds = kind(method=method)._kernel(corpus), []
             for passes in (1, 1, 1 + options.passes):
                 began = time.perf_counter()
                 fit(kernel, corpus, Sizes.of(corpus, 50), jax.random.key(0), max_iter=passes, tol=0)

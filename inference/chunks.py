@@ -6,7 +6,7 @@ import jax
 import numpy as np
 from jaxtyping import Int
 
-from mmtopics.corpus import Corpus
+from mmtopics.corpus import Corpus, Counts
 from mmtopics.errors import InputError
 from mmtopics.models.batch import Batch, pad, room_for_all, widths
 
@@ -53,6 +53,8 @@ def prediction_chunks(
     least = np.array([64, 1, 1] + [32] * len(corpus.tags))
     classes = least * 4 ** np.ceil(np.log2(np.maximum(rooms / least, 1)) / 2).astype(np.int64)
     classes[:, 1] *= rooms[:, 1] > 0
+    if not isinstance(corpus.regions, Counts):  # A vector is too large to pad as freely.
+        classes[:, 0] //= np.where(2 * np.maximum(rooms[:, 0], 64) <= classes[:, 0], 2, 1)
     distinct, which = np.unique(classes, axis=0, return_inverse=True)
     most_rows = 64 if jax.default_backend() == "cpu" else 2048
     for index, room in enumerate(distinct):

@@ -15,7 +15,7 @@ from mmtopics.inference.mmlda_cavi import Global, Stats
 from mmtopics.models.batch import Batch
 from mmtopics.models.clda import Params, Priors
 
-_STEPS = 3
+_STEPS, _EXPLAINING_STEPS = 3, 30
 
 
 class Local(NamedTuple):
@@ -70,26 +70,25 @@ def statistics(state: Global, local: Local, batch: Batch) -> Stats:
 
 def init_local(key: PRNGKeyArray, state: Global, batch: Batch) -> Local:
     """Start from mmLDA's reading of the document, so that the caption's topics are present."""
-    modalities = (
-        emission.evidence(state.params.visual_topics, batch.regions),
-        emission.evidence(state.params.label_topics, batch.labels),
-    )
-    n_tokens = lda.lengths(batch.regions) + lda.lengths(batch.labels)
-    gamma = lda.from_even_start(state.params.alpha, modalities, n_tokens)
-    phi = lda.responsibilities(state.params.visual_topics, batch.regions, gamma)
+    gamma, phi = mmlda_cavi.with_caption(state.params, batch)
     picks = jnp.zeros((*batch.labels.weights.shape, phi.shape[1]))
     return update_picks(state, Local(gamma, phi, picks), batch)
 
 
-def local_step(
-    key: PRNGKeyArray, state: Global, local: Local, batch: Batch
-) -> tuple[Local, Stats, Info]:
+def _e_step(state: Global, local: Local, batch: Batch, n_steps: int) -> Local:
     def step(_: Array, local: Local) -> Local:
         for update in (update_phi, update_gamma, update_picks):
             local = update(state, local, batch)
         return local
 
-    local = jax.lax.fori_loop(0, _STEPS, step, local)
+    local = jax.lax.fori_loop(0, n_steps, step, local)
+    return local
+
+
+def local_step(
+    key: PRNGKeyArray, state: Global, local: Local, batch: Batch
+) -> tuple[Local, Stats, Info]:
+    local = _e_step(state, local, batch, _STEPS)
     return local, statistics(state, local, batch), Info(bound(state, local, batch))
 
 
@@ -100,16 +99,24 @@ def predict(keys: Key[Array, " documents"], params: Params, batch: Batch) -> Pre
     return Prediction(dot(z_mean, params.label_topics), dot(phi, params.label_topics))
 
 
+def explain(keys: Key[Array, " documents"], params: Params, batch: Batch) -> Prediction:
+    """The E-step with the caption, then the words that would pick each region."""
+    state = Global(params, Priors())  # No local update reads the priors.
+    local = _e_step(state, init_local(keys[0], state, batch), batch, _EXPLAINING_STEPS)
+    return lda.own_labels(dot(local.phi, params.label_topics), batch)
+
+
 def kernel(priors: Priors) -> Kernel:
     updates = (
         Update(update_phi, {"phi": "simplex"}),
         Update(update_gamma, {"gamma": "positive"}),
         Update(update_picks, {"picks": "simplex"}),
     )
-    m_step = (mmlda_cavi.topics_update(),)
+    m_step = (mmlda_cavi.topics_update(priors),)
     return mmlda_cavi.kernel(priors)._replace(
         init_local=init_local,
         local_step=local_step,
         predict=predict,
+        explain=explain,
         variational=Variational(init_local, updates, m_step, bound, statistics, guides.clda),
     )

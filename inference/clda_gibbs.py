@@ -59,7 +59,7 @@ def local_step(
     local = local._replace(z=regions(state, local, batch).redraw(region_key))
     y = draws.categorical(draws.uniform(pick_key, local.y.shape), picks(state, local, batch))
     s = jnp.take_along_axis(local.z, y, axis=1)
-    counts = gibbs.tally(local.z, batch.regions.weights, state.params.alpha.size)
+    counts = mmlda_gibbs.region_topic_counts(state, local, batch)
     stats, info = mmlda_gibbs.summarise(
         state.params, local.z, batch.regions, s, lda.caption(batch), counts
     )
@@ -79,5 +79,7 @@ def kernel(priors: Priors) -> Kernel:
         init_local=init_local,
         local_step=local_step,
         predict=clda_cavi.predict,
+        explain=clda_cavi.explain,
+        topic_counts=mmlda_gibbs.region_topic_counts,
         sampler=Sampler(mmlda_gibbs.to_sites, from_sites, conditionals),
     )

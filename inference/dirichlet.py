@@ -2,10 +2,9 @@
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax.scipy.special import digamma, gammaln
-from jaxtyping import Array, Float, Num, PRNGKeyArray
+from jaxtyping import Array, Float, Num
 
 from mmtopics.models.parts import Scalar
 
@@ -56,8 +55,3 @@ def log_prior(topics: Float[Array, "topics words"], prior: Scalar) -> Float[Arra
     n_topics, n_words = topics.shape
     normaliser = gammaln(n_words * prior) - n_words * gammaln(prior)
     return n_topics * normaliser + prior * jnp.log(topics).sum()
-
-
-def nearly_flat(key: PRNGKeyArray, n_topics: int, n_words: int) -> Float[Array, "topics words"]:
-    """Topics that differ just enough to break the symmetry between them."""
-    return jax.nn.softmax(0.1 * jax.random.normal(key, (n_topics, n_words)))

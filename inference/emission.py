@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax.nn import logsumexp, softmax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Int, Num
 
 from mmtopics.inference.dirichlet import Weights
-from mmtopics.models.batch import Bags, Items, Words
+from mmtopics.models.batch import Bags, Data, Items, Vectors, Words
 
 Topics = Float[Array, "topics words"]
 PerTopic = Float[Array, "documents width topics"]
@@ -21,8 +21,36 @@ dot = partial(jnp.matmul, precision="highest")
 _DENSE_UP_TO = 24
 
 
+class Sums(NamedTuple):
+    """What each topic has emitted of continuous regions."""
+
+    vectors: Topics  # Σ_n φ_nk x_n
+    regions: Float[Array, "topics 1"]  # Σ_n φ_nk
+
+
+# The sufficient statistics of a table of topics. For words they are counts.
+Tally = Num[Array, "topics words"] | Sums
+
+
+def values(items: Vectors) -> Float[Array, "documents width dimensions"]:
+    """They are stored in half precision."""
+    return jnp.asarray(items.values, items.weights.dtype)
+
+
+def _normal(
+    means: Float[Array, "#documents choices dimensions"], items: Vectors
+) -> Float[Array, "documents width choices"]:
+    """log Normal(x; μ, I) = x·μ − |μ|²/2 − |x|²/2 − (D/2) log 2π."""
+    x = values(items)
+    own = (x**2).sum(-1, keepdims=True) + x.shape[-1] * jnp.log(2 * jnp.pi)
+    products = dot(x, means[0].T if len(means) == 1 else means.mT)
+    return products - ((means**2).sum(-1)[:, None] + own) / 2
+
+
 def log_likelihood(topics: Topics, items: Items) -> PerTopic:
-    """log p(item | topic) = Σ_c x_c log β(topic, c)."""
+    """log p(item | topic). For words, Σ_c x_c log β(topic, c)."""
+    if isinstance(items, Vectors):
+        return _normal(topics[None], items)
     by_word = jnp.log(topics).T[items.ids]
     return (by_word * items.counts[..., None]).sum(-2) if isinstance(items, Bags) else by_word
 
@@ -36,8 +64,10 @@ def likelihood(topics: Topics, items: Items) -> tuple[PerTopic, Float[Array, "do
 
 def slot_log_likelihood(topics: Topics, items: Items, slots: Words) -> PerSlot:
     """`log_likelihood` for only the topics that each document lists in `slots`."""
-    assert items.ids is not None
     assert slots.ids is not None
+    if isinstance(items, Vectors):
+        return _normal(topics[slots.ids], items)
+    assert items.ids is not None
     if isinstance(items, Words):
         return jnp.log(topics)[slots.ids[:, None], items.ids[..., None]]
     by_word = jnp.log(topics)[slots.ids[:, None, None], items.ids[..., None]]
@@ -48,9 +78,9 @@ def slot_likelihood(
     topics: Topics, items: Items, slots: Words
 ) -> tuple[PerSlot, Float[Array, "documents width"]]:
     """`likelihood` for only the topics that each document lists in `slots`."""
-    assert items.ids is not None
     assert slots.ids is not None
     if isinstance(items, Words):
+        assert items.ids is not None
         return topics[slots.ids[:, None], items.ids[..., None]], jnp.zeros(items.weights.shape)
     logs = slot_log_likelihood(topics, items, slots)
     return _rescaled(jnp.where(slots.weights[:, None] > 0, logs, -1e30))
@@ -61,9 +91,12 @@ def _rescaled(logs: Float[Array, "documents width choices"]) -> tuple[Array, Arr
     return jnp.exp(logs - peak[..., None]), peak
 
 
-def expected_counts(responsibilities: PerTopic, items: Items, n_words: int) -> Topics:
+def expected_counts(responsibilities: PerTopic, items: Items, n_words: int) -> Tally:
     """Σ_n φ_nk x_nc: how often each topic is expected to have emitted each word."""
     mass = responsibilities * items.weights[..., None]
+    if isinstance(items, Vectors):
+        flat = mass.reshape(-1, mass.shape[-1]).T
+        return Sums(dot(flat, values(items).reshape(-1, n_words)), flat.sum(1, keepdims=True))
     if isinstance(items, Bags):
         mass = mass[:, :, None] * items.counts[..., None]
     return jnp.zeros((n_words, mass.shape[-1])).at[items.ids].add(mass).T
@@ -71,21 +104,32 @@ def expected_counts(responsibilities: PerTopic, items: Items, n_words: int) -> T
 
 def slot_counts(
     responsibilities: PerSlot, items: Items, slots: Words, shape: tuple[int, ...]
-) -> Topics:
+) -> Tally:
     """`expected_counts` for responsibilities over each document's `slots`."""
-    assert items.ids is not None
     assert slots.ids is not None
     mass, topic = responsibilities * items.weights[..., None], slots.ids[:, None]
+    if isinstance(items, Vectors):
+        return _gathered(slots.ids, dot(mass.mT, values(items)), mass.sum(1), shape[0])
+    assert items.ids is not None
     if isinstance(items, Bags):
         mass, topic = mass[:, :, None] * items.counts[..., None], topic[:, None]
     return jnp.zeros(shape).at[topic, items.ids[..., None]].add(mass)
+
+
+def _gathered(topic: Data, vectors: Array, count: Data, n_topics: int) -> Sums:
+    return Sums(
+        jnp.zeros((n_topics, vectors.shape[-1])).at[topic].add(vectors),
+        jnp.zeros(n_topics).at[topic].add(count)[:, None],
+    )
 
 
 def assigned_log_likelihood(
     topics: Topics, items: Items, topic: Int[Array, "documents width"]
 ) -> Float[Array, " documents"]:
     """Σ_n log p(item n | its topic)."""
-    if isinstance(items, Bags):
+    if isinstance(items, Vectors):
+        by_item = -((values(items) - topics[topic]) ** 2 + jnp.log(2 * jnp.pi)).sum(-1) / 2
+    elif isinstance(items, Bags):
         by_item = (jnp.log(topics)[topic[..., None], items.ids] * items.counts).sum(-1)
     else:
         by_item = jnp.log(topics)[topic, items.ids]
@@ -94,10 +138,11 @@ def assigned_log_likelihood(
 
 def assigned_counts(
     topic: Int[Array, "documents width"], items: Items, n_topics: int, n_words: int
-) -> Int[Array, "topics words"]:
+) -> Tally:
     """How often each topic emitted each word. Integers, since float32 stops counting at 2²⁴."""
-    assert items.ids is not None
     times = jnp.asarray(items.weights)
+    if isinstance(items, Vectors):
+        return _gathered(topic, values(items) * times[..., None], times, n_topics)
     if isinstance(items, Bags):
         topic, times = topic[..., None], times[..., None] * items.counts
     table = jnp.zeros((n_topics, n_words), jnp.int32)
@@ -122,7 +167,7 @@ class _Dense(NamedTuple):
     def topic_counts(self, weights: Weights) -> Float[Array, "documents topics"]:
         return weights.linear * dot(self._ratios(weights), self.topics.T)
 
-    def word_counts(self, weights: Weights) -> Topics:
+    def word_counts(self, weights: Weights) -> Tally:
         return self.topics * dot(weights.linear.T, self._ratios(weights))
 
     def log_evidence(self, weights: Weights) -> Float[Array, " documents"]:
@@ -143,7 +188,7 @@ class _Gathered(NamedTuple):
         ratios = self.items.weights / self._totals(weights)
         return weights.linear * dot(ratios[:, None], self.columns)[:, 0]
 
-    def word_counts(self, weights: Weights) -> Topics:
+    def word_counts(self, weights: Weights) -> Tally:
         phi = self.columns * weights.linear[:, None] / self._totals(weights)[..., None]
         return expected_counts(phi, self.items, self.n_words)
 
@@ -164,7 +209,7 @@ class _Logged(NamedTuple):
     def topic_counts(self, weights: Weights) -> Float[Array, "documents topics"]:
         return (self._phi(weights) * self.items.weights[..., None]).sum(1)
 
-    def word_counts(self, weights: Weights) -> Topics:
+    def word_counts(self, weights: Weights) -> Tally:
         return expected_counts(self._phi(weights), self.items, self.n_words)
 
     def log_evidence(self, weights: Weights) -> Float[Array, " documents"]:

@@ -21,6 +21,7 @@ class Prediction(NamedTuple):
     # p(next label word | document), and the same for each region alone.
     labels: Float[Array, "documents labels"]
     regions: Float[Array, "documents width labels"]
+    tags: tuple[Float[Array, "documents _ labels"], ...] = ()
 
 
 def no_prior_term(state: Any) -> Float[Array, ""]:
@@ -55,6 +56,10 @@ class Kernel(NamedTuple):
     prior_term: Callable[[Any], Float[Array, ""]] = no_prior_term
     # (Global, parameters by site name) -> a Global that starts from them
     with_params: Callable[[Any, Mapping[str, Any]], Any] = replace_params
+    # Like `predict`, but each region and tag takes one of the batch's labels.
+    explain: Callable[[PRNGKeyArray, Any, Batch], Prediction] | None = None
+    # (Global, Local, batch) -> documents × topics: the tokens that θ explains, to learn α from
+    topic_counts: Callable[[Any, Any, Batch], Float[Array, "documents topics"]] | None = None
     # A sampler needs an entry for every token, and its objective is noisy.
     samples: bool = False
     samples_to_predict: bool = False

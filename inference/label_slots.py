@@ -1,32 +1,56 @@
-"""What M3LDA's two kernels share: a document's own labels as the slots that its tokens pick."""
+"""What M3LDA's kernels share: a document's own labels as the slots that its tokens pick."""
 
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Num
+from jaxtyping import Array, Float
 
-from mmtopics.inference import lda
+from mmtopics.inference import lda, topics
+from mmtopics.inference.emission import Tally
 from mmtopics.models.batch import Batch, Items, Sizes
 from mmtopics.models.m3lda import Params, Priors
+from mmtopics.models.parts import TopicPrior
 
 PerSlot = Float[Array, "documents slots"]
+# λ of each modality of tags; the regions have what is left of 1. None counts all tokens alike.
+TagWeights = Sequence[Any] | None
 
 
 class Stats(NamedTuple):
-    label: Num[Array, "topics labels"]
-    # The regions, then each tag modality.
-    words: tuple[Num[Array, "labels _"], ...]
+    label: Any
+    visual: Any
+    tags: tuple[Any, ...]
 
     @classmethod
-    def zeros(cls, sizes: Sizes) -> "Stats":
-        words = (jnp.zeros((sizes.n_labels, n)) for n in (sizes.n_visual_words, *sizes.n_tags))
-        return cls(jnp.zeros((sizes.n_topics, sizes.n_labels)), tuple(words))
+    def zeros(cls, sizes: Sizes, priors: Priors) -> "Stats":
+        return cls(
+            jnp.zeros((sizes.n_topics, sizes.n_labels)),
+            topics.nothing_seen(priors.visual, sizes.n_labels, sizes.n_visual_words),
+            tuple(jnp.zeros((sizes.n_labels, n)) for n in sizes.n_tags),
+        )
 
 
 def modalities(batch: Batch) -> tuple[Items, ...]:
     """The regions and each kind of tag, less those of documents without labels."""
     labelled = (lda.lengths(batch.labels) > 0)[:, None]
     return tuple(m._replace(weights=m.weights * labelled) for m in (batch.regions, *batch.tags))
+
+
+def emphases(tag_weights: TagWeights, batch: Batch) -> list[Float[Array, "documents 1"]]:
+    """What one token of each modality counts for (section 3.4): λ_m (M + G) / its length.
+
+    A modality that a document lacks gets no weight, and the others share it in proportion. If
+    they have none, its tokens count alike.
+    """
+    lengths = jnp.stack([lda.lengths(items) for items in (batch.regions, *batch.tags)])
+    if tag_weights is None:
+        return list(jnp.ones_like(lengths)[..., None])
+    shares = jnp.array([jnp.maximum(1 - sum(tag_weights), 0), *tag_weights])[:, None]
+    shares *= lengths > 0
+    present = shares.sum(0, keepdims=True)
+    weighted = shares * lengths.sum(0, keepdims=True) / jnp.maximum(present * lengths, 1e-9)
+    return list(jnp.where(present > 0, weighted, 1)[..., None])
 
 
 def word_topics(params: Params) -> tuple[Array, ...]:
@@ -40,16 +64,16 @@ def slot_prior(priors: Priors, batch: Batch) -> PerSlot:
     return jnp.asarray(priors.eta * batch.labels.weights) / n_labels
 
 
-def concentrations(priors: Priors, stats: Stats) -> list[Array]:
-    """Counts + β for the label topics, the visual topics, then each tag modality's."""
-    visual, *tags = stats.words
-    return [stats.label + priors.label, visual + priors.visual, *(t + priors.tag for t in tags)]
+def with_priors(priors: Priors, stats: Stats) -> list[tuple[Tally, TopicPrior]]:
+    """The label topics, the visual topics, then each tag modality's."""
+    tags = ((tally, priors.tag) for tally in stats.tags)
+    return [(stats.label, priors.label), (stats.visual, priors.visual), *tags]
 
 
-def as_params(alpha: Array, tables: Any) -> Params:
+def as_params(alpha: Array, tables: Iterable[Array]) -> Params:
     label, visual, *tags = tables
     return Params(alpha, label, visual, tuple(tags))
 
 
 def posterior_mean(alpha: Array, priors: Priors, stats: Stats) -> Params:
-    return as_params(alpha, (t / t.sum(-1, keepdims=True) for t in concentrations(priors, stats)))
+    return as_params(alpha, (topics.estimate(*pair) for pair in with_priors(priors, stats)))

@@ -1,6 +1,7 @@
 """The variational E-step of plain LDA, which three of the models reduce to without a caption."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +11,7 @@ from jaxtyping import Array, Float
 
 from mmtopics.inference import dirichlet, emission
 from mmtopics.inference.emission import Evidence, PerTopic, Topics, dot
+from mmtopics.inference.kernel import Prediction
 from mmtopics.models.batch import Batch, Items, Words
 
 Gamma = Float[Array, "documents topics"]
@@ -74,6 +76,12 @@ def totals(phi: PerTopic, items: Items) -> Gamma:
     return dot(items.weights[:, None], phi)[:, 0]
 
 
+def expected_topic_counts(state: Any, local: Any, batch: Batch) -> Gamma:
+    """γ − α, without the rounding that it leaves in a document of no tokens."""
+    counts = local.gamma - state.params.alpha[None]
+    return jnp.where(counts > 1e-6 * local.gamma, counts, 0)
+
+
 def lengths(items: Items) -> Float[Array, " documents"]:
     return jnp.sum(items.weights, 1)
 
@@ -123,6 +131,17 @@ def fold_in(alpha: Alpha, topics: Topics, regions: Items) -> PerTopic:
         (target(jnp.zeros_like(likelihood)), jnp.ones(len(likelihood), bool), jnp.zeros((), int)),
     )
     return phi
+
+
+def own_labels(by_region: Float[Array, "documents width labels"], batch: Batch) -> Prediction:
+    """Give each of a document's labels to its regions in proportion, then ask who holds a region.
+
+    Under cLDA this is p(caption word m picked region n), normalised over m.
+    """
+    rows = jnp.arange(len(by_region))[:, None]
+    own = jnp.zeros_like(by_region[:, 0]).at[rows, batch.labels.ids].add(batch.labels.weights)
+    picks = by_region * (own / jnp.maximum(totals(by_region, batch.regions), 1e-30))[:, None]
+    return Prediction(own, picks / jnp.maximum(picks.sum(-1, keepdims=True), 1e-30))
 
 
 def topic_frequencies(alpha: Alpha, phi: PerTopic, regions: Items) -> Gamma:

@@ -1,6 +1,6 @@
 """Variational EM for M3LDA: LDA on the labels, and LDA over each document's label slots."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,10 +9,10 @@ from jax.scipy.special import digamma, gammaln
 from jax.tree_util import Partial
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from mmtopics.inference import dirichlet, emission, guides, label_slots, lda, m3lda_predict
+from mmtopics.inference import dirichlet, emission, guides, label_slots, lda, m3lda_predict, topics
 from mmtopics.inference.exposure import Update, Variational
 from mmtopics.inference.kernel import Info, Kernel, as_arrays
-from mmtopics.inference.label_slots import PerSlot, Stats, modalities, word_topics
+from mmtopics.inference.label_slots import PerSlot, Stats, TagWeights, modalities, word_topics
 from mmtopics.models.batch import Batch, Sizes
 from mmtopics.models.m3lda import Params, Priors
 
@@ -45,7 +45,7 @@ def _log_beta(concentration: PerSlot) -> Float[Array, " documents"]:
 
 def _slot_log_likelihoods(params: Params, batch: Batch) -> list[Array]:
     pairs = zip(word_topics(params), modalities(batch), strict=True)
-    return [emission.slot_log_likelihood(topics, items, batch.labels) for topics, items in pairs]
+    return [emission.slot_log_likelihood(table, items, batch.labels) for table, items in pairs]
 
 
 def update_phi(state: Global, local: Local, batch: Batch) -> Local:
@@ -92,16 +92,16 @@ def bound(state: Global, local: Local, batch: Batch) -> Float[Array, " documents
 
 def statistics(state: Global, local: Local, batch: Batch) -> Stats:
     parts = zip(local.slots, modalities(batch), word_topics(state.params), strict=True)
-    words = (emission.slot_counts(q, items, batch.labels, t.shape) for q, items, t in parts)
+    visual, *tags = (emission.slot_counts(q, items, batch.labels, t.shape) for q, items, t in parts)
     n_labels = state.params.label_topics.shape[1]
-    return Stats(emission.expected_counts(local.phi, batch.labels, n_labels), tuple(words))
+    return Stats(emission.expected_counts(local.phi, batch.labels, n_labels), visual, tuple(tags))
 
 
 def init_global(priors: Priors, key: PRNGKeyArray, sizes: Sizes) -> Global:
     priors = as_arrays(priors)
     alpha = jnp.full(sizes.n_topics, priors.alpha)
-    flat = label_slots.posterior_mean(alpha, priors, Stats.zeros(sizes))
-    uneven = dirichlet.nearly_flat(key, sizes.n_topics, sizes.n_labels)
+    flat = label_slots.posterior_mean(alpha, priors, Stats.zeros(sizes, priors))
+    uneven = topics.nearly_equal(key, priors.label, sizes.n_topics, sizes.n_labels)
     return Global(flat._replace(label_topics=uneven), priors)
 
 
@@ -127,6 +127,18 @@ def local_step(
     return local, statistics(state, local, batch), Info(bound(state, local, batch))
 
 
+def weighted_step(
+    tag_weights: TagWeights, key: PRNGKeyArray, state: Global, local: Local, batch: Batch
+) -> tuple[Local, Stats, Info]:
+    """λ weighs the counts behind q(θ′) and not the topics' own, so the bound need not rise."""
+    pairs = zip((batch.regions, *batch.tags), label_slots.emphases(tag_weights, batch), strict=True)
+    weighted: list[Any] = [items._replace(weights=items.weights * w) for items, w in pairs]
+    local, _, info = local_step(
+        key, state, local, Batch(weighted[0], batch.labels, (*weighted[1:],))
+    )
+    return local, statistics(state, local, batch), info
+
+
 def update_topics(state: Global, stats: Stats) -> Global:
     """Each φ ∝ expected counts + β."""
     return Global(label_slots.posterior_mean(state.params.alpha, state.priors, stats), state.priors)
@@ -138,32 +150,35 @@ def global_step(key: PRNGKeyArray, state: Global, stats: Stats) -> Global:
 
 def prior_term(state: Global) -> Float[Array, ""]:
     params, priors = state
-    term = dirichlet.log_prior(params.label_topics, priors.label)
-    term += dirichlet.log_prior(params.visual_topics, priors.visual)
-    return term + sum(dirichlet.log_prior(topics, priors.tag) for topics in params.tag_topics)
+    term = topics.log_prior(params.label_topics, priors.label)
+    term += topics.log_prior(params.visual_topics, priors.visual)
+    return term + sum(topics.log_prior(table, priors.tag) for table in params.tag_topics)
 
 
 def params(state: Global) -> Params:
     return state.params
 
 
-def kernel(priors: Priors, prediction: m3lda_predict.Settings | None = None) -> Kernel:
+def kernel(priors: Priors, tag_weights: TagWeights = None) -> Kernel:
+    """`tag_weights` is λ for each modality of tags."""
     updates = (
         Update(update_phi, {"phi": "simplex"}),
         Update(update_gamma, {"gamma": "positive"}),
         Update(update_slots, {"slots": "simplex"}),
         Update(update_mix, {"mix": "positive"}),
     )
-    topics = Update(
-        update_topics,
-        {"label_topics": "simplex", "visual_topics": "simplex", "tag_topics": "simplex"},
+    visual = topics.support(priors.visual)
+    m_step = Update(
+        update_topics, {"label_topics": "simplex", "visual_topics": visual, "tag_topics": "simplex"}
     )
+    step = Partial(weighted_step, tag_weights)
     return Kernel(
-        *(Partial(init_global, priors), init_local, local_step, global_step, params),
-        Partial(m3lda_predict.predict, prediction or m3lda_predict.Settings(priors.eta)),
+        *(Partial(init_global, priors), init_local, step, global_step, params),
+        Partial(m3lda_predict.predict, m3lda_predict.Settings(priors.eta, tag_weights=tag_weights)),
         prior_term,
+        topic_counts=lda.expected_topic_counts,
         samples_to_predict=True,
         variational=Variational(
-            init_local, updates, (topics,), bound, statistics, guides.m3lda, merges_labels=False
+            init_local, updates, (m_step,), bound, statistics, guides.m3lda, merges_labels=False
         ),
     )

@@ -1,7 +1,7 @@
 """The M3LDA paper's own sampler, one token at a time, as a plain reference for `m3lda_gibbs`.
 
 θ′ and φ are integrated out, so each draw depends on the one before, across documents too. The
-label-topic part is independent of it, and is plain LDA.
+label-topic part is independent of it, and is plain LDA. Regions must be words.
 """
 
 from typing import Any, NamedTuple
@@ -26,7 +26,7 @@ class State(NamedTuple):
 def _bag(items: Items, document: Array, position: Array) -> tuple[Array, Array]:
     """One item's words and their counts, which are zero on padding."""
     present = items.weights[document, position]
-    ids = jnp.asarray(items.ids)[document, position]
+    ids = jnp.asarray(items[0])[document, position]
     if isinstance(items, Bags):
         return ids, jnp.asarray(present * items.counts[document, position], jnp.int32)
     return ids[None], jnp.asarray(present, jnp.int32)[None]
@@ -58,7 +58,7 @@ def log_conditional(
     be wrong as soon as a region repeats a word.
     """
     words, counts = _bag(label_slots.modalities(batch)[m], document, position)
-    beta = priors.tag if m else priors.visual
+    beta: Any = priors.tag if m else priors.visual
     table = state.by_word[m][jnp.asarray(batch.labels.ids)[document]] + beta
     # Where a bag lists a word twice, its second entry starts where the first ended.
     earlier = jnp.tril((words[:, None] == words[None]) * counts[None], -1).sum(1)
@@ -71,7 +71,8 @@ def log_conditional(
 
 def start(slots: tuple[Array, ...], batch: Batch, sizes: Sizes) -> State:
     """The counts that follow from these assignments."""
-    tables = (table.astype(jnp.int32) for table in label_slots.Stats.zeros(sizes).words)
+    n_words = sizes.n_visual_words, *sizes.n_tags
+    tables = (jnp.zeros((sizes.n_labels, n), jnp.int32) for n in n_words)
     state = State(slots, jnp.zeros(batch.labels.weights.shape, jnp.int32), tuple(tables))
     return _visit_all(state, lambda state, m, d, n: _add(state, batch, m, d, n, 1))
 

@@ -14,11 +14,20 @@ import jax.numpy as jnp
 from jax.tree_util import Partial
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from mmtopics.inference import draws, emission, gibbs, label_slots, lda, m3lda_predict, mmlda_gibbs
+from mmtopics.inference import (
+    draws,
+    emission,
+    gibbs,
+    label_slots,
+    lda,
+    m3lda_predict,
+    mmlda_gibbs,
+    topics,
+)
 from mmtopics.inference.exposure import Conditional, Sampler
 from mmtopics.inference.gibbs import Global, Tokens
 from mmtopics.inference.kernel import Info, Kernel, as_arrays
-from mmtopics.inference.label_slots import PerSlot, Stats, modalities, word_topics
+from mmtopics.inference.label_slots import PerSlot, Stats, TagWeights, modalities, word_topics
 from mmtopics.models.batch import Batch, Sizes
 from mmtopics.models.m3lda import Params, Priors
 
@@ -36,11 +45,16 @@ def label_topics(state: Global, local: Local, batch: Batch) -> Tokens:
     return mmlda_gibbs.lda_tokens(params.label_topics, batch.labels, local.z, params.alpha[None])
 
 
-def mix_posterior(state: Global, local: Local, batch: Batch) -> PerSlot:
+def topic_counts(state: Global, local: Local, batch: Batch) -> Array:
+    return gibbs.tally(local.z, batch.labels.weights, state.params.alpha.size)
+
+
+def mix_posterior(tag_weights: TagWeights, state: Global, local: Local, batch: Batch) -> PerSlot:
     """θ′ | v, g ~ Dirichlet(N(CLn) + N(TLn) + α′): the first factor of eq. 2 and 3."""
     concentration = label_slots.slot_prior(state.priors, batch)
-    for slots, items in zip(local.slots, modalities(batch), strict=True):
-        concentration += gibbs.tally(slots, items.weights, concentration.shape[1])
+    emphases = label_slots.emphases(tag_weights, batch)
+    for slots, items, emphasis in zip(local.slots, modalities(batch), emphases, strict=True):
+        concentration += emphasis * gibbs.tally(slots, items.weights, concentration.shape[1])
     return concentration
 
 
@@ -48,14 +62,14 @@ def slot_weights(
     modality: int, state: Global, local: Local, batch: Batch
 ) -> tuple[Float[Array, "documents width slots"], Float[Array, "documents width"]]:
     """p(v_i = s | θ′, φ) ∝ θ′_s Π_c φ(label s, c)^x_ic, and the log of the factor taken out."""
-    topics, items = word_topics(state.params)[modality], modalities(batch)[modality]
-    likelihood, log_factor = emission.slot_likelihood(topics, items, batch.labels)
+    table, items = word_topics(state.params)[modality], modalities(batch)[modality]
+    likelihood, log_factor = emission.slot_likelihood(table, items, batch.labels)
     return local.mix[:, None] * likelihood, log_factor
 
 
 def init_global(priors: Priors, key: PRNGKeyArray, sizes: Sizes) -> Global:
     """Flat topics, so that the first sweep assigns at random."""
-    priors, nothing = as_arrays(priors), Stats.zeros(sizes)
+    priors, nothing = as_arrays(priors), Stats.zeros(sizes, priors)
     flat = label_slots.posterior_mean(jnp.full(sizes.n_topics, priors.alpha), priors, nothing)
     return Global(flat, nothing, jnp.zeros((), int), priors)
 
@@ -66,27 +80,29 @@ def init_local(key: PRNGKeyArray, state: Global, batch: Batch) -> Local:
 
 
 def local_step(
-    key: PRNGKeyArray, state: Global, local: Local, batch: Batch
+    tag_weights: TagWeights, key: PRNGKeyArray, state: Global, local: Local, batch: Batch
 ) -> tuple[Local, Stats, Info]:
     params, labels = state.params, jnp.asarray(batch.labels.ids)
     topic_key, mix_key, *keys = jax.random.split(key, 2 + len(local.slots))
     z = label_topics(state, local, batch).redraw(topic_key)
     fit = emission.assigned_log_likelihood(params.label_topics, batch.labels, z)
-    local = local._replace(z=z, mix=draws.dirichlet(mix_key, mix_posterior(state, local, batch)))
+    mix = draws.dirichlet(mix_key, mix_posterior(tag_weights, state, local, batch))
+    local = local._replace(z=z, mix=mix)
     slots, counts = [], []
-    for m, (topics, items) in enumerate(zip(word_topics(params), modalities(batch), strict=True)):
+    for m, (table, items) in enumerate(zip(word_topics(params), modalities(batch), strict=True)):
         weights, log_factor = slot_weights(m, state, local, batch)
         slots.append(draws.categorical(draws.uniform(keys[m], items.weights.shape), weights))
         label = jnp.take_along_axis(labels, slots[m], axis=1)
-        counts.append(emission.assigned_counts(label, items, *topics.shape))
+        counts.append(emission.assigned_counts(label, items, *table.shape))
         fit += (items.weights * (lda.safe_log(weights.sum(-1)) + log_factor)).sum(1)
     label_counts = emission.assigned_counts(z, batch.labels, *params.label_topics.shape)
-    return local._replace(slots=tuple(slots)), Stats(label_counts, tuple(counts)), Info(fit)
+    stats = Stats(label_counts, counts[0], tuple(counts[1:]))
+    return local._replace(slots=tuple(slots)), stats, Info(fit)
 
 
 def global_step(key: PRNGKeyArray, state: Global, stats: Stats) -> Global:
     """φ | assignments ~ Dirichlet(N + β): the second factor of eq. 2 and 3."""
-    tables = draws.dirichlets(key, label_slots.concentrations(state.priors, stats))
+    tables = topics.draw(key, label_slots.with_priors(state.priors, stats))
     return state.after(label_slots.as_params(state.params.alpha, tables), stats)
 
 
@@ -117,7 +133,9 @@ def _slot_conditional(modality: int, state: Global, local: Local, batch: Batch) 
     return weights / weights.sum(-1, keepdims=True)
 
 
-def kernel(priors: Priors, prediction: m3lda_predict.Settings | None = None) -> Kernel:
+def kernel(priors: Priors, tag_weights: TagWeights = None) -> Kernel:
+    """`tag_weights` is λ for each modality of tags. With it the chain has no stated target."""
+    step = Partial(local_step, tag_weights)
     conditionals = (
         Conditional("z", lambda *given: label_topics(*given).conditionals(), ("theta",)),
         Conditional("v", partial(_slot_conditional, 0)),
@@ -125,8 +143,9 @@ def kernel(priors: Priors, prediction: m3lda_predict.Settings | None = None) -> 
         Conditional("g_1", partial(_slot_conditional, 2)),
     )
     return Kernel(
-        *(Partial(init_global, priors), init_local, local_step, global_step, params),
-        Partial(m3lda_predict.predict, prediction or m3lda_predict.Settings(priors.eta)),
+        *(Partial(init_global, priors), init_local, step, global_step, params),
+        Partial(m3lda_predict.predict, m3lda_predict.Settings(priors.eta, tag_weights=tag_weights)),
+        topic_counts=topic_counts,
         samples=True,
         samples_to_predict=True,
         sampler=Sampler(to_sites, from_sites, conditionals),

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jax.tree_util import Partial
 from jaxtyping import Array, Float, Key, PRNGKeyArray
 
-from mmtopics.inference import dirichlet, emission, guides, lda
-from mmtopics.inference.emission import PerTopic, Topics, dot
+from mmtopics.inference import dirichlet, emission, guides, lda, topics
+from mmtopics.inference.emission import PerTopic, Tally, dot
 from mmtopics.inference.exposure import Update, Variational
 from mmtopics.inference.kernel import Info, Kernel, Prediction, as_arrays
 from mmtopics.inference.lda import Gamma
@@ -26,8 +26,8 @@ class Local(NamedTuple):
 
 
 class Stats(NamedTuple):
-    visual: Topics
-    label: Topics
+    visual: Tally
+    label: Tally
 
 
 def init_global(priors: Priors, key: PRNGKeyArray, sizes: Sizes) -> Global:
@@ -35,8 +35,8 @@ def init_global(priors: Priors, key: PRNGKeyArray, sizes: Sizes) -> Global:
     priors = as_arrays(priors)
     start = Params(
         jnp.full(sizes.n_topics, priors.alpha),
-        dirichlet.nearly_flat(visual_key, sizes.n_topics, sizes.n_visual_words),
-        dirichlet.nearly_flat(label_key, sizes.n_topics, sizes.n_labels),
+        topics.nearly_equal(visual_key, priors.visual, sizes.n_topics, sizes.n_visual_words),
+        topics.nearly_equal(label_key, priors.label, sizes.n_topics, sizes.n_labels),
     )
     return Global(start, priors)
 
@@ -64,8 +64,8 @@ def local_step(
 def update_topics(state: Any, stats: Any) -> Any:
     """β(k, ·) ∝ expected counts + prior (eq. 19 and 20 of the tr-mmLDA paper)."""
     updated = state.params._replace(
-        visual_topics=dirichlet.estimate(stats.visual, state.priors.visual),
-        label_topics=dirichlet.estimate(stats.label, state.priors.label),
+        visual_topics=topics.estimate(stats.visual, state.priors.visual),
+        label_topics=topics.estimate(stats.label, state.priors.label),
     )
     return state._replace(params=updated)
 
@@ -76,8 +76,8 @@ def global_step(key: PRNGKeyArray, state: Global, stats: Stats) -> Global:
 
 
 def prior_term(state: Global) -> Float[Array, ""]:
-    visual = dirichlet.log_prior(state.params.visual_topics, state.priors.visual)
-    return visual + dirichlet.log_prior(state.params.label_topics, state.priors.label)
+    visual = topics.log_prior(state.params.visual_topics, state.priors.visual)
+    return visual + topics.log_prior(state.params.label_topics, state.priors.label)
 
 
 def params(state: Global) -> Params:
@@ -90,6 +90,22 @@ def predict(keys: Key[Array, " documents"], params: Params, batch: Batch) -> Pre
     gamma = params.alpha[None] + lda.totals(phi, batch.regions)
     theta = gamma / gamma.sum(-1, keepdims=True)
     return Prediction(dot(theta, params.label_topics), dot(phi, params.label_topics))
+
+
+def explain(keys: Key[Array, " documents"], params: Params, batch: Batch) -> Prediction:
+    """The E-step with the caption, then each region's share in each of its words."""
+    return lda.own_labels(dot(with_caption(params, batch)[1], params.label_topics), batch)
+
+
+def with_caption(params: Params, batch: Batch) -> tuple[Gamma, PerTopic]:
+    """γ and the regions' φ, from an even start."""
+    modalities = (
+        emission.evidence(params.visual_topics, batch.regions),
+        emission.evidence(params.label_topics, batch.labels),
+    )
+    n_tokens = lda.lengths(batch.regions) + lda.lengths(batch.labels)
+    gamma = lda.from_even_start(params.alpha, modalities, n_tokens)
+    return gamma, lda.responsibilities(params.visual_topics, batch.regions, gamma)
 
 
 # The plain form, which stores every token's φ.
@@ -138,8 +154,9 @@ def _init_plain(key: PRNGKeyArray, state: Global, batch: Batch) -> Plain:
     return update_phi(state, Plain(gamma, gamma[:, None], gamma[:, None]), batch)
 
 
-def topics_update() -> Update:
-    return Update(update_topics, {"visual_topics": "simplex", "label_topics": "simplex"})
+def topics_update(priors: Any) -> Update:
+    visual = topics.support(priors.visual)
+    return Update(update_topics, {"visual_topics": visual, "label_topics": "simplex"})
 
 
 def kernel(priors: Priors) -> Kernel:
@@ -147,6 +164,11 @@ def kernel(priors: Priors) -> Kernel:
         Update(update_phi, {"phi": "simplex", "label_phi": "simplex"}),
         Update(update_gamma, {"gamma": "positive"}),
     )
-    plain = Variational(_init_plain, updates, (topics_update(),), bound, statistics, guides.mmlda)
-    steps = Partial(init_global, priors), init_local, local_step, global_step
-    return Kernel(*steps, params, predict, prior_term, variational=plain)
+    m_step = (topics_update(priors),)
+    return Kernel(
+        *(Partial(init_global, priors), init_local, local_step, global_step, params, predict),
+        prior_term,
+        explain=explain,
+        topic_counts=lda.expected_topic_counts,
+        variational=Variational(_init_plain, updates, m_step, bound, statistics, guides.mmlda),
+    )

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax.tree_util import Partial
 from jaxtyping import Array, Int, PRNGKeyArray
 
-from mmtopics.inference import draws, emission, gibbs, mmlda_cavi
+from mmtopics.inference import emission, gibbs, mmlda_cavi, topics
 from mmtopics.inference.emission import Topics
 from mmtopics.inference.exposure import Conditional, Sampler
 from mmtopics.inference.gibbs import Global, Tokens
@@ -23,14 +23,14 @@ class Local(NamedTuple):
     s: Int[Array, "documents caption"]
 
 
-def lda_tokens(topics: Topics, items: Items, assignments: Array, rest: Array) -> Tokens:
+def lda_tokens(table: Topics, items: Items, assignments: Array, rest: Array) -> Tokens:
     """p(z_n = k | ·) ∝ (the other tokens' count of k + `rest`_k) p(item n | k)."""
-    likelihood, _ = emission.likelihood(topics, items)
+    likelihood, _ = emission.likelihood(table, items)
 
     def conditional_at(n: Array, others: Array) -> Array:
         return gibbs.conditional(others + rest, likelihood[:, n])
 
-    return Tokens(assignments, items.weights, len(topics), conditional_at)
+    return Tokens(assignments, items.weights, len(table), conditional_at)
 
 
 def regions(state: Global, local: Local, batch: Batch) -> Tokens:
@@ -45,6 +45,15 @@ def labels(state: Global, local: Local, batch: Batch) -> Tokens:
     return lda_tokens(state.params.label_topics, batch.labels, local.s, rest)
 
 
+def region_topic_counts(state: Global, local: Any, batch: Batch) -> Array:
+    return gibbs.tally(local.z, batch.regions.weights, state.params.alpha.size)
+
+
+def topic_counts(state: Global, local: Local, batch: Batch) -> Array:
+    caption = gibbs.tally(local.s, batch.labels.weights, state.params.alpha.size)
+    return region_topic_counts(state, local, batch) + caption
+
+
 def summarise(
     params: Any, z: Array, regions: Items, s: Array, caption: Items, counts: Array
 ) -> tuple[Stats, Info]:
@@ -57,7 +66,8 @@ def summarise(
 
 def init_global(priors: Priors, key: PRNGKeyArray, sizes: Sizes) -> Global:
     start, priors = mmlda_cavi.init_global(priors, key, sizes)
-    nothing = Stats(jnp.zeros_like(start.visual_topics), jnp.zeros_like(start.label_topics))
+    visual = topics.nothing_seen(priors.visual, *start.visual_topics.shape)
+    nothing = Stats(visual, jnp.zeros_like(start.label_topics))
     return Global(start, nothing, jnp.zeros((), int), priors)
 
 
@@ -71,16 +81,14 @@ def local_step(
     region_key, label_key = jax.random.split(key)
     local = local._replace(z=regions(state, local, batch).redraw(region_key))
     local = local._replace(s=labels(state, local, batch).redraw(label_key))
-    n_topics = state.params.alpha.size
-    counts = gibbs.tally(local.z, batch.regions.weights, n_topics)
-    counts += gibbs.tally(local.s, batch.labels.weights, n_topics)
+    counts = topic_counts(state, local, batch)
     return local, *summarise(state.params, local.z, batch.regions, local.s, batch.labels, counts)
 
 
 def draw_topics(key: PRNGKeyArray, state: Global, stats: Any) -> Any:
-    """β | assignments ~ Dirichlet(counts + prior)."""
-    tables = stats.visual + state.priors.visual, stats.label + state.priors.label
-    visual, label = draws.dirichlets(key, tables)
+    """β | assignments: for words, Dirichlet(counts + prior)."""
+    tables = (stats.visual, state.priors.visual), (stats.label, state.priors.label)
+    visual, label = topics.draw(key, tables)
     return state.params._replace(visual_topics=visual, label_topics=label)
 
 
@@ -108,6 +116,11 @@ def kernel(priors: Priors) -> Kernel:
         Conditional("z", lambda *given: regions(*given).conditionals(), ("theta",)),
         Conditional("s", lambda *given: labels(*given).conditionals(), ("theta",)),
     )
-    steps = Partial(init_global, priors), init_local, local_step, global_step
-    sampler = Sampler(to_sites, from_sites, conditionals)
-    return Kernel(*steps, params, mmlda_cavi.predict, samples=True, sampler=sampler)
+    return Kernel(
+        *(Partial(init_global, priors), init_local, local_step, global_step, params),
+        mmlda_cavi.predict,
+        explain=mmlda_cavi.explain,
+        topic_counts=topic_counts,
+        samples=True,
+        sampler=Sampler(to_sites, from_sites, conditionals),
+    )

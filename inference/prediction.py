@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -17,47 +17,71 @@ from mmtopics.inference.chunks import prediction_chunks
 from mmtopics.inference.kernel import Kernel, traced
 from mmtopics.models.batch import Batch
 
-MAX_REGIONS = 16_384
+MAX_ITEMS = 16_384
+
+
+class Best(NamedTuple):
+    """The likeliest label of each item of one modality, in the corpus's order."""
+
+    labels: Int[np.ndarray, " items"]
+    chances: Float[np.ndarray, " items"]
 
 
 def predict(
     kernel: Kernel, params: Any, corpus: Corpus, *, seed: int = 0, verbose: bool = False
 ) -> Float[np.ndarray, "documents labels"]:
     """p(next label word | document)."""
-    params = jax.device_put(params)
-    shares = np.empty((len(corpus), corpus.labels.n_words))
     corpus = _thinned(corpus) if kernel.samples_to_predict else corpus
-    chunks = prediction_chunks(_unlabelled(corpus), not kernel.samples_to_predict, _depth(params))
-    done = 0
-    with progress("predicting", len(corpus), shown=verbose) as report:
-        for rows, batch in chunks:
-            labels = _labels(traced(kernel.predict), _content_keys(seed, batch), params, batch)
-            shares[rows] = np.asarray(labels)[: len(rows)]
-            report(done := done + len(rows))
-    return np.asarray(shares / shares.sum(1, keepdims=True))
+    return _run(kernel, params, _unlabelled(corpus), seed, verbose, items=False)[0]
 
 
-def predict_regions(
-    kernel: Kernel, params: Any, corpus: Corpus, *, top: int = 1, seed: int = 0
-) -> tuple[Int[np.ndarray, "regions top"], Float[np.ndarray, "regions top"]]:
-    """The likeliest labels of each region, in the corpus's order, and their probabilities."""
-    params, top = jax.device_put(params), min(top, corpus.labels.n_words)
-    lengths = corpus.region_totals()
-    if lengths.max(initial=0) > MAX_REGIONS:
+def predict_items(
+    kernel: Kernel,
+    params: Any,
+    corpus: Corpus,
+    *,
+    given_labels: bool = False,
+    seed: int = 0,
+    verbose: bool = False,
+) -> tuple[Float[np.ndarray, "documents labels"], list[Best]]:
+    """What `predict` gives, and the labels of the regions, then of each modality of tags.
+
+    With `given_labels`, each item takes one of its document's labels, so all must have some.
+    """
+    lengths = np.max(corpus.item_counts(), axis=0)
+    if lengths.max(initial=0) > MAX_ITEMS:
         raise InputError(
-            f"document {corpus.ids[lengths.argmax()]!r} has {lengths.max():,} regions; "
-            f"at most {MAX_REGIONS:,} can be labelled one by one"
+            f"document {corpus.ids[lengths.argmax()]!r} has {lengths.max():,} regions or tags; "
+            f"at most {MAX_ITEMS:,} can be labelled one by one"
         )
-    starts = np.cumsum(lengths) - lengths
-    labels, chances = np.empty((lengths.sum(), top), np.int64), np.empty((lengths.sum(), top))
-    for rows, batch in prediction_chunks(_unlabelled(corpus), False, _depth(params)):
-        keys = _content_keys(seed, batch)
-        best, which = _regions(traced(kernel.predict), keys, params, batch, top)
-        row, position = np.nonzero(batch.regions.weights)
-        places = starts[rows[row]] + position
-        labels[places] = np.asarray(which)[row, position]
-        chances[places] = np.asarray(best)[row, position]
-    return labels, chances
+    if not given_labels:
+        return _run(kernel, params, _unlabelled(corpus), seed, verbose, items=True)
+    if kernel.explain is None:
+        raise InputError("this kernel cannot take a document's labels as given")
+    return _run(kernel._replace(predict=kernel.explain), params, corpus, seed, verbose, items=True)
+
+
+def _run(
+    kernel: Kernel, params: Any, corpus: Corpus, seed: int, verbose: bool, *, items: bool
+) -> tuple[Float[np.ndarray, "documents labels"], list[Best]]:
+    params, shares = jax.device_put(params), np.empty((len(corpus), corpus.labels.n_words))
+    lengths = corpus.item_counts() if items else []
+    starts = [np.cumsum(each) - each for each in lengths]
+    found = [Best(np.empty(each.sum(), np.int64), np.empty(each.sum())) for each in lengths]
+    merge, done = not (items or kernel.samples_to_predict), 0
+    with progress("predicting", len(corpus), shown=verbose) as report:
+        for rows, batch in prediction_chunks(corpus, merge, _depth(params)):
+            keys = _content_keys(seed, batch)
+            labels, best = jax.device_get(
+                _chunk(traced(kernel.predict), keys, params, batch, items)
+            )
+            shares[rows] = labels[: len(rows)]
+            for m, (which, chance) in enumerate(best):
+                at = np.nonzero((batch.regions, *batch.tags)[m].weights)
+                places = starts[m][rows[at[0]]] + at[1]
+                found[m].labels[places], found[m].chances[places] = which[at], chance[at]
+            report(done := done + len(rows))
+    return shares / shares.sum(1, keepdims=True), found
 
 
 def _thinned(corpus: Corpus) -> Corpus:
@@ -66,16 +90,17 @@ def _thinned(corpus: Corpus) -> Corpus:
     def thin(counts: np.ndarray, offsets: np.ndarray, what: str) -> np.ndarray:
         counts = counts.copy()
         totals = np.diff(np.append(0, np.cumsum(counts))[offsets])
-        for row in np.flatnonzero(totals > MAX_REGIONS):
+        for row in np.flatnonzero(totals > MAX_ITEMS):
             span = slice(offsets[row], offsets[row + 1])
-            counts[span] = np.diff(np.cumsum(counts[span]) * MAX_REGIONS // totals[row], prepend=0)
-            warn(f"read {MAX_REGIONS:,} of the {totals[row]:,} {what} of {corpus.ids[row]!r}")
+            counts[span] = np.diff(np.cumsum(counts[span]) * MAX_ITEMS // totals[row], prepend=0)
+            warn(f"read {MAX_ITEMS:,} of the {totals[row]:,} {what} of {corpus.ids[row]!r}")
         return counts
 
     tags = {name: Counts(counts.matrix.copy()) for name, counts in corpus.tags.items()}
     for name, counts in tags.items():
         counts.matrix.data = thin(counts.matrix.data, counts.matrix.indptr, name)
-    return replace(corpus, repeats=thin(corpus.repeats, corpus.offsets, "regions"), tags=tags)
+    repeats = thin(corpus.repeats, corpus.offsets, "regions")
+    return replace(corpus, repeats=repeats, tags=tags).keep_regions(repeats > 0)
 
 
 def _unlabelled(corpus: Corpus) -> Corpus:
@@ -88,20 +113,21 @@ def _depth(params: Any) -> int:
 
 
 def _content_keys(seed: int, batch: Batch) -> UInt32[np.ndarray, "documents 2"]:
-    rows = np.hstack([np.reshape(a, (len(a), -1)).astype("<f4") for a in jax.tree.leaves(batch)])
+    # The label prior is left out, since a classifier's last bits may depend on its batch.
+    content = jax.tree.leaves(batch._replace(label_prior=None))
+    rows = np.hstack([np.reshape(a, (len(a), -1)).astype("<f4") for a in content])
     digests = (hashlib.sha256(b"%d:" % seed + row.tobytes()).digest()[:8] for row in rows)
     return np.frombuffer(b"".join(digests), "<u4").reshape(-1, 2)
 
 
-def _as_keys(data: UInt32[Array, "documents 2"]) -> Any:
-    return jax.random.wrap_key_data(data, impl="threefry2x32")
-
-
-@jax.jit
-def _labels(predict: Callable[..., Any], keys: Array, params: Any, batch: Batch) -> Any:
-    return predict(_as_keys(keys), params, batch).labels
-
-
 @partial(jax.jit, static_argnums=4)
-def _regions(predict: Callable[..., Any], keys: Array, params: Any, batch: Batch, top: int) -> Any:
-    return jax.lax.top_k(predict(_as_keys(keys), params, batch).regions, top)
+def _chunk(
+    predict: Callable[..., Any],
+    key_data: UInt32[Array, "documents 2"],
+    params: Any,
+    batch: Batch,
+    items: bool,
+) -> Any:
+    found = predict(jax.random.wrap_key_data(key_data, impl="threefry2x32"), params, batch)
+    each = (found.regions, *found.tags) if items else ()
+    return found.labels, [(chances.argmax(-1), chances.max(-1)) for chances in each]

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int, Key, PRNGKeyArray
 
 from mmtopics._progress import progress
-from mmtopics.corpus import Corpus
+from mmtopics.corpus import Corpus, Counts
 from mmtopics.corpus.counts import MAX_COUNT
 from mmtopics.errors import InputError
 from mmtopics.inference.checkpoint import Checkpoint
@@ -28,6 +28,8 @@ class Fit(NamedTuple):
     # The objective at each pass.
     history: Float[np.ndarray, " passes"]
     converged: bool
+    # Where the objective ended: for a sampler, its mean over the last sweeps.
+    objective: float
 
 
 def fit(
@@ -55,13 +57,16 @@ def fit(
     state = _init_global(traced(kernel.init_global), global_key, sizes)
     if start is not None:
         state = kernel.with_params(state, jax.device_put(dict(start)))
-    groups = training_groups(corpus, not kernel.samples, sizes.n_topics)
     steps = traced(kernel.local_step), traced(kernel.global_step), traced(kernel.prior_term)
 
+    window = _SAMPLER_WINDOW if kernel.samples else 1
+
     def converged(history: list[float]) -> bool:
-        return _has_levelled(history, tol * n_tokens, _SAMPLER_WINDOW if kernel.samples else 1)
+        return _has_levelled(history, tol * n_tokens, window)
 
     history, ended = checkpoint.progress(stage) if checkpoint else ([], False)
+    depth = max(sizes.n_topics, 0 if isinstance(corpus.regions, Counts) else sizes.n_visual_words)
+    groups = () if ended else training_groups(corpus, not kernel.samples, depth)
     locals_ = () if ended else _init_locals(traced(kernel.init_local), local_key, state, groups)
     if checkpoint and history:
         # Another backend cuts other chunks. The parameters still carry over.
@@ -82,12 +87,13 @@ def fit(
             if checkpoint and (ended or checkpoint.due):
                 checkpoint.save(stage, (state, () if ended else locals_), history, ended)
             report(len(history))
-    return Fit(state, _call(traced(kernel.params), state), np.array(history), converged(history))
+    params, end = _call(traced(kernel.params), state), float(np.mean(history[-window:]))
+    return Fit(state, params, np.array(history), converged(history), end)
 
 
 def _count_tokens(corpus: Corpus) -> int:
     text = sum(int(counts.matrix.sum()) for counts in (corpus.labels, *corpus.tags.values()))
-    return int(corpus.words.row_totals() @ corpus.repeats) + text
+    return int(corpus.region_sizes() @ corpus.repeats) + text
 
 
 def _has_levelled(history: list[float], least_gain: float, window: int) -> bool:
@@ -98,7 +104,9 @@ def _has_levelled(history: list[float], least_gain: float, window: int) -> bool:
     if least_gain == 0 or len(history) < 3 * window + 2:
         return False
     before, latest = np.diff(np.reshape(history[-3 * window :], (3, window)).mean(1)) / window
-    return bool(latest < least_gain and (window > 1 or latest <= before))
+    return bool(
+        latest < least_gain if window > 1 else abs(latest) < least_gain and latest <= before
+    )
 
 
 @partial(jax.jit, static_argnums=2)

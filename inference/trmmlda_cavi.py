@@ -9,8 +9,8 @@ from jax.nn import logsumexp, softmax
 from jax.tree_util import Partial
 from jaxtyping import Array, Float, Key, PRNGKeyArray
 
-from mmtopics.inference import dirichlet, emission, guides, lda, mmlda_cavi, regression
-from mmtopics.inference.emission import PerTopic, Topics, dot
+from mmtopics.inference import dirichlet, emission, guides, lda, mmlda_cavi, regression, topics
+from mmtopics.inference.emission import PerTopic, Tally, dot
 from mmtopics.inference.exposure import Update, Variational
 from mmtopics.inference.kernel import Info, Kernel, Prediction, as_arrays
 from mmtopics.inference.lda import caption
@@ -41,8 +41,8 @@ class Local(NamedTuple):
 
 
 class Stats(NamedTuple):
-    visual: Topics
-    label: Float[Array, "text_topics labels"]
+    visual: Tally
+    label: Tally
     moments: regression.Moments
 
 
@@ -200,8 +200,8 @@ def init_global(priors: Priors, key: PRNGKeyArray, sizes: Sizes) -> Global:
     n_text_topics = sizes.n_text_topics or sizes.n_topics
     start = Params(
         jnp.full(sizes.n_topics, priors.alpha),
-        dirichlet.nearly_flat(visual_key, sizes.n_topics, sizes.n_visual_words),
-        dirichlet.nearly_flat(label_key, n_text_topics, sizes.n_labels),
+        topics.nearly_equal(visual_key, priors.visual, sizes.n_topics, sizes.n_visual_words),
+        topics.nearly_equal(label_key, priors.label, n_text_topics, sizes.n_labels),
         regression=jnp.zeros((n_text_topics, sizes.n_topics)),
         intercept=jnp.zeros(n_text_topics),
         precision=jnp.full(n_text_topics, as_arrays(_START_PRECISION)),
@@ -258,8 +258,8 @@ def global_step(key: PRNGKeyArray, state: Global, stats: Stats) -> Global:
 
 def prior_term(state: Global) -> Float[Array, ""]:
     return (
-        dirichlet.log_prior(state.params.visual_topics, state.priors.visual)
-        + dirichlet.log_prior(state.params.label_topics, state.priors.label)
+        topics.log_prior(state.params.visual_topics, state.priors.visual)
+        + topics.log_prior(state.params.label_topics, state.priors.label)
         + regression.log_prior(state.params, state.priors)
     )
 
@@ -281,6 +281,11 @@ def predict(keys: Key[Array, " documents"], params: Params, batch: Batch) -> Pre
     return Prediction(regression.caption_words(params, z_mean, covariance), dot(phi, by_topic))
 
 
+def explain(keys: Key[Array, " documents"], params: Params, batch: Batch) -> Prediction:
+    """No caption word belongs to one region here, so the regions are read as in `predict`."""
+    return lda.own_labels(predict(keys, params, batch).regions, batch)
+
+
 def kernel(priors: Priors) -> Kernel:
     updates = (
         Update(update_eta, {"eta": "simplex"}),
@@ -291,10 +296,15 @@ def kernel(priors: Priors) -> Kernel:
         Update(update_gamma, {"gamma": "positive"}),
     )
     m_step = (
-        mmlda_cavi.topics_update(),
+        mmlda_cavi.topics_update(priors),
         Update(update_coefficients, {"regression": "real", "intercept": "real"}),
         Update(update_precision, {"precision": "positive"}),
     )
     plain = Variational(init_local, updates, m_step, bound, statistics, guides.trmmlda, slack)
-    steps = Partial(init_global, priors), init_local, local_step, global_step
-    return Kernel(*steps, params, predict, prior_term, variational=plain)
+    return Kernel(
+        *(Partial(init_global, priors), init_local, local_step, global_step, params, predict),
+        prior_term,
+        explain=explain,
+        topic_counts=lda.expected_topic_counts,
+        variational=plain,
+    )

@@ -9,7 +9,16 @@ from jax.nn import softmax
 from jax.tree_util import Partial
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from mmtopics.inference import draws, emission, gibbs, lda, mmlda_gibbs, regression, trmmlda_cavi
+from mmtopics.inference import (
+    draws,
+    emission,
+    gibbs,
+    lda,
+    mmlda_gibbs,
+    regression,
+    topics,
+    trmmlda_cavi,
+)
 from mmtopics.inference.emission import dot
 from mmtopics.inference.exposure import Conditional, Sampler
 from mmtopics.inference.gibbs import Global, Tokens
@@ -77,7 +86,8 @@ def init_global(priors: Priors, key: PRNGKeyArray, sizes: Sizes) -> Global:
     start, priors = trmmlda_cavi.init_global(priors, key, sizes)
     zz = jnp.zeros((sizes.n_topics, sizes.n_topics))
     moments = regression.Moments(jnp.zeros(()), zz, start.regression, start.intercept)
-    nothing = jax.tree.map(jnp.zeros_like, Stats(start.visual_topics, start.label_topics, moments))
+    visual = topics.nothing_seen(priors.visual, *start.visual_topics.shape)
+    nothing = jax.tree.map(jnp.zeros_like, Stats(visual, start.label_topics, moments))
     return Global(start, nothing, jnp.zeros((), int), priors)
 
 
@@ -138,6 +148,11 @@ def kernel(priors: Priors) -> Kernel:
         Conditional("z", lambda *given: regions(*given).conditionals(), ("theta",)),
         Conditional("s", text_topics, ("theta",)),
     )
-    steps = Partial(init_global, priors), init_local, local_step, global_step
-    sampler = Sampler(to_sites, from_sites, conditionals)
-    return Kernel(*steps, params, trmmlda_cavi.predict, samples=True, sampler=sampler)
+    return Kernel(
+        *(Partial(init_global, priors), init_local, local_step, global_step, params),
+        trmmlda_cavi.predict,
+        explain=trmmlda_cavi.explain,
+        topic_counts=mmlda_gibbs.region_topic_counts,
+        samples=True,
+        sampler=Sampler(to_sites, from_sites, conditionals),
+    )

@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from mmtopics._reading import read_corpus
     from mmtopics.corpus import Corpus
     from mmtopics.errors import DataWarning, InputError
-    from mmtopics.estimators import M3LDA, MMLDA, CorrLDA, TrMMLDA, load
+    from mmtopics.estimators import M3LDA, MMLDA, CorrLDA, M3LDAPlus, TrMMLDA, choose, load
 
 __all__ = [
     "M3LDA",
@@ -16,7 +16,9 @@ __all__ = [
     "CorrLDA",
     "DataWarning",
     "InputError",
+    "M3LDAPlus",
     "TrMMLDA",
+    "choose",
     "load",
     "read_corpus",
 ]

@@ -1,18 +1,21 @@
 """From a path to a corpus: choose the reader, then describe the pictures."""
 
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from mmtopics._progress import progress
 from mmtopics.corpus import Corpus, Counts, Skipped
 from mmtopics.errors import InputError, counted, warn
-from mmtopics.features.cache import describe_cached
+from mmtopics.features.cache import describe_all
+from mmtopics.features.extractor import Regions
 from mmtopics.features.parallel import map_pictures
 from mmtopics.features.pictures import check_picture
 from mmtopics.features.recipes import extractor_for
+from mmtopics.features.spool import spool
 from mmtopics.io.mulan import read_arff
 from mmtopics.io.table import Item, read_table
 
@@ -47,34 +50,53 @@ def read_corpus(
 ) -> Corpus:
     """Read a table of pictures as region vectors, or a Mulan ARFF file as word counts.
 
-    `features` is a name, or the `recipe` of another corpus. The column options name the table's
-    headings, and each character of `separator` splits the labels or tags within a cell.
+    `features` is "sift", "opponent-sift" or "dinov2", a dict of a `name` and settings, or the
+    `recipe` of another corpus. The column options name the table's headings, and each character of
+    `separator` splits the labels or tags within a cell.
     Unreadable pictures are left out with a DataWarning, and listed in the corpus's `skipped`.
     """
     extractor = extractor_for(features)
     source = _read_source(Path(path), file_column, label_column, tag_column, separator)
     if isinstance(source, Corpus):
         return source
-    describe, paths = partial(describe_cached, extractor), [item.path for item in source]
-    results = map_pictures(describe, paths, "Describing pictures", verbose=verbose)
+    results: list[Regions | str] = []
+
+    def described() -> Iterator[np.ndarray]:
+        with progress("describing pictures", len(source), shown=verbose) as report:
+            for result in describe_all(extractor, [item.path for item in source]):
+                if not isinstance(result, str):
+                    yield result.vectors
+                    result = result._replace(vectors=np.empty(0, np.float16))
+                results.append(result)
+                report(len(results))
+
+    vectors = spool(described())
     items, skipped = _partition(source, results)
-    if not items:
+    if vectors is None:
         raise InputError(
             f"{path}: no picture could be read: {_reasons(skipped)}; "
             "paths are relative to the table's folder"
         )
     if skipped:
         warn(f"skipped {len(skipped):,} of {counted(len(source), 'picture')}: {_reasons(skipped)}")
-    regions = [result for result in results if not isinstance(result, str)]
-    labels, tags = _words(items)
-    corpus = Corpus.from_regions(
-        vectors=[region.vectors for region in regions],
-        boxes=[region.boxes for region in regions],
-        ids=[item.id for item in items],
-        labels=labels,
-        tags=tags,
+    _, boxes, wholes, places = zip(
+        *(found for found in results if not isinstance(found, str)), strict=True
     )
-    return replace(corpus, recipe=extractor.recipe, skipped=tuple(skipped))
+    labels, tags = _words(items)
+    return Corpus(
+        ids=tuple(item.id for item in items),
+        offsets=np.cumsum([0, *map(len, boxes)]),
+        regions=vectors,
+        repeats=np.ones(len(vectors), np.int64),
+        labels=labels,
+        tags={} if tags is None else {"tags": tags},
+        boxes=np.concatenate(boxes),
+        places=None if places[0] is None else np.concatenate(places),
+        picture_vectors=None if wholes[0] is None else np.stack(wholes),
+        recipe=extractor.recipe,
+        paths=tuple(item.path for item in items),
+        skipped=tuple(skipped),
+    )
 
 
 def read_listing(
@@ -89,7 +111,7 @@ def read_listing(
     source = _read_source(Path(path), file_column, label_column, tag_column, separator)
     if isinstance(source, Corpus):
         return Listing(_entries(source.ids, source.labels, None), [])
-    results = map_pictures(check_picture, [item.path for item in source], "Checking pictures")
+    results = map_pictures(check_picture, [item.path for item in source])
     items, skipped = _partition(source, results)
     return Listing(_entries([item.id for item in items], *_words(items)), skipped)
 

@@ -3,6 +3,7 @@
 `truth` and `scores` are documents × labels. Averages over labels take those that occur in `truth`.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +12,13 @@ from jaxtyping import Float, Int, Shaped
 from mmtopics.errors import InputError
 
 __all__ = [
+    "Curve",
     "TopScores",
     "example_average_precision",
     "mean_average_precision",
     "perplexity",
+    "pixel_accuracy",
+    "precision_recall",
     "top_scores",
 ]
 
@@ -28,6 +32,25 @@ class TopScores(NamedTuple):
     f1: float
     # N+: the labels that were given rightly at least once.
     n_recalled: int
+
+
+class Curve(NamedTuple):
+    """At each distinct score, from the highest down."""
+
+    precision: Float[np.ndarray, " points"]
+    recall: Float[np.ndarray, " points"]
+    average_precision: float
+
+
+def precision_recall(
+    relevant: Shaped[np.ndarray, " documents"], scores: Float[np.ndarray, " documents"]
+) -> Curve:
+    """The curve of one query. Documents that tie are retrieved together."""
+    order = np.argsort(-scores, kind="stable")
+    right = np.cumsum(_present(relevant, scores)[order])
+    ends = np.flatnonzero(np.append(scores[order][1:] != scores[order][:-1], True))
+    precision, recall = right[ends] / (ends + 1), right[ends] / right[-1]
+    return Curve(precision, recall, float(np.diff(recall, prepend=0) @ precision))
 
 
 def perplexity(counts: Table, shares: Float[np.ndarray, "documents labels"]) -> float:
@@ -66,6 +89,27 @@ def example_average_precision(truth: Table, scores: Table) -> float:
     return _mean_over_rows(_present(truth, scores), scores)
 
 
+def pixel_accuracy(
+    masks: Iterable[Int[np.ndarray, "height width"]],
+    boxes: Iterable[Int[np.ndarray, "regions 4"]],
+    classes: Iterable[Int[np.ndarray, " regions"]],
+) -> float:
+    """The share of all pixels but void (0) whose region has the mask's class.
+
+    Each argument has an item for each picture. A pixel that no region covers counts as wrong.
+    """
+    right = total = 0
+    for mask, own_boxes, own_classes in zip(masks, boxes, classes, strict=True):
+        painted = np.zeros_like(mask, np.int64)
+        for (x, y, width, height), value in zip(own_boxes, own_classes, strict=True):
+            painted[y : y + height, x : x + width] = value
+        right += int(np.count_nonzero((painted == mask) & (mask > 0)))
+        total += int(np.count_nonzero(mask))
+    if not total:
+        raise InputError("every pixel of the masks is void, so there is nothing to score")
+    return float(right / total)
+
+
 def summary(truth: Table, shares: Table, scores: Table, ranks: Table, top: int) -> dict[str, float]:
     """Every metric. `scores` order the documents for a label, `ranks` the labels of a document."""
     return {
@@ -77,10 +121,8 @@ def summary(truth: Table, shares: Table, scores: Table, ranks: Table, top: int) 
 
 
 def _mean_over_rows(present: np.ndarray, scores: np.ndarray) -> float:
-    from sklearn.metrics import average_precision_score
-
     rows = np.flatnonzero(present.any(1))
-    return float(np.mean([average_precision_score(present[row], scores[row]) for row in rows]))
+    return float(np.mean([precision_recall(present[i], scores[i]).average_precision for i in rows]))
 
 
 def _present(truth: Table, scores: Table) -> np.ndarray:

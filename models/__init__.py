@@ -5,13 +5,16 @@ Each module has `model` (explicit assignments), `summed_model` (assignments summ
 """
 
 from mmtopics.models import clda, m3lda, mmlda, trmmlda
-from mmtopics.models.batch import Bags, Batch, Sizes, Words, pad
+from mmtopics.models.batch import Bags, Batch, Sizes, Vectors, Words, pad
+from mmtopics.models.parts import Gaussian
 from mmtopics.models.simulation import score, simulate
 
 __all__ = [
     "Bags",
     "Batch",
+    "Gaussian",
     "Sizes",
+    "Vectors",
     "Words",
     "clda",
     "m3lda",

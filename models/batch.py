@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 from scipy import sparse
 
-from mmtopics.corpus import Corpus
+from mmtopics.corpus import Corpus, Counts
 
 Data = Array | np.ndarray
 
@@ -33,17 +33,29 @@ class Bags(NamedTuple):
     weights: Float[Data, "*documents width"]
 
 
-Items = Words | Bags
+class Vectors(NamedTuple):
+    """Continuous regions, each Normal about its topic's mean with unit variance."""
+
+    values: Float[Data, "*documents width dimensions"] | None
+    weights: Float[Data, "*documents width"]
+    # As in `Corpus.places`. No generative model reads them.
+    places: Float[Data, "*documents width 6"] | None = None
+
+
+Items = Words | Bags | Vectors
 
 
 class Batch(NamedTuple):
     regions: Items
     labels: Words
     tags: tuple[Words, ...] = ()
+    # Each document's own share of M3LDA's ξ, which only prediction reads.
+    label_prior: Float[Data, "*documents labels"] | None = None
 
 
 class Sizes(NamedTuple):
     n_topics: int
+    # For continuous regions, their dimensions.
     n_visual_words: int
     n_labels: int
     n_tags: tuple[int, ...] = ()
@@ -53,22 +65,23 @@ class Sizes(NamedTuple):
     @classmethod
     def of(cls, corpus: Corpus, n_topics: int, n_text_topics: int | None = None) -> "Sizes":
         n_tags = tuple(counts.n_words for counts in corpus.tags.values())
-        return cls(n_topics, corpus.words.n_words, corpus.labels.n_words, n_tags, n_text_topics)
+        regions = corpus.regions
+        n_columns = regions.n_words if isinstance(regions, Counts) else regions.shape[-1]
+        return cls(n_topics, n_columns, corpus.labels.n_words, n_tags, n_text_topics)
 
 
 def widths(corpus: Corpus, merge: bool = False) -> Int[np.ndarray, "documents fields"]:
     """The room that each document needs: regions, bag, labels, then each tag modality.
 
-    A bag of 0 says that every region is a single token.
+    A bag of 0 says that every region is a single token or vector.
     """
-    words = corpus.words
-    owner = np.repeat(np.arange(len(corpus)), np.diff(corpus.offsets))
-    distinct = np.maximum(np.diff(words.matrix.indptr), 1)
-    bag = np.zeros(len(corpus), np.int64)
-    np.maximum.at(bag, owner, np.where(words.row_totals() == 1, 0, distinct))
-    regions = corpus.region_totals()
-    if merge:
-        regions = np.where(bag, np.diff(corpus.offsets), np.diff(corpus.visual_counts().indptr))
+    regions, bag = corpus.region_totals(), np.zeros(len(corpus), np.int64)
+    if isinstance(words := corpus.regions, Counts):
+        owner = np.repeat(np.arange(len(corpus)), np.diff(corpus.offsets))
+        distinct = np.maximum(np.diff(words.matrix.indptr), 1)
+        np.maximum.at(bag, owner, np.where(words.row_totals() == 1, 0, distinct))
+        if merge:
+            regions = np.where(bag, np.diff(corpus.offsets), np.diff(corpus.visual_counts().indptr))
     text = [
         np.diff(counts.matrix.indptr) if merge else counts.row_totals()
         for counts in (corpus.labels, *corpus.tags.values())
@@ -103,22 +116,36 @@ def pad(
         _pad_words(counts.matrix, merge, rows, width)
         for counts, width in zip((corpus.labels, *corpus.tags.values()), text_room, strict=True)
     )
-    return Batch(_pad_regions(corpus, merge, rows, n_regions, bag), labels, tuple(tags))
+    prior = corpus.label_priors
+    if prior is not None:
+        prior = np.pad(prior.astype(jnp.result_type(float)), ((0, rows - len(corpus)), (0, 0)))
+    return Batch(_pad_regions(corpus, merge, rows, n_regions, bag), labels, tuple(tags), prior)
 
 
 def _pad_regions(corpus: Corpus, merge: bool, rows: int, width: int, bag: int) -> Items:
+    if not isinstance(vectors := corpus.regions, Counts):
+        every = np.arange(len(vectors))
+        weights = _lay_out(corpus.offsets, every, corpus.repeats, merge, rows, width).weights
+
+        def filled(table: np.ndarray) -> np.ndarray:
+            padded = np.zeros((*weights.shape, table.shape[1]), table.dtype)
+            padded[weights > 0] = table
+            return padded
+
+        places = None if corpus.places is None else filled(corpus.places)
+        return Vectors(filled(vectors), weights, places)
     words = corpus.words.matrix
     if merge and not bag:
         return _pad_words(corpus.visual_counts(), merge, rows, width)
     if not bag:
         return _lay_out(corpus.offsets, words.indices, corpus.repeats, merge, rows, width)
     # Entry 0 is an empty bag, for the padding to point at.
-    places, weights = _lay_out(
+    entries, weights = _lay_out(
         corpus.offsets, np.arange(words.shape[0]) + 1, corpus.repeats, merge, rows, width
     )
     offsets = np.concatenate([[0], words.indptr])
     ids, counts = _lay_out(offsets, words.indices, words.data, True, words.shape[0] + 1, bag)
-    return Bags(np.asarray(ids)[places], counts[places], weights)
+    return Bags(np.asarray(ids)[entries], counts[entries], weights)
 
 
 def _pad_words(matrix: sparse.csr_array, merge: bool, rows: int, width: int) -> Words:

@@ -10,14 +10,16 @@ from jaxtyping import Array, Float
 
 from mmtopics.models import parts
 from mmtopics.models.batch import Batch, Data, Items, Sizes
-from mmtopics.models.parts import Scalar, Topics
+from mmtopics.models.parts import Scalar, TopicPrior, Topics
+
+SUMS_MERGED_REGIONS = True
 
 
 class Priors(NamedTuple):
     """Dirichlet concentrations. A document's labels share η between them."""
 
     alpha: Scalar = 1.0
-    visual: Scalar = 1.0
+    visual: TopicPrior = 1.0
     label: Scalar = 1.0
     tag: Scalar = 1.0
     eta: Scalar = 2.0

@@ -8,14 +8,20 @@ from jaxtyping import Array, Float
 
 from mmtopics.models import parts
 from mmtopics.models.batch import Batch, Sizes
-from mmtopics.models.parts import Scalar
+from mmtopics.models.parts import Scalar, TopicPrior
+
+# Whether `summed_model` accepts one weighted entry for equal regions.
+SUMS_MERGED_REGIONS = True
 
 
 class Priors(NamedTuple):
-    """Dirichlet concentrations: α for topic proportions, β for each kind of topic."""
+    """Dirichlet concentrations: α for topic proportions, β for each kind of topic.
+
+    For continuous regions, `visual` is a `Gaussian`.
+    """
 
     alpha: Scalar = 1.0
-    visual: Scalar = 1.0
+    visual: TopicPrior = 1.0
     label: Scalar = 1.0
 
 

@@ -2,19 +2,29 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
 from jax.nn import logsumexp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Int, Shaped
 
 from mmtopics.errors import InputError
-from mmtopics.models.batch import Bags, Batch, Data, Items
+from mmtopics.models.batch import Bags, Batch, Data, Items, Vectors
 
 Topics = Float[Array, "topics words"]
 Scalar = float | Float[Array, ""]
+
+
+class Gaussian(NamedTuple):
+    """The `visual` prior for continuous regions: each topic's mean is Normal(0, 1/`strength`)."""
+
+    strength: Scalar = 1.0
+
+
+# A plain number is the concentration of a symmetric Dirichlet.
+TopicPrior = Scalar | Gaussian
 
 
 def documents(batch: Batch) -> Any:
@@ -29,10 +39,13 @@ def each(name: str, weights: Float[Data, "documents width"]) -> Iterator[None]:
         yield
 
 
-def draw_topics(name: str, n_topics: int, n_words: int, concentration: Scalar) -> Topics:
-    """Each topic is a distribution over words, drawn from a symmetric Dirichlet."""
-    prior = dist.Dirichlet(jnp.full((n_topics, n_words), concentration))
-    topics: Array = numpyro.sample(name, prior.to_event(1))
+def draw_topics(name: str, n_topics: int, n_words: int, prior: TopicPrior) -> Topics:
+    """Each topic is a distribution over words or, under a Gaussian prior, a mean vector."""
+    if isinstance(prior, Gaussian):
+        each_topic = dist.Normal(jnp.zeros((n_topics, n_words)), prior.strength**-0.5).to_event(1)
+    else:
+        each_topic = dist.Dirichlet(jnp.full((n_topics, n_words), prior))
+    topics: Array = numpyro.sample(name, each_topic.to_event(1))
     return topics
 
 
@@ -55,20 +68,26 @@ def assign(name: str, probabilities: Float[Array, "... choices"]) -> Int[Array, 
 
 def emit(
     name: str, topics: Topics, topic: Int[Array, "documents width"], items: Items
-) -> Int[Data, "documents width ..."]:
-    """Draw or observe each item's words from its topic."""
-    if isinstance(items, Bags):
-        words = _Repeated(jnp.asarray(topics)[topic][..., None, :], items.counts).to_event(1)
+) -> Shaped[Data, "documents width ..."]:
+    """Draw or observe each item's words, or its vector, from its topic."""
+    own = jnp.asarray(topics)[topic]
+    if isinstance(items, Vectors):
+        emission = dist.Normal(own).to_event(1)
+    elif isinstance(items, Bags):
+        emission = _Repeated(own[..., None, :], items.counts).to_event(1)
     else:
-        words = dist.Categorical(jnp.asarray(topics)[topic])
-    ids: Array = numpyro.sample(name, words, obs=items.ids)
-    return ids
+        emission = dist.Categorical(own)
+    observed: Array = numpyro.sample(name, emission, obs=items[0])
+    return observed
 
 
 def log_likelihoods(topics: Topics, items: Items) -> Float[Array, "documents width topics"]:
     """log p(item | topic), for every topic."""
-    if items.ids is None:
+    if items[0] is None:
         raise InputError("only the form with explicit assignments can simulate")
+    if isinstance(items, Vectors):
+        values = jnp.asarray(items.values)[:, :, None]
+        return jnp.asarray(dist.Normal(topics).log_prob(values).sum(-1))
     by_word = jnp.log(topics).T[items.ids]
     return (by_word * items.counts[..., None]).sum(-2) if isinstance(items, Bags) else by_word
 

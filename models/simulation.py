@@ -12,7 +12,8 @@ from scipy import sparse
 
 from mmtopics.corpus import Corpus
 from mmtopics.errors import InputError, listing
-from mmtopics.models.batch import Bags, Batch, Sizes, Words, pad
+from mmtopics.models.batch import Bags, Batch, Items, Sizes, Vectors, Words, pad
+from mmtopics.models.parts import Gaussian
 
 Model = Callable[[Batch, Sizes, Any], None]
 
@@ -62,22 +63,29 @@ def simulate(
 ) -> Simulation:
     """Draw a corpus. `regions`, `labels` and `tags` are lengths: one number, or one a document.
 
-    The parameters come from their priors unless `params` gives them.
+    The parameters come from their priors unless `params` gives them. A `Gaussian` visual prior
+    gives continuous regions.
     """
 
     def blank(lengths: Any) -> Words:
         lengths = np.broadcast_to(lengths, n_documents)
         return Words(None, (np.arange(max(lengths.max(), 1)) < lengths[:, None]).astype(float))
 
-    shape = Batch(blank(regions), blank(labels), tuple(blank(tags) for _ in sizes.n_tags))
-    if words_per_region > 1:
-        weights = shape.regions.weights
-        counts = np.repeat(weights[..., None], words_per_region, axis=-1)
-        shape = shape._replace(regions=Bags(None, counts, weights))
+    pictures = blank_regions(blank(regions).weights, priors, words_per_region)
+    shape = Batch(pictures, blank(labels), tuple(blank(tags) for _ in sizes.n_tags))
     given = {} if params is None else as_sites(params)
     sites = _draw(model, sizes, priors, shape, given, jax.random.key(seed))
     batch = take_observed(shape, sites)
     return Simulation(_as_corpus(batch, sizes), sites, batch)
+
+
+def blank_regions(weights: Any, priors: Any, words_per_region: int) -> Items:
+    """Regions for a model to draw, of the kind that its priors call for."""
+    if isinstance(getattr(priors, "visual", None), Gaussian):
+        return Vectors(None, weights)
+    if words_per_region == 1:
+        return Words(None, weights)
+    return Bags(None, weights[..., None].repeat(words_per_region, axis=-1), weights)
 
 
 @partial(jax.jit, static_argnums=(0, 1))
@@ -94,7 +102,8 @@ def take_observed(shape: Batch, sites: dict[str, Any]) -> Batch:
         for index, words in enumerate(shape.tags)
         if f"tags_{index}" in sites
     )
-    regions = shape.regions._replace(ids=sites.pop("regions"))
+    observed: dict[str, Any] = {shape.regions._fields[0]: sites.pop("regions")}
+    regions = shape.regions._replace(**observed)
     return Batch(regions, shape.labels._replace(ids=sites.pop("labels")), tuple(tags))
 
 
@@ -128,12 +137,14 @@ def _as_corpus(batch: Batch, sizes: Sizes) -> Corpus:
         return sparse.csr_array(entries, shape=(len(weights), n_words))
 
     regions, kept = batch.regions, np.asarray(batch.regions.weights) > 0
-    words = [ids[mask] for ids, mask in zip(np.asarray(regions.ids), kept, strict=True)]
+    own = [row[mask] for row, mask in zip(np.asarray(regions[0]), kept, strict=True)]
     if isinstance(regions, Bags):
-        words = [count(ids, np.ones(ids.shape), sizes.n_visual_words) for ids in words]
+        own = [count(ids, np.ones(ids.shape), sizes.n_visual_words) for ids in own]
     tags = {
         "tags" if index == 0 else f"tags_{index}": count(*drawn, sizes.n_tags[index])
         for index, drawn in enumerate(batch.tags)
     }
     labels = count(*batch.labels, sizes.n_labels)
-    return Corpus.from_regions(words, labels, tags, n_words=sizes.n_visual_words)
+    if isinstance(regions, Vectors):
+        return Corpus.from_regions(None, labels, tags, vectors=own)
+    return Corpus.from_regions(own, labels, tags, n_words=sizes.n_visual_words)

@@ -10,8 +10,11 @@ from jaxtyping import Array, Float
 
 from mmtopics.models import parts
 from mmtopics.models.batch import Batch, Sizes
-from mmtopics.models.parts import Scalar
+from mmtopics.models.parts import Scalar, TopicPrior
 from mmtopics.models.topic_counts import sum_over_topics
+
+# The caption depends on z̄, so `summed_model` takes one region at a time.
+SUMS_MERGED_REGIONS = False
 
 
 class Priors(NamedTuple):
@@ -22,7 +25,7 @@ class Priors(NamedTuple):
     """
 
     alpha: Scalar = 1.0
-    visual: Scalar = 1.0
+    visual: TopicPrior = 1.0
     label: Scalar = 1.0
     ridge: Scalar = 1.0
     precision_shape: Scalar = 2.0

@@ -40,3 +40,12 @@ def ragged(words_per_region=1):
         labels=[[1, 0, 1, 0], [0, 1, 0, 0], [0, 0, 0, 0], [0, 2, 0, 1], [0, 0, 0, 0]],
         tags=[[1, 0, 2], [0, 1, 0], [1, 0, 0], [0, 0, 0], [0, 0, 0]],
     )
+
+
+def vector_scenes(n_documents, seed=0):
+    """The same documents with a noisy 40-d vector for each region, far from the origin."""
+    corpus, truth = scenes(n_documents, seed)
+    rng, centres = np.random.default_rng(seed), np.random.default_rng(99).normal(size=(6, 40))
+    own = [centres[[LABELS.index(label) for label in labels]] for labels in truth]
+    vectors = [5 + means + rng.normal(size=means.shape) for means in own]
+    return Corpus.from_regions(None, corpus.labels, corpus.tags, vectors=vectors), truth

@@ -35,6 +35,22 @@ def test_every_kernel_passes_every_check_on_other_documents(model, method):
     assert len(report.results) == (7 if method == "cavi" else 6)
 
 
+@pytest.mark.parametrize(
+    ("model", "method", "only"), [("m3lda", "cavi", "bound"), ("clda", "gibbs", "conditionals")]
+)
+def test_continuous_regions_pass_the_exact_checks(model, method, only):
+    report = stock.verify_stock(model, method, vectors=True, only=only)
+    assert report.passed, report
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("method", ["cavi", "gibbs"])
+def test_every_kernel_passes_every_check_on_continuous_regions(model, method):
+    report = stock.verify_stock(model, method, vectors=True)
+    assert report.passed, report
+
+
 def as_case(bug):
     quick = bug.name in (
         "eq. 15 as printed",
@@ -49,7 +65,8 @@ def as_case(bug):
 @pytest.mark.parametrize("bug", list(map(as_case, BUGS)))
 def test_a_planted_bug_is_caught(bug, monkeypatch):
     plant(monkeypatch, bug.function, bug.right, bug.wrong)
-    report = stock.verify_stock(*bug.kernel.split(), only=bug.group)
+    model, method, *vectors = bug.kernel.split()
+    report = stock.verify_stock(model, method, vectors=bool(vectors), only=bug.group)
     caught = {result.check: result.discrepancy for result in report.failures}
     assert not np.isnan(caught.get(bug.caught_by, np.nan)), report
 
@@ -108,7 +125,7 @@ def test_a_report_reads_as_text_and_as_html_and_nan_fails():
 
 @pytest.mark.parametrize(("discrepancy", "status"), [(0.5, 0), (2.0, 1)])
 def test_the_command_fails_when_a_check_does(discrepancy, status, monkeypatch, capsys):
-    def verify(model, method):
+    def verify(model, method, vectors):
         return checks.Report(
             (checks.Result("bound", discrepancy, 1.0, kernel=f"{model} {method}"),)
         )

@@ -30,7 +30,7 @@ def folder(tmp_path_factory):
             pixels = np.clip(pixels + rng.normal(0, 3, pixels.shape), 0, 255).astype(np.uint8)
             Image.fromarray(pixels).save(folder / f"{number}.png")
             table.writerow([f"{number}.png", ";".join(halves)])
-    flags = ["--topics", "3", "--visual-words", "3", "--seed", "4", "--quiet"]
+    flags = ["--model", "m3lda", "--topics", "3", "--visual-words", "3", "--seed", "4", "--quiet"]
     assert main(["train", str(folder / "all.csv"), "--out", str(folder / "m"), *flags]) == 0
     return folder
 
@@ -91,6 +91,33 @@ def test_evaluate_shows_the_baseline_beside_the_model(run):
     assert baseline_line.startswith("label frequency")
 
 
+def test_evaluate_scores_regions_against_masks(run, tmp_path):
+    (tmp_path / "classes.txt").write_text("unused\r\n" + "\r\n".join(COLOURS).upper())
+    for number in range(24):
+        with Image.open(f"{number}.png") as picture:
+            Image.fromarray(np.argmax(picture, 2).astype(np.uint8) + 2).save(
+                tmp_path / f"{number}.png"
+            )
+    status, out, err = run("evaluate", "m", "all.csv", "--masks", tmp_path, "--json")
+    # The patches leave the last 5 of 45 rows uncovered.
+    assert json.loads(out)["model"]["pixel_accuracy"] == pytest.approx(40 / 45)
+    assert json.loads(out)["baseline"]["pixel_accuracy"] < 0.5
+    assert "no label for 'unused'" in err
+    Image.new("L", (160, 90)).save(tmp_path / "3.png")
+    status, _, err = run("evaluate", "m", "all.csv", "--masks", tmp_path)
+    assert status == 1
+    assert "is not the size of '3.png'" in err
+
+
+def test_train_keeps_the_best_of_the_values_to_choose_from(run, tmp_path):
+    flags = "--model", "m3lda", "--topics", 3, "--visual-words", 3, "--choose-by", "perplexity"
+    out = run("train", "all.csv", "--out", tmp_path / "m", *flags, "--choose", "label-prior=900,1")[
+        1
+    ]
+    assert load(tmp_path / "m").label_prior == 1
+    assert [line.split()[0] for line in out.splitlines()[1:]] == ["label_prior", "1", "900"]
+
+
 def test_search_puts_pictures_with_all_the_words_first(run):
     hits = rows(run("search", "m", "all.csv", "new york, ny grass", "--top", 2)[1])
     documents = json.loads(run("inspect", "all.csv", "--json")[1])["documents"]
@@ -122,7 +149,16 @@ def test_a_missing_picture_is_listed_and_the_run_goes_on(run, tmp_path):
         ("train gone.csv --out x", "gone.csv"),
         ("train all.csv --out x --model lda", "mmlda"),
         ("train all.csv --out x --topics 0", "--topics must be a whole number"),
-        ("train all.csv --out x --text-topics 3", "--text-topics does not apply to --model m3lda"),
+        ("train all.csv --out x --text-topics 3", "--text-topics does not apply to --model m3lda+"),
+        ("train all.csv --out x --choose topics", "as in topics=25,50"),
+        ("train all.csv --out x --choose topics=3,0", "--topics must be a whole number"),
+        ("train all.csv --out x --choose topics=3,few", "not 'few'"),
+        ("train all.csv --out x --tag-weight 2", "--tag-weight must be from 0 to 1"),
+        ("train all.csv --out x --features sift --weights w", "--weights is for dinov2"),
+        ("annotate m all.csv --given-labels", "is for --regions"),
+        ("annotate m all.csv --tag-labels t.csv", "learned from tags"),
+        ("evaluate m all.csv --masks gone", "no such folder of masks"),
+        ("reliability m", "not an m3lda+ model"),
         ("annotate all.csv m", "not an mmtopics model"),
         ("annotate m all.csv --top 0", "--top"),
         ("annotate m all.csv --out m", "write somewhere else"),
@@ -161,7 +197,7 @@ def test_the_demo_beats_the_baseline_with_every_model(run, tmp_path):
     status, out, _ = run("demo", "--out", tmp_path)
     assert status == 0
     table = {line.split()[0]: line.split() for line in out.splitlines() if line.strip()}
-    for kind in BY_NAME.values():
-        assert float(table[kind.__name__][-3]) > 0.9 > 0.4 > float(table["label"][-3])
+    for name in ("MMLDA", "CorrLDA", "TrMMLDA", "M3LDA"):
+        assert float(table[name][-3]) > 0.9 > 0.4 > float(table["label"][-3])
     with Image.open(tmp_path / "annotated.png") as figure:
         assert len(figure.getcolors(2**24)) > 100

@@ -14,7 +14,7 @@ from sklearn.exceptions import NotFittedError
 
 from mmtopics import M3LDA, MMLDA, Corpus, CorrLDA, DataWarning, InputError, TrMMLDA, load
 from mmtopics.corpus import Counts
-from tests.samples import LABELS, scenes
+from tests.samples import LABELS, scenes, vector_scenes
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* has no place for tags")
 ESTIMATORS = {
@@ -158,6 +158,41 @@ def test_extreme_settings_and_documents_give_finite_results(name):
 def test_regions_of_many_words_are_learned(name):
     (train, _), (test, _) = scenes(150, words_per_region=30), scenes(50, 1, words_per_region=30)
     assert clone(ESTIMATORS[name]).fit(train).evaluate(test)["model"]["map"] > 0.9
+
+
+@for_each(["mmlda"])
+def test_continuous_regions_are_learned_and_saved(name, tmp_path):
+    (train, _), (test, truth) = vector_scenes(150), vector_scenes(50, 1)
+    train, test = (replace(corpus, codebook="mine") for corpus in (train, test))
+    clone(ESTIMATORS[name]).fit(train).save(tmp_path / "m")
+    model = load(tmp_path / "m")
+    assert model.evaluate(test)["model"]["map"] > 0.93
+    found = [region.label for regions in model.annotate_regions(test) for region in regions]
+    assert np.mean(np.array(found) == np.concatenate(truth)) > 0.9
+    assert np.array_equal(model.predict_proba(model.encode(test)), model.predict_proba(test))
+    with pytest.raises(InputError, match="trained on vectors"):
+        model.predict_proba(TEST)
+
+
+@for_each(["clda", "m3lda"])
+def test_given_labels_confine_the_regions_of_the_documents_that_have_them(name):
+    labels = [["sun", "sea"]] * 49 + [[]]
+    model, wrong = fitted(name), replace(TEST, labels=Counts.of(labels))
+    with pytest.warns(DataWarning, match="1 document without known labels to give: '49'"):
+        *confined, free = model.annotate_regions(wrong, given_labels=True)
+    assert {region.label for regions in confined for region in regions} == {"sun", "sea"}
+    assert free == model.annotate_regions(wrong)[-1]
+    found = [r.label for own in model.annotate_regions(TEST, given_labels=True) for r in own]
+    assert np.mean(np.array(found) == np.concatenate(TEST_REGIONS)) > 0.94
+
+
+def test_retrieval_curves_follow_the_search():
+    model = fitted("mmlda")
+    curve = model.retrieval_curves(TEST, "cow", "sky sea")["sky sea"]
+    hits = [{"sky", "sea"} <= set(TEST_REGIONS[int(h.id)]) for h in model.search(TEST, "sky sea")]
+    np.testing.assert_allclose(curve.precision, np.cumsum(hits) / np.arange(1, 51))
+    with pytest.raises(InputError, match="no document has the labels of 'cow sky sea sun'"):
+        model.retrieval_curves(TEST, "cow sky sea sun")
 
 
 @every_estimator

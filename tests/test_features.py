@@ -8,10 +8,12 @@ from threadpoolctl import threadpool_limits
 
 from mmtopics.errors import InputError
 from mmtopics.features import codebook
-from mmtopics.features.cache import describe_cached
+from mmtopics.features.cache import describe_all
 from mmtopics.features.codebook import fingerprint, learn_codebook, nearest_words
+from mmtopics.features.gist import gist
+from mmtopics.features.projection import Projection
 from mmtopics.features.recipes import extractor_for
-from mmtopics.features.sift import Sift, hue_descriptors, sift_descriptors
+from mmtopics.features.sift import OpponentSift, Sift, hue_descriptors, sift_descriptors
 
 
 @pytest.fixture
@@ -30,9 +32,14 @@ def picture(tmp_path):
 @pytest.fixture
 def described(monkeypatch):
     """The pictures that were described afresh."""
-    paths, describe = [], Sift.describe
-    monkeypatch.setattr(Sift, "describe", lambda self, p: paths.append(p) or describe(self, p))
+    paths, describe = [], Sift.prepare
+    monkeypatch.setattr(Sift, "prepare", lambda self, p: paths.append(p) or describe(self, p))
     return paths
+
+
+def describe_cached(extractor, path):
+    (regions,) = describe_all(extractor, [path])
+    return regions
 
 
 def flat(colour) -> np.ndarray:
@@ -40,7 +47,7 @@ def flat(colour) -> np.ndarray:
 
 
 def test_the_hue_weight_sets_the_length_of_the_second_part(picture):
-    vectors = Sift(hue_weight=0.5).describe(picture).vectors
+    vectors = Sift(hue_weight=0.5).prepare(picture).vectors
     assert (vectors.shape, vectors.dtype) == ((6, 164), np.float16)
     np.testing.assert_allclose(np.linalg.norm(vectors[:, :128], axis=1), 1, atol=0.01)
     np.testing.assert_allclose(np.linalg.norm(vectors[:, 128:], axis=1), 0.5, atol=0.01)
@@ -81,6 +88,42 @@ def test_pixels_vote_with_their_saturation():
     np.testing.assert_allclose(shares[[6, 18]], [0.8, 0.2], atol=1e-3)
 
 
+def test_opponent_sift_sees_an_edge_that_grey_levels_hide(tmp_path):
+    pixels = np.full((20, 60, 3), (180, 60, 90), np.uint8)
+    pixels[:, 50:] = (60, 180, 90)
+    Image.fromarray(pixels).save(tmp_path / "a.png")
+    vectors = OpponentSift().prepare(tmp_path / "a.png").vectors
+    lengths = np.linalg.norm(vectors.reshape(3, 3, 3, 3, 128), axis=-1)
+    # Window, row, column, channel: red against green, in the third window's middle column.
+    assert np.argwhere(lengths > 0.01).tolist() == [[2, row, 1, 0] for row in range(3)]
+
+
+@pytest.mark.parametrize(("period", "scale"), [(6, 1), (20, 3)])
+def test_gist_finds_the_scale_direction_and_place_of_stripes(period, scale):
+    plane = np.full((96, 96), 128.0)
+    plane[:48] += 60 * np.sin(2 * np.pi * np.arange(96) / period)
+    for pixels, direction in ((plane, 0), (plane.T, 4)):
+        energy = gist(np.repeat(pixels[..., None], 3, 2).astype(np.uint8))[0]
+        assert np.unravel_index(energy.sum((2, 3)).argmax(), (4, 8)) == (scale, direction)
+        by_place = energy[scale, direction].T if direction else energy[scale, direction]
+        assert by_place[0].min() > 3 * by_place[3].max()
+
+
+def test_gist_is_added_on_request(picture):
+    assert Sift().prepare(picture).picture_vector is None
+    assert extractor_for("sift+gist").prepare(picture).picture_vector.shape == (1536,)
+
+
+@pytest.mark.parametrize("n_dimensions", [1, 5, 40, 500])
+def test_a_projection_ignores_origin_and_scale(n_dimensions):
+    vectors = np.random.default_rng(0).normal(size=(600, n_dimensions))
+    first, moved = (Projection.learn(v, 0)(v, 3).astype(float) for v in (vectors, 50 * vectors + 7))
+    np.testing.assert_allclose(np.linalg.norm(first, axis=1), 3, rtol=1e-3)
+    np.testing.assert_allclose(first @ first.T, moved @ moved.T, atol=0.02)
+    assert len(np.unique(first, axis=0)) > 500
+    assert np.isfinite(Projection.learn(0 * vectors, 0)(vectors, 3)).all()
+
+
 def test_a_recipe_survives_json():
     extractor = Sift(patch=16, hue_weight=0.3)
     assert extractor_for(json.loads(json.dumps(extractor.recipe))) == extractor
@@ -90,7 +133,7 @@ def test_a_recipe_survives_json():
 @pytest.mark.parametrize(
     ("features", "message"),
     [
-        ("surf", "unknown features 'surf'; choose from 'sift'"),
+        ("surf", "unknown features 'surf'; choose from 'dinov2', 'opponent-sift', 'sift'"),
         ({}, "unknown features None"),
         ({"name": "sift", "version": 99}, "version 99"),
         ({"name": "sift", "stride": 5}, "no setting 'stride'"),
@@ -128,7 +171,7 @@ def test_a_damaged_entry_is_recomputed_once(cache, picture, described, damage):
 
 def test_an_unwritable_cache_costs_only_time(cache, picture):
     cache.write_text("a file in the folder's place")
-    np.testing.assert_equal(describe_cached(Sift(), picture), Sift().describe(picture))
+    np.testing.assert_equal(describe_cached(Sift(), picture), Sift().prepare(picture))
 
 
 def test_the_codebook_finds_clusters_in_a_sample(monkeypatch):

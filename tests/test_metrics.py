@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from sklearn.metrics import average_precision_score, precision_recall_curve
 
 from mmtopics import InputError, metrics
 
@@ -36,3 +37,21 @@ def test_tied_scores_earn_only_chance():
 def test_nothing_to_score_is_an_error():
     with pytest.raises(InputError, match="nothing to score"):
         metrics.top_scores(0 * TRUTH, SCORES)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_curve_agrees_with_scikit_learn_even_among_ties(seed):
+    rng = np.random.default_rng(seed)
+    relevant, scores = np.append(True, rng.random(30) < 0.3), rng.integers(8, size=31) / 8
+    curve = metrics.precision_recall(relevant, scores)
+    precision, recall, _ = precision_recall_curve(relevant, scores)
+    np.testing.assert_allclose(curve[:2], (precision[-2::-1], recall[-2::-1]))
+    assert curve.average_precision == pytest.approx(average_precision_score(relevant, scores))
+
+
+def test_pixel_accuracy_skips_void_and_counts_uncovered_pixels_as_wrong():
+    mask, boxes = (
+        np.array([[1, 1, 2, 2, 2], [0, 2, 2, 0, 2]]),
+        np.array([[0, 0, 2, 2], [2, 0, 2, 2]]),
+    )
+    assert metrics.pixel_accuracy([mask], [boxes], [np.array([1, 2])]) == 5 / 8

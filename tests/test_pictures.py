@@ -4,8 +4,8 @@ from PIL import ExifTags, Image, ImageCms
 
 from mmtopics.errors import InputError
 from mmtopics.features import pictures
-from mmtopics.features.grid import fit_grid
-from mmtopics.features.pictures import check_picture, read_picture
+from mmtopics.features.grid import cover_grid, fit_grid
+from mmtopics.features.pictures import check_picture, read_picture, read_preview
 
 # How a camera stores an upright picture under each EXIF orientation.
 STORED = {
@@ -18,6 +18,10 @@ STORED = {
     7: lambda a: a[::-1, ::-1].swapaxes(0, 1),
     8: lambda a: np.rot90(a, -1),
 }
+
+
+def read(path, patch, budget):
+    return read_picture(path, patch, lambda width, height: fit_grid(width, height, patch, budget))
 
 
 def blocks(side: int = 20) -> np.ndarray:
@@ -39,14 +43,14 @@ def test_pictures_and_boxes_are_upright(tmp_path, orientation, suffix, side):
     exif[ExifTags.Base.Orientation] = orientation
     path = tmp_path / f"a.{suffix}"
     Image.fromarray(STORED[orientation](blocks(side))).save(path, exif=exif, subsampling=0)
-    pixels, grid = read_picture(path, 20, 6)
+    pixels, grid = read(path, 20, 6)
     assert grid == (3, 2, 3 * side, 2 * side)
     assert_looks_like(pixels, blocks(), tolerance=12)
 
 
 def test_a_sideways_grey_tiff_is_upright(tmp_path):
     Image.fromarray(STORED[6](blocks()[..., 0])).save(tmp_path / "a.tif", tiffinfo={274: 6})
-    assert_looks_like(read_picture(tmp_path / "a.tif", 20, 6)[0], blocks()[..., [0, 0, 0]])
+    assert_looks_like(read(tmp_path / "a.tif", 20, 6)[0], blocks()[..., [0, 0, 0]])
 
 
 @pytest.mark.parametrize(
@@ -56,7 +60,7 @@ def test_a_sideways_grey_tiff_is_upright(tmp_path):
 def test_colour_modes_look_the_same(tmp_path, name, mode):
     picture = Image.fromarray(blocks()).convert(mode, palette=Image.Palette.ADAPTIVE)
     picture.save(tmp_path / name, **({} if name == "a.tif" else {"quality": 100}))
-    assert_looks_like(read_picture(tmp_path / name, 20, 256)[0], blocks())
+    assert_looks_like(read(tmp_path / name, 20, 256)[0], blocks())
 
 
 @pytest.mark.parametrize(
@@ -65,7 +69,7 @@ def test_colour_modes_look_the_same(tmp_path, name, mode):
 )
 def test_deep_grey_is_not_clipped(tmp_path, name, dtype, white):
     Image.fromarray((blocks()[..., 0] / 255 * white).astype(dtype)).save(tmp_path / name)
-    assert_looks_like(read_picture(tmp_path / name, 20, 256)[0], blocks()[..., [0, 0, 0]], 1)
+    assert_looks_like(read(tmp_path / name, 20, 256)[0], blocks()[..., [0, 0, 0]], 1)
 
 
 @pytest.mark.parametrize(
@@ -73,7 +77,7 @@ def test_deep_grey_is_not_clipped(tmp_path, name, dtype, white):
 )
 def test_transparency_shows_white(tmp_path, mode, options):
     Image.new(mode, (20, 20)).save(tmp_path / "a.png", **options)
-    assert read_picture(tmp_path / "a.png", 20, 256)[0].min() == 255
+    assert read(tmp_path / "a.png", 20, 256)[0].min() == 255
 
 
 def test_a_colour_profile_is_applied_unless_damaged(tmp_path):
@@ -81,13 +85,13 @@ def test_a_colour_profile_is_applied_unless_damaged(tmp_path):
     swapped = srgb.replace(b"rXYZ", b"?XYZ").replace(b"bXYZ", b"rXYZ").replace(b"?XYZ", b"bXYZ")
     for profile, expected in ((swapped, blocks()[..., ::-1]), (srgb[:50], blocks())):
         Image.fromarray(blocks()).save(tmp_path / "a.png", icc_profile=profile)
-        assert_looks_like(read_picture(tmp_path / "a.png", 20, 256)[0], expected)
+        assert_looks_like(read(tmp_path / "a.png", 20, 256)[0], expected)
 
 
 def test_a_small_picture_is_cropped_but_not_resampled(tmp_path):
     noise = np.random.default_rng(0).integers(0, 256, (128, 192, 3), np.uint8)
     Image.fromarray(noise).save(tmp_path / "a.png")
-    pixels, grid = read_picture(tmp_path / "a.png", 20, 256)
+    pixels, grid = read(tmp_path / "a.png", 20, 256)
     np.testing.assert_array_equal(pixels, noise[:120, :180])
     assert len(grid.boxes()) == 54
     assert grid.boxes()[10].tolist() == [20, 20, 20, 20]
@@ -99,7 +103,7 @@ def test_a_small_picture_is_cropped_but_not_resampled(tmp_path):
 )
 def test_extreme_sizes_give_whole_patches(tmp_path, size, shape):
     Image.new("L", size, 90).save(tmp_path / "a.jpg")
-    pixels, grid = read_picture(tmp_path / "a.jpg", 20, 256)
+    pixels, grid = read(tmp_path / "a.jpg", 20, 256)
     assert (grid.columns, grid.rows) == shape
     np.testing.assert_array_equal(pixels, np.full((20 * grid.rows, 20 * grid.columns, 3), 90))
 
@@ -117,8 +121,8 @@ def test_boxes_tile_any_picture_within_the_budget():
             assert 0 <= whole - sides.sum() < sides.min()
 
 
-@pytest.mark.parametrize("read", [check_picture, lambda path: read_picture(path, 20, 256)])
-def test_each_unreadable_file_has_its_reason(tmp_path, monkeypatch, read):
+@pytest.mark.parametrize("use", [check_picture, lambda path: read(path, 20, 256)])
+def test_each_unreadable_file_has_its_reason(tmp_path, monkeypatch, use):
     noise = Image.fromarray(np.random.default_rng(0).integers(0, 256, (90, 90, 3), np.uint8))
     for name in ("cut.jpg", "cut.png"):
         noise.save(tmp_path / name)
@@ -142,4 +146,21 @@ def test_each_unreadable_file_has_its_reason(tmp_path, monkeypatch, read):
         "x" * 5000: "cannot be read",
     }.items():
         with pytest.raises(InputError, match=reason):
-            read(tmp_path / name)
+            use(tmp_path / name)
+
+
+def test_a_covering_grid_tiles_any_picture_within_its_budget():
+    rng = np.random.default_rng(0)
+    for width, height in np.rint(10 ** rng.uniform(0, 4, (300, 2))).astype(int).tolist():
+        boxes = cover_grid(width, height, 14, 121, 256).boxes()
+        assert len(boxes) <= 256
+        assert (boxes[:, 2:] > 0).all()
+        assert boxes[:, 2:].prod(1).sum() == width * height
+        assert len(boxes) > 60 or min(width, height) < max(11, width / 4, height / 4)
+    assert cover_grid(192, 128, 14, 121, 256)[:2] == (14, 9)
+
+
+def test_a_preview_is_small_and_knows_the_original_size(tmp_path):
+    Image.new("RGB", (300, 100), "red").save(tmp_path / "a.png")
+    pixels, *size = read_preview(tmp_path / "a.png", 60)
+    assert (pixels.shape, size) == ((20, 60, 3), [300, 100])

@@ -82,7 +82,7 @@ def test_progress_goes_to_standard_error_on_request(write_table, capsys):
     read_corpus(write_table("file\na.jpg\n"))
     assert capsys.readouterr() == ("", "")
     read_corpus(write_table("file\na.jpg\n"), verbose=True)
-    assert capsys.readouterr() == ("", "Describing pictures: 1 of 1\n")
+    assert capsys.readouterr() == ("", "describing pictures: 1 of 1\n")
 
 
 def test_all_unreadable_is_an_error_that_a_listing_explains(write_table):

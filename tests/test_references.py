@@ -124,6 +124,6 @@ def test_step_5_shares_eta_out_by_the_topics():
     topics = jnp.array([[0.5, 0.5, 0], [0, 0.2, 0.8]])
     params = m3lda.Params(jnp.ones(2), topics, jnp.ones((3, 1)), ())
     prior = m3lda_predict.label_prior(
-        m3lda_predict.Settings(10, 0.1), params, jnp.array([[2.0, 0]])
+        m3lda_predict.Settings(10, 0.1), params, jnp.array([[2.0, 0]]), jnp.array([[0, 0, 1.0]])
     )
-    np.testing.assert_allclose(prior[0], [3.75 + 0.1, 3.75 + 0.5 + 0.1, 2 + 0.1], rtol=1e-6)
+    np.testing.assert_allclose(prior[0], [3.75 + 0.1, 3.75 + 0.5 + 0.1, 2 + 1.1], rtol=1e-6)

@@ -26,7 +26,7 @@ def saved(tmp_path):
     return Path(shutil.copy(FIXTURES / "mmlda-1.model", tmp_path / "a.model"))
 
 
-@pytest.mark.parametrize("name", ["mmlda", "clda", "trmmlda", "m3lda"])
+@pytest.mark.parametrize("name", ["mmlda", "clda", "trmmlda", "m3lda", "m3lda-svm", "m3lda+"])
 def test_a_model_of_format_1_still_labels_its_regions(name):
     model = load(FIXTURES / f"{name}-1.model")
     vectors = [np.tile(centre, (8, 1)) for centre in np.eye(3)]
@@ -84,7 +84,9 @@ def count_passes(monkeypatch, interrupt_after=None):
         return one_pass(*arguments)
 
     monkeypatch.setattr(training, "_one_pass", counted)
-    monkeypatch.setattr("mmtopics.estimators.base.Checkpoint", partial(Checkpoint, every_seconds=0))
+    monkeypatch.setattr(
+        "mmtopics.estimators.fitting.Checkpoint", partial(Checkpoint, every_seconds=0)
+    )
     return passes
 
 

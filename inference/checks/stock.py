@@ -5,7 +5,7 @@ from typing import Any
 
 from mmtopics.inference.checks.report import Report
 from mmtopics.inference.checks.suite import TINY, verify
-from mmtopics.models import clda, m3lda, mmlda, trmmlda
+from mmtopics.models import Gaussian, clda, m3lda, mmlda, trmmlda
 
 # All different and none 1, so that a swapped prior or a stray −1 shows.
 _MODELS: dict[str, tuple[Any, Any]] = {
@@ -16,11 +16,14 @@ _MODELS: dict[str, tuple[Any, Any]] = {
 }
 
 
-def verify_stock(model: str, method: str, **options: Any) -> Report:
+def verify_stock(model: str, method: str, *, vectors: bool = False, **options: Any) -> Report:
     module, priors = _MODELS[model]
+    sizes = TINY._replace(n_tags=(3,) if module is m3lda else ())
+    if vectors:
+        # In two dimensions the topics overlap, so that assignments are in doubt.
+        priors, sizes = priors._replace(visual=Gaussian(0.6)), sizes._replace(n_visual_words=2)
     kernel = import_module(f"mmtopics.inference.{model}_{method}").kernel(priors)
-    if module is m3lda:
-        options = {"sizes": TINY._replace(n_tags=(3,)), "words_per_region": 2} | options
+    options = {"sizes": sizes, "words_per_region": 2 if module is m3lda else 1} | options
     name = f"{model} {method}"
     return verify(
         module.model, kernel, priors, summed_model=module.summed_model, name=name, **options

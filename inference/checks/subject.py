@@ -14,7 +14,7 @@ from numpyro import handlers
 from mmtopics.inference.checks.seeding import seeded
 from mmtopics.inference.kernel import Kernel
 from mmtopics.models.batch import Bags, Batch, Sizes, Words
-from mmtopics.models.simulation import Model, as_sites, from_sites, take_observed
+from mmtopics.models.simulation import Model, as_sites, blank_regions, from_sites, take_observed
 
 Sites = dict[str, Any]
 
@@ -87,11 +87,8 @@ class Subject:
         regions, labels, tags = (
             Words(None, jnp.asarray(np.arange(n.max()) < n[:, None], float)) for n in lengths.T
         )
-        batch = Batch(regions, labels, (tags,) * len(self.sizes.n_tags))
-        if self.words_per_region == 1:
-            return batch
-        counts = np.ones(self.words_per_region) * regions.weights[..., None]
-        return batch._replace(regions=Bags(None, jnp.asarray(counts), regions.weights))
+        pictures = blank_regions(regions.weights, self.priors, self.words_per_region)
+        return Batch(pictures, labels, (tags,) * len(self.sizes.n_tags))
 
     def draw(self, key: PRNGKeyArray, given: Mapping[str, Any]) -> tuple[Sites, Batch]:
         """The latent sites and the data, drawn from the model where they are not `given`."""
@@ -113,7 +110,7 @@ class Subject:
         """The replicate whose topics differ most, since like topics hide mistakes."""
         sites, batches = jax.device_get(self.draw_replicates(self.key(0)))
         spread = sum(
-            np.sqrt(value).var(axis=1).mean(-1)
+            np.sqrt(np.abs(value)).var(axis=1).mean(-1)
             for name, value in sites.items()
             if name.endswith("_topics")
         )

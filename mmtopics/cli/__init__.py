@@ -23,6 +23,7 @@ for command in (
     apply.search,
     apply.evaluate,
     describe.topics,
+    describe.reliability,
     describe.inspect,
     check.check,
 ):

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 Out = Annotated[Path | None, option("Write the CSV here.", metavar="FILE.csv")]
 
 
+@options.reads_data
 def annotate(
-    context: typer.Context,
     model_file: options.ModelFile,
     data: options.Data,
     top: options.Top = 5,
@@ -27,80 +27,105 @@ def annotate(
     regions: Annotated[
         Path | None, option("Also write a label for every region.", metavar="FILE.csv")
     ] = None,
-    file_column: options.FileColumn = None,
-    label_column: options.LabelColumn = None,
-    tag_column: options.TagColumn = None,
-    separator: options.Separator = None,
+    tag_labels: Annotated[
+        Path | None, option("Also write a label for every tag.", metavar="FILE.csv")
+    ] = None,
+    given_labels: Annotated[
+        bool, option("Label regions and tags from each picture's own labels.", "--given-labels")
+    ] = False,
+    weights: options.Weights = None,
+    **reading: Any,
 ) -> None:
     """Label each picture, as CSV: id, rank, label, score, share."""
     output.require_writable(out, model_file, data)
     output.require_writable(regions, model_file, data, out)
+    output.require_writable(tag_labels, model_file, data, out, regions)
+    if given_labels and not (regions or tag_labels):
+        raise InputError("--given-labels is for --regions and --tag-labels; add one of them")
     model = _load(model_file)
-    corpus = _read(model, data, context)
-    if regions and corpus.boxes is None:
-        raise InputError(f"--regions needs pictures; {data} does not say where its regions are")
-    annotations = zip(corpus.ids, model.annotate(corpus, top, balance=balance), strict=True)
+    if tag_labels and not model._state.encoding.tags:
+        raise InputError(f"--tag-labels needs a model that learned from tags; {model_file} did not")
+    corpus = _read(model, data, weights, reading)
+    if regions:
+        _require_boxes(model, corpus, "--regions", data)
+    outcome = model._apply(corpus, items=bool(regions or tag_labels), given=given_labels)
+    annotations = zip(corpus.ids, outcome.annotations(top, balance), strict=True)
     output.write_csv(
         out,
         ("id", "rank", "label", "score", "share"),
         ((name, rank, *one) for name, best in annotations for rank, one in enumerate(best, 1)),
     )
     if regions:
-        labelled = zip(corpus.ids, model.annotate_regions(corpus), strict=True)
+        labelled = zip(corpus.ids, outcome.regions(), strict=True)
         output.write_csv(
             regions,
             ("id", "x", "y", "width", "height", "label", "score"),
             ((name, *(r.box or ()), r.label, r.score) for name, found in labelled for r in found),
         )
+    if tag_labels:
+        tagged = zip(corpus.ids, outcome.tags(), strict=True)
+        rows = ((name, t.tag, t.label, t.score) for name, found in tagged for t in found)
+        output.write_csv(tag_labels, ("id", "tag", "label", "score"), rows)
 
 
+@options.reads_data
 def search(
-    context: typer.Context,
     model_file: options.ModelFile,
     data: options.Data,
     query: Annotated[list[str], typer.Argument(metavar="QUERY", help="One or more labels.")],
     top: Annotated[int, option("Pictures to list.", min=1)] = 20,
     out: Out = None,
-    file_column: options.FileColumn = None,
-    label_column: options.LabelColumn = None,
-    tag_column: options.TagColumn = None,
-    separator: options.Separator = None,
+    weights: options.Weights = None,
+    **reading: Any,
 ) -> None:
     """List the pictures that best match all the words, as CSV: id, rank, score."""
     output.require_writable(out, model_file, data)
     model, words = _load(model_file), " ".join(query)
     model._query_columns(words)  # A hopeless query fails before any picture is read.
-    hits = model.search(_read(model, data, context), words, top)
+    hits = model.search(_read(model, data, weights, reading), words, top)
     rows = ((hit.id, rank, hit.score) for rank, hit in enumerate(hits, 1))
     output.write_csv(out, ("id", "rank", "score"), rows)
 
 
+@options.reads_data
 def evaluate(
-    context: typer.Context,
     model_file: options.ModelFile,
     data: options.Data,
     top: options.Top = 5,
     balance: options.Balance = 0.0,
+    masks: Annotated[
+        Path | None, option("Also score the regions against these PNG masks.", metavar="DIR")
+    ] = None,
     as_json: options.Json = False,
-    file_column: options.FileColumn = None,
-    label_column: options.LabelColumn = None,
-    tag_column: options.TagColumn = None,
-    separator: options.Separator = None,
+    weights: options.Weights = None,
+    **reading: Any,
 ) -> None:
     """Score the model against the data's own labels, beside the label-frequency baseline."""
+    from mmtopics.estimators.masks import pixel_accuracies
+    from mmtopics.io.masks import read_classes
+
     model = _load(model_file)
-    result = model.evaluate(_read(model, data, context), top, balance=balance)
+    classes = read_classes(masks) if masks else []
+    corpus = _read(model, data, weights, reading)
+    if masks:
+        _require_boxes(model, corpus, "--masks", data)
+    outcome = model._apply(corpus, items=bool(masks))
+    result = model._evaluate(corpus, outcome, top, balance)
+    if masks:
+        for name, accuracy in pixel_accuracies(outcome, masks, classes).items():
+            result[name]["pixel_accuracy"] = accuracy
     if as_json:
         print(json.dumps(result, indent=2))
         return
     print(f"{result['documents']:,} documents, {result['labels']:,} labels; P, R and F1 at {top}")
-    output.print_table(
-        [
-            ("", *output.METRIC_HEADINGS),
-            (type(model).__name__, *output.metric_cells(result["model"])),
-            ("label frequency", *output.metric_cells(result["baseline"])),
-        ]
-    )
+    output.print_scores(type(model).__name__, result)
+
+
+def _require_boxes(model: "TopicModel", corpus: "Corpus", flag: str, data: Path) -> None:
+    if corpus.boxes is None:
+        raise InputError(f"{flag} needs pictures; {data} does not say where its regions are")
+    if getattr(model, "modalities", None) == "tags":
+        raise InputError(f"{flag} needs a model that reads regions, and this one reads only tags")
 
 
 def _load(path: Path) -> "TopicModel":
@@ -111,8 +136,9 @@ def _load(path: Path) -> "TopicModel":
     return model
 
 
-def _read(model: "TopicModel", data: Path, context: typer.Context) -> "Corpus":
+def _read(model: "TopicModel", data: Path, weights: str | None, reading: Any) -> "Corpus":
     from mmtopics._reading import read_corpus
+    from mmtopics.features.recipes import with_weights
 
-    recipe = {} if model.features_ is None else {"features": model.features_}
-    return read_corpus(data, verbose=True, **recipe, **options.table_options(context))
+    features = with_weights(model.features_ or "sift", weights)
+    return read_corpus(data, features=features, verbose=True, **reading)

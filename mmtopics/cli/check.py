@@ -3,6 +3,7 @@
 import os
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from itertools import product
 from multiprocessing import get_context
 from typing import Annotated, Literal, get_args
@@ -10,8 +11,8 @@ from typing import Annotated, Literal, get_args
 import typer
 
 from mmtopics.cli.options import option
-from mmtopics.cli.train import ModelName
 
+ModelName = Literal["mmlda", "clda", "trmmlda", "m3lda"]
 Method = Literal["cavi", "gibbs"]
 _MOST_WORKERS = 4
 
@@ -19,6 +20,7 @@ _MOST_WORKERS = 4
 def check(
     model: Annotated[ModelName | None, option("Only this model.")] = None,
     method: Annotated[Method | None, option("Only this kind of kernel.")] = None,
+    vectors: Annotated[bool, option("Continuous regions, in place of words.", "--vectors")] = False,
 ) -> None:
     """Check every kernel against its NumPyro model, on this machine's backend."""
     # Several processes share an accelerator, so none may claim all its memory.
@@ -35,17 +37,16 @@ def check(
     print(f"{jax.devices()[0].device_kind}; jax {jax.__version__}, numpyro {numpyro.__version__}")
     print(report.line(report.HEADINGS), flush=True)
     results: list[report.Result] = []
+    verify = partial(stock.verify_stock, vectors=vectors)
     with ExitStack() as stack:
         # Nearly all the time is compilation. NumPyro's handlers cannot be shared by threads.
         workers = min(os.cpu_count() or 1, len(kernels), _MOST_WORKERS)
         if workers == 1 or jax.default_backend() == "tpu":
-            reports = (stock.verify_stock(*kernel) for kernel in kernels)
+            reports = (verify(*kernel) for kernel in kernels)
         else:
             pool = ProcessPoolExecutor(workers, get_context("spawn"))
             stack.callback(pool.shutdown, cancel_futures=True)
-            reports = (
-                job.result() for job in [pool.submit(stock.verify_stock, *k) for k in kernels]
-            )
+            reports = (job.result() for job in [pool.submit(verify, *k) for k in kernels])
         for found in reports:
             print(*(report.line(result.cells()) for result in found), sep="\n", flush=True)
             results += found

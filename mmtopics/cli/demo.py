@@ -36,7 +36,8 @@ def demo(
     truth = np.array(_scenes.NAMES)[np.concatenate([scene.truth.ravel() for scene in held_out])]
 
     table: list[tuple[str, ...]] = [("", *output.METRIC_HEADINGS, "regions")]
-    for name, estimator in BY_NAME.items():
+    for name in ("mmlda", "clda", "trmmlda", "m3lda"):
+        estimator = BY_NAME[name]
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".* has no place for tags")
             train_and_save(estimator(20, verbose=True), out / "train.csv", out / f"{name}.model")

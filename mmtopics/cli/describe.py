@@ -2,12 +2,10 @@
 
 import json
 from collections import Counter
-from typing import Annotated
+from typing import Annotated, Any
 
-import typer
-
-from mmtopics.cli import options
-from mmtopics.errors import counted
+from mmtopics.cli import options, output
+from mmtopics.errors import InputError, counted
 
 _COMMONEST = 20
 
@@ -23,19 +21,34 @@ def topics(
         print(f"{number:>3}  " + ", ".join(f"{label} {chance:.2f}" for label, chance in labels))
 
 
+def reliability(model_file: options.ModelFile, as_json: options.Json = False) -> None:
+    """Show how an m3lda+ model did on held-out training pictures, and label by label."""
+    from mmtopics.estimators import M3LDAPlus, load
+
+    model = load(model_file)
+    if not isinstance(model, M3LDAPlus):
+        raise InputError(f"{model_file} is not an m3lda+ model; only that holds pictures out")
+    if as_json:
+        labels = [row._asdict() for row in model.reliability_]
+        print(json.dumps({"held_out": model.held_out_, "chosen": model.chosen_, "labels": labels}))
+        return
+    output.print_held_out(model)
+    print("\nsuggested: pictures that scored 0.5 or more; right: those that have the label")
+    best_first = sorted(model.reliability_, key=lambda row: -row.average_precision)
+    rows = [(*map(str, row[:-1]), f"{row.average_precision:.3f}") for row in best_first]
+    output.print_table([("label", "trust", "examples", "suggested", "right", "AP"), *rows], 2)
+
+
+@options.reads_data
 def inspect(
-    context: typer.Context,
     data: options.Data,
     as_json: options.Json = False,
-    file_column: options.FileColumn = None,
-    label_column: options.LabelColumn = None,
-    tag_column: options.TagColumn = None,
-    separator: options.Separator = None,
+    **reading: Any,
 ) -> None:
     """Show how the data is understood, and what would be skipped, without extracting features."""
     from mmtopics._reading import read_listing
 
-    documents, skipped = read_listing(data, **options.table_options(context))
+    documents, skipped = read_listing(data, **reading)
     if as_json:
         kept, left = [row._asdict() for row in documents], [row._asdict() for row in skipped]
         print(json.dumps({"documents": kept, "skipped": left}))

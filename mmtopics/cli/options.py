@@ -1,5 +1,7 @@
 """Arguments and options that several commands take."""
 
+import inspect
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -23,12 +25,29 @@ Balance = Annotated[
 ]
 Json = Annotated[bool, option("Print JSON.", "--json")]
 
-FileColumn = Annotated[str | None, option("The table's column of picture paths.")]
-LabelColumn = Annotated[str | None, option("The table's column of labels.")]
-TagColumn = Annotated[str | None, option("The table's column of tags.")]
-Separator = Annotated[str | None, option("The characters between the labels in a cell.")]
+_READING = {
+    "file_column": option("The table's column of picture paths."),
+    "label_column": option("The table's column of labels."),
+    "tag_column": option("The table's column of tags."),
+    "separator": option("The characters between the labels in a cell."),
+}
+Weights = Annotated[
+    str | None, option("DINOv2's name on Hugging Face, or its folder.", metavar="NAME|DIR")
+]
 
 
-def table_options(context: typer.Context) -> dict[str, Any]:
-    names = "file_column", "label_column", "tag_column", "separator"
-    return {name: context.params[name] for name in names}
+def reads_data(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options that say how DATA is read. It takes them as `**reading`."""
+    signature = inspect.signature(command)
+    *own, _ = signature.parameters.values()
+    added = [
+        inspect.Parameter(
+            name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=None,
+            annotation=Annotated[str | None, info],
+        )
+        for name, info in _READING.items()
+    ]
+    command.__signature__ = signature.replace(parameters=[*own, *added])  # type: ignore[attr-defined]
+    return command

@@ -4,12 +4,15 @@ import csv
 import io
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mmtopics._files import write_atomically
 from mmtopics.errors import InputError
+
+if TYPE_CHECKING:
+    from mmtopics.estimators import M3LDAPlus
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -67,3 +70,20 @@ def metric_cells(scores: dict[str, float]) -> list[str]:
         str(scores["n_recalled"]),
         *(f"{scores[name]:.3f}" for name in ("map", "ap")),
     ]
+
+
+def print_scores(name: str, result: Mapping[str, Any]) -> None:
+    """What `evaluate` returns, as a row for the model and for each of its rivals."""
+    titles = {"model": name, "prior": "prior alone", "baseline": "label frequency"}
+    masked = "pixel_accuracy" in result["model"]
+    rows = [("", *METRIC_HEADINGS, *["pixels"] * masked)]
+    for key in (key for key in titles if key in result):
+        pixels = [f"{result[key]['pixel_accuracy']:.3f}"] if masked else []
+        rows.append((titles[key], *metric_cells(result[key]), *pixels))
+    print_table(rows)
+
+
+def print_held_out(model: "M3LDAPlus") -> None:
+    if result := model.held_out_:
+        print(f"{result['documents']:,} training documents, each held out; P, R and F1 at 5")
+        print_scores(type(model).__name__, result)

@@ -1,15 +1,17 @@
 """`mmtopics train`."""
 
+import shlex
 import sys
+import textwrap
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from mmtopics.cli import options
+from mmtopics.cli import options, output
 from mmtopics.cli.options import option
-from mmtopics.cli.output import require_writable
 from mmtopics.errors import InputError
 
 if TYPE_CHECKING:
@@ -17,21 +19,45 @@ if TYPE_CHECKING:
 
 Whole = int | None
 Real = float | None
-ModelName = Literal["mmlda", "clda", "trmmlda", "m3lda"]
+ModelName = Literal["m3lda+", "mmlda", "clda", "trmmlda", "m3lda"]
+Features = Literal["dinov2", "sift", "opponent-sift", "sift+gist", "opponent-sift+gist"]
+Metric = Literal["map", "perplexity", "precision", "recall", "f1", "ap"]
 
 
+@options.reads_data
 def train(
     context: typer.Context,
     data: options.Data,
     out: Annotated[Path, option("Where to save the model.", metavar="MODEL")],
-    model: Annotated[ModelName, option("Which model.")] = "m3lda",
-    features: Annotated[Literal["sift"], option("How pictures become regions.")] = "sift",
+    model: Annotated[ModelName, option("Which model.")] = "m3lda+",
+    features: Annotated[
+        Features | None,
+        option("How pictures become regions. [default: dinov2 for m3lda+, or sift]"),
+    ] = None,
+    weights: options.Weights = None,
+    patches: Annotated[
+        Whole, option("The most patches of a picture. [default: 256]", min=1)
+    ] = None,
+    choose: Annotated[
+        list[str] | None,
+        option("Try values on held-out rows, as in topics=25,50. Repeatable.", metavar="FLAG=A,B"),
+    ] = None,
+    choose_by: Annotated[Metric, option("What --choose compares.")] = "map",
     method: Annotated[str | None, option("cavi or gibbs; by default, the paper's.")] = None,
     n_topics: Annotated[Whole, option("K, the number of topics. [default: 50]", "--topics")] = None,
     random_state: Annotated[Whole, option("The random seed. [default: 0]", "--seed")] = None,
     max_iter: Annotated[Whole, option("The most passes over the data.")] = None,
     tol: Annotated[Real, option("Stop when a pass gains fewer nats a token.")] = None,
-    n_visual_words: Annotated[Whole, option("The codebook's size.", "--visual-words")] = None,
+    n_visual_words: Annotated[
+        Whole, option("The codebook's size; 0 for none.", "--visual-words")
+    ] = None,
+    concentration: Annotated[Real, option("kappa, the precision of continuous regions.")] = None,
+    n_init: Annotated[
+        Whole, option("Random starts, of which the best is kept.", "--starts")
+    ] = None,
+    learn_smoothing: Annotated[
+        bool, option("Learn the Dirichlet priors.", "--learn-smoothing")
+    ] = False,
     topic_smoothing: Annotated[Real, option("Dirichlet prior on topic proportions.")] = None,
     visual_smoothing: Annotated[Real, option("Dirichlet prior on visual words.")] = None,
     label_smoothing: Annotated[Real, option("Dirichlet prior on labels.")] = None,
@@ -41,34 +67,79 @@ def train(
     label_strength: Annotated[Real, option("m3lda: eta in training.")] = None,
     topic_strength: Annotated[Real, option("m3lda: eta in prediction.")] = None,
     label_prior: Annotated[Real, option("m3lda: xi, every label's prior in prediction.")] = None,
+    tag_weight: Annotated[Real, option("m3lda: lambda, the tags' share of the weight.")] = None,
+    modalities: Annotated[str | None, option("m3lda: all, visual or tags.")] = None,
+    classifier: Annotated[str | None, option("m3lda: svm, for the paper's M3LDA+.")] = None,
+    classifier_strength: Annotated[Real, option("m3lda: the classifier's weight in xi.")] = None,
+    prediction: Annotated[str | None, option("m3lda: auto, sample or expect.")] = None,
     n_chains: Annotated[Whole, option("Chains that a sampler predicts with.", "--chains")] = None,
     burn_in: Annotated[Whole, option("Sweeps that each chain discards.")] = None,
     n_sweeps: Annotated[Whole, option("Sweeps that each chain averages.", "--sweeps")] = None,
-    file_column: options.FileColumn = None,
-    label_column: options.LabelColumn = None,
-    tag_column: options.TagColumn = None,
-    separator: options.Separator = None,
     verbose: Annotated[bool, option("Show progress.", "--verbose/--quiet")] = True,
+    **reading: Any,
 ) -> None:
     """Train a model and save it. An interrupted run resumes when the command is repeated."""
-    require_writable(out, data)
+    output.require_writable(out, data)
     from mmtopics.estimators import BY_NAME, settings
+    from mmtopics.features.recipes import with_weights
 
+    kind, parameters = BY_NAME[model], {p.name: p for p in context.command.params}
     known = {name for estimator in BY_NAME.values() for name in estimator().get_params()}
     given = {name: v for name, v in context.params.items() if name in known and v is not None}
-    flags = {parameter.name: parameter.opts[0] for parameter in context.command.params}
-    if foreign := sorted(given.keys() - BY_NAME[model]().get_params()):
-        raise InputError(f"{flags[foreign[0]]} does not apply to --model {model}")
-    estimator = BY_NAME[model](**given)
+    flags = {name: parameters[name].opts[0] for name in known}
+    candidates = dict(_candidates(text, flags) for text in choose or ())
+    if foreign := sorted((given.keys() | candidates.keys()) - kind().get_params().keys()):
+        takers = [name for name, other in BY_NAME.items() if foreign[0] in other().get_params()]
+        raise InputError(
+            f"{flags[foreign[0]]} does not apply to --model {model}; it is for {', '.join(takers)}"
+        )
+    for name, values in candidates.items():
+        for value in values:
+            settings.check(kind(**{name: value}), flags)
+    estimator = kind(**given)
     settings.check(estimator, flags)
-    train_and_save(estimator, data, out, features=features, **options.table_options(context))
+    recipe = with_weights(features or kind._default_features, weights)
+    recipe |= {} if patches is None else {"max_patches": patches}
+    choice = (candidates, choose_by) if candidates else None
+    trained = train_and_save(estimator, data, out, choice, features=recipe, **reading)
+    if verbose and hasattr(trained, "reliability_"):
+        _print_reliability(trained, out)
 
 
-def train_and_save(estimator: "TopicModel", data: Path, out: Path, **reading: Any) -> None:
-    from mmtopics import read_corpus
+def _candidates(text: str, flags: dict[str, str]) -> tuple[str, list[Any]]:
+    flag, _, values = text.partition("=")
+    for name, own in flags.items():
+        if values and own == f"--{flag.strip().lstrip('-')}":
+            return name, [_value(value.strip()) for value in values.split(",")]
+    raise InputError(
+        f"--choose takes a setting's flag and values, as in topics=25,50; not {text!r}"
+    )
+
+
+def _value(text: str) -> Any:
+    """The setting's own check refuses what is of the wrong kind."""
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(text)
+    return None if text.lower() == "none" else text
+
+
+def train_and_save(
+    estimator: "TopicModel",
+    data: Path,
+    out: Path,
+    choice: tuple[dict[str, list[Any]], str] | None = None,
+    **reading: Any,
+) -> "TopicModel":
+    from mmtopics import choose, read_corpus
 
     began = time.monotonic()
     corpus = read_corpus(data, verbose=estimator.verbose, **reading)
+    if choice:
+        estimator, trials = choose(estimator, corpus, choice[0], metric=choice[1])
+        rows = [(*map(str, t.settings.values()), *output.metric_cells(t.scores)) for t in trials]
+        print("On a fifth of the training documents, held out; the first row is kept")
+        output.print_table([(*trials[0].settings, *output.METRIC_HEADINGS), *rows], 0)
     checkpoint = out.with_name(f"{out.name}.checkpoint")
     estimator.fit(corpus, checkpoint=checkpoint).save(out)
     checkpoint.unlink(missing_ok=True)
@@ -80,3 +151,15 @@ def train_and_save(estimator: "TopicModel", data: Path, out: Path, **reading: An
             f"{time.monotonic() - began:.0f} s",
             file=sys.stderr,
         )
+    return estimator
+
+
+def _print_reliability(model: Any, out: Path) -> None:
+    output.print_held_out(model)
+    chosen = (f"{name} {value}" for name, value in model.chosen_.items() if value is not None)
+    print(textwrap.fill(f"chosen: {', '.join(chosen)}", 100, subsequent_indent="  "))
+    for trust in ("high", "medium", "low", "unknown"):
+        if names := [row.label for row in model.reliability_ if row.trust == trust]:
+            text = f"{trust} trust ({len(names):,}): {'; '.join(names)}"
+            print(textwrap.fill(text, 100, subsequent_indent="  "))
+    print(f"For each label's figures: mmtopics reliability {shlex.quote(str(out))}")

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from jaxtyping import Float, Int
 from scipy import sparse
 
 from mmtopics.corpus.counts import Counts
-from mmtopics.corpus.regions import stack_boxes, stack_vectors, stack_words
+from mmtopics.corpus.regions import optional_table, stack_boxes, stack_vectors, stack_words
 from mmtopics.errors import InputError
 
 Names = Sequence[str] | None
@@ -34,22 +35,32 @@ class Corpus:
     ids: tuple[str, ...]
     # Document d owns rows offsets[d]:offsets[d + 1] of `regions`, `repeats` and `boxes`.
     offsets: Int[np.ndarray, " documents_plus_one"]
-    regions: Counts | Float[np.ndarray, "regions dimensions"]
+    # Word counts, or one vector a region, or several.
+    regions: Counts | Float[np.ndarray, "regions *bag dimensions"]
     # How many identical regions each row stands for, so that a large count takes no room.
     repeats: Int[np.ndarray, " regions"]
     labels: Counts
     tags: Mapping[str, Counts] = field(default_factory=dict)
     # x, y, width and height, in pixels of the upright picture.
     boxes: Int[np.ndarray, "regions 4"] | None = None
+    # Each patch's column and row, then its mean L*, a* and b* and the deviation of its L*.
+    places: Float[np.ndarray, "regions 6"] | None = None
+    # A vector for the whole of each picture, which a classifier reads.
+    picture_vectors: Float[np.ndarray, "documents picture_dimensions"] | None = None
+    # M3LDA's ξ; see `with_label_priors`.
+    label_priors: Float[np.ndarray, "documents labels"] | None = None
     # Identifies what the visual word ids mean. A model refuses any other.
     codebook: str | None = None
     # How the vectors were extracted from pictures, as JSON values.
     recipe: Mapping[str, Any] | None = None
+    # The file of each document, where it was read from one.
+    paths: tuple[Path, ...] | None = None
     skipped: tuple[Skipped, ...] = ()
 
     def __post_init__(self) -> None:
         lengths = {"ids": len(self.ids), "labels": len(self.labels)}
         lengths |= {name: len(counts) for name, counts in self.tags.items()}
+        lengths |= {name: len(table) for name, table in self._tables().items()}
         for what, length in lengths.items():
             if length != len(self):
                 raise InputError(f"{what}: {length} rows for {len(self)} documents")
@@ -61,6 +72,7 @@ class Corpus:
         labels: Any = None,
         tags: Any = None,
         *,
+        picture_vectors: Any = None,
         ids: Names = None,
         visual_names: Names = None,
         label_names: Names = None,
@@ -77,6 +89,7 @@ class Corpus:
             offsets=counts.matrix.indptr.astype(np.int64),
             regions=Counts.of_ids(counts.matrix.indices, counts.n_words, counts.names),
             repeats=counts.matrix.data,
+            picture_vectors=optional_table(picture_vectors, "picture_vectors"),
             codebook=codebook,
             **_text(len(counts), ids, labels, label_names, tags, tag_names),
         )
@@ -91,6 +104,7 @@ class Corpus:
         vectors: Sequence[Any] | None = None,
         n_words: int | None = None,
         boxes: Sequence[Any] | None = None,
+        picture_vectors: Any = None,
         ids: Names = None,
         visual_names: Names = None,
         label_names: Names = None,
@@ -101,6 +115,7 @@ class Corpus:
 
         An item of `words` is regions × vocabulary counts, or one word id a region (which needs
         `n_words`). An item of `vectors` is regions × dimensions; one of `boxes` is regions × 4.
+        `picture_vectors` is documents × dimensions.
         """
         regions: Counts | np.ndarray
         if words is not None and vectors is None:
@@ -114,6 +129,7 @@ class Corpus:
             regions=regions,
             repeats=np.ones(len(regions), np.int64),
             boxes=None if boxes is None else stack_boxes(boxes, lengths),
+            picture_vectors=optional_table(picture_vectors, "picture_vectors"),
             codebook=codebook,
             **_text(len(lengths), ids, labels, label_names, tags, tag_names),
         )
@@ -122,15 +138,19 @@ class Corpus:
         return len(self.offsets) - 1
 
     def __getitem__(self, rows: Any) -> "Corpus":
-        chosen = np.atleast_1d(np.arange(len(self))[rows])
-        lengths = np.diff(self.offsets)[chosen]
+        # Row numbers need no pass over the corpus, which would make many small batches slow.
+        numbered = isinstance(rows, np.ndarray) and rows.dtype.kind == "i" and (rows >= 0).all()
+        chosen = np.atleast_1d(rows if numbered else np.arange(len(self))[rows])
+        lengths = self.offsets[chosen + 1] - self.offsets[chosen]
         offsets = _offsets(lengths)
         kept = np.repeat(self.offsets[chosen] - offsets[:-1], lengths) + np.arange(offsets[-1])
         return replace(
             self,
             ids=tuple(self.ids[row] for row in chosen),
+            paths=None if self.paths is None else tuple(self.paths[row] for row in chosen),
             labels=self.labels.take(chosen),
             tags={name: counts.take(chosen) for name, counts in self.tags.items()},
+            **{name: table[chosen] for name, table in self._tables().items()},
             **self._region_fields(kept, offsets),
         )
 
@@ -138,7 +158,7 @@ class Corpus:
         kind = (
             f"{self.regions.n_words:,} visual words"
             if isinstance(self.regions, Counts)
-            else f"{self.regions.shape[1]}-d vectors"
+            else f"{self.regions.shape[-1]}-d vectors"
         )
         tags = "".join(f", {counts.n_words:,} {name}" for name, counts in self.tags.items())
         return (
@@ -153,13 +173,30 @@ class Corpus:
             raise InputError("these regions are vectors; a fitted model's encode() gives words")
         return self.regions
 
+    def with_label_priors(self, priors: Any) -> "Corpus":
+        """The same documents with M3LDA's ξ, as documents × the model's `labels_`.
+
+        Each is a count of imagined regions with that label, and adds to the model's own ξ.
+        """
+        table = optional_table(priors, "label priors")
+        if table is not None and (table < 0).any():
+            raise InputError("label priors: none may be negative")
+        return replace(self, label_priors=table)
+
     def region_totals(self) -> Int[np.ndarray, " documents"]:
         return np.asarray(np.diff(_offsets(self.repeats)[self.offsets]))
 
+    def region_sizes(self) -> Int[np.ndarray, " regions"]:
+        """The tokens in each row of `regions`. A vector is one."""
+        regions = self.regions
+        return regions.row_totals() if isinstance(regions, Counts) else np.ones(len(regions), int)
+
+    def item_counts(self) -> list[Int[np.ndarray, " documents"]]:
+        """Each document's regions, then its tags of each modality: all that prediction reads."""
+        return [self.region_totals(), *(counts.row_totals() for counts in self.tags.values())]
+
     def item_totals(self) -> Int[np.ndarray, " documents"]:
-        """Regions and tags: all that prediction reads."""
-        tags = (counts.row_totals() for counts in self.tags.values())
-        return np.asarray(np.sum([self.region_totals(), *tags], axis=0))
+        return np.asarray(np.sum(self.item_counts(), axis=0))
 
     def visual_counts(self) -> sparse.csr_array:
         """Documents × vocabulary counts, pooled over each document's regions."""
@@ -169,15 +206,23 @@ class Corpus:
         pooled.sort_indices()
         return pooled
 
+    def labelled(self) -> "Corpus":
+        """The documents that have a label."""
+        mask = self.labels.row_totals() > 0
+        return self if mask.all() else self[mask]
+
     def keep_regions(self, mask: np.ndarray) -> "Corpus":
         """The same documents with only the regions where `mask` is true."""
+        if mask.all():
+            return self
         offsets = _offsets(mask.astype(np.int64))[self.offsets]
         return replace(self, **self._region_fields(np.flatnonzero(mask), offsets))
 
     def digest(self) -> str:
         """A hash of every number that training reads."""
         digest = hashlib.sha256()
-        for part in (self.offsets, self.repeats, self.regions, self.labels, *self.tags.values()):
+        text = self.labels, *self.tags.values()
+        for part in (self.offsets, self.repeats, self.regions, *text, *self._tables().values()):
             if isinstance(part, Counts):
                 matrix = part.matrix
                 arrays = [np.array(matrix.shape), matrix.indptr, matrix.indices, matrix.data]
@@ -187,6 +232,11 @@ class Corpus:
                 digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
 
+    def _tables(self) -> dict[str, Any]:
+        """The optional arrays that have a row for each document."""
+        tables = {"picture_vectors": self.picture_vectors, "label_priors": self.label_priors}
+        return {name: table for name, table in tables.items() if table is not None}
+
     def _region_fields(self, kept: np.ndarray, offsets: np.ndarray) -> dict[str, Any]:
         regions = self.regions
         return {
@@ -194,6 +244,7 @@ class Corpus:
             "regions": regions.take(kept) if isinstance(regions, Counts) else regions[kept],
             "repeats": self.repeats[kept],
             "boxes": None if self.boxes is None else self.boxes[kept],
+            "places": None if self.places is None else self.places[kept],
         }
 
 

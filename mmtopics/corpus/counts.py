@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 from scipy import sparse
 
 from mmtopics.corpus.names import name_key, tidy, vocabulary
@@ -85,6 +85,9 @@ class Counts:
 
     def word_totals(self) -> Int[np.ndarray, " words"]:
         return np.asarray(self.matrix.sum(axis=0))
+
+    def presence(self) -> Bool[np.ndarray, "rows words"]:
+        return np.asarray(self.matrix.astype(bool).toarray())
 
     def take(self, rows: Int[np.ndarray, " rows"]) -> "Counts":
         return Counts(self.matrix[rows], self.names)

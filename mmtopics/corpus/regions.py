@@ -68,5 +68,16 @@ def stack_boxes(documents: Sequence[Any], lengths: Lengths) -> Int[np.ndarray, "
     return np.asarray(np.rint(stacked), np.int32)
 
 
+def optional_table(values: Any, what: str) -> Float[np.ndarray, "documents columns"] | None:
+    if values is None:
+        return None
+    table = numbers(values, what)
+    if table.ndim != 2 or not table.shape[1]:
+        raise InputError(f"{what}: expected a row for each document, not shape {table.shape}")
+    if not np.isfinite(table).all():
+        raise InputError(f"{what}: a value is NaN or infinite")
+    return table.astype(np.float32)
+
+
 def _lengths(items: Sequence[Any]) -> Lengths:
     return np.array([len(item) for item in items], np.int64)

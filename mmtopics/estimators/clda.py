@@ -2,12 +2,12 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from mmtopics.corpus import Corpus
-from mmtopics.estimators.base import Run, TopicModel
-from mmtopics.estimators.mmlda import dirichlet_priors, starting_topics
+from mmtopics.estimators.base import TopicModel
+from mmtopics.estimators.fitting import Run
+from mmtopics.estimators.mmlda import shared_priors, starting_topics
 from mmtopics.estimators.settings import choice
 from mmtopics.inference import clda_cavi, clda_gibbs
 from mmtopics.inference.kernel import Kernel
-from mmtopics.inference.training import Fit
 from mmtopics.models import clda
 
 
@@ -22,15 +22,13 @@ class CorrLDA(TopicModel):
 
     _name = "clda"
     _module: ClassVar[Any] = clda
-    _caption_follows_regions = True
 
-    def _priors(self) -> clda.Priors:
-        return dirichlet_priors(self)
+    def _priors(self, corpus: Corpus) -> clda.Priors:
+        return shared_priors(self, corpus)
 
-    def _kernel(self) -> Kernel:
+    def _kernel(self, corpus: Corpus) -> Kernel:
         make = clda_cavi.kernel if self.method == "cavi" else clda_gibbs.kernel
-        return make(self._priors())
+        return make(self._priors(corpus))
 
-    def _train(self, run: Run, corpus: Corpus) -> Fit:
-        start = starting_topics(self, run, corpus, self.n_topics)._asdict()
-        return run(self._kernel(), corpus, self._sizes(corpus), start=start)
+    def _start(self, run: Run, corpus: Corpus) -> dict[str, Any]:
+        return starting_topics(self, run, corpus, self.n_topics)._asdict()

@@ -13,6 +13,10 @@ from mmtopics.corpus import Corpus, Counts
 from mmtopics.corpus.names import name_key
 from mmtopics.errors import InputError, counted, listing, warn
 from mmtopics.features.codebook import fingerprint, learn_codebook, nearest_words
+from mmtopics.features.projection import Projection
+from mmtopics.features.recipes import identity, suited_codebook
+
+_USUAL_CONCENTRATION = 30.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +24,11 @@ class Vocabulary:
     names: tuple[str, ...] | None
     # How often training saw each word.
     totals: Int[np.ndarray, " words"]
+
+    @property
+    def words(self) -> tuple[str, ...]:
+        """The names, or the column numbers as text where none were given."""
+        return self.names or tuple(map(str, range(len(self.totals))))
 
     def align(self, counts: Counts, noun: str) -> Counts:
         """Put `counts` in this vocabulary's columns, without the words that training never saw."""
@@ -48,62 +57,114 @@ class Vocabulary:
 @dataclass(frozen=True, eq=False)
 class Encoding:
     labels: Vocabulary
-    visual: Vocabulary
     tags: Mapping[str, Vocabulary]
-    # The k-means centres, where the model was trained on vectors.
+    # None where regions are continuous.
+    visual: Vocabulary | None
+    # Where the model was trained on vectors: k-means centres, or a projection and its κ.
     centres: Float[np.ndarray, "words dimensions"] | None
+    projection: Projection | None
+    concentration: float | None
     codebook: str | None
     recipe: Mapping[str, Any] | None
+    # The width of the picture vectors in training; 0 if it had none.
+    picture_width: int
 
     @classmethod
-    def learn(cls, corpus: Corpus, n_visual_words: int, seed: int) -> tuple["Encoding", Corpus]:
+    def learn(
+        cls, corpus: Corpus, n_visual_words: int | None, concentration: float | None, seed: int
+    ) -> tuple["Encoding", Corpus]:
         """The encoding of a training corpus, and that corpus in its terms."""
-        centres = None
-        if not isinstance(corpus.regions, Counts):
-            centres = learn_codebook(corpus.regions, n_visual_words, seed)
-            corpus = _quantised(corpus, centres)
-        visual_totals = np.asarray(corpus.visual_counts().sum(axis=0))
+        centres = projection = visual = None
+        if not isinstance(vectors := corpus.regions, Counts):
+            n_words = suited_codebook(corpus.recipe) if n_visual_words is None else n_visual_words
+            if n_words:
+                centres = learn_codebook(vectors.reshape(-1, vectors.shape[-1]), n_words, seed)
+                corpus = _quantised(corpus, centres)
+            elif vectors.ndim > 2:
+                raise InputError("regions of several vectors cannot stay continuous; ask for words")
+            else:
+                projection = Projection.learn(vectors, seed)
+                concentration = float(concentration or _USUAL_CONCENTRATION)
+                corpus = _projected(corpus, projection, concentration)
+        if projection is None:
+            visual = Vocabulary(corpus.words.names, np.asarray(corpus.visual_counts().sum(axis=0)))
         encoding = cls(
             Vocabulary(corpus.labels.names, corpus.labels.word_totals()),
-            Vocabulary(corpus.words.names, visual_totals),
             {name: Vocabulary(c.names, c.word_totals()) for name, c in corpus.tags.items()},
-            centres,
-            corpus.codebook,
-            corpus.recipe,
+            *(visual, centres, projection, concentration),
+            *(corpus.codebook, corpus.recipe, _picture_width(corpus)),
         )
         return encoding, corpus
 
     def encode(self, corpus: Corpus) -> Corpus:
         """The regions and tags in the model's terms. The labels are not read."""
-        if not isinstance(corpus.regions, Counts):
-            if self.centres is None:
-                raise InputError("the model was trained on word counts; it cannot read pictures")
-            if corpus.recipe != self.recipe:
-                raise InputError(
-                    f"the corpus has features {json.dumps(corpus.recipe)}, but the model was "
-                    f"trained on {json.dumps(self.recipe)}"
-                )
-            corpus = _quantised(corpus, self.centres)
-        if corpus.codebook != self.codebook or self._shares_no_name(corpus.words):
-            raise InputError("the corpus was made with another codebook than the model's")
+        corpus = self._with_own_regions(corpus)
         if unused := [name for name in corpus.tags if self.tags and name not in self.tags]:
             warn(f"ignored {listing(unused)}: training saw no such modality")
+        priors, n_labels = corpus.label_priors, len(self.labels.totals)
+        if priors is not None and priors.shape[1] != n_labels:
+            raise InputError(f"label priors: {priors.shape[1]} columns for {n_labels} labels")
         absent = Counts.empty(len(corpus))
         tags = {
             name: vocabulary.align(corpus.tags.get(name, absent), "tag")
             for name, vocabulary in self.tags.items()
         }
-        regions = self.visual.align(corpus.words, "visual word")
-        labels = self.labels.align(absent, "label")
-        return replace(corpus, regions=regions, labels=labels, tags=tags)
+        return replace(corpus, labels=self.labels.align(absent, "label"), tags=tags)
 
-    def _shares_no_name(self, words: Counts) -> bool:
-        if self.visual.names is None or not words.names:
+    def for_classifier(self, corpus: Corpus) -> Corpus:
+        """With picture vectors only if training had them."""
+        if self.picture_width and _picture_width(corpus) != self.picture_width:
+            raise InputError(
+                f"the model's classifier needs picture vectors of {self.picture_width} "
+                f"dimensions, and the corpus has {_picture_width(corpus) or 'none'}"
+            )
+        return corpus if self.picture_width else replace(corpus, picture_vectors=None)
+
+    def _with_own_regions(self, corpus: Corpus) -> Corpus:
+        # Vectors that bear the projection's fingerprint are in the model's terms already.
+        done = self.projection is not None and corpus.codebook == self.codebook
+        raw = not (done or isinstance(corpus.regions, Counts))
+        if raw and self.centres is None and self.projection is None:
+            raise InputError("the model was trained on word counts; it cannot read pictures")
+        if raw and identity(corpus.recipe) != identity(self.recipe):
+            raise InputError(
+                f"the corpus has features {json.dumps(corpus.recipe)}, but the model was "
+                f"trained on {json.dumps(self.recipe)}"
+            )
+        if raw and self.centres is not None:
+            corpus = _quantised(corpus, self.centres)
+        elif raw and self.projection is not None and self.concentration is not None:
+            corpus = _projected(corpus, self.projection, self.concentration)
+        if self.visual is None and isinstance(corpus.regions, Counts):
+            raise InputError("the model was trained on vectors; it cannot read word counts")
+        if corpus.codebook != self.codebook or self._shares_no_name(corpus):
+            raise InputError("the corpus was made with another codebook than the model's")
+        if self.visual is None:
+            return corpus
+        return replace(corpus, regions=self.visual.align(corpus.words, "visual word"))
+
+    def _shares_no_name(self, corpus: Corpus) -> bool:
+        if self.visual is None or self.visual.names is None or not (names := corpus.words.names):
             return False
-        return set(map(name_key, words.names)).isdisjoint(map(name_key, self.visual.names))
+        return set(map(name_key, names)).isdisjoint(map(name_key, self.visual.names))
+
+
+def _picture_width(corpus: Corpus) -> int:
+    return 0 if corpus.picture_vectors is None else int(corpus.picture_vectors.shape[1])
 
 
 def _quantised(corpus: Corpus, centres: Float[np.ndarray, "words dimensions"]) -> Corpus:
-    assert not isinstance(corpus.regions, Counts)
-    words = Counts.of_ids(nearest_words(corpus.regions, centres), len(centres))
+    vectors = corpus.regions
+    assert not isinstance(vectors, Counts)
+    ids = nearest_words(vectors.reshape(-1, vectors.shape[-1]), centres)
+    owners = np.repeat(np.arange(len(vectors)), np.prod(vectors.shape[1:-1], dtype=int))
+    entries = np.ones(len(ids), np.int64), (owners, ids)
+    words = Counts(sparse.csr_array(entries, shape=(len(vectors), len(centres))))
     return replace(corpus, regions=words, codebook=fingerprint(centres))
+
+
+def _projected(corpus: Corpus, projection: Projection, concentration: float) -> Corpus:
+    """The models' regions have unit variance, so κ enters as a length of √κ."""
+    assert not isinstance(corpus.regions, Counts)
+    vectors = projection(corpus.regions, concentration**0.5)
+    return replace(corpus, regions=vectors, codebook=projection.fingerprint(concentration))

@@ -2,7 +2,8 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from mmtopics.corpus import Corpus
-from mmtopics.estimators.base import Run, TopicModel
+from mmtopics.estimators.base import TopicModel
+from mmtopics.estimators.fitting import Run
 from mmtopics.estimators.settings import choice
 from mmtopics.inference import mmlda_cavi, mmlda_gibbs
 from mmtopics.inference.kernel import Kernel
@@ -23,22 +24,22 @@ class MMLDA(TopicModel):
     _name = "mmlda"
     _module: ClassVar[Any] = mmlda
 
-    def _priors(self) -> mmlda.Priors:
-        return dirichlet_priors(self)
+    def _priors(self, corpus: Corpus) -> mmlda.Priors:
+        return shared_priors(self, corpus)
 
-    def _kernel(self) -> Kernel:
+    def _kernel(self, corpus: Corpus) -> Kernel:
         make = mmlda_cavi.kernel if self.method == "cavi" else mmlda_gibbs.kernel
-        return make(self._priors())
+        return make(self._priors(corpus))
 
 
-def dirichlet_priors(model: TopicModel) -> mmlda.Priors:
-    smoothing = model.topic_smoothing, model.visual_smoothing, model.label_smoothing
-    return mmlda.Priors(*map(float, smoothing))
+def shared_priors(model: TopicModel, corpus: Corpus) -> mmlda.Priors:
+    visual = model._visual_prior(corpus)
+    return mmlda.Priors(float(model.topic_smoothing), visual, float(model.label_smoothing))
 
 
 def starting_topics(model: TopicModel, run: Run, corpus: Corpus, n_topics: int) -> mmlda.Params:
     """A short mmLDA fit. From nearly flat topics, cLDA and tr-mmLDA settle in poor optima."""
-    kernel, stage = mmlda_cavi.kernel(dirichlet_priors(model)), f"starting {n_topics} topics"
+    kernel, stage = mmlda_cavi.kernel(shared_priors(model, corpus)), f"starting {n_topics} topics"
     params: mmlda.Params = run(
         kernel, corpus, Sizes.of(corpus, n_topics), most=_START_PASSES, stage=stage
     ).params

@@ -50,8 +50,7 @@ class Posterior:
         return np.asarray(np.mean(shares, axis=0))
 
     def perplexity(self, corpus: Corpus) -> float:
-        truth = self._shell._state.encoding.labels.align(corpus.labels, "label")
-        return metrics.perplexity(truth.matrix.toarray(), self.predict_proba(corpus))
+        return metrics.perplexity(self._shell._truth(corpus), self.predict_proba(corpus))
 
     def __repr__(self) -> str:
         n_chains, n_draws = next(iter(self.draws.values())).shape[:2]
@@ -107,12 +106,11 @@ def _require_positive(**settings: float) -> None:
 def _fit(estimator: TopicModel, corpus: Corpus, method: Callable[..., Draws]) -> Posterior:
     shell = clone(estimator)
     corpus, fitted = shell._begin(corpus)
-    sizes, kernel = shell._sizes(corpus), shell._kernel()
+    sizes, kernel = shell._sizes(corpus), shell._kernel(corpus)
     key = jax.random.key(np.uint32(fitted.seed))
-    # Where a caption depends on z̄, the sum takes one region at a time.
-    batch = pad(corpus, merge=not shell._caption_follows_regions)
+    batch = pad(corpus, merge=shell._module.SUMS_MERGED_REGIONS)
     with jax.numpy_rank_promotion("allow"), numpyro.validation_enabled(False):
-        draws = method(shell._module.summed_model, (batch, sizes, shell._priors()), key)
+        draws = method(shell._module.summed_model, (batch, sizes, shell._priors(corpus)), key)
     start = jax.jit(lambda: kernel.params(kernel.init_global(key, sizes)))()
     shell._fitted = fitted._replace(params=start)
     return Posterior(draws, shell)

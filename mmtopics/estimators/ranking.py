@@ -29,6 +29,13 @@ class RegionLabel(NamedTuple):
     score: float
 
 
+class TagLabel(NamedTuple):
+    modality: str
+    tag: str
+    label: str
+    score: float
+
+
 class Hit(NamedTuple):
     id: str
     score: float
@@ -38,6 +45,18 @@ def label_scores(shares: Table, labels_per_document: float) -> Table:
     """1 − (1 − p)^M: the chance that a label turns up among the M words of an average caption."""
     with np.errstate(divide="ignore"):
         return np.asarray(-np.expm1(labels_per_document * np.log1p(-shares)))
+
+
+def as_shares(scores: Table) -> Table:
+    """A label's share of the labels that its document is expected to have."""
+    floored = np.maximum(scores, 1e-12)
+    return np.asarray(floored / floored.sum(1, keepdims=True))
+
+
+def query_logs(scores: Table, columns: list[int]) -> Float[np.ndarray, " documents"]:
+    """log p(all the query's labels apply), were they independent."""
+    with np.errstate(divide="ignore"):
+        return np.asarray(np.log(scores[:, columns]).sum(1))
 
 
 def balanced(shares: Table, label_totals: Int[np.ndarray, " labels"], balance: float) -> Table:

@@ -1,7 +1,7 @@
 """Declaring an estimator's settings with their limits, and checking them."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import field, fields
 from numbers import Integral, Real
 from typing import Any
@@ -27,6 +27,20 @@ def choice(*options: str) -> Any:
     return field(default=options[0], metadata={"options": options})
 
 
+def checked(default: Any, require: Callable[[Any, str], None]) -> Any:
+    """`require` gets the value and the name to show, and raises InputError."""
+    return field(default=default, metadata={"require": require})
+
+
+def late(setting: Any) -> Any:
+    """Mark a setting that only prediction reads."""
+    return field(default=setting.default, metadata={**setting.metadata, "late": True})
+
+
+def for_prediction(estimator: Any) -> set[str]:
+    return {setting.name for setting in fields(estimator) if setting.metadata.get("late")}
+
+
 def check(estimator: Any, shown_as: Mapping[Any, str] | None = None) -> None:
     for setting in fields(estimator):
         name = (shown_as or {}).get(setting.name, setting.name)
@@ -34,6 +48,8 @@ def check(estimator: Any, shown_as: Mapping[Any, str] | None = None) -> None:
         options = setting.metadata.get("options")
         if options and value not in options:
             raise InputError(f"{name} must be one of {listing(options)}, not {value!r}")
+        if "require" in setting.metadata:
+            setting.metadata["require"](value, name)
         if "rule" not in setting.metadata:
             continue
         kind, least, most, optional = setting.metadata["rule"]

@@ -2,12 +2,12 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from mmtopics.corpus import Corpus
-from mmtopics.estimators.base import Run, TopicModel
-from mmtopics.estimators.mmlda import dirichlet_priors, starting_topics
+from mmtopics.estimators.base import TopicModel
+from mmtopics.estimators.fitting import Run
+from mmtopics.estimators.mmlda import shared_priors, starting_topics
 from mmtopics.estimators.settings import MAX_TOPICS, choice, number, whole
 from mmtopics.inference import trmmlda_cavi, trmmlda_gibbs
 from mmtopics.inference.kernel import Kernel
-from mmtopics.inference.training import Fit
 from mmtopics.models import Sizes, trmmlda
 
 
@@ -27,21 +27,19 @@ class TrMMLDA(TopicModel):
 
     _name = "trmmlda"
     _module: ClassVar[Any] = trmmlda
-    _caption_follows_regions = True
 
-    def _priors(self) -> trmmlda.Priors:
-        return trmmlda.Priors(*dirichlet_priors(self), float(self.ridge))
+    def _priors(self, corpus: Corpus) -> trmmlda.Priors:
+        return trmmlda.Priors(*shared_priors(self, corpus), float(self.ridge))
 
     def _sizes(self, corpus: Corpus) -> Sizes:
         return Sizes.of(corpus, self.n_topics, self.n_text_topics)
 
-    def _kernel(self) -> Kernel:
+    def _kernel(self, corpus: Corpus) -> Kernel:
         make = trmmlda_cavi.kernel if self.method == "cavi" else trmmlda_gibbs.kernel
-        return make(self._priors())
+        return make(self._priors(corpus))
 
-    def _train(self, run: Run, corpus: Corpus) -> Fit:
+    def _start(self, run: Run, corpus: Corpus) -> dict[str, Any]:
         visual = text = starting_topics(self, run, corpus, self.n_topics)
         if self.n_text_topics is not None and self.n_text_topics != self.n_topics:
             text = starting_topics(self, run, corpus, self.n_text_topics)
-        start = {"visual_topics": visual.visual_topics, "label_topics": text.label_topics}
-        return run(self._kernel(), corpus, self._sizes(corpus), start=start)
+        return {"visual_topics": visual.visual_topics, "label_topics": text.label_topics}

@@ -1,10 +1,11 @@
 """Extracted regions on disk, keyed by the picture's bytes and the recipe."""
 
 import hashlib
-import json
 import os
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import platformdirs
 import safetensors.numpy
@@ -12,9 +13,18 @@ import safetensors.numpy
 from mmtopics._files import write_atomically
 from mmtopics.errors import InputError
 from mmtopics.features.extractor import Extractor, Regions
+from mmtopics.features.parallel import map_pictures
 from mmtopics.features.pictures import check_file
+from mmtopics.features.recipes import identity
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
+# An interrupted run loses the work on at most this many pictures.
+_BLOCK = 128
+
+
+class _Missing(NamedTuple):
+    entry: Path
+    prepared: Any
 
 
 def cache_folder() -> Path:
@@ -22,25 +32,31 @@ def cache_folder() -> Path:
     return Path(chosen or platformdirs.user_cache_dir("mmtopics")).expanduser()
 
 
-def describe_cached(extractor: Extractor, path: Path) -> Regions:
-    entry = _entry(extractor, path)
-    regions = _load(entry)
-    if regions is None:
-        regions = extractor.describe(path)
-        _store(entry, regions)
-    return regions
+def describe_all(extractor: Extractor, paths: Sequence[Path]) -> Iterator[Regions | str]:
+    """For each picture in order, its regions or the reason that it is unreadable."""
+    settings = hashlib.sha256(identity(extractor.recipe).encode()).hexdigest()
+    folder = cache_folder() / f"{extractor.name}-{settings[:16]}"
+
+    def fetch(path: Path) -> Regions | _Missing:
+        content = _content_hash(path)
+        entry = folder / content[:2] / content[2:]
+        return _load(entry) or _Missing(entry, extractor.prepare(path))
+
+    for start in range(0, len(paths), _BLOCK):
+        found = map_pictures(fetch, paths[start : start + _BLOCK])
+        missing = [one.prepared for one in found if isinstance(one, _Missing)]
+        fresh = iter(extractor.finish(missing) if missing else ())
+        for one in found:
+            yield _store(one.entry, next(fresh)) if isinstance(one, _Missing) else one
 
 
-def _entry(extractor: Extractor, path: Path) -> Path:
+def _content_hash(path: Path) -> str:
     check_file(path)
     try:
         with path.open("rb") as file:
-            content = hashlib.file_digest(file, "sha256").hexdigest()
+            return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
         raise InputError(f"cannot be read ({error.strerror})") from error
-    recipe = extractor.recipe
-    settings = hashlib.sha256(json.dumps(recipe, sort_keys=True).encode()).hexdigest()
-    return cache_folder() / f"{recipe['name']}-{settings[:16]}" / content[:2] / content[2:]
 
 
 def _load(entry: Path) -> Regions | None:
@@ -54,9 +70,11 @@ def _load(entry: Path) -> Regions | None:
     return Regions(**safetensors.numpy.load(arrays))
 
 
-def _store(entry: Path, regions: Regions) -> None:
+def _store(entry: Path, regions: Regions) -> Regions:
     # safetensors scrambles an array that is not in C order.
-    arrays = safetensors.numpy.save({name: a.copy("C") for name, a in regions._asdict().items()})
+    ordered = {name: a.copy("C") for name, a in regions._asdict().items() if a is not None}
+    arrays = safetensors.numpy.save(ordered)
     with suppress(OSError):  # A full or read-only cache costs only time.
         entry.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(entry, hashlib.sha256(arrays).digest() + arrays, durable=False)
+    return regions

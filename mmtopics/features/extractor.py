@@ -1,24 +1,63 @@
 """What every kind of feature provides."""
 
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from jaxtyping import Float16, Int
+
+from mmtopics.errors import InputError
 
 
 class Regions(NamedTuple):
     """One picture's vectors, with x, y, width and height in pixels of the upright original."""
 
-    vectors: Float16[np.ndarray, "regions dimensions"]
+    # One vector a region, or several.
+    vectors: Float16[np.ndarray, "regions *bag dimensions"]
     boxes: Int[np.ndarray, "regions 4"]
+    picture_vector: Float16[np.ndarray, " picture_dimensions"] | None = None
+    # As in `Corpus.places`.
+    places: Float16[np.ndarray, "regions 6"] | None = None
 
 
-@runtime_checkable
-class Extractor(Protocol):
+def between(default: float, least: float, most: float) -> Any:
+    """A numeric setting. It must be whole if its default is."""
+    return field(default=default, metadata={"range": (least, most)})
+
+
+@dataclass(frozen=True)
+class Extractor:
+    """The fields of a subclass are its settings."""
+
+    name: ClassVar[str]
+    # Raise this with any change to the vectors: caches and saved models depend on it.
+    version: ClassVar[int]
+    # The size of the codebook that suits the vectors; None if they are best left continuous.
+    visual_words: ClassVar[int | None]
+
+    def __post_init__(self) -> None:
+        for setting in fields(self):
+            value, whole = getattr(self, setting.name), isinstance(setting.default, int)
+            if "range" not in setting.metadata:
+                continue
+            least, most = setting.metadata["range"]
+            if not isinstance(value, int if whole else (int, float)) or not least <= value <= most:
+                raise InputError(
+                    f"the {self.name} setting {setting.name} is {value!r}; "
+                    f"give a {'whole ' if whole else ''}number from {least} to {most}"
+                )
+
     @property
     def recipe(self) -> dict[str, Any]:
         """JSON values that fix the result: `name`, `version` and every setting."""
+        return {"name": self.name, "version": self.version, **asdict(self)}
 
-    def describe(self, path: Path) -> Regions:
-        """Raise InputError with the reason if the file is unreadable. Threads call this at once."""
+    def prepare(self, path: Path) -> Any:
+        """The work on one picture. Threads call this at once; InputError says why it failed."""
+        raise NotImplementedError
+
+    def finish(self, prepared: Sequence[Any]) -> list[Regions]:
+        """The work that is done on many pictures together."""
+        return list(prepared)

@@ -28,6 +28,20 @@ def fit_grid(width: int, height: int, patch: int, max_patches: int) -> Grid:
     columns, rows = max(1, width // patch), max(1, height // patch)
     if columns * rows <= max_patches:
         return Grid(columns, rows, min(width, columns * patch), min(height, rows * patch))
+    return _within(width, height, max_patches)
+
+
+def cover_grid(width: int, height: int, patch: int, min_patches: int, max_patches: int) -> Grid:
+    """Patches over the whole picture: as near its own scale as the two limits allow."""
+    columns, rows = max(1, round(width / patch)), max(1, round(height / patch))
+    if min_patches <= columns * rows <= max_patches:
+        return Grid(columns, rows, width, height)
+    grid = _within(width, height, min(max(columns * rows, min_patches), max_patches))
+    # A box needs at least one pixel.
+    return grid._replace(columns=min(grid.columns, width), rows=min(grid.rows, height))
+
+
+def _within(width: int, height: int, max_patches: int) -> Grid:
     short, long = sorted((width, height))
     across = max(1, math.isqrt(max_patches * short // long))
     along = min(round(across * long / short), max_patches // across)

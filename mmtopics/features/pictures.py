@@ -2,7 +2,7 @@
 
 import io
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from jaxtyping import UInt8
 from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from mmtopics.errors import InputError
-from mmtopics.features.grid import Grid, fit_grid
+from mmtopics.features.grid import Grid
 
 MAX_PIXELS = 120_000_000
 
@@ -32,12 +32,15 @@ _SIDEWAYS = (5, 6, 7, 8)
 
 
 def read_picture(
-    path: Path, patch: int, max_patches: int
+    path: Path, patch: int, grid_for: Callable[[int, int], Grid]
 ) -> tuple[UInt8[np.ndarray, "height width 3"], Grid]:
-    """Upright sRGB pixels that divide into whole patches, and where those lie in the original."""
+    """Upright sRGB pixels that divide into whole patches, and where those lie in the original.
+
+    `grid_for` lays the patches out, given the width and height.
+    """
     with _opened(path) as image:
         width, height = image.size
-        grid = fit_grid(width, height, patch, max_patches)
+        grid = grid_for(width, height)
         # JPEG can decode at a fraction of its size. Twice the need leaves room to filter.
         image.draft(None, (2 * patch * grid.columns, 2 * patch * grid.rows))
         image.load()
@@ -48,11 +51,22 @@ def read_picture(
             picture = picture.transpose(_TURN_UPRIGHT[orientation])
         if orientation in _SIDEWAYS:
             width, height = height, width
-        grid = fit_grid(width, height, patch, max_patches)
+        grid = grid_for(width, height)
         box = (0, 0, picture.width * grid.width / width, picture.height * grid.height / height)
         size = (patch * grid.columns, patch * grid.rows)
         picture = picture.resize(size, Image.Resampling.BICUBIC, box, reducing_gap=3)
         return np.asarray(_srgb(picture, image.info.get("icc_profile"))), grid
+
+
+def read_preview(path: Path, longest: int) -> tuple[UInt8[np.ndarray, "height width 3"], int, int]:
+    """The upright picture with no side above `longest`, and the original's width and height."""
+
+    def pixel_grid(width: int, height: int) -> Grid:
+        scale = min(1, longest / max(width, height))
+        return Grid(max(1, round(width * scale)), max(1, round(height * scale)), width, height)
+
+    pixels, grid = read_picture(path, 1, pixel_grid)
+    return pixels, grid.width, grid.height
 
 
 def check_picture(path: Path) -> None:

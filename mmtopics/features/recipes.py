@@ -1,20 +1,24 @@
 """From a name or a stored recipe to the extractor that it describes."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
 from mmtopics.errors import InputError, listing
+from mmtopics.features.dinov2 import Dinov2
 from mmtopics.features.extractor import Extractor
-from mmtopics.features.sift import Sift
+from mmtopics.features.sift import OpponentSift, Sift
 
-_KINDS = {kind.name: kind for kind in (Sift,)}
+_KINDS: dict[str, type[Extractor]] = {kind.name: kind for kind in (Dinov2, OpponentSift, Sift)}
 
 
 def extractor_for(features: str | Mapping[str, Any]) -> Extractor:
     """A setting that the recipe leaves out takes its default."""
-    settings = dict(features) if isinstance(features, Mapping) else {"name": features}
+    settings = with_weights(features, None)
     name = settings.pop("name", None)
+    if str(name).endswith("+gist"):
+        name, settings["gist"] = name.removesuffix("+gist"), True
     kind = _KINDS.get(str(name))
     if kind is None:
         raise InputError(f"unknown features {name!r}; choose from {listing(list(_KINDS))}")
@@ -29,3 +33,23 @@ def extractor_for(features: str | Mapping[str, Any]) -> Extractor:
             f"the {name} features have no setting {listing(unknown)}; they have {listing(known)}"
         )
     return kind(**settings)
+
+
+def with_weights(features: str | Mapping[str, Any], weights: str | None) -> dict[str, Any]:
+    """The recipe, with DINOv2's weights taken from somewhere else if `weights` is given."""
+    recipe = dict(features) if isinstance(features, Mapping) else {"name": features}
+    if weights is not None and recipe["name"] != Dinov2.name:
+        raise InputError(f"--weights is for dinov2 features, and these are {recipe['name']}")
+    return recipe if weights is None else recipe | {"weights": weights, "revision": None}
+
+
+def identity(recipe: Mapping[str, Any] | None) -> str:
+    """Equal for recipes that give the same vectors, wherever their weights are kept."""
+    kept = {key: v for key, v in (recipe or {}).items() if key not in ("weights", "revision")}
+    return json.dumps(kept, sort_keys=True)
+
+
+def suited_codebook(recipe: Mapping[str, Any] | None) -> int | None:
+    """How many visual words suit these features; None if they are best left continuous."""
+    kind = _KINDS.get((recipe or {}).get("name", ""))
+    return kind.visual_words if kind else None

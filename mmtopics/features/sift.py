@@ -1,81 +1,120 @@
-"""The tr-mmLDA paper's features: SIFT and robust hue on a grid of patches."""
+"""The papers' features: SIFT with robust hue for tr-mmLDA, and OpponentSIFT for M3LDA."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
-from jaxtyping import Float, Shaped, UInt8
+from jaxtyping import Float, Int, Shaped, UInt8
 
-from mmtopics.errors import InputError
-from mmtopics.features.extractor import Regions
+from mmtopics.features.extractor import Extractor, Regions, between
+from mmtopics.features.gist import read_gist
+from mmtopics.features.grid import fit_grid
 from mmtopics.features.pictures import read_picture
 
 HUE_BINS = 36
+Pixels = UInt8[np.ndarray, "height width 3"]
 
 
 @dataclass(frozen=True)
-class Sift:
+class _Patches(Extractor):
+    patch: int = between(20, 4, 128)
+    max_patches: int = between(256, 1, 4096)
+    # A part fades towards zero below this level (of 255), so that noise is not made a pattern.
+    full_contrast: float = between(8.0, 0.001, 255)
+    # Whether the whole picture gets a Gist vector too.
+    gist: bool = False
+
+    def _vectors(self, pixels: Pixels) -> Float[np.ndarray, "patches *bag dimensions"]:
+        raise NotImplementedError
+
+    def prepare(self, path: Path) -> Regions:
+        grid_for = partial(fit_grid, patch=self.patch, max_patches=self.max_patches)
+        pixels, grid = read_picture(path, self.patch, grid_for)
+        vectors = self._vectors(pixels).astype(np.float16)
+        return Regions(vectors, grid.boxes(), read_gist(path) if self.gist else None)
+
+
+@dataclass(frozen=True)
+class Sift(_Patches):
     """128 SIFT values of length at most 1, then 36 hue values of length at most `hue_weight`."""
 
     name: ClassVar[str] = "sift"
-    # Raise this with any change to the vectors: caches and saved models depend on it.
     version: ClassVar[int] = 1
+    visual_words: ClassVar[int | None] = 256
 
-    patch: int = 20
-    max_patches: int = 256
-    hue_weight: float = 1.0
-    # A part fades towards zero below these levels (of 255), so that noise is not made a pattern.
-    full_contrast: float = 8.0
-    full_saturation: float = 16.0
+    hue_weight: float = between(1.0, 0, 100)
+    full_saturation: float = between(16.0, 0.001, 255)
 
-    def __post_init__(self) -> None:
-        for setting, (low, high) in {
-            "patch": (4, 128),
-            "max_patches": (1, 4096),
-            "hue_weight": (0, 100),
-            "full_contrast": (0.001, 255),
-            "full_saturation": (0.001, 255),
-        }.items():
-            value, whole = getattr(self, setting), setting in ("patch", "max_patches")
-            if not isinstance(value, int if whole else (int, float)) or not low <= value <= high:
-                raise InputError(
-                    f"the sift setting {setting} is {value!r}; "
-                    f"give a {'whole ' if whole else ''}number from {low} to {high}"
-                )
-
-    @property
-    def recipe(self) -> dict[str, Any]:
-        return {"name": self.name, "version": self.version, **asdict(self)}
-
-    def describe(self, path: Path) -> Regions:
-        pixels, grid = read_picture(path, self.patch, self.max_patches)
+    def _vectors(self, pixels: Pixels) -> Float[np.ndarray, "patches 164"]:
         shape = sift_descriptors(pixels, self.patch, self.full_contrast)
         colour = hue_descriptors(pixels, self.patch, self.full_saturation)
-        vectors = np.hstack([shape, self.hue_weight * colour])
-        return Regions(vectors.astype(np.float16), grid.boxes())
+        return np.hstack([shape, self.hue_weight * colour])
+
+
+@dataclass(frozen=True)
+class OpponentSift(_Patches):
+    """SIFT of the three opponent colours (van de Sande et al. 2010), at 3 × 3 places a window."""
+
+    name: ClassVar[str] = "opponent-sift"
+    version: ClassVar[int] = 1
+    visual_words: ClassVar[int | None] = 1000
+
+    def _vectors(self, pixels: Pixels) -> Float[np.ndarray, "windows 9 384"]:
+        red, green, blue = pixels.transpose(2, 0, 1).astype(np.float32)
+        planes = (
+            127.5 + (red - green) / 2,
+            127.5 + (red + green - 2 * blue) / 4,
+            (red + green + blue) / 3,
+        )
+        # Each descriptor is half a window wide, so those at its edges stay inside it.
+        side = self.patch // 2
+        steps = np.array([0, side // 2, self.patch - side])
+        corners = _corners(pixels.shape, self.patch)[:, None] + _pairs(steps, steps)[None]
+        parts = [
+            _sift(plane.round().astype(np.uint8), corners.reshape(-1, 2), side, self.full_contrast)
+            for plane in planes
+        ]
+        return np.hstack(parts).reshape(*corners.shape[:2], -1)
 
 
 def sift_descriptors(
-    pixels: UInt8[np.ndarray, "height width 3"], patch: int, full_contrast: float
+    pixels: Pixels, patch: int, full_contrast: float
 ) -> Float[np.ndarray, "patches 128"]:
-    """Upright SIFT (Lowe, 2004) of each patch, shortened where its grey levels barely vary."""
     import cv2
 
     grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+    return _sift(np.asarray(grey), _corners(pixels.shape, patch), patch, full_contrast)
+
+
+def _pairs(ys: np.ndarray, xs: np.ndarray) -> Int[np.ndarray, "places 2"]:
+    return np.stack(np.meshgrid(ys, xs, indexing="ij"), axis=-1).reshape(-1, 2)
+
+
+def _corners(shape: tuple[int, ...], patch: int) -> Int[np.ndarray, "patches 2"]:
+    """The top and left of each patch, row by row."""
+    return _pairs(np.arange(0, shape[0], patch), np.arange(0, shape[1], patch))
+
+
+def _sift(
+    plane: UInt8[np.ndarray, "height width"],
+    corners: Int[np.ndarray, "squares 2"],
+    side: int,
+    full_contrast: float,
+) -> Float[np.ndarray, "squares 128"]:
+    """Upright SIFT (Lowe, 2004) of each square, shortened where its levels barely vary."""
+    import cv2
+
     # OpenCV's descriptor is four cells wide, and a cell is 1.5 times the keypoint's size.
-    keypoints = [
-        cv2.KeyPoint(x, y, patch / 6, 0)
-        for y in range(patch // 2, grey.shape[0], patch)
-        for x in range(patch // 2, grey.shape[1], patch)
-    ]
-    _, descriptors = cv2.SIFT.create().compute(grey, keypoints)
-    contrast = _by_patch(grey, patch).std(axis=1)
-    return _with_length(np.asarray(descriptors), contrast / full_contrast)
+    keypoints = [cv2.KeyPoint(x, y, side / 6, 0) for y, x in (corners + side // 2).tolist()]
+    _, descriptors = cv2.SIFT.create().compute(plane, keypoints)
+    squares = np.lib.stride_tricks.sliding_window_view(plane, (side, side))[tuple(corners.T)]
+    return _with_length(np.asarray(descriptors), squares.std(axis=(1, 2)) / full_contrast)
 
 
 def hue_descriptors(
-    pixels: UInt8[np.ndarray, "height width 3"], patch: int, full_saturation: float
+    pixels: Pixels, patch: int, full_saturation: float
 ) -> Float[np.ndarray, "patches 36"]:
     """The robust hue histogram (van de Weijer and Schmid, 2006), shortened for a near-grey patch.
 

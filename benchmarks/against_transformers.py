@@ -1,0 +1,42 @@
+"""Our DINOv2 forward pass beside that of Hugging Face's `transformers`, on the same pixels.
+
+Needs `pip install torch transformers`.
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import torch
+from transformers import AutoImageProcessor, Dinov2Model
+
+from mmtopics.features.dinov2 import PATCH, Dinov2
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("pictures", type=Path, nargs="+")
+    parser.add_argument("--weights", default=Dinov2.weights)
+    options = parser.parse_args()
+    extractor, theirs = Dinov2(options.weights), Dinov2Model.from_pretrained(options.weights)
+    usual = AutoImageProcessor.from_pretrained(Dinov2.weights)
+    cuts = [extractor.prepare(path) for path in options.pictures]
+
+    print(f"{'grid':>8}{'largest value':>16}{'largest difference':>20}{'least cosine':>16}")
+    for (patches, grid, _), ours in zip(cuts, extractor.finish(cuts), strict=True):
+        pixels = patches.reshape(grid.rows, grid.columns, PATCH, PATCH, 3).swapaxes(1, 2)
+        pixels = pixels.reshape(grid.rows * PATCH, grid.columns * PATCH, 3)
+        inputs = usual(pixels, do_resize=False, do_center_crop=False, return_tensors="pt")
+        with torch.no_grad():
+            expected = theirs(**inputs).last_hidden_state[0, 1:].numpy().astype(float)
+        found = ours.vectors.astype(float)
+        lengths = np.linalg.norm(found, axis=1) * np.linalg.norm(expected, axis=1)
+        cosines = (found * expected).sum(1) / lengths
+        print(
+            f"{f'{grid.columns}×{grid.rows}':>8}{np.abs(expected).max():16.1f}"
+            f"{np.abs(found - expected).max():20.4f}{cosines.min():16.8f}"
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Classifiers of whole pictures, which supply M3LDA's label priors."""

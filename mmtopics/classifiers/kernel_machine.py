@@ -1,0 +1,85 @@
+"""A whole-picture classifier as plain arrays: a Gaussian kernel on the picture, linear on tags."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+from scipy import sparse
+
+from mmtopics.corpus import Corpus, Counts
+
+Rows = Float[np.ndarray, "documents dimensions"]
+_BLOCK = 1024
+
+
+def picture_features(corpus: Corpus) -> Rows:
+    """The picture vectors. Without any: the mean region, or the root of each word's share."""
+    if corpus.picture_vectors is not None:
+        return corpus.picture_vectors.astype(np.float32)
+    if isinstance(corpus.regions, Counts):
+        pooled = np.sqrt(corpus.visual_counts().astype(np.float32).toarray())
+    else:
+        spans = zip(corpus.offsets, corpus.offsets[1:], strict=False)
+        sums = [corpus.regions[start:stop].sum(0, dtype=np.float32) for start, stop in spans]
+        pooled = np.reshape(sums, (len(corpus), corpus.regions.shape[1]))
+    return np.asarray(pooled / np.maximum(np.linalg.norm(pooled, axis=1, keepdims=True), 1e-9))
+
+
+def tag_features(corpus: Corpus) -> sparse.csr_array:
+    """Which tags each document has, of every modality."""
+    nothing = sparse.csr_array((len(corpus), 0))
+    present = (counts.matrix.sign() for counts in corpus.tags.values())
+    return sparse.hstack([nothing, *present], format="csr", dtype=np.float32)
+
+
+def gaussian(
+    rows: Rows, landmarks: Float[np.ndarray, "landmarks dimensions"], gamma: float
+) -> Rows:
+    """exp(−γ |x − landmark|²)."""
+    exponent = rows @ landmarks.T
+    exponent -= np.square(rows).sum(1)[:, None] / 2
+    exponent -= np.square(landmarks).sum(1)[None] / 2
+    exponent *= 2 * gamma
+    return np.asarray(np.exp(exponent, out=exponent))
+
+
+def blocks(n_rows: int) -> Iterator[slice]:
+    return (slice(start, start + _BLOCK) for start in range(0, n_rows, _BLOCK))
+
+
+class Scaling(NamedTuple):
+    """Makes the mean squared distance between two training pictures 1."""
+
+    centre: Float[np.ndarray, " dimensions"]
+    scale: Float[np.ndarray, " dimensions"]
+
+    @classmethod
+    def learn(cls, rows: Rows, *, each: bool) -> "Scaling":
+        """With `each`, every dimension gets the same variance first."""
+        variances = rows.var(0)
+        spread = variances + 1e-3 * variances.mean() if each else np.ones_like(variances)
+        spread = np.where(spread > 0, spread, 1)
+        return cls(rows.mean(0), 1 / np.sqrt(spread * (2 * np.sum(variances / spread) or 1)))
+
+    def __call__(self, rows: Rows) -> Rows:
+        return np.asarray((rows - self.centre) * self.scale)
+
+
+class KernelMachine(NamedTuple):
+    centre: Float[np.ndarray, " dimensions"]
+    scale: Float[np.ndarray, " dimensions"]
+    gamma: Float[np.ndarray, ""]
+    landmarks: Float[np.ndarray, "landmarks dimensions"]
+    coefficients: Float[np.ndarray, "landmarks labels"]
+    tag_coefficients: Float[np.ndarray, "tags labels"]
+    intercepts: Float[np.ndarray, " labels"]
+
+    def decide(self, corpus: Corpus) -> Float[np.ndarray, "documents labels"]:
+        # In double precision, so that a picture's result does not depend on its place in a block.
+        rows = Scaling(self.centre, self.scale)(picture_features(corpus)).astype(np.float64)
+        landmarks, gamma = self.landmarks.astype(np.float64), float(self.gamma)
+        found = tag_features(corpus) @ self.tag_coefficients.astype(np.float64) + self.intercepts
+        for block in blocks(len(rows)):
+            found[block] += gaussian(rows[block], landmarks, gamma) @ self.coefficients
+        return np.asarray(found)

@@ -1,0 +1,78 @@
+"""What one pass of prediction found, and its forms for the user."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from mmtopics import metrics
+from mmtopics.corpus import Corpus
+from mmtopics.estimators import ranking
+from mmtopics.estimators.encoding import Vocabulary
+from mmtopics.estimators.ranking import Annotation, RegionLabel, Table, TagLabel
+from mmtopics.inference.prediction import Best
+
+Item = TypeVar("Item")
+
+
+class Outcome(NamedTuple):
+    # In the model's terms.
+    corpus: Corpus
+    labels: Vocabulary
+    shares: Table
+    scores: Table
+    # The regions, then each modality of tags. Empty unless they were asked for.
+    items: Sequence[Best] = ()
+    # What a whole-picture classifier says by itself.
+    prior: Table | None = None
+    # The label counts behind each row, where they are not those of `labels`.
+    frequencies: Table | None = None
+
+    def ranks(self, balance: float) -> Table:
+        # Within a document, the score and the share rank alike.
+        return ranking.balanced(self.shares, self.labels.totals, balance)
+
+    def annotations(self, top: int, balance: float) -> list[list[Annotation]]:
+        names = self.labels.words
+        return [
+            [Annotation(names[j], float(self.scores[i, j]), float(self.shares[i, j])) for j in row]
+            for i, row in enumerate(metrics.best_labels(self.ranks(balance), top))
+        ]
+
+    def regions(self) -> list[list[RegionLabel]]:
+        (labels, chances), boxes, names = self.items[0], self.corpus.boxes, self.labels.words
+        places = [None] * len(labels) if boxes is None else map(tuple, boxes.tolist())
+        found = zip(places, labels, chances.tolist(), strict=True)
+        flat = [RegionLabel(box, names[label], chance) for box, label, chance in found]
+        return _by_document(flat, self.corpus.region_totals())
+
+    def tags(self) -> list[list[TagLabel]]:
+        documents: list[list[TagLabel]] = [[] for _ in self.shares]
+        for (modality, counts), best in zip(self.corpus.tags.items(), self.items[1:], strict=True):
+            words, names = counts.words, self.labels.words
+            tags = np.repeat(counts.matrix.indices, counts.matrix.data)
+            found = zip(tags, best.labels, best.chances.tolist(), strict=True)
+            flat = [TagLabel(modality, words[tag], names[label], p) for tag, label, p in found]
+            for document, own in zip(
+                documents, _by_document(flat, counts.row_totals()), strict=True
+            ):
+                document += own
+        return documents
+
+    def summary(self, truth: np.ndarray, top: int, balance: float) -> dict[str, dict[str, float]]:
+        """Every metric of the model, of its prior alone if it has one, and of label frequency."""
+        totals = self.labels.totals if self.frequencies is None else self.frequencies
+        rivals = {"prior": self.prior, "baseline": np.broadcast_to(totals, truth.shape)}
+        outcomes = {"model": self} | {
+            name: self._replace(shares=ranking.as_shares(scores), scores=scores)
+            for name, scores in rivals.items()
+            if scores is not None
+        }
+        return {
+            name: metrics.summary(truth, one.shares, one.scores, one.ranks(balance), top)
+            for name, one in outcomes.items()
+        }
+
+
+def _by_document(flat: list[Item], lengths: np.ndarray) -> list[list[Item]]:
+    return [flat[end - n : end] for end, n in zip(np.cumsum(lengths), lengths, strict=True)]

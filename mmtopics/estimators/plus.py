@@ -1,0 +1,221 @@
+"""M3LDA+ as a whole product. docs/photographs.md describes its parts."""
+
+import copy
+import sys
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import jax
+import numpy as np
+
+from mmtopics._search import coordinate_search
+from mmtopics.classifiers import calibration
+from mmtopics.classifiers.calibration import Clues
+from mmtopics.classifiers.kernel_machine import KernelMachine
+from mmtopics.classifiers.ridge import fit_ridge
+from mmtopics.corpus import Corpus, Counts
+from mmtopics.errors import DataWarning, warn
+from mmtopics.estimators import ranking, reliability, stacking
+from mmtopics.estimators.base import warn_of
+from mmtopics.estimators.fitting import Run
+from mmtopics.estimators.m3lda import LabelsAsTopics, with_more_prior
+from mmtopics.estimators.outcome import Outcome
+from mmtopics.estimators.ranking import Table
+from mmtopics.estimators.reliability import Reliability
+from mmtopics.estimators.storage import Fitted
+from mmtopics.inference import detectors, m3lda_cavi, m3lda_expected, m3lda_gibbs, region_scores
+from mmtopics.inference.detectors import Linear
+from mmtopics.inference.kernel import Kernel
+from mmtopics.inference.m3lda_predict import Settings
+from mmtopics.inference.prediction import Best
+
+_FOLDS, _FEWEST_TO_HOLD_OUT, _TUNING_ROWS = 3, 6, 300
+# Continuous regions settle within a few passes; a sampler of words needs many.
+_FOLD_PASSES = {True: 20, False: 100}
+_SWEEPS = 15
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class M3LDAPlus(LabelsAsTopics):
+    """M3LDA with a whole-picture classifier and calibrated scores, tuned by itself.
+
+    Where `concentration`, `classifier_strength`, `topic_strength` or `tag_weight` is None, it is
+    chosen for prediction on held-out rows. See `LabelsAsTopics` and `TopicModel` for the settings.
+    """
+
+    _name = "m3lda+"
+    _default_features: ClassVar[str] = "dinov2"
+    _item_settings: ClassVar[tuple[str, ...]] = (
+        "topic_strength",
+        "classifier_strength",
+        "label_prior",
+    )
+
+    @property
+    def chosen_(self) -> dict[str, Any]:
+        """The settings that prediction uses where none is given, and the classifier's."""
+        return dict(self._note("chosen"))
+
+    @property
+    def held_out_(self) -> dict[str, Any] | None:
+        """As `evaluate`, with each training document held out. None if there were under six."""
+        found: dict[str, Any] | None = copy.deepcopy(self._note("held_out"))
+        return found
+
+    @property
+    def reliability_(self) -> list[Reliability]:
+        """For each of `labels_`, how far held-out documents say that it can be trusted."""
+        return [Reliability(*row) for row in self._note("reliability")]
+
+    def _note(self, name: str) -> Any:
+        return (self._state.notes or {})[name]
+
+    def _extra(self, name: str) -> np.ndarray:
+        return (self._state.extras or {})[name]
+
+    def _linear(self, name: str) -> Linear:
+        return Linear(self._extra(f"{name}.weights"), self._extra(f"{name}.bias"))
+
+    def _trainable(self, corpus: Corpus) -> Corpus:
+        return super()._trainable(corpus).labelled()
+
+    def _kernel(self, corpus: Corpus) -> Kernel:
+        make = m3lda_gibbs.kernel if isinstance(corpus.regions, Counts) else m3lda_cavi.kernel
+        return make(self._priors(corpus), self._tag_weights(corpus))
+
+    def _learn(self, run: Run, corpus: Corpus, fitted: Fitted) -> Fitted:
+        if self.verbose:
+            print("fitting the whole-picture classifier", file=sys.stderr)
+        ridge, truth = fit_ridge(corpus, fitted.seed), corpus.labels.presence()
+        candidates, labels = self._candidates(corpus, fitted), fitted.encoding.labels
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", DataWarning)  # `_trainable` has spoken of the data.
+            final = self._regions_learned(run, corpus, fitted, scorer=True)
+            folds = self._folds(run, corpus, fitted)
+            weights, outcome = stacking.calibrate(folds, corpus, labels, ridge.held_out)
+            chosen = {name: values[0] for name, values in candidates.items()}
+            if outcome:
+                rows, part = folds[0][0][:_TUNING_ROWS], folds[0][1]
+                chosen = part._tuned(corpus[rows], outcome.scores[rows], candidates)
+        if not outcome:
+            warn(f"with under {_FEWEST_TO_HOLD_OUT} labelled documents, nothing can be held out")
+        notes = {
+            "chosen": chosen | {f"ridge_{name}": value for name, value in ridge.settings.items()},
+            "held_out": outcome and {"documents": len(corpus), **outcome.summary(truth, 5, 0)},
+            "reliability": reliability.measure(labels.words, truth, outcome),
+        }
+        extras = {**(final._state.extras or {}), **weights}
+        return final._state._replace(classifier=ridge.machine, extras=extras, notes=notes)
+
+    def _folds(self, run: Run, corpus: Corpus, fitted: Fitted) -> list[tuple[np.ndarray, Self]]:
+        """For each fold, its rows and the model that the other rows train."""
+        if len(corpus) < _FEWEST_TO_HOLD_OUT:
+            return []
+        # Dealing the documents out by their rarest labels puts examples of each in every fold.
+        rng, parts = np.random.default_rng(fitted.seed), []
+        by_rarity = np.argsort(fitted.encoding.labels.totals, kind="stable")
+        rarest = corpus.labels.presence()[:, by_rarity].argmax(1)
+        order = np.lexsort((rng.random(len(corpus)), rarest))
+        most = min(run.max_iter, _FOLD_PASSES[fitted.encoding.visual is None])
+        for fold in range(_FOLDS):
+            rows = rng.permutation(order[fold::_FOLDS])
+            own = replace(run, max_iter=most, part=f", fold {fold + 1}")
+            rest = corpus[np.setdiff1d(order, rows)]
+            labels = replace(fitted.encoding.labels, totals=rest.labels.word_totals())
+            blind = fitted._replace(encoding=replace(fitted.encoding, labels=labels))
+            parts.append((rows, self._regions_learned(own, rest, blind, scorer=fold == 0)))
+        return parts
+
+    def _regions_learned(self, run: Run, corpus: Corpus, fitted: Fitted, scorer: bool) -> Self:
+        """A quiet copy with M3LDA and its re-estimates, but no classifier."""
+        fitted, learned = super()._learn(run, corpus, fitted), {}
+        if fitted.encoding.visual is None:
+            means, kappa = fitted.params.visual_topics, fitted.encoding.concentration or 1
+            task = f"re-estimating labels{run.part}"
+            learned["detectors"] = detectors.fit(
+                means / kappa**0.5, corpus, run.seed, task, run.verbose
+            )
+            if scorer:
+                kernel = region_scores.kernel(means, kappa, self._priors(corpus).eta)
+                sizes, passes = self._sizes(corpus), region_scores.PASSES
+                refit = run(kernel, corpus, sizes, stage="re-estimating regions", most=passes)
+                learned["scorer"] = jax.device_get(refit.params)
+        part = copy.copy(self).set_params(verbose=False)
+        extras = {
+            f"{name}.{k}": a for name, one in learned.items() for k, a in one._asdict().items()
+        }
+        part._fitted = fitted._replace(extras=extras)
+        return part  # type: ignore[no-any-return]
+
+    def _candidates(self, corpus: Corpus, fitted: Fitted) -> dict[str, tuple[Any, ...]]:
+        n_items = max(fitted.items_per_document, 10)
+        usual: dict[str, tuple[Any, ...]] = {
+            "concentration": (None,) if fitted.encoding.visual else (30.0, 15.0, 60.0),
+            "classifier_strength": tuple(round(n_items * times, 1) for times in (4, 1, 16)),
+            "topic_strength": tuple(round(n_items * times, 1) for times in (0.1, 0, 1)),
+            "tag_weight": (None, 0.1, 0.3, 0.6) if corpus.tags else (None,),
+        }
+        given = {name: getattr(self, name) for name in usual}
+        return {name: usual[name] if given[name] is None else (given[name],) for name in usual}
+
+    def _tuned(self, corpus: Corpus, scores: Table, candidates: dict[str, Any]) -> dict[str, Any]:
+        def quality(settings: dict[str, Any]) -> float:
+            items = copy.copy(self).set_params(**settings)._label_items(corpus, scores)
+            return reliability.agreement(corpus, items)
+
+        return coordinate_search(candidates, quality, least_gain=3e-3)
+
+    def _predictor(self, corpus: Corpus) -> Kernel:
+        settings = Settings(self._eta(), self.label_prior, _SWEEPS, 0)
+        steps: tuple[Any, ...] = (m3lda_expected.predict,)
+        if not isinstance(corpus.regions, Counts):
+            steps = region_scores.predict, self._linear("scorer"), self.concentration
+        return self._five_steps(corpus, settings, *steps)._replace(samples_to_predict=False)
+
+    def _totals(self) -> np.ndarray:
+        return self._state.encoding.labels.totals
+
+    def _region_clue(self, corpus: Corpus) -> Table:
+        """The log-odds of each label from the regions, beyond its frequency."""
+        totals = self._totals() + 0.1
+        if isinstance(corpus.regions, Counts):
+            plain = copy.copy(self).set_params(topic_strength=None, label_prior=0.01)
+            logs = np.log(plain._infer(replace(corpus, label_priors=None), items=False)[0])
+        else:
+            warn_of(corpus, corpus.item_totals() == 0, "with no regions or known tags")
+            logs = detectors.log_odds(self._linear("detectors"), corpus)
+        return np.asarray(logs - np.log(totals / totals.sum()))
+
+    def _context(self, first: Table) -> np.ndarray:
+        params = self.params_
+        return calibration.context(first, params.alpha, params.label_topics, self._totals())
+
+    def _settled(self) -> Self:
+        """A copy in which each setting that was left open has its chosen value."""
+        chosen = self._note("chosen") if self._state.notes else {}
+        left_open = {name for name, value in self.get_params().items() if value is None}
+        settled = copy.copy(self)
+        settled.set_params(**{name: chosen[name] for name in left_open & chosen.keys()})
+        return settled
+
+    def _infer(self, encoded: Corpus, items: bool, given: bool = False) -> tuple[Table, list[Best]]:
+        return LabelsAsTopics._infer(self._settled() if items else self, encoded, items, given)
+
+    def _label_items(self, encoded: Corpus, scores: Table) -> list[Best]:
+        xi = scores * (self._settled().classifier_strength or 0)
+        return self._infer(with_more_prior(encoded, xi), items=True)[1]
+
+    def _predict(self, encoded: Corpus, items: bool) -> Outcome:
+        encoding, machine = self._state.encoding, self._state.classifier
+        assert isinstance(machine, KernelMachine)
+        alone = Clues(machine.decide(encoding.for_classifier(encoded)), self._totals()[None])
+        clues = alone._replace(regions=self._region_clue(encoded))
+        clues = clues._replace(context=self._context(clues.chances(self._extra("first"))))
+        scores, prior = clues.chances(self._extra("final")), alone.chances(self._extra("alone"))
+        if encoded.label_priors is not None:
+            warn(
+                "M3LDAPlus uses label priors for regions and tags only; M3LDA uses them throughout"
+            )
+        found = self._label_items(encoded, scores) if items else []
+        return Outcome(encoded, encoding.labels, ranking.as_shares(scores), scores, found, prior)

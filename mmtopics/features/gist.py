@@ -1,0 +1,50 @@
+"""Colour Gist (Oliva and Torralba 2001): oriented energy at four scales, on a 4 × 4 grid."""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Float, UInt8
+from scipy import fft
+
+from mmtopics.features.grid import Grid
+from mmtopics.features.pictures import read_picture
+
+SCALES, ORIENTATIONS, CELLS = 4, 8, 4
+_SIDE, _MARGIN = 96, 16
+# Cycles a picture. Slower changes are taken to be lighting.
+_LIGHTING = 4
+
+
+def read_gist(path: Path) -> Float[np.ndarray, " 1536"]:
+    pixels, _ = read_picture(path, _SIDE, lambda width, height: Grid(1, 1, width, height))
+    return gist(pixels).ravel().astype(np.float16)
+
+
+def gist(pixels: UInt8[np.ndarray, "96 96 3"]) -> Float[np.ndarray, "3 scales orientations 4 4"]:
+    margins = (0, 0), (_MARGIN, _MARGIN), (_MARGIN, _MARGIN)
+    planes = np.pad(np.log1p(pixels.transpose(2, 0, 1), dtype=np.float32), margins, "symmetric")
+    low_pass, bank = _filters()
+
+    def blurred(values: np.ndarray) -> np.ndarray:
+        return np.asarray(fft.ifft2(fft.fft2(values) * low_pass).real)
+
+    planes -= blurred(planes)
+    planes /= 0.2 + np.sqrt(np.abs(blurred(planes.mean(0) ** 2)))
+    inside = slice(_MARGIN, -_MARGIN)
+    energy = [np.abs(fft.ifft2(plane * bank)[..., inside, inside]) for plane in fft.fft2(planes)]
+    cells = np.reshape(energy, (3, SCALES, ORIENTATIONS, CELLS, _SIDE // CELLS, CELLS, -1))
+    return np.asarray(cells.mean(4).mean(-1))
+
+
+@cache
+def _filters() -> tuple[Float[np.ndarray, "y x"], Float[np.ndarray, "scales orientations y x"]]:
+    """Transfer functions: a Gaussian low-pass, and Gabor-like bumps in polar coordinates."""
+    across, down = np.meshgrid(*[fft.fftfreq(_SIDE + 2 * _MARGIN)] * 2)
+    radius, angle = np.hypot(across, down), np.arctan2(down, across)
+    peaks = 0.3 / 1.85 ** np.arange(SCALES)[:, None, None, None]
+    directions = np.pi / ORIENTATIONS * np.arange(ORIENTATIONS)[:, None, None]
+    turn = (angle - directions + np.pi) % (2 * np.pi) - np.pi
+    bank = np.exp(-3.5 * (radius / peaks - 1) ** 2 - 2 * np.pi * turn**2)
+    low_pass = 0.5 ** np.square(radius * _SIDE / _LIGHTING)
+    return low_pass.astype(np.float32), bank.astype(np.float32)

@@ -1,0 +1,62 @@
+"""Putting region vectors of any origin and scale onto a sphere about their mean.
+
+They are turned to their principal axes, but not whitened: that lets a label claim the context
+that its pictures share, such as the grass about a cow.
+"""
+
+import hashlib
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Float16
+
+from mmtopics.errors import InputError
+
+MAX_DIMENSIONS = 384
+_MAX_SAMPLE, _BLOCK = 60_000, 8192
+# With few dimensions a vector's length matters too, so one more dimension keeps it.
+_FEW_DIMENSIONS = 32
+
+Vectors = Float[np.ndarray, "vectors dimensions"]
+
+
+class Projection(NamedTuple):
+    mean: Float[np.ndarray, " dimensions"]
+    # Scaled so that training vectors have a mean squared length of 1.
+    matrix: Float[np.ndarray, "dimensions kept"]
+
+    @classmethod
+    def learn(cls, vectors: Vectors, seed: int) -> "Projection":
+        if not len(vectors):
+            raise InputError("there are no regions to learn from")
+        size = min(len(vectors), _MAX_SAMPLE)
+        rows = np.sort(np.random.default_rng(seed).choice(len(vectors), size, replace=False))
+        sample = vectors[rows].astype(np.float64)
+        mean = sample.mean(0)
+        sample -= mean
+        variances, directions = np.linalg.eigh(sample.T @ sample / size)
+        variances, directions = variances[-MAX_DIMENSIONS:], directions[:, -MAX_DIMENSIONS:]
+        matrix = directions / (np.sqrt(max(variances.sum(), 0)) or 1)
+        return cls(mean.astype(np.float32), matrix.astype(np.float32))
+
+    def __call__(self, vectors: Vectors, length: float) -> Float16[np.ndarray, "vectors width"]:
+        """Each vector at this length."""
+        if vectors.shape[1:] != self.mean.shape:
+            raise InputError(
+                f"the regions have {vectors.shape[-1]} dimensions and the model has "
+                f"{len(self.mean)}; use the features that the model was trained on"
+            )
+        extra = int(self.matrix.shape[1] < _FEW_DIMENSIONS)
+        result = np.empty((len(vectors), self.matrix.shape[1] + extra), np.float16)
+        # In double precision, BLAS's rounding by a row's place vanishes in the result's.
+        matrix, mean = self.matrix.astype(np.float64), self.mean.astype(np.float64)
+        for start in range(0, len(vectors), _BLOCK):
+            block = (vectors[start : start + _BLOCK] - mean) @ matrix
+            block = np.pad(block, ((0, 0), (0, extra)), constant_values=1)
+            block *= length / np.maximum(np.linalg.norm(block, axis=1, keepdims=True), 1e-12)
+            result[start : start + _BLOCK] = block
+        return result
+
+    def fingerprint(self, length: float) -> str:
+        content = repr(length).encode() + self.mean.tobytes() + self.matrix.tobytes()
+        return hashlib.sha256(content).hexdigest()[:16]

@@ -1,0 +1,74 @@
+"""Plots of a fitted model's numbers."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from mmtopics.errors import InputError
+from mmtopics.estimators.base import TopicModel
+from mmtopics.metrics import Curve
+from mmtopics.plots.layout import chosen_topics, literal, panels
+
+
+def convergence(*models: TopicModel) -> Figure:
+    """Each model's training objective at every pass. They differ in kind, so each has a panel."""
+    figure, each = panels(len(models), 4, 3.4, 2.6)
+    for axes, model in zip(each, models, strict=True):
+        sampled = getattr(model, "method", None) == "gibbs"
+        axes.plot(np.arange(model.n_iter_) + 1, model.history_)
+        axes.set(xlabel="pass", ylabel="log-likelihood" if sampled else "bound")
+        axes.set_title(type(model).__name__ + ("" if model.converged_ else ", not converged"))
+    return figure
+
+
+def label_topics(model: TopicModel, topics: Sequence[int] | None = None, top: int = 6) -> Figure:
+    """The likeliest labels of each label topic; by default, of the first 20."""
+    words = model.topics(top)
+    topics = chosen_topics(topics, range(len(words)), 20)
+    figure, each = panels(len(topics), 5, 2.5, 0.5 + 0.2 * top)
+    for axes, topic in zip(each, topics, strict=True):
+        labels, chances = zip(*words[topic], strict=True)
+        axes.barh(range(len(labels)), chances, tick_label=labels)
+        axes.invert_yaxis()
+        axes.tick_params(labelsize=8)
+        axes.set_title(f"topic {topic}", fontsize=9)
+    return literal(figure)
+
+
+def regression_matrix(model: TopicModel) -> Figure:
+    """tr-mmLDA's A + μ, centred across text topics, since the data fix no more than that.
+
+    Visual topics are ordered by the text topic that they favour most.
+    """
+    params = model.params_
+    if not hasattr(params, "regression"):
+        raise InputError(f"{type(model).__name__} has no regression matrix; TrMMLDA has")
+    effect = params.regression + params.intercept[:, None]
+    effect = effect - effect.mean(0)
+    order, limit = np.argsort(effect.argmax(0), kind="stable"), np.abs(effect).max()
+    height, width = np.minimum(0.16 * np.array(effect.shape), 30)
+    figure, (axes,) = panels(1, 1, 4 + width, 1 + height)
+    image = axes.imshow(effect[:, order], cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto")
+    names = [", ".join(label for label, _ in words) for words in model.topics(3)]
+    axes.set_yticks(range(len(names)), names, fontsize=7)
+    axes.set_xticks(range(len(order)), order, fontsize=6, rotation=90)
+    axes.set(xlabel="visual topic", ylabel="text topic")
+    figure.colorbar(image, label="log-odds in a picture of that topic alone")
+    return literal(figure)
+
+
+def precision_recall(curves: Mapping[str, Mapping[str, Curve]]) -> Figure:
+    """A panel for each query, from a dict of models' names and their `retrieval_curves`."""
+    queries = list(dict.fromkeys(query for found in curves.values() for query in found))
+    figure, each = panels(len(queries), 4, 3.4, 2.9)
+    for axes, query in zip(each, queries, strict=True):
+        for index, (name, found) in enumerate(curves.items()):
+            if query in found:
+                precision, recall, average = found[query]
+                # Average precision is the area under these steps.
+                points = np.append(0, recall), np.append(precision[0], precision)
+                axes.step(*points, color=f"C{index}", label=f"{name} (AP {average:.2f})")
+        axes.set(title=query, xlabel="recall", ylabel="precision", xlim=(0, 1), ylim=(0, 1.02))
+        axes.legend(fontsize=8)
+    return literal(figure)

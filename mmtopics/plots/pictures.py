@@ -1,0 +1,129 @@
+"""Plots that show the pictures. A picture is an upright array, or a path as in `Corpus.paths`."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Float
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch, Rectangle
+
+from mmtopics import metrics
+from mmtopics.corpus import Corpus
+from mmtopics.errors import InputError
+from mmtopics.estimators.base import TopicModel
+from mmtopics.estimators.ranking import RegionLabel
+from mmtopics.features.pictures import read_preview
+from mmtopics.inference import emission, lda, regression
+from mmtopics.models import m3lda, pad, trmmlda
+from mmtopics.plots.layout import chosen_topics, literal, panels
+
+Picture = np.ndarray | str | os.PathLike[str]
+
+_PREVIEW, _SEARCHED = 640, 400
+
+
+def gallery(
+    pictures: Sequence[Picture], titles: Sequence[str] | None = None, *, columns: int = 4
+) -> Figure:
+    """Pictures under their titles, such as their labels or their ranks in a search."""
+    figure, each = panels(len(pictures), columns, 3, 2.8)
+    for axes, picture, title in zip(each, pictures, titles or [""] * len(each), strict=True):
+        _show(axes, picture)
+        axes.set_title(title, fontsize=9)
+    return literal(figure)
+
+
+def region_labels(
+    pictures: Sequence[Picture],
+    regions: Sequence[Sequence[RegionLabel]],
+    titles: Sequence[str] | None = None,
+    *,
+    columns: int = 4,
+) -> Figure:
+    """Tint each region of each picture by its label from `annotate_regions`.
+
+    Ten labels or fewer share one legend; otherwise each picture names its five largest.
+    """
+    figure = gallery(pictures, titles, columns=columns)
+    labels = Counter(region.label for found in regions for region in found)
+    for axes, found in zip(figure.axes, regions, strict=True):
+        own = [label for label, _ in Counter(region.label for region in found).most_common(5)]
+        colours = dict(zip(own if len(labels) > 10 else labels, _palette(), strict=False))
+        for box, label, _ in found:
+            if box is None:
+                raise InputError("these regions have no boxes to draw")
+            if label in colours:
+                axes.add_patch(Rectangle(box[:2], *box[2:], facecolor=colours[label], alpha=0.5))
+        key = [Patch(facecolor=colour, alpha=0.6) for colour in colours.values()], list(colours)
+        if len(labels) > 10:
+            below: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, 0)}
+            axes.legend(*key, **below, ncols=3, fontsize=8, frameon=False, columnspacing=0.8)
+    if len(labels) <= 10:
+        figure.legend(*key, loc="outside lower center", ncols=10, frameon=False)
+    return literal(figure)
+
+
+def topic_patches(
+    model: TopicModel, corpus: Corpus, topics: Sequence[int] | None = None, n_patches: int = 8
+) -> Figure:
+    """Visual topics as their top labels, beside their most typical patch in several pictures.
+
+    M3LDA's visual topics are its labels. By default the 12 most used are shown. Up to 400
+    pictures of the corpus, evenly spaced, are searched.
+    """
+    corpus = corpus[:: len(corpus) // (_SEARCHED + 1) + 1]
+    if corpus.paths is None or corpus.boxes is None:
+        raise InputError("topic_patches needs a corpus that was read from pictures")
+    params, regions = jax.device_put((model.params_, pad(model.encode(corpus)).regions))
+    phi = np.asarray(lda.fold_in(_alpha(params), params.visual_topics, regions))
+    logs = np.asarray(emission.log_likelihood(params.visual_topics, regions))
+    fit = np.where(regions.weights[..., None] > 0, logs + 3 * np.log(phi + 1e-30), -np.inf)
+    use = np.einsum("dn,dnk->k", regions.weights, phi)
+    topics = chosen_topics(topics, np.argsort(-use).tolist(), 12)
+    n_patches, words = min(n_patches, len(corpus)), _words_of_visual_topics(params)
+
+    figure, each = panels(len(topics) * n_patches, n_patches, 0.7, 0.7)
+    figure.set_figwidth(0.7 * n_patches + 2.5)
+    for row, topic in enumerate(topics):
+        own = each[row * n_patches : (row + 1) * n_patches]
+        for axes, at in zip(own, np.argsort(-fit[..., topic].max(1)), strict=False):
+            x, y, width, height = corpus.boxes[corpus.offsets[at] + fit[at, :, topic].argmax()]
+            _show(axes, corpus.paths[at])
+            axes.set(xlim=(x, x + width), ylim=(y + height, y))
+        best = [j for j in metrics.best_labels(words[[topic]], 3)[0] if words[topic, j] > 0]
+        text = f"{topic}: {', '.join(model.labels_[j] for j in best)}"
+        own[0].text(-0.15, 0.5, text, transform=own[0].transAxes, ha="right", va="center", size=9)
+    return literal(figure)
+
+
+def _alpha(params: Any) -> Any:
+    labels_are_topics = isinstance(params, m3lda.Params)
+    return jnp.full(len(params.visual_topics), 0.1) if labels_are_topics else params.alpha
+
+
+def _words_of_visual_topics(params: Any) -> Float[np.ndarray, "topics labels"]:
+    alone = np.eye(len(params.visual_topics), dtype=np.float32)
+    if isinstance(params, trmmlda.Params):
+        return np.asarray(regression.caption_words(params, jnp.asarray(alone)))
+    return alone if isinstance(params, m3lda.Params) else np.asarray(params.label_topics)
+
+
+def _palette() -> list[Any]:
+    return [colormaps["tab10"](index) for index in range(10)]
+
+
+def _show(axes: Axes, picture: Picture) -> None:
+    if isinstance(picture, np.ndarray):
+        pixels, (height, width) = picture, picture.shape[:2]
+    else:
+        pixels, width, height = read_preview(Path(picture), _PREVIEW)
+    axes.imshow(pixels, cmap="gray", extent=(0, width, height, 0))
+    axes.set_axis_off()
