@@ -11,7 +11,7 @@ from scipy import stats
 
 from mmtopics import Corpus, InputError
 from mmtopics.inference.checks.subject import sample_sites
-from mmtopics.models import Sizes, clda, m3lda, mmlda, pad, score, simulate, trmmlda
+from mmtopics.models import Gaussian, Sizes, clda, m3lda, mmlda, pad, score, simulate, trmmlda
 from tests.samples import ragged
 
 pytestmark = pytest.mark.numpyro
@@ -161,3 +161,15 @@ def test_a_size_that_cannot_be_summed_is_refused():
 def test_scoring_names_a_missing_site():
     with pytest.raises(InputError, match="theta"):
         score(mmlda.summed_model, ragged(), SIZES, mmlda.Priors(), {})
+
+
+@pytest.mark.parametrize("module", [clda, m3lda])
+def test_continuous_regions_simulate_and_sum_out(module, float64):
+    priors = module.Priors(alpha=0.7, visual=Gaussian(0.5))
+    corpus, _, batch = simulate(
+        module.model, SIZES, priors, n_documents=1, regions=3, labels=2, tags=1
+    )
+    np.testing.assert_allclose(corpus.regions, batch.regions.values[0], rtol=1e-6)
+    sites, _ = prior_draw(module.summed_model, batch, priors)
+    expected = summed_by_brute_force(module, batch, priors, sites)
+    assert score(module.summed_model, batch, SIZES, priors, sites) == pytest.approx(expected, 1e-10)

@@ -1,5 +1,6 @@
-"""The figures of docs/results.md, on the public data in the folder that MMTOPICS_DATA names."""
+"""The figures of the docs, on the public data in the folder that MMTOPICS_DATA names."""
 
+import json
 import os
 from functools import cache
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from mmtopics import M3LDA, MMLDA, CorrLDA, TrMMLDA, read_corpus
+from mmtopics.cli import main
 
 DATA = Path(os.environ.get("MMTOPICS_DATA", ""))
 pytestmark = [
@@ -14,6 +16,12 @@ pytestmark = [
     pytest.mark.skipif("MMTOPICS_DATA" not in os.environ, reason="MMTOPICS_DATA is not set"),
     pytest.mark.filterwarnings("ignore::mmtopics.DataWarning"),
 ]
+
+
+@pytest.fixture(autouse=True)
+def _users_own_cache(monkeypatch):
+    # Describing these photographs afresh would take ten minutes.
+    monkeypatch.delenv("MMTOPICS_CACHE")
 
 
 @cache
@@ -36,6 +44,32 @@ def test_clda_on_blobs_beats_the_paper():
     scores = CorrLDA(50).fit(train).evaluate(test)["model"]
     assert scores["map"] > 0.067
     assert scores["ap"] > 0.294
+
+
+def test_m3lda_with_an_svm_on_gist_matches_the_paper_or_better(tmp_path):
+    from benchmarks.papers import blobs, folder
+
+    papers = folder.Folder(DATA, tmp_path)
+    scores = blobs.plus(papers).evaluate(blobs.with_gist(papers)[1])["model"]
+    assert all(map(float.__ge__, map(scores.get, folder.COLUMNS), blobs.PUBLISHED["M3LDA+"]))
+
+
+@pytest.mark.parametrize(
+    ("name", "least"),
+    [
+        ("corel5k", {"f1": 0.49, "map": 0.62, "ap": 0.75}),
+        ("msrc", {"pixel_accuracy": 0.84}),
+        ("mirflickr", {"map": 0.8}),
+    ],
+)
+def test_the_default_command_on_photographs(name, least, tmp_path, capsys):
+    folder, model = DATA / name, str(tmp_path / "model")
+    masks = ["--masks", str(folder / "masks")] if name == "msrc" else []
+    assert main(["train", str(folder / "train.csv"), "--out", model, "--quiet"]) == 0
+    assert main(["evaluate", model, str(folder / "test.csv"), "--json", *masks]) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert all(result["model"][metric] >= value for metric, value in least.items()), result
+    assert result["model"]["perplexity"] < result["prior"]["perplexity"]
 
 
 def test_caption_perplexity_on_photographs():

@@ -25,7 +25,7 @@ CANDIDATES = {"classifier_strength": (5, 10, 20, 40), "topic_strength": (0, 5, 2
 
 
 @cache
-def _with_gist(folder: Folder) -> list[Corpus]:
+def with_gist(folder: Folder) -> list[Corpus]:
     """The blob rows, each with the Gist of its photograph. A row that has none gets the mean."""
     photographs = folder.corpora("corel5k/{}.csv", "sift+gist")
     gist = {i: v for c in photographs for i, v in zip(c.ids, c.picture_vectors, strict=True)}
@@ -41,28 +41,28 @@ def _with_gist(folder: Folder) -> list[Corpus]:
     return joined
 
 
-def _plus(folder: Folder) -> M3LDA:
+def plus(folder: Folder) -> M3LDA:
     estimator = M3LDA(classifier="svm", **AS_PUBLISHED)
-    return folder.model("blobs-m3lda-plus", estimator, _with_gist(folder)[0])
+    return folder.model("blobs-m3lda-plus", estimator, with_gist(folder)[0])
 
 
 def _table_1(folder: Folder) -> dict[str, dict[str, float]]:
-    train, test = _with_gist(folder)
+    train, test = with_gist(folder)
     models = {
         "Corr-LDA": folder.model("blobs-clda", CorrLDA(50), train),
         "M3LDA": folder.model("blobs-m3lda", M3LDA(**AS_PUBLISHED), train),
     }
     found = {name: model.evaluate(test)["model"] for name, model in models.items()}
-    both = _plus(folder).evaluate(test)
+    both = plus(folder).evaluate(test)
     return found | {"SVM-Gist": both["prior"], "M3LDA+": both["model"]}
 
 
 def _tuned(folder: Folder) -> dict[str, dict[str, float]]:
-    train, test = _with_gist(folder)
+    train, test = with_gist(folder)
     settings = (
         choose(M3LDA(50, classifier="svm"), train, CANDIDATES, metric="f1").trials[0].settings
     )
-    model = _plus(folder).set_params(label_prior=M3LDA().label_prior, **settings)
+    model = plus(folder).set_params(label_prior=M3LDA().label_prior, **settings)
     return {f"M3LDA+, chosen {settings}": model.evaluate(test)["model"]}
 
 
@@ -70,7 +70,7 @@ def _regions(folder: Folder) -> None:
     """Blobs come without outlines, so these regions are patches."""
     train, test = corel.words(folder, corel.ALL_PATCHES)
     model, rows = folder.model("corel-m3lda", M3LDA(50), train), slice(20, None, 40)
-    svms, gist = _plus(folder), folder.corpora("corel5k/{}.csv", "sift+gist")[1][rows]
+    svms, gist = plus(folder), folder.corpora("corel5k/{}.csv", "sift+gist")[1][rows]
     no_blobs = Corpus.from_counts(np.zeros((len(gist), 0)), picture_vectors=gist.picture_vectors)
     columns = [svms.labels_.index(label) for label in model.labels_]
     chances = svms._apply(no_blobs).prior[:, columns]

@@ -30,6 +30,15 @@ def clda(folder: Folder, k: int, n_patches: int = ALL_PATCHES) -> CorrLDA:
     return folder.model(f"clda-K{k}-N{n_patches}", CorrLDA(k), words(folder, n_patches)[0])
 
 
+def unsmoothed(folder: Folder, k: int, n_patches: int, model: str) -> CorrLDA | TrMMLDA:
+    """The paper's topics are maximum likelihood. Ours need some prior, so this has almost none."""
+    faint = {"visual_smoothing": 1e-3, "label_smoothing": 1e-3}
+    estimator = CorrLDA(k, **faint) if model == "cLDA" else TrMMLDA(k, n_text_topics=50, **faint)
+    return folder.model(
+        f"unsmoothed-{model}-K{k}-N{n_patches}", estimator, words(folder, n_patches)[0]
+    )
+
+
 def trmmlda(folder: Folder, k: int, n_patches: int = ALL_PATCHES, text: int = 50) -> TrMMLDA:
     name, train = f"trmmlda-K{k}-N{n_patches}-L{text}", words(folder, n_patches)[0]
     return folder.model(name, TrMMLDA(k, n_text_topics=text), train)

@@ -26,10 +26,11 @@ def _names(counts: Counts) -> list[list[str]]:
 
 
 @cache
-def _pictures(folder: Folder) -> Corpus:
+def _pictures(folder: Folder, features: str) -> Corpus:
     """Both tables as one corpus. As in the paper, one codebook serves every split."""
-    parts = folder.corpora("mirflickr/{}.csv", "opponent-sift")
-    codebook = folder.model("flickr-codebook", MMLDA(1, max_iter=1), parts[0])
+    parts = folder.corpora("mirflickr/{}.csv", features)
+    quantiser = MMLDA(1, max_iter=1, n_visual_words=1000)
+    codebook = folder.model(f"flickr-codebook-{features}", quantiser, parts[0])
     bags = sparse.vstack([codebook.encode(part).words.matrix for part in parts], format="csr")
     ends = np.cumsum(np.concatenate([part.region_totals() for part in parts]))
     corpus = Corpus.from_regions(
@@ -40,9 +41,12 @@ def _pictures(folder: Folder) -> Corpus:
     return replace(corpus, paths=parts[0].paths + parts[1].paths)
 
 
-def _split(folder: Folder, split: int, size: int = N_TRAINING) -> tuple[Corpus, Corpus]:
-    order = np.random.default_rng(split).permutation(len(_pictures(folder)))
-    return _pictures(folder)[order[:size]], _pictures(folder)[order[N_TRAINING:]]
+def _split(
+    folder: Folder, split: int, size: int = N_TRAINING, features: str = "opponent-sift"
+) -> tuple[Corpus, Corpus]:
+    pictures = _pictures(folder, features)
+    order = np.random.default_rng(split).permutation(len(pictures))
+    return pictures[order[:size]], pictures[order[N_TRAINING:]]
 
 
 def _m3lda(split: int, **settings: Any) -> M3LDA:
@@ -97,6 +101,15 @@ def _svm(folder: Folder, split: int) -> dict[str, float]:
     return metrics.summary(test.labels.matrix.toarray(), softmax(scores, 1), scores, scores, 5)
 
 
+def _with_dinov2(folder: Folder, split: int, modalities: str) -> dict[str, float]:
+    """The same split with 1,000 DINOv2 words, since OpponentSIFT says little at 128 pixels."""
+    train, test = _split(folder, split, features="dinov2")
+    best = _m3lda(split, modalities=modalities, prediction="expect")
+    if modalities == "all":
+        best = choose(best, train, {"tag_weight": (0.1, 0.3, 0.5)}, held_out=0.3).best
+    return best.fit(train).evaluate(test)["model"] | {"tag_weight": best.tag_weight}
+
+
 def _spread(runs: list[dict[str, float]]) -> np.ndarray:
     """The mean and the standard deviation of each column."""
     table = np.array([[scores[key] for key in COLUMNS] for scores in runs])
@@ -135,6 +148,12 @@ def run(folder: Folder) -> None:
         "Corr-LDA": over_splits(variant="clda"),
         "SVM": _spread([folder.once(f"flickr{s}-svm", _svm, folder, s) for s in splits]),
     }
+    for name, modalities in {"M3LDA-visual": "visual", "M3LDA": "all"}.items():
+        runs = (
+            folder.once(f"flickr{s}-dinov2-{modalities}", _with_dinov2, folder, s, modalities)
+            for s in splits
+        )
+        methods[f"{name}, DINOv2 words"] = _spread(list(runs))
     _table(folder, "m3lda-table2", "Method", methods)
     rows = []
     for split in splits:

@@ -1,5 +1,8 @@
 """Fig. 2 and 3 of the tr-mmLDA paper: caption perplexity against K, L and the number of patches."""
 
+from itertools import product
+from typing import Any
+
 import numpy as np
 from matplotlib.figure import Figure
 
@@ -20,15 +23,15 @@ def _without_regression(folder: Folder, n_text_topics: int) -> float:
     return TrMMLDA(1, n_text_topics=n_text_topics).fit(train).perplexity(test)
 
 
-def _perplexities(folder: Folder, model: str, k: int, n_patches: int, *text: int) -> list[float]:
+def _perplexities(folder: Folder, model: str, k: int, n_patches: int, *more: Any) -> list[float]:
     """On the test rows, and on the training rows, whose gap shows overfitting."""
 
     def measure() -> list[float]:
-        fitted = getattr(corel, model)(folder, k, n_patches, *text)
+        fitted = getattr(corel, model)(folder, k, n_patches, *more)
         train, test = corel.words(folder, n_patches)
         return [fitted.perplexity(test), fitted.perplexity(train[::9])]
 
-    return folder.once("-".join(map(str, ("perplexity", model, k, n_patches, *text))), measure)
+    return folder.once("-".join(map(str, ("perplexity", model, k, n_patches, *more))), measure)
 
 
 def _figure_2(folder: Folder) -> None:
@@ -70,6 +73,17 @@ def _figure_3(folder: Folder) -> None:
     folder.figure("trmmlda-fig3", figure)
 
 
+def _figure_3_unsmoothed(folder: Folder) -> None:
+    sizes, rows = (25, 100, 200), []
+    for n_patches, model in product(PATCHES[:2], ("cLDA", "tr-mmLDA")):
+        found = (_perplexities(folder, "unsmoothed", k, n_patches, model) for k in sizes)
+        rows.append([n_patches, model, *(f"{a:.1f} ({b:.1f})" for a, b in found)])
+    folder.table(
+        "trmmlda-fig3-unsmoothed", ["Patches", "Model", *(f"K = {k}" for k in sizes)], rows
+    )
+
+
 def run(folder: Folder) -> None:
+    _figure_3_unsmoothed(folder)
     _figure_3(folder)
     _figure_2(folder)

@@ -114,7 +114,8 @@ class M3LDA(LabelsAsTopics):
     classifier: "svm", or a scikit-learn classifier, to be trained for each label on the corpus's
         picture vectors or else its pooled regions.
     prediction: "sample" is the paper's five steps. "expect" takes their expectations, which is far
-        faster but follows a single mode. "auto" samples words, and takes expectations for continuous regions.
+        faster but follows a single mode. "auto" samples words, and takes expectations for
+        continuous regions.
     n_chains, burn_in, n_sweeps: sampling averages `n_sweeps` sweeps of each chain, after
         `burn_in` more.
     topic_strength: None means twice the regions and tags of an average training document, and at

@@ -14,6 +14,7 @@ from mmtopics import metrics
 from mmtopics.corpus import Corpus
 from mmtopics.errors import DataWarning, InputError, counted, warn
 from mmtopics.estimators.base import TopicModel
+from mmtopics.estimators.plus import M3LDAPlus
 from mmtopics.estimators.ranking import Table
 from mmtopics.inference import numpyro_fits
 from mmtopics.inference.numpyro_fits import Draws
@@ -104,6 +105,8 @@ def _require_positive(**settings: float) -> None:
 
 
 def _fit(estimator: TopicModel, corpus: Corpus, method: Callable[..., Draws]) -> Posterior:
+    if isinstance(estimator, M3LDAPlus) or getattr(estimator, "classifier", None) is not None:
+        raise InputError("a classifier is no part of the NumPyro model; fit a plain M3LDA")
     shell = clone(estimator)
     corpus, fitted = shell._begin(corpus)
     sizes, kernel = shell._sizes(corpus), shell._kernel(corpus)
