@@ -135,7 +135,14 @@ def _stages(subject: Subject, batch: Batch) -> tuple[list[tuple[Any, Any]], dict
     plain = plain_form(subject)
     state = subject.state(cast(subject.example[0]))
     local = plain.init_local(subject.key(2), state, batch)
-    local, stages = jittered(local, supports(plain.updates), subject.seed), []
+    moved, stages = jittered(local, fields := supports(plain.updates), subject.seed), []
+    # Positive fields only grow: a Dirichlet parameter much below α is beyond the quadrature.
+    grown = {
+        name: jax.tree.map(jnp.maximum, getattr(moved, name), getattr(local, name))
+        for name, support in fields.items()
+        if support == "positive"
+    }
+    local = moved._replace(**grown)
     for update in plain.updates:
         local = apply(update, state, local, batch, update.repeats)
         stages.append((state, local))
