@@ -31,6 +31,7 @@ _REACH = 2.5, 2.5, 8.5, 6.0, 6.0, 6.0
 # Touching patches count a little whatever their colours, or an odd patch would have no neighbour.
 _TOUCH, _TOUCH_REACH = 0.1, 0.7
 _SPREAD, _SPREAD_STEPS, _MIX_STEPS, _RIDGE = 0.75, 5, 4, 0.1
+_LEAST_EXPLAINED = 1e-3
 
 Scores = Float[Array, "documents width choices"]
 
@@ -40,6 +41,7 @@ class Global(NamedTuple):
     params: Linear
     concentration: Any
     eta: Any
+    levelling: Any
 
 
 class Stats(NamedTuple):
@@ -66,11 +68,11 @@ def spread(scores: Scores, regions: Vectors) -> Scores:
 
 
 def init_global(
-    means: Array, concentration: Any, eta: Any, key: PRNGKeyArray, sizes: Sizes
+    means: Array, concentration: Any, eta: Any, levelling: Any, key: PRNGKeyArray, sizes: Sizes
 ) -> Global:
     """The Gaussian labels' own log-likelihoods."""
     start = Linear(means / concentration, -(means**2).sum(1) / (2 * concentration))
-    return Global(start, *as_arrays((concentration, eta)))
+    return Global(start, *as_arrays((concentration, eta, levelling)))
 
 
 def init_local(key: PRNGKeyArray, state: Global, batch: Batch) -> tuple[()]:
@@ -95,12 +97,18 @@ def local_step(
 
 
 def global_step(key: PRNGKeyArray, state: Global, stats: Stats) -> Global:
-    """The regions lie on their principal axes, so their covariance is taken as diagonal."""
+    """The regions lie on their principal axes, so their covariance is taken as diagonal.
+
+    On its own regions a label scores about its R², which is small if it is rare or varied. Its
+    weights are divided by (2R²)^levelling, or common labels would take those regions.
+    """
     total = jnp.maximum(stats.by_label.regions.sum(), 1)
     share, mean = stats.by_label.regions / total, stats.by_label.vectors.sum(0) / total
     variance = jnp.maximum(stats.squares / total - mean**2, 0)
     covariance = stats.by_label.vectors / total - share * mean[None]
     weights = covariance / (variance + _RIDGE * variance.mean() + 1e-6)[None]
+    explained = (weights * covariance).sum(1, keepdims=True) / (share * (1 - share) + 1e-12)
+    weights /= (2 * jnp.maximum(explained, _LEAST_EXPLAINED)) ** state.levelling
     return state._replace(params=Linear(weights, share[:, 0] - dot(weights, mean)))
 
 
@@ -123,7 +131,7 @@ def predict(
     return m3lda_expected.from_likelihoods(settings, params, batch, likelihoods)
 
 
-def kernel(means: Any, concentration: float, eta: Any) -> Kernel:
+def kernel(means: Any, concentration: float, eta: Any, levelling: float) -> Kernel:
     """It trains the scorer alone; its `predict` needs the rest of an M3LDA, and is bound there."""
-    start = Partial(init_global, means, concentration, eta)
+    start = Partial(init_global, means, concentration, eta, levelling)
     return Kernel(start, init_local, local_step, global_step, params, predict)  # type: ignore[arg-type]

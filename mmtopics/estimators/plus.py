@@ -34,6 +34,7 @@ _FOLDS, _FEWEST_TO_HOLD_OUT, _TUNING_ROWS = 3, 6, 300
 # Continuous regions settle within a few passes; a sampler of words needs many.
 _FOLD_PASSES = {True: 20, False: 100}
 _SWEEPS = 15
+_LEVELLINGS = 0.5, 0.0, 1.0
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -91,13 +92,16 @@ class M3LDAPlus(LabelsAsTopics):
         candidates, labels = self._candidates(corpus, fitted), fitted.encoding.labels
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DataWarning)  # `_trainable` has spoken of the data.
-            final = self._regions_learned(run, corpus, fitted, scorer=True)
+            final = self._regions_learned(run, corpus, fitted)
             folds = self._folds(run, corpus, fitted)
             weights, outcome = stacking.calibrate(folds, corpus, labels, ridge.held_out)
             chosen = {name: values[0] for name, values in candidates.items()}
             if outcome:
-                rows, part = folds[0][0][:_TUNING_ROWS], folds[0][1]
-                chosen = part._tuned(corpus[rows], outcome.scores[rows], candidates)
+                (rows, part), own = folds[0], replace(run, part=", fold 1")
+                rest, rows = corpus[np.setdiff1d(np.arange(len(corpus)), rows)], rows[:_TUNING_ROWS]
+                rivals = {p: part._with_scorer(own, rest, p) for p in candidates["levelling"]}
+                chosen = _tuned(rivals, corpus[rows], outcome.scores[rows], candidates)
+            final = final._with_scorer(run, corpus, chosen["levelling"])
         if not outcome:
             warn(f"with under {_FEWEST_TO_HOLD_OUT} labelled documents, nothing can be held out")
         notes = {
@@ -124,29 +128,34 @@ class M3LDAPlus(LabelsAsTopics):
             rest = corpus[np.setdiff1d(order, rows)]
             labels = replace(fitted.encoding.labels, totals=rest.labels.word_totals())
             blind = fitted._replace(encoding=replace(fitted.encoding, labels=labels))
-            parts.append((rows, self._regions_learned(own, rest, blind, scorer=fold == 0)))
+            parts.append((rows, self._regions_learned(own, rest, blind)))
         return parts
 
-    def _regions_learned(self, run: Run, corpus: Corpus, fitted: Fitted, scorer: bool) -> Self:
-        """A quiet copy with M3LDA and its re-estimates, but no classifier."""
-        fitted, learned = super()._learn(run, corpus, fitted), {}
-        if fitted.encoding.visual is None:
-            means, kappa = fitted.params.visual_topics, fitted.encoding.concentration or 1
-            task = f"re-estimating labels{run.part}"
-            learned["detectors"] = detectors.fit(
-                means / kappa**0.5, corpus, run.seed, task, run.verbose
-            )
-            if scorer:
-                kernel = region_scores.kernel(means, kappa, self._priors(corpus).eta)
-                sizes, passes = self._sizes(corpus), region_scores.PASSES
-                refit = run(kernel, corpus, sizes, stage="re-estimating regions", most=passes)
-                learned["scorer"] = jax.device_get(refit.params)
+    def _regions_learned(self, run: Run, corpus: Corpus, fitted: Fitted) -> Self:
+        """A quiet copy with M3LDA and its detectors, but no classifier."""
         part = copy.copy(self).set_params(verbose=False)
-        extras = {
-            f"{name}.{k}": a for name, one in learned.items() for k, a in one._asdict().items()
-        }
-        part._fitted = fitted._replace(extras=extras)
-        return part  # type: ignore[no-any-return]
+        part._fitted = fitted = super()._learn(run, corpus, fitted)
+        if fitted.encoding.visual:
+            return part  # type: ignore[no-any-return]
+        means = fitted.params.visual_topics / (fitted.encoding.concentration or 1) ** 0.5
+        task = f"re-estimating labels{run.part}"
+        found = detectors.fit(means, corpus, run.seed, task, run.verbose)
+        return part._with_linear("detectors", found)  # type: ignore[no-any-return]
+
+    def _with_scorer(self, run: Run, corpus: Corpus, levelling: float | None) -> Self:
+        if levelling is None:
+            return self
+        means, kappa = self.params_.visual_topics, self._state.encoding.concentration or 1
+        kernel = region_scores.kernel(means, kappa, self._priors(corpus).eta, levelling)
+        stage = f"re-estimating regions, levelling {levelling:g}"
+        refit = run(kernel, corpus, self._sizes(corpus), stage=stage, most=region_scores.PASSES)
+        return self._with_linear("scorer", jax.device_get(refit.params))
+
+    def _with_linear(self, name: str, linear: Linear) -> Self:
+        added = {f"{name}.{field}": array for field, array in linear._asdict().items()}
+        model = copy.copy(self)
+        model._fitted = self._state._replace(extras={**(self._state.extras or {}), **added})
+        return model
 
     def _candidates(self, corpus: Corpus, fitted: Fitted) -> dict[str, tuple[Any, ...]]:
         n_items = max(fitted.items_per_document, 10)
@@ -157,14 +166,8 @@ class M3LDAPlus(LabelsAsTopics):
             "tag_weight": (None, 0.1, 0.3, 0.6) if corpus.tags else (None,),
         }
         given = {name: getattr(self, name) for name in usual}
-        return {name: usual[name] if given[name] is None else (given[name],) for name in usual}
-
-    def _tuned(self, corpus: Corpus, scores: Table, candidates: dict[str, Any]) -> dict[str, Any]:
-        def quality(settings: dict[str, Any]) -> float:
-            items = copy.copy(self).set_params(**settings)._label_items(corpus, scores)
-            return reliability.agreement(corpus, items)
-
-        return coordinate_search(candidates, quality, least_gain=3e-3)
+        levellings = {"levelling": (None,) if fitted.encoding.visual else _LEVELLINGS}
+        return levellings | {n: usual[n] if given[n] is None else (given[n],) for n in usual}
 
     def _predictor(self, corpus: Corpus) -> Kernel:
         settings = Settings(self._eta(), self.label_prior, _SWEEPS, 0)
@@ -219,3 +222,14 @@ class M3LDAPlus(LabelsAsTopics):
             )
         found = self._label_items(encoded, scores) if items else []
         return Outcome(encoded, encoding.labels, ranking.as_shares(scores), scores, found, prior)
+
+
+def _tuned(
+    by_levelling: dict[Any, M3LDAPlus], corpus: Corpus, scores: Table, candidates: dict[str, Any]
+) -> dict[str, Any]:
+    def quality(settings: dict[str, Any]) -> float:
+        own = {name: value for name, value in settings.items() if name != "levelling"}
+        model = copy.copy(by_levelling[settings["levelling"]]).set_params(**own)
+        return reliability.agreement(corpus, model._label_items(corpus, scores))
+
+    return coordinate_search(candidates, quality, least_gain=3e-3)
