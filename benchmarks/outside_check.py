@@ -61,7 +61,9 @@ def plain_lda(data: Path) -> dict[str, float]:
     corpus = replace(Corpus.from_counts(train), labels=Counts.empty(len(train), 1))
     for kind in (MMLDA, CorrLDA, TrMMLDA):
         for method, passes in (("cavi", 100), ("gibbs", 200)):
-            kernel = kind(method=method, topic_smoothing=ALPHA, visual_smoothing=BETA)._kernel(corpus)
+            kernel = kind(method=method, topic_smoothing=ALPHA, visual_smoothing=BETA)._kernel(
+                corpus
+            )
             sizes = Sizes.of(corpus, N_TOPICS)
             result = fit(kernel, corpus, sizes, jax.random.key(0), max_iter=passes, tol=0)
             topics[f"{kind.__name__} {method}"] = np.asarray(result.params.visual_topics, float)

@@ -3,6 +3,7 @@
 from mmtopics.inference.exposure import Conditional, Sampler, Update, Variational
 from mmtopics.inference.kernel import Info, Kernel, Prediction
 from mmtopics.inference.prediction import predict
+from mmtopics.inference.stochastic import fit_stochastic
 from mmtopics.inference.training import fit
 
 __all__ = [
@@ -14,5 +15,6 @@ __all__ = [
     "Update",
     "Variational",
     "fit",
+    "fit_stochastic",
     "predict",
 ]

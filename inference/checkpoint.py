@@ -8,7 +8,8 @@ import jax
 import numpy as np
 
 from mmtopics import _tensors
-from mmtopics.errors import warn
+from mmtopics.errors import InputError, warn
+from mmtopics.inference.devices import Placement
 
 _KIND = "checkpoint"
 _VERSION = 1
@@ -29,30 +30,36 @@ class Checkpoint:
             else:
                 warn(f"{self._path} is from other data or settings; training starts afresh")
 
-    def progress(self, stage: str) -> tuple[list[float], bool]:
+    def progress(self, stage: str, place: Placement) -> tuple[list[float], bool]:
         """The stage's objective after each pass so far, and whether it has ended."""
         saved = self._stages.get(stage, {"history": [], "ended": False})
+        if place.agreed(len(saved["history"])) != len(saved["history"]):
+            raise InputError(f"the hosts see different checkpoints at {self._path}; share one")
         return list(saved["history"]), saved["ended"]
 
-    def restore(self, stage: str, like: Any) -> Any:
-        """The saved tree, or None if its arrays are laid out differently from `like`."""
+    def restore(self, stage: str, name: str, like: Any) -> Any:
+        """The saved tree, on the host, or None if it is laid out differently from `like`."""
         named, structure = jax.tree.flatten_with_path(like)
-        arrays = [self._arrays.get(stage + jax.tree_util.keystr(path)) for path, _ in named]
+        arrays = [self._arrays.get(_name(stage, name, path)) for path, _ in named]
         for array, (_, leaf) in zip(arrays, named, strict=True):
-            if array is None or (array.shape, array.dtype) != (leaf.shape, leaf.dtype):
+            if array is None or array.shape != leaf.shape:
                 return None
-        return jax.device_put(jax.tree.unflatten(structure, arrays))
+        return jax.tree.unflatten(structure, arrays)
 
-    @property
-    def due(self) -> bool:
-        return time.monotonic() >= self._next_save
+    def due(self, place: Placement) -> bool:
+        return bool(place.agreed(time.monotonic() >= self._next_save))
 
-    def save(self, stage: str, tree: Any, history: list[float], ended: bool) -> None:
+    def save(
+        self, stage: str, trees: dict[str, Any], history: list[float], ended: bool, place: Placement
+    ) -> None:
+        if place.many_hosts and jax.process_index():
+            return
         began = time.monotonic()
-        self._arrays = {k: v for k, v in self._arrays.items() if not k.startswith(stage + "[")}
-        for path, leaf in jax.tree.flatten_with_path(tree)[0]:
-            self._arrays[stage + jax.tree_util.keystr(path)] = np.asarray(leaf)
-        self._stages[stage] = {"history": history, "ended": ended}
+        self._arrays = {k: v for k, v in self._arrays.items() if not k.startswith(stage + "/")}
+        for name, tree in trees.items():
+            for path, leaf in jax.tree.flatten_with_path(tree)[0]:
+                self._arrays[_name(stage, name, path)] = np.asarray(leaf)
+        self._stages[stage] = {"history": list(history), "ended": ended}
         header = {"run": self._run, "stages": self._stages}
         try:
             _tensors.save(self._path, _KIND, _VERSION, self._arrays, header)
@@ -63,3 +70,7 @@ class Checkpoint:
         self._next_save = now + max(
             self._every_seconds, 20 * (now - began) * bool(self._every_seconds)
         )
+
+
+def _name(stage: str, tree: str, path: Any) -> str:
+    return f"{stage}/{tree}{jax.tree_util.keystr(path)}"

@@ -14,6 +14,7 @@ from mmtopics.inference.exposure import Conditional, Sampler
 from mmtopics.inference.gibbs import Global, Tokens
 from mmtopics.inference.kernel import Info, Kernel
 from mmtopics.inference.mmlda_cavi import Stats
+from mmtopics.inference.uniforms import uniform
 from mmtopics.models.batch import Batch
 from mmtopics.models.clda import Priors
 
@@ -57,7 +58,7 @@ def local_step(
 ) -> tuple[Local, Stats, Info]:
     region_key, pick_key = jax.random.split(key)
     local = local._replace(z=regions(state, local, batch).redraw(region_key))
-    y = draws.categorical(draws.uniform(pick_key, local.y.shape), picks(state, local, batch))
+    y = draws.categorical(uniform(pick_key, local.y.shape), picks(state, local, batch))
     s = jnp.take_along_axis(local.z, y, axis=1)
     counts = mmlda_gibbs.region_topic_counts(state, local, batch)
     stats, info = mmlda_gibbs.summarise(

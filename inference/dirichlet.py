@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax.scipy.special import digamma, gammaln
 from jaxtyping import Array, Float, Num
 
+from mmtopics.inference.special import digamma, log_gamma
 from mmtopics.models.parts import Scalar
 
 
@@ -40,8 +40,9 @@ def divergence(
     gamma: Float[Array, "documents topics"], alpha: Float[Array, " topics"]
 ) -> Float[Array, " documents"]:
     """KL(Dirichlet(γ) ‖ Dirichlet(α))."""
-    by_topic = gammaln(alpha)[None] - gammaln(gamma) + (gamma - alpha[None]) * expected_log(gamma)
-    return gammaln(gamma.sum(-1)) - gammaln(alpha.sum()) + by_topic.sum(-1)
+    by_topic = log_gamma(alpha)[None] - log_gamma(gamma)
+    by_topic += (gamma - alpha[None]) * expected_log(gamma)
+    return log_gamma(gamma.sum(-1)) - log_gamma(alpha.sum()) + by_topic.sum(-1)
 
 
 def estimate(counts: Num[Array, "topics words"], prior: Scalar) -> Float[Array, "topics words"]:
@@ -53,5 +54,5 @@ def estimate(counts: Num[Array, "topics words"], prior: Scalar) -> Float[Array, 
 def log_prior(topics: Float[Array, "topics words"], prior: Scalar) -> Float[Array, ""]:
     """The Dirichlet(β) density in log-ratio coordinates, where its exponent is β, not β − 1."""
     n_topics, n_words = topics.shape
-    normaliser = gammaln(n_words * prior) - n_words * gammaln(prior)
+    normaliser = log_gamma(n_words * prior) - n_words * log_gamma(prior)
     return n_topics * normaliser + prior * jnp.log(topics).sum()

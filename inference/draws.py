@@ -9,29 +9,28 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from mmtopics.inference.emission import dot
+from mmtopics.inference.uniforms import computed_once, normal, uniform
 
 _GROUP = 16
+# The most choices that are written out one by one in the compiled code.
+MOST_UNROLLED = 32
 # A drawn probability never underflows, so a word always has some topic that can explain it.
 _LEAST = 1e-30
 # By then a slice has shrunk to about rounding error, and staying put is the step.
 _MOST_SHRINKS = 32
 
 
-def uniform(key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:
-    """On (0, 1]."""
-    return 1 - jax.random.uniform(key, shape)
-
-
 def log_gamma(key: PRNGKeyArray, shape: Float[Array, "*cells"]) -> Float[Array, "*cells"]:
     """log of Gamma(a) draws, by Marsaglia and Tsang's rejection for a + 1 and the boost U^(1/a)."""
+    # A CPU vectorises the loop only over a long and even last axis.
+    given, shape = shape, jnp.pad(shape.ravel(), (0, -shape.size % 64), constant_values=1)
     d = shape + 2 / 3
     c = jax.lax.rsqrt(9 * d)
 
     def attempt(carry: tuple[PRNGKeyArray, Array]) -> tuple[PRNGKeyArray, Array]:
         key, drawn = carry
         key, normal_key, uniform_key = jax.random.split(key, 3)
-        normal = jax.random.normal(normal_key, shape.shape)
-        t = c * normal
+        t = c * normal(normal_key, shape.shape)
         log_v = 3 * jnp.log1p(jnp.maximum(t, -1))
         # x²/2 + d(1 − v + log v). Its leading terms cancel, so small t takes the series.
         series = t**4 * (-3 / 4 + t * (3 / 5 + t * (-1 / 2 + t * 3 / 7)))
@@ -43,7 +42,8 @@ def log_gamma(key: PRNGKeyArray, shape: Float[Array, "*cells"]) -> Float[Array, 
     # A NaN shape is never accepted, so it counts as finished from the start.
     pending = jnp.where(jnp.isfinite(d), jnp.inf, d * 0)
     _, log_v = jax.lax.while_loop(lambda carry: jnp.isinf(carry[1]).any(), attempt, (key, pending))
-    return jnp.log(d) + log_v + jnp.log(uniform(boost_key, shape.shape)) / shape
+    logs = jnp.log(d) + log_v + jnp.log(uniform(boost_key, shape.shape)) / shape
+    return logs[: given.size].reshape(given.shape)
 
 
 def dirichlet(
@@ -74,7 +74,7 @@ def elliptical_slice(
 ) -> Float[Array, "rows dimensions"]:
     """One step of Murray, Adams and MacKay (2010) in each row, under a Normal prior."""
     noise_key, uniform_key = jax.random.split(key)
-    noise = scale * jax.random.normal(noise_key, x.shape)
+    noise = scale * normal(noise_key, x.shape)
     u = uniform(uniform_key, (_MOST_SHRINKS + 2, len(x)))
     level = log_likelihood(x) + jnp.log(u[-1])
 
@@ -94,12 +94,21 @@ def elliptical_slice(
     return jnp.asarray(found)
 
 
+def among(
+    u: Float[Array, "*rows"], weights: Sequence[Float[Array, "*rows"]]
+) -> Int[Array, "*rows"]:
+    """`categorical` for a few choices, each an array of its own, as one loop over the rows."""
+    *before, total = accumulate(weights)
+    passed = (below < u * total for below in before)
+    return computed_once(sum(passed, start=jnp.zeros(u.shape, jnp.int32)))
+
+
 def categorical(
     u: Float[Array, "*rows"], weights: Float[Array, "*rows choices"]
 ) -> Int[Array, "*rows"]:
     """Invert the cumulative weights at u in (0, 1]. Long rows pick a group, then within it."""
     n_choices = weights.shape[-1]
-    if n_choices <= 2 * _GROUP:
+    if n_choices <= MOST_UNROLLED:
         return _invert(u, weights)[0]
     padded = jnp.pad(weights, [(0, 0)] * u.ndim + [(0, -n_choices % _GROUP)])
     groups = padded.reshape(*u.shape, -1, _GROUP)

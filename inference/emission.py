@@ -32,6 +32,21 @@ class Sums(NamedTuple):
 Tally = Num[Array, "topics words"] | Sums
 
 
+def take(table: Array, rows: Int[Data, "*shape"]) -> Array:
+    """`table[rows]` without the range checks, which cost more than the look-up."""
+    return table.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def add_at(table: Array, rows: Int[Data, "*shape"], amounts: Data) -> Array:
+    return table.at[rows].add(amounts, mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def _cells(table_width: int, topic: Int[Data, "..."], ids: Int[Data, "..."] | None) -> Array:
+    """Where each topic's word lies in a flattened table."""
+    assert ids is not None
+    return jnp.asarray(topic * table_width + ids)
+
+
 def values(items: Vectors) -> Float[Array, "documents width dimensions"]:
     """They are stored in half precision."""
     return jnp.asarray(items.values, items.weights.dtype)
@@ -86,6 +101,14 @@ def slot_likelihood(
     return _rescaled(jnp.where(slots.weights[:, None] > 0, logs, -1e30))
 
 
+def slot_columns(topics: Topics, items: Items, slots: Words) -> list[Array]:
+    """`slot_likelihood` as one documents × width array a slot. For words, none need be stored."""
+    if not isinstance(items, Words):
+        return list(jnp.unstack(slot_likelihood(topics, items, slots)[0], axis=-1))
+    labels = jnp.unstack(jnp.asarray(slots.ids)[:, None], axis=-1)
+    return [take(topics.ravel(), _cells(topics.shape[1], label, items.ids)) for label in labels]
+
+
 def _rescaled(logs: Float[Array, "documents width choices"]) -> tuple[Array, Array]:
     peak = logs.max(-1)
     return jnp.exp(logs - peak[..., None]), peak
@@ -132,7 +155,7 @@ def assigned_log_likelihood(
     elif isinstance(items, Bags):
         by_item = (jnp.log(topics)[topic[..., None], items.ids] * items.counts).sum(-1)
     else:
-        by_item = jnp.log(topics)[topic, items.ids]
+        by_item = take(jnp.log(topics).ravel(), _cells(topics.shape[1], topic, items.ids))
     return (by_item * items.weights).sum(1)
 
 
@@ -145,8 +168,8 @@ def assigned_counts(
         return _gathered(topic, values(items) * times[..., None], times, n_topics)
     if isinstance(items, Bags):
         topic, times = topic[..., None], times[..., None] * items.counts
-    table = jnp.zeros((n_topics, n_words), jnp.int32)
-    return table.at[topic, items.ids].add(times.astype(jnp.int32))
+    table, cells = jnp.zeros(n_topics * n_words, jnp.int32), _cells(n_words, topic, items.ids)
+    return add_at(table, cells, times.astype(jnp.int32)).reshape(n_topics, n_words)
 
 
 # Where φ_nk ∝ weight_k p(item n | k), an E-step needs only sums over φ. Three forms give them:

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax.nn import one_hot
-from jax.scipy.special import gammaln
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from mmtopics.inference import draws
+from mmtopics.inference import draws, emission
+from mmtopics.inference.special import log_gamma
+from mmtopics.inference.uniforms import uniform
 from mmtopics.models.batch import Data, Items
 
 # Marks a token that has no assignment yet; its one-hot row is all zero.
@@ -53,7 +54,7 @@ class Tokens(NamedTuple):
 
     def redraw(self, key: PRNGKeyArray) -> Assignments:
         chain = Chain(self.assignments, tally(self.assignments, self.weights, self.n_choices))
-        u = draws.uniform(key, self.assignments.shape)
+        u = uniform(key, self.assignments.shape)
         return sweep(u, jnp.asarray(self.weights), chain, self.conditional_at)[0].assignments
 
     def conditionals(self) -> Float[Array, "rows width choices"]:
@@ -77,17 +78,19 @@ def conditional(
 def tally(
     assignments: Assignments, weights: Float[Data, "rows width"], n_choices: int
 ) -> Float[Array, "rows choices"]:
-    counts = (one_hot(assignments, n_choices, dtype=jnp.int32) * (weights > 0)[..., None]).sum(1)
-    return counts.astype(weights.dtype)
+    cells = jnp.arange(len(weights))[:, None] * n_choices + jnp.maximum(assignments, 0)
+    counted = ((weights > 0) & (assignments != _UNASSIGNED)).astype(jnp.int32)
+    counts = emission.add_at(jnp.zeros(len(weights) * n_choices, jnp.int32), cells, counted)
+    return counts.reshape(-1, n_choices).astype(weights.dtype)
 
 
 def log_prior(
     counts: Float[Array, "rows topics"], alpha: Float[Array, " topics"]
 ) -> Float[Array, " rows"]:
     """log p(z), with θ integrated out."""
-    by_topic = jnp.where(counts > 0, gammaln(counts + alpha[None]) - gammaln(alpha)[None], 0)
+    by_topic = jnp.where(counts > 0, log_gamma(counts + alpha[None]) - log_gamma(alpha)[None], 0)
     length = counts.sum(-1)
-    total = jnp.where(length > 0, gammaln(length + alpha.sum()) - gammaln(alpha.sum()), 0)
+    total = jnp.where(length > 0, log_gamma(length + alpha.sum()) - log_gamma(alpha.sum()), 0)
     return by_topic.sum(-1) - total
 
 

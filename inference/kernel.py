@@ -63,6 +63,10 @@ class Kernel(NamedTuple):
     # A sampler needs an entry for every token, and its objective is noisy.
     samples: bool = False
     samples_to_predict: bool = False
+    # True if a token chooses among its document's labels, and not among all the topics.
+    picks_labels: bool = False
+    # The `local_step`s that a fresh Local needs, where a driver keeps none.
+    cold_steps: int = 1
     # For the checks: one or the other.
     variational: Variational | None = None
     sampler: Sampler | None = None

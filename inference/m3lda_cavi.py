@@ -178,6 +178,7 @@ def kernel(priors: Priors, tag_weights: TagWeights = None) -> Kernel:
         prior_term,
         topic_counts=lda.expected_topic_counts,
         samples_to_predict=True,
+        picks_labels=True,
         variational=Variational(
             init_local, updates, (m_step,), bound, statistics, guides.m3lda, merges_labels=False
         ),

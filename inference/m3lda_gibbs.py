@@ -19,15 +19,15 @@ from mmtopics.inference import (
     emission,
     gibbs,
     label_slots,
-    lda,
     m3lda_predict,
-    mmlda_gibbs,
     topics,
 )
 from mmtopics.inference.exposure import Conditional, Sampler
-from mmtopics.inference.gibbs import Global, Tokens
+from mmtopics.inference.gibbs import Global
 from mmtopics.inference.kernel import Info, Kernel, as_arrays
 from mmtopics.inference.label_slots import PerSlot, Stats, TagWeights, modalities, word_topics
+from mmtopics.inference.lda_sweep import LdaTokens
+from mmtopics.inference.uniforms import uniform
 from mmtopics.models.batch import Batch, Sizes
 from mmtopics.models.m3lda import Params, Priors
 
@@ -39,10 +39,10 @@ class Local(NamedTuple):
     slots: tuple[Int[Array, "documents _"], ...]
 
 
-def label_topics(state: Global, local: Local, batch: Batch) -> Tokens:
+def label_topics(state: Global, local: Local, batch: Batch) -> LdaTokens:
     """The label-topic part is LDA on the labels."""
     params = state.params
-    return mmlda_gibbs.lda_tokens(params.label_topics, batch.labels, local.z, params.alpha[None])
+    return LdaTokens(params.label_topics, batch.labels, local.z, params.alpha)
 
 
 def topic_counts(state: Global, local: Local, batch: Batch) -> Array:
@@ -60,11 +60,21 @@ def mix_posterior(tag_weights: TagWeights, state: Global, local: Local, batch: B
 
 def slot_weights(
     modality: int, state: Global, local: Local, batch: Batch
-) -> tuple[Float[Array, "documents width slots"], Float[Array, "documents width"]]:
-    """p(v_i = s | θ′, φ) ∝ θ′_s Π_c φ(label s, c)^x_ic, and the log of the factor taken out."""
+) -> Float[Array, "documents width slots"]:
+    """p(v_i = s | θ′, φ) ∝ θ′_s Π_c φ(label s, c)^x_ic."""
     table, items = word_topics(state.params)[modality], modalities(batch)[modality]
-    likelihood, log_factor = emission.slot_likelihood(table, items, batch.labels)
-    return local.mix[:, None] * likelihood, log_factor
+    return local.mix[:, None] * emission.slot_likelihood(table, items, batch.labels)[0]
+
+
+def draw_slots(
+    u: Float[Array, "documents width"], modality: int, state: Global, local: Local, batch: Batch
+) -> Int[Array, "documents width"]:
+    """From `slot_weights`, without storing them where the slots are few."""
+    if local.mix.shape[1] > draws.MOST_UNROLLED:
+        return draws.categorical(u, slot_weights(modality, state, local, batch))
+    table, items = word_topics(state.params)[modality], modalities(batch)[modality]
+    columns = emission.slot_columns(table, items, batch.labels)
+    return draws.among(u, [local.mix[:, s, None] * column for s, column in enumerate(columns)])
 
 
 def init_global(priors: Priors, key: PRNGKeyArray, sizes: Sizes) -> Global:
@@ -88,13 +98,12 @@ def local_step(
     fit = emission.assigned_log_likelihood(params.label_topics, batch.labels, z)
     mix = draws.dirichlet(mix_key, mix_posterior(tag_weights, state, local, batch))
     local = local._replace(z=z, mix=mix)
-    slots, counts = [], []
+    slots, counts, starts = [], [], jnp.arange(0, labels.size, labels.shape[1])[:, None]
     for m, (table, items) in enumerate(zip(word_topics(params), modalities(batch), strict=True)):
-        weights, log_factor = slot_weights(m, state, local, batch)
-        slots.append(draws.categorical(draws.uniform(keys[m], items.weights.shape), weights))
-        label = jnp.take_along_axis(labels, slots[m], axis=1)
+        slots.append(draw_slots(uniform(keys[m], items.weights.shape), m, state, local, batch))
+        label = emission.take(labels.ravel(), starts + slots[m])
         counts.append(emission.assigned_counts(label, items, *table.shape))
-        fit += (items.weights * (lda.safe_log(weights.sum(-1)) + log_factor)).sum(1)
+        fit += emission.assigned_log_likelihood(table, items, label)
     label_counts = emission.assigned_counts(z, batch.labels, *params.label_topics.shape)
     stats = Stats(label_counts, counts[0], tuple(counts[1:]))
     return local._replace(slots=tuple(slots)), stats, Info(fit)
@@ -129,7 +138,7 @@ def from_sites(sites: Mapping[str, Array], batch: Batch) -> Local:
 
 
 def _slot_conditional(modality: int, state: Global, local: Local, batch: Batch) -> Array:
-    weights, _ = slot_weights(modality, state, local, batch)
+    weights = slot_weights(modality, state, local, batch)
     return weights / weights.sum(-1, keepdims=True)
 
 
@@ -147,6 +156,7 @@ def kernel(priors: Priors, tag_weights: TagWeights = None) -> Kernel:
         Partial(m3lda_predict.predict, m3lda_predict.Settings(priors.eta, tag_weights=tag_weights)),
         topic_counts=topic_counts,
         samples=True,
+        picks_labels=True,
         samples_to_predict=True,
         sampler=Sampler(to_sites, from_sites, conditionals),
     )

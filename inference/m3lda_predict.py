@@ -11,10 +11,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Key, PRNGKeyArray
 
-from mmtopics.inference import draws, emission, gibbs, label_slots
+from mmtopics.inference import emission, gibbs, label_slots
 from mmtopics.inference.emission import dot
 from mmtopics.inference.gibbs import Chain
 from mmtopics.inference.kernel import Prediction
+from mmtopics.inference.uniforms import uniform
 from mmtopics.models.batch import Batch, Data, Words
 from mmtopics.models.m3lda import Params, Priors
 
@@ -181,6 +182,6 @@ def _uniforms(
     each = shape[0] // len(keys), shape[1]
 
     def for_document(key: PRNGKeyArray) -> Array:
-        return draws.uniform(jax.random.fold_in(key, modality), each)
+        return uniform(jax.random.fold_in(key, modality), each)
 
     return jax.vmap(for_document)(keys).reshape(shape)

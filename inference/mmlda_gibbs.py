@@ -9,10 +9,10 @@ from jax.tree_util import Partial
 from jaxtyping import Array, Int, PRNGKeyArray
 
 from mmtopics.inference import emission, gibbs, mmlda_cavi, topics
-from mmtopics.inference.emission import Topics
 from mmtopics.inference.exposure import Conditional, Sampler
-from mmtopics.inference.gibbs import Global, Tokens
+from mmtopics.inference.gibbs import Global
 from mmtopics.inference.kernel import Info, Kernel
+from mmtopics.inference.lda_sweep import LdaTokens
 from mmtopics.inference.mmlda_cavi import Stats
 from mmtopics.models.batch import Batch, Items, Sizes
 from mmtopics.models.mmlda import Params, Priors
@@ -23,26 +23,15 @@ class Local(NamedTuple):
     s: Int[Array, "documents caption"]
 
 
-def lda_tokens(table: Topics, items: Items, assignments: Array, rest: Array) -> Tokens:
-    """p(z_n = k | ·) ∝ (the other tokens' count of k + `rest`_k) p(item n | k)."""
-    likelihood, _ = emission.likelihood(table, items)
-
-    def conditional_at(n: Array, others: Array) -> Array:
-        return gibbs.conditional(others + rest, likelihood[:, n])
-
-    return Tokens(assignments, items.weights, len(table), conditional_at)
+def regions(state: Global, local: Local, batch: Batch) -> LdaTokens:
+    params = state.params
+    caption = gibbs.tally(local.s, batch.labels.weights, params.alpha.size)
+    return LdaTokens(params.visual_topics, batch.regions, local.z, params.alpha, caption)
 
 
-def regions(state: Global, local: Local, batch: Batch) -> Tokens:
-    alpha = state.params.alpha
-    rest = alpha[None] + gibbs.tally(local.s, batch.labels.weights, alpha.size)
-    return lda_tokens(state.params.visual_topics, batch.regions, local.z, rest)
-
-
-def labels(state: Global, local: Local, batch: Batch) -> Tokens:
-    alpha = state.params.alpha
-    rest = alpha[None] + gibbs.tally(local.z, batch.regions.weights, alpha.size)
-    return lda_tokens(state.params.label_topics, batch.labels, local.s, rest)
+def labels(state: Global, local: Local, batch: Batch) -> LdaTokens:
+    params, pictured = state.params, region_topic_counts(state, local, batch)
+    return LdaTokens(params.label_topics, batch.labels, local.s, params.alpha, pictured)
 
 
 def region_topic_counts(state: Global, local: Any, batch: Batch) -> Array:

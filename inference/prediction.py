@@ -15,6 +15,7 @@ from mmtopics.corpus import Corpus, Counts
 from mmtopics.errors import InputError, warn
 from mmtopics.inference.chunks import prediction_chunks
 from mmtopics.inference.kernel import Kernel, traced
+from mmtopics.inference.lanes import Lanes
 from mmtopics.models.batch import Batch
 
 MAX_ITEMS = 16_384
@@ -69,12 +70,14 @@ def _run(
     starts = [np.cumsum(each) - each for each in lengths]
     found = [Best(np.empty(each.sum(), np.int64), np.empty(each.sum())) for each in lengths]
     merge, done = not (items or kernel.samples_to_predict), 0
+
+    def visit(chunk: tuple[np.ndarray, Batch]) -> Any:
+        keys = _content_keys(seed, chunk[1])
+        return chunk, jax.device_get(_chunk(traced(kernel.predict), keys, params, chunk[1], items))
+
     with progress("predicting", len(corpus), shown=verbose) as report:
-        for rows, batch in prediction_chunks(corpus, merge, _depth(params)):
-            keys = _content_keys(seed, batch)
-            labels, best = jax.device_get(
-                _chunk(traced(kernel.predict), keys, params, batch, items)
-            )
+        chunks = prediction_chunks(corpus, merge, _depth(params))
+        for (rows, batch), (labels, best) in Lanes().map(visit, chunks):
             shares[rows] = labels[: len(rows)]
             for m, (which, chance) in enumerate(best):
                 at = np.nonzero((batch.regions, *batch.tags)[m].weights)

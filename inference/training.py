@@ -1,25 +1,35 @@
 """The batch driver: variational EM or blocked Gibbs, adding Stats over chunks."""
 
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, Key, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from mmtopics._progress import progress
-from mmtopics.corpus import Corpus, Counts
 from mmtopics.corpus.counts import MAX_COUNT
+from mmtopics.corpus.sharded import Documents
 from mmtopics.errors import InputError
 from mmtopics.inference.checkpoint import Checkpoint
-from mmtopics.inference.chunks import training_groups
+from mmtopics.inference.devices import Placement
 from mmtopics.inference.kernel import Kernel, traced
+from mmtopics.inference.workload import Workload, call, init_global
 from mmtopics.models.batch import Batch, Sizes
 
 # A sampler's objective is noisy, so it is compared between means over this many sweeps.
 _SAMPLER_WINDOW = 50
+
+
+class Running(NamedTuple):
+    """What stochastic steps go on from."""
+
+    # Stats for one average document, times `weight`.
+    stats: Any
+    weight: Any
+    # The documents that steps have read so far, with repeats.
+    visited: int
 
 
 class Fit(NamedTuple):
@@ -30,73 +40,88 @@ class Fit(NamedTuple):
     converged: bool
     # Where the objective ended: for a sampler, its mean over the last sweeps.
     objective: float
+    running: Running
 
 
 def fit(
     kernel: Kernel,
-    corpus: Corpus,
+    corpus: Documents,
     sizes: Sizes,
     key: PRNGKeyArray,
     *,
     max_iter: int = 100,
     tol: float = 1e-4,
     start: Mapping[str, Any] | None = None,
+    devices: Sequence[Any] | None = None,
     checkpoint: Checkpoint | None = None,
     stage: str = "training",
     verbose: bool = False,
 ) -> Fit:
     """Pass over the corpus until a pass gains less than `tol` nats a token, or `max_iter` times.
 
-    `start` gives parameters to begin from, by name. `stage` names the run in the progress and in
-    the checkpoint.
+    `start` gives parameters to begin from, by name. `devices` share the documents between them.
+    `stage` names the run in the progress and in the checkpoint.
     """
-    n_tokens = _count_tokens(corpus)
-    if kernel.samples and n_tokens > MAX_COUNT:
-        raise InputError(f"a sampler counts at most {MAX_COUNT:,} tokens, not {n_tokens:,}")
-    global_key, local_key, pass_key = jax.random.split(key, 3)
-    state = _init_global(traced(kernel.init_global), global_key, sizes)
-    if start is not None:
-        state = kernel.with_params(state, jax.device_put(dict(start)))
-    steps = traced(kernel.local_step), traced(kernel.global_step), traced(kernel.prior_term)
-
-    window = _SAMPLER_WINDOW if kernel.samples else 1
-
-    def converged(history: list[float]) -> bool:
-        return _has_levelled(history, tol * n_tokens, window)
-
-    history, ended = checkpoint.progress(stage) if checkpoint else ([], False)
-    depth = max(sizes.n_topics, 0 if isinstance(corpus.regions, Counts) else sizes.n_visual_words)
-    groups = () if ended else training_groups(corpus, not kernel.samples, depth)
-    locals_ = () if ended else _init_locals(traced(kernel.init_local), local_key, state, groups)
-    if checkpoint and history:
-        # Another backend cuts other chunks. The parameters still carry over.
-        state, locals_ = checkpoint.restore(stage, (state, locals_)) or (
-            *checkpoint.restore(stage, (state,)),
-            locals_,
+    work = Workload(kernel, corpus, sizes, place := Placement(devices))
+    if kernel.samples and (n_tokens := work.layout.n_tokens) > MAX_COUNT:
+        raise InputError(
+            f"a sampler counts at most {MAX_COUNT:,} tokens, not {n_tokens:,}; use method='svi'"
         )
+    global_key, local_key, pass_key = jax.random.split(key, 3)
+    state, stats = first_state(kernel, global_key, sizes, start, place), None
+    window, least_gain = _SAMPLER_WINDOW if kernel.samples else 1, tol * work.layout.n_tokens
+    history, ended = checkpoint.progress(stage, place) if checkpoint else ([], False)
+    locals_: Any = None
+    if checkpoint and history:
+        state, stats = place.shared(checkpoint.restore(stage, "global", (state, work.stats_type)))
+        # Another backend cuts other chunks. The parameters still carry over.
+        locals_ = checkpoint.restore(stage, "local", list(map(work.local_type, range(len(work)))))
+    if not ended:
+        work.prepare()
+        locals_ = locals_ or _first_locals(work, local_key, state)
 
     with progress(stage, max_iter, shown=verbose and not ended) as report:
         while not ended:
-            state, locals_, terms = _one_pass(
-                *steps, pass_key, len(history), state, locals_, groups
-            )
-            history.append(float(np.sum(np.asarray(terms), dtype=np.float64)))
-            if not np.isfinite(history[-1]):
-                raise FloatingPointError(f"{stage}: pass {len(history)} has no finite objective")
-            ended = len(history) >= max_iter or converged(history)
-            if checkpoint and (ended or checkpoint.due):
-                checkpoint.save(stage, (state, () if ended else locals_), history, ended)
+            state, stats, terms = _one_pass(work, pass_key, len(history), state, locals_)
+            history.append(finite(np.sum(jax.device_get(terms), dtype=np.float64), stage, history))
+            ended = len(history) >= max_iter or has_levelled(history, least_gain, window)
+            if checkpoint and (ended or checkpoint.due(place)):
+                kept = [] if ended else list(map(work.compact, locals_))
+                trees = {"global": place.to_host((state, stats)), "local": kept}
+                checkpoint.save(stage, trees, history, ended, place)
             report(len(history))
-    params, end = _call(traced(kernel.params), state), float(np.mean(history[-window:]))
-    return Fit(state, params, np.array(history), converged(history), end)
+    n_documents = sum(work.lengths)
+    mean = jax.tree.map(lambda a: np.asarray(a / n_documents, np.float32), place.to_host(stats))
+    return Fit(
+        state,
+        call(traced(kernel.params), state),
+        np.array(history),
+        has_levelled(history, least_gain, window),
+        float(np.mean(history[-window:])),
+        Running(mean, np.float32(1), n_documents * len(history)),
+    )
 
 
-def _count_tokens(corpus: Corpus) -> int:
-    text = sum(int(counts.matrix.sum()) for counts in (corpus.labels, *corpus.tags.values()))
-    return int(corpus.region_sizes() @ corpus.repeats) + text
+def first_state(
+    kernel: Kernel,
+    key: PRNGKeyArray,
+    sizes: Sizes,
+    start: Mapping[str, Any] | None,
+    place: Placement,
+) -> Any:
+    state = init_global(traced(kernel.init_global), key, sizes)
+    if start is not None:
+        state = kernel.with_params(state, jax.device_put(place.to_host(dict(start))))
+    return place.shared(state)
 
 
-def _has_levelled(history: list[float], least_gain: float, window: int) -> bool:
+def finite(objective: Any, stage: str, history: list[float]) -> float:
+    if not np.isfinite(objective):
+        raise FloatingPointError(f"{stage}: pass {len(history) + 1} has no finite objective")
+    return float(objective)
+
+
+def has_levelled(history: list[float], least_gain: float, window: int) -> bool:
     """Whether the last window of passes gained little, and no more than the one before.
 
     The second condition waits out the slow start, while nearly equal topics drift apart.
@@ -109,58 +134,79 @@ def _has_levelled(history: list[float], least_gain: float, window: int) -> bool:
     )
 
 
-@partial(jax.jit, static_argnums=2)
-def _init_global(init_global: Callable[..., Any], key: PRNGKeyArray, sizes: Sizes) -> Any:
-    return init_global(key, sizes)
+def added(results: Iterable[tuple[Any, Array]]) -> tuple[Any, list[Array]]:
+    """The chunks' Stats added in order, and their objectives for the host to add in float64."""
+    total, terms = None, []
+    for stats, objective in results:
+        total = stats if total is None else _add(total, stats)
+        terms.append(objective)
+    return total, terms
 
 
-@jax.jit
-def _call(function: Callable[..., Any], state: Any) -> Any:
-    return function(state)
+def _first_locals(work: Workload, key: PRNGKeyArray, state: Any) -> list[Any]:
+    init = traced(work.kernel.init_local)
+
+    def one(index: int) -> Any:
+        return work.keep(_init_local(init, key, index, state, work.batch(index)))
+
+    return list(work.lanes.map(one, range(len(work))))
 
 
-def _chunk_keys(key: PRNGKeyArray, index: int, group: Batch) -> Key[Array, " chunks"]:
-    return jax.random.split(jax.random.fold_in(key, index), len(group.regions.weights))
-
-
-@jax.jit
-def _init_locals(
-    init_local: Callable[..., Any], key: PRNGKeyArray, state: Any, groups: tuple[Batch, ...]
-) -> tuple[Any, ...]:
-    return tuple(
-        jax.lax.map(lambda x: init_local(x[0], state, x[1]), (_chunk_keys(key, i, group), group))
-        for i, group in enumerate(groups)
-    )
-
-
-@jax.jit
 def _one_pass(
+    work: Workload, key: PRNGKeyArray, number: int, state: Any, locals_: Any
+) -> tuple[Any, Any, list[Array]]:
+    """Renews `locals_` in place. Unless the run is streamed, nothing here waits for a device."""
+    step = traced(work.kernel.local_step)
+
+    def visit(index: int) -> tuple[Any, Array]:
+        local = work.fetch(locals_[index], work.local_type(index))
+        local, stats, objective = _visit(step, key, number, index, state, local, work.batch(index))
+        locals_[index] = work.keep(local)
+        return stats, objective
+
+    stats, terms = added(work.lanes.map(visit, range(len(work))))
+    steps = traced(work.kernel.global_step), traced(work.kernel.prior_term)
+    state, prior = _finish(*steps, key, number, state, stats)
+    return state, stats, [prior, *terms]
+
+
+def chunk_key(key: PRNGKeyArray, number: Any, index: Any) -> PRNGKeyArray:
+    return jax.random.fold_in(jax.random.fold_in(key, number), index + 1)
+
+
+@jax.jit
+def _add(first: Any, second: Any) -> Any:
+    return jax.tree.map(jnp.add, first, second)
+
+
+@jax.jit
+def _init_local(
+    init_local: Callable[..., Any], key: PRNGKeyArray, index: Any, state: Any, batch: Batch
+) -> Any:
+    return init_local(jax.random.fold_in(key, index), state, batch)
+
+
+@jax.jit
+def _visit(
     local_step: Callable[..., Any],
+    key: PRNGKeyArray,
+    number: Any,
+    index: Any,
+    state: Any,
+    local: Any,
+    batch: Batch,
+) -> tuple[Any, Any, Float[Array, ""]]:
+    local, stats, info = local_step(chunk_key(key, number, index), state, local, batch)
+    return local, stats, info.objective.sum()
+
+
+@jax.jit
+def _finish(
     global_step: Callable[..., Any],
     prior_term: Callable[..., Any],
     key: PRNGKeyArray,
-    number: Int[Array, ""],
+    number: Any,
     state: Any,
-    locals_: tuple[Any, ...],
-    groups: tuple[Batch, ...],
-) -> tuple[Any, tuple[Any, ...], Float[Array, " terms"]]:
-    """Returns the objective as one term a chunk, for the host to add in double precision."""
-    local_key, global_key = jax.random.split(jax.random.fold_in(key, number))
-
-    @jax.jit
-    def visit(key: PRNGKeyArray, local: Any, batch: Batch) -> Any:
-        return local_step(key, state, local, batch)
-
-    def add_chunk(total: Any, chunk: Any) -> tuple[Any, Any]:
-        local, stats, info = visit(*chunk)
-        return jax.tree.map(jnp.add, total, stats), (local, info.objective.sum())
-
-    first = jax.tree.map(lambda leaf: leaf[0], (locals_[0], groups[0]))
-    total = jax.tree.map(jnp.zeros_like, jax.eval_shape(visit, local_key, *first)[1])
-    updated, terms = [], [prior_term(state)[None]]
-    for index, (local, group) in enumerate(zip(locals_, groups, strict=True)):
-        keys = _chunk_keys(local_key, index, group)
-        total, (local, objective) = jax.lax.scan(add_chunk, total, (keys, local, group))
-        updated.append(local)
-        terms.append(objective)
-    return global_step(global_key, state, total), tuple(updated), jnp.concatenate(terms)
+    stats: Any,
+) -> tuple[Any, Float[Array, ""]]:
+    return global_step(chunk_key(key, number, -1), state, stats), prior_term(state)

@@ -24,6 +24,7 @@ from mmtopics.inference.exposure import Conditional, Sampler
 from mmtopics.inference.gibbs import Global, Tokens
 from mmtopics.inference.kernel import Info, Kernel
 from mmtopics.inference.trmmlda_cavi import PerTextTopic, Stats, per_region
+from mmtopics.inference.uniforms import uniform
 from mmtopics.models.batch import Batch, Sizes
 from mmtopics.models.trmmlda import Priors
 
@@ -107,7 +108,7 @@ def local_step(
     counts = gibbs.tally(z, batch.regions.weights, state.params.alpha.size)
     z_mean = counts * per_region(batch)[:, None]
     local = local._replace(z=z, x=draw_x(x_key, state, local.x, z_mean, batch))
-    s = draws.categorical(draws.uniform(text_key, local.s.shape), text_topics(state, local, batch))
+    s = draws.categorical(uniform(text_key, local.s.shape), text_topics(state, local, batch))
 
     words, captioned = lda.caption(batch), per_region(batch) > 0
     (visual, label), info = mmlda_gibbs.summarise(state.params, z, batch.regions, s, words, counts)

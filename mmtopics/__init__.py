@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from mmtopics._reading import read_corpus
     from mmtopics.corpus import Corpus
+    from mmtopics.corpus.sharded import ShardedCorpus
+    from mmtopics.corpus.stored import open_corpus, write_corpus
     from mmtopics.errors import DataWarning, InputError
     from mmtopics.estimators import M3LDA, MMLDA, CorrLDA, M3LDAPlus, TrMMLDA, choose, load
 
@@ -17,15 +19,21 @@ __all__ = [
     "DataWarning",
     "InputError",
     "M3LDAPlus",
+    "ShardedCorpus",
     "TrMMLDA",
     "choose",
     "load",
+    "open_corpus",
     "read_corpus",
+    "write_corpus",
 ]
 
 _HOMES = {
     "read_corpus": "_reading",
     "Corpus": "corpus",
+    "ShardedCorpus": "corpus.sharded",
+    "open_corpus": "corpus.stored",
+    "write_corpus": "corpus.stored",
     "DataWarning": "errors",
     "InputError": "errors",
 }

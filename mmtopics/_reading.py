@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,18 +11,34 @@ import numpy as np
 
 from mmtopics._progress import progress
 from mmtopics.corpus import Corpus, Counts, Skipped
+from mmtopics.corpus.joining import join_mapped
+from mmtopics.corpus.sharded import Documents, ShardedCorpus, shards
+from mmtopics.corpus.stored import is_stored, open_corpus, write_corpus
 from mmtopics.errors import InputError, counted, warn
 from mmtopics.features.cache import describe_all
-from mmtopics.features.extractor import Regions
+from mmtopics.features.extractor import Extractor, Regions
 from mmtopics.features.parallel import map_pictures
 from mmtopics.features.pictures import check_picture
 from mmtopics.features.recipes import extractor_for
-from mmtopics.features.spool import spool
 from mmtopics.io.mulan import read_arff
 from mmtopics.io.table import Item, read_table
 
 _WORKBOOK_SUFFIXES = {".numbers", ".ods", ".xls", ".xlsm", ".xlsx"}
 _PICTURE_SUFFIXES = {".bmp", ".gif", ".heic", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
+
+
+_PART = 128
+
+Features = str | Mapping[str, Any]
+
+
+class Columns(NamedTuple):
+    """How a table is read."""
+
+    file_column: str | None = None
+    label_column: str | None = None
+    tag_column: str | None = None
+    separator: str | None = None
 
 
 class Entry(NamedTuple):
@@ -41,7 +59,7 @@ class Listing(NamedTuple):
 def read_corpus(
     path: str | os.PathLike[str],
     *,
-    features: str | Mapping[str, Any] = "sift",
+    features: Features = "sift",
     file_column: str | None = None,
     label_column: str | None = None,
     tag_column: str | None = None,
@@ -55,91 +73,110 @@ def read_corpus(
     `separator` splits the labels or tags within a cell.
     Unreadable pictures are left out with a DataWarning, and listed in the corpus's `skipped`.
     """
-    extractor = extractor_for(features)
-    source = _read_source(Path(path), file_column, label_column, tag_column, separator)
-    if isinstance(source, Corpus):
-        return source
-    results: list[Regions | str] = []
+    columns = Columns(file_column, label_column, tag_column, separator)
+    found = read_documents(Path(path), features, columns, verbose)
+    return found.load() if isinstance(found, ShardedCorpus) else found
 
-    def described() -> Iterator[np.ndarray]:
-        with progress("describing pictures", len(source), shown=verbose) as report:
-            for result in describe_all(extractor, [item.path for item in source]):
-                if not isinstance(result, str):
-                    yield result.vectors
-                    result = result._replace(vectors=np.empty(0, np.float16))
-                results.append(result)
-                report(len(results))
 
-    vectors = spool(described())
-    items, skipped = _partition(source, results)
-    if vectors is None:
+def read_documents(path: Path, features: Features, columns: Columns, verbose: bool) -> Documents:
+    """Like `read_corpus`, but a corpus that is stored on disk stays there."""
+    extractor, source = extractor_for(features), _read_source(path, columns)
+    if isinstance(source, list):
+        return _without_unused_words(join_mapped(_described(path, source, extractor, verbose)))
+    return source
+
+
+def extract(
+    path: Path, out: Path, features: Features, columns: Columns, verbose: bool
+) -> ShardedCorpus:
+    """Write the data to a corpus on disk, holding one shard at a time."""
+    extractor, source = extractor_for(features), _read_source(path, columns)
+    parts = _described(path, source, extractor, verbose) if isinstance(source, list) else source
+    return write_corpus(out, parts)
+
+
+def _described(
+    path: Path, items: list[Item], extractor: Extractor, verbose: bool
+) -> Iterator[Corpus]:
+    """The pictures in parts, whose last lists the unreadable ones."""
+    labels, tags = _words(items)
+    skipped: list[Skipped] = []
+    kept: dict[int, Regions] = {}
+
+    def part(last: bool) -> Corpus:
+        rows, (vectors, boxes, wholes, places) = (
+            np.array(list(kept)),
+            zip(*kept.values(), strict=True),
+        )
+        return Corpus(
+            ids=tuple(items[row].id for row in rows),
+            offsets=np.cumsum([0, *map(len, boxes)]),
+            regions=np.concatenate(vectors),
+            repeats=np.ones(sum(map(len, boxes)), np.int64),
+            labels=labels.take(rows),
+            tags={} if tags is None else {"tags": tags.take(rows)},
+            boxes=np.concatenate(boxes),
+            places=None if places[0] is None else np.concatenate(places),
+            picture_vectors=None if wholes[0] is None else np.stack(wholes),
+            recipe=extractor.recipe,
+            paths=tuple(items[row].path for row in rows),
+            skipped=tuple(skipped) if last else (),
+        )
+
+    with progress("describing pictures", len(items), shown=verbose) as report:
+        for row, result in enumerate(describe_all(extractor, [item.path for item in items])):
+            if isinstance(result, str):
+                skipped.append(Skipped(items[row].id, result))
+            else:
+                if len(kept) == _PART:
+                    yield part(last=False)
+                    kept.clear()
+                kept[row] = result
+            report(row + 1)
+    if not kept:
         raise InputError(
             f"{path}: no picture could be read: {_reasons(skipped)}; "
             "paths are relative to the table's folder"
         )
     if skipped:
-        warn(f"skipped {len(skipped):,} of {counted(len(source), 'picture')}: {_reasons(skipped)}")
-    _, boxes, wholes, places = zip(
-        *(found for found in results if not isinstance(found, str)), strict=True
-    )
-    labels, tags = _words(items)
-    return Corpus(
-        ids=tuple(item.id for item in items),
-        offsets=np.cumsum([0, *map(len, boxes)]),
-        regions=vectors,
-        repeats=np.ones(len(vectors), np.int64),
-        labels=labels,
-        tags={} if tags is None else {"tags": tags},
-        boxes=np.concatenate(boxes),
-        places=None if places[0] is None else np.concatenate(places),
-        picture_vectors=None if wholes[0] is None else np.stack(wholes),
-        recipe=extractor.recipe,
-        paths=tuple(item.path for item in items),
-        skipped=tuple(skipped),
-    )
+        warn(f"skipped {len(skipped):,} of {counted(len(items), 'picture')}: {_reasons(skipped)}")
+    yield part(last=True)
 
 
-def read_listing(
-    path: str | os.PathLike[str],
-    *,
-    file_column: str | None = None,
-    label_column: str | None = None,
-    tag_column: str | None = None,
-    separator: str | None = None,
-) -> Listing:
+def _without_unused_words(corpus: Corpus) -> Corpus:
+    """Those that only unreadable pictures had."""
+
+    def used(counts: Counts) -> Counts:
+        columns = np.flatnonzero(counts.word_totals())
+        return Counts(counts.matrix[:, columns], tuple(counts.words[j] for j in columns.tolist()))
+
+    tags = {name: used(counts) for name, counts in corpus.tags.items()}
+    return replace(corpus, labels=used(corpus.labels), tags=tags)
+
+
+def read_listing(path: str | os.PathLike[str], **columns: str | None) -> Listing:
     """What `read_corpus` would keep and skip, without extracting features."""
-    source = _read_source(Path(path), file_column, label_column, tag_column, separator)
-    if isinstance(source, Corpus):
-        return Listing(_entries(source.ids, source.labels, None), [])
+    source = _read_source(Path(path), Columns(**columns))
+    if not isinstance(source, list):
+        rows = (_entries(s.ids, s.labels, s.tags.get("tags")) for s in shards(source))
+        return Listing(list(chain.from_iterable(rows)), list(source.skipped))
     results = map_pictures(check_picture, [item.path for item in source])
     items, skipped = _partition(source, results)
     return Listing(_entries([item.id for item in items], *_words(items)), skipped)
 
 
-def _read_source(
-    path: Path,
-    file_column: str | None,
-    label_column: str | None,
-    tag_column: str | None,
-    separator: str | None,
-) -> Corpus | list[Item]:
+def _read_source(path: Path, columns: Columns) -> Documents | list[Item]:
     """A finished corpus, or the pictures that one is to be made from."""
     suffix = path.suffix.lower()
+    if suffix == ".arff" or is_stored(path):
+        if any(columns):
+            raise InputError(f"{path}: column and separator options are for tables; leave them out")
+        return open_corpus(path) if is_stored(path) else read_arff(path)
     if path.is_dir() or suffix in _PICTURE_SUFFIXES:
         raise InputError(f"{path}: not a table; list the pictures in a CSV with a 'file' column")
     if suffix in _WORKBOOK_SUFFIXES:
         raise InputError(f"{path}: workbooks cannot be read; save the sheet as CSV UTF-8")
-    if suffix == ".arff":
-        if any((file_column, label_column, tag_column, separator)):
-            raise InputError(f"{path}: column and separator options are for tables; leave them out")
-        return read_arff(path)
-    return read_table(
-        path,
-        file_column=file_column,
-        label_column=label_column,
-        tag_column=tag_column,
-        separator=separator,
-    )
+    return read_table(path, **columns._asdict())
 
 
 def _partition(items: list[Item], results: Sequence[object]) -> tuple[list[Item], list[Skipped]]:

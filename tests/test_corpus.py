@@ -3,8 +3,9 @@ import pytest
 from scipy import sparse
 
 from mmtopics import Corpus, InputError
-from mmtopics.inference.chunks import prediction_chunks, training_groups
-from mmtopics.models import Bags, pad
+from mmtopics.inference import layout, mmlda_cavi
+from mmtopics.inference.chunks import prediction_chunks
+from mmtopics.models import Bags, Sizes, mmlda, pad
 
 
 def random_corpus(rng, n_documents, words_per_region=1):
@@ -110,9 +111,9 @@ def test_padding_and_chunking_lose_no_token(merge, words_per_region):
     assert np.array_equal(pooled(batch.labels, 4), corpus.labels.matrix.toarray()[:50])
     assert merge or set(np.unique(batch.regions.weights)) == {0, 1}
 
-    groups = training_groups(corpus, merge, depth=100)
-    assert len(groups) <= 5
-    assert np.array_equal(sum(pooled(g.regions, 7).sum((0, 1)) for g in groups), counts.sum(0))
+    batches = training_chunks(corpus, merge)
+    assert len({batch.regions.weights.shape for batch in batches}) <= 5
+    assert np.array_equal(sum(pooled(b.regions, 7).sum(0) for b in batches), counts.sum(0))
 
     seen = np.zeros_like(counts, float)
     for rows, batch in prediction_chunks(corpus, merge, depth=100):
@@ -122,5 +123,10 @@ def test_padding_and_chunking_lose_no_token(merge, words_per_region):
 
 def test_a_long_document_of_single_words_shares_a_batch_with_a_short_one_of_bags():
     corpus = Corpus.from_regions([[[1, 1, 0]], [[1, 0, 0], [0, 1, 0]] * 5])
-    (group,) = training_groups(corpus, True, depth=3)
-    assert pooled(group.regions, 3).sum((0, 1)).tolist() == [6, 6, 0]
+    (batch,) = training_chunks(corpus, True)
+    assert pooled(batch.regions, 3).sum(0).tolist() == [6, 6, 0]
+
+
+def training_chunks(corpus, merge):
+    kernel = mmlda_cavi.kernel(mmlda.Priors())._replace(samples=not merge)
+    return list(layout.plan(kernel, corpus, Sizes.of(corpus, 100)).batches(corpus, None))

@@ -113,8 +113,8 @@ def test_chunking_does_not_change_the_fit(kernel, monkeypatch, float64):
         return training.fit(kernel, corpus, Sizes.of(corpus, 5, 3), KEY, max_iter=8, tol=0)
 
     whole = fit()
-    monkeypatch.setattr("mmtopics.inference.chunks._cells_per_chunk", lambda: 400)
-    monkeypatch.setattr("mmtopics.inference.chunks._WORTH_A_SHAPE", 0)
+    monkeypatch.setattr("mmtopics.inference.chunks.cells_per_chunk", lambda: 400)
+    monkeypatch.setattr("mmtopics.inference.layout._WORTH_A_SHAPE", 0)
     pieces = fit()
     assert_trees_close((whole.params, whole.history), (pieces.params, pieces.history), 1e-7)
 

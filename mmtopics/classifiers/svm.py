@@ -5,12 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from jaxtyping import Bool, Float
 
+from mmtopics._machine import usable_cores
 from mmtopics.classifiers import kernel_machine
 from mmtopics.classifiers.kernel_machine import KernelMachine, Scaling
 from mmtopics.classifiers.logistic import fit_logistic
 from mmtopics.corpus import Corpus
 from mmtopics.errors import InputError
-from mmtopics.features.parallel import usable_cores
 
 MAX_DOCUMENTS = 20_000
 _GAMMA, _FOLDS = 2.0, 3

@@ -1,13 +1,15 @@
 """The `mmtopics` command. Each command imports what it needs, so that `--help` is instant."""
 
 import io
+import os
 import sys
 import warnings
 from collections.abc import Sequence
 
 import typer
 
-from mmtopics.cli import apply, check, demo, describe, train
+from mmtopics._files import cache_folder
+from mmtopics.cli import apply, check, demo, describe, extract, train
 from mmtopics.errors import DataWarning, InputError
 
 app = typer.Typer(
@@ -18,6 +20,7 @@ app = typer.Typer(
 )
 for command in (
     demo.demo,
+    extract.extract,
     train.train,
     apply.annotate,
     apply.search,
@@ -35,7 +38,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
+    _keep_compiled_code()
     with warnings.catch_warnings():
+        # A full or damaged cache costs only time.
+        warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
         warnings.simplefilter("default", DataWarning)
         warnings.showwarning = lambda message, *_, **__: _tell("warning", message)
         try:
@@ -48,6 +54,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         except OSError as error:
             _tell("error", f"{error.filename}: {error.strerror}" if error.filename else error)
     return 1
+
+
+def _keep_compiled_code() -> None:
+    """JAX reads these when it is imported. A program that has done so keeps its own settings."""
+    if "jax" not in sys.modules and "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(cache_folder() / "compiled")
+        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
 
 
 def _tell(level: str, message: object) -> None:

@@ -1,6 +1,7 @@
 """The commands that apply a saved model to new data."""
 
 import json
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,7 +12,7 @@ from mmtopics.cli.options import option
 from mmtopics.errors import InputError
 
 if TYPE_CHECKING:
-    from mmtopics.corpus import Corpus
+    from mmtopics.corpus.sharded import Documents
     from mmtopics.estimators.base import TopicModel
 
 Out = Annotated[Path | None, option("Write the CSV here.", metavar="FILE.csv")]
@@ -48,24 +49,26 @@ def annotate(
     corpus = _read(model, data, weights, reading)
     if regions:
         _require_boxes(model, corpus, "--regions", data)
-    outcome = model._apply(corpus, items=bool(regions or tag_labels), given=given_labels)
-    annotations = zip(corpus.ids, outcome.annotations(top, balance), strict=True)
-    output.write_csv(
-        out,
-        ("id", "rank", "label", "score", "share"),
-        ((name, rank, *one) for name, best in annotations for rank, one in enumerate(best, 1)),
-    )
-    if regions:
-        labelled = zip(corpus.ids, outcome.regions(), strict=True)
-        output.write_csv(
-            regions,
-            ("id", "x", "y", "width", "height", "label", "score"),
-            ((name, *(r.box or ()), r.label, r.score) for name, found in labelled for r in found),
-        )
-    if tag_labels:
-        tagged = zip(corpus.ids, outcome.tags(), strict=True)
-        rows = ((name, t.tag, t.label, t.score) for name, found in tagged for t in found)
-        output.write_csv(tag_labels, ("id", "tag", "label", "score"), rows)
+    with ExitStack() as files:
+
+        def rows_to(path: Path | None, *header: str) -> Any:
+            return files.enter_context(output.csv_rows(path, "id", *header))
+
+        write = rows_to(out, "rank", "label", "score", "share")
+        write_regions = regions and rows_to(regions, "x", "y", "width", "height", "label", "score")
+        write_tags = tag_labels and rows_to(tag_labels, "tag", "label", "score")
+        items = bool(regions or tag_labels)
+        for shard, found in model._outcomes(corpus, items=items, given=given_labels):
+            best = zip(shard.ids, found.annotations(top, balance), strict=True)
+            write((name, rank, *one) for name, own in best for rank, one in enumerate(own, 1))
+            if write_regions:
+                boxed = zip(shard.ids, found.regions(), strict=True)
+                write_regions(
+                    (n, *(r.box or ()), r.label, r.score) for n, own in boxed for r in own
+                )
+            if write_tags:
+                tagged = zip(shard.ids, found.tags(), strict=True)
+                write_tags((name, t.tag, t.label, t.score) for name, own in tagged for t in own)
 
 
 @options.reads_data
@@ -83,8 +86,8 @@ def search(
     model, words = _load(model_file), " ".join(query)
     model._query_columns(words)  # A hopeless query fails before any picture is read.
     hits = model.search(_read(model, data, weights, reading), words, top)
-    rows = ((hit.id, rank, hit.score) for rank, hit in enumerate(hits, 1))
-    output.write_csv(out, ("id", "rank", "score"), rows)
+    with output.csv_rows(out, "id", "rank", "score") as write:
+        write((hit.id, rank, hit.score) for rank, hit in enumerate(hits, 1))
 
 
 @options.reads_data
@@ -101,6 +104,7 @@ def evaluate(
     **reading: Any,
 ) -> None:
     """Score the model against the data's own labels, beside the label-frequency baseline."""
+    from mmtopics.corpus.sharded import whole
     from mmtopics.estimators.masks import pixel_accuracies
     from mmtopics.io.masks import read_classes
 
@@ -109,11 +113,12 @@ def evaluate(
     corpus = _read(model, data, weights, reading)
     if masks:
         _require_boxes(model, corpus, "--masks", data)
-    outcome = model._apply(corpus, items=bool(masks))
-    result = model._evaluate(corpus, outcome, top, balance)
-    if masks:
+        outcome = model._apply(whole(corpus), items=True)
+        result = model._evaluate(corpus, outcome, top, balance)
         for name, accuracy in pixel_accuracies(outcome, masks, classes).items():
             result[name]["pixel_accuracy"] = accuracy
+    else:
+        result = model.evaluate(corpus, top, balance=balance)
     if as_json:
         print(json.dumps(result, indent=2))
         return
@@ -121,8 +126,10 @@ def evaluate(
     output.print_scores(type(model).__name__, result)
 
 
-def _require_boxes(model: "TopicModel", corpus: "Corpus", flag: str, data: Path) -> None:
-    if corpus.boxes is None:
+def _require_boxes(model: "TopicModel", corpus: "Documents", flag: str, data: Path) -> None:
+    from mmtopics.corpus.sharded import specimen
+
+    if specimen(corpus).boxes is None:
         raise InputError(f"{flag} needs pictures; {data} does not say where its regions are")
     if getattr(model, "modalities", None) == "tags":
         raise InputError(f"{flag} needs a model that reads regions, and this one reads only tags")
@@ -136,9 +143,9 @@ def _load(path: Path) -> "TopicModel":
     return model
 
 
-def _read(model: "TopicModel", data: Path, weights: str | None, reading: Any) -> "Corpus":
-    from mmtopics._reading import read_corpus
-    from mmtopics.features.recipes import with_weights
+def _read(model: "TopicModel", data: Path, weights: str | None, reading: Any) -> "Documents":
+    from mmtopics._reading import Columns, read_documents
+    from mmtopics.features.recipes import recipe_of
 
-    features = with_weights(model.features_ or "sift", weights)
-    return read_corpus(data, features=features, verbose=True, **reading)
+    features = recipe_of(model.features_ or "sift", weights)
+    return read_documents(data, features, Columns(**reading), verbose=True)

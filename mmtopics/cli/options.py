@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -16,7 +16,7 @@ ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that tr
 Data = Annotated[
     Path,
     typer.Argument(
-        metavar="DATA", help="A table with file, labels and optional tags columns, or Mulan ARFF."
+        metavar="DATA", help="A table of pictures, Mulan ARFF, or a folder that extract wrote."
     ),
 ]
 Top = Annotated[int, option("Labels for each picture.", min=1)]
@@ -24,6 +24,9 @@ Balance = Annotated[
     float, option("Rank by share / frequency^B, to favour rare labels.", metavar="B", min=0, max=10)
 ]
 Json = Annotated[bool, option("Print JSON.", "--json")]
+
+Features = Literal["dinov2", "sift", "opponent-sift", "sift+gist", "opponent-sift+gist"]
+Patches = Annotated[int | None, option("The most patches of a picture. [default: 256]", min=1)]
 
 _READING = {
     "file_column": option("The table's column of picture paths."),

@@ -1,14 +1,16 @@
 """Results as CSV or aligned text, to standard output or a file."""
 
+import codecs
 import csv
-import io
 import os
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mmtopics._files import write_atomically
+from mmtopics._files import replacing
 from mmtopics.errors import InputError
 
 if TYPE_CHECKING:
@@ -31,15 +33,22 @@ def require_writable(path: Path | None, *others: Path | None) -> None:
         raise InputError(f"{path} is also another of this command's files; write somewhere else")
 
 
-def write_csv(path: Path | None, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(header)
-    writer.writerows(map(_cell, row) for row in rows)
-    if path is None:
-        sys.stdout.write(text.getvalue())
-    else:
-        write_atomically(path, text.getvalue().encode())
+@contextmanager
+def csv_rows(
+    path: Path | None, *header: str
+) -> Iterator[Callable[[Iterable[Sequence[Any]]], None]]:
+    """Yield a function that writes rows. A file appears only once it is complete."""
+    with replacing(path) if path else nullcontext() as file:
+        writer = csv.writer(
+            codecs.getwriter("utf-8")(file) if file else sys.stdout, lineterminator="\n"
+        )
+        waiting = [header]  # Nothing is printed before there is a result.
+
+        def write(rows: Iterable[Sequence[Any]]) -> None:
+            writer.writerows(map(_cell, row) for row in chain(waiting, rows))
+            waiting.clear()
+
+        yield write
 
 
 def _cell(value: Any) -> Any:

@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 Whole = int | None
 Real = float | None
 ModelName = Literal["m3lda+", "mmlda", "clda", "trmmlda", "m3lda"]
-Features = Literal["dinov2", "sift", "opponent-sift", "sift+gist", "opponent-sift+gist"]
 Metric = Literal["map", "perplexity", "precision", "recall", "f1", "ap"]
 
 
@@ -31,19 +30,22 @@ def train(
     out: Annotated[Path, option("Where to save the model.", metavar="MODEL")],
     model: Annotated[ModelName, option("Which model.")] = "m3lda+",
     features: Annotated[
-        Features | None,
+        options.Features | None,
         option("How pictures become regions. [default: dinov2 for m3lda+, or sift]"),
     ] = None,
     weights: options.Weights = None,
-    patches: Annotated[
-        Whole, option("The most patches of a picture. [default: 256]", min=1)
-    ] = None,
+    patches: options.Patches = None,
     choose: Annotated[
         list[str] | None,
         option("Try values on held-out rows, as in topics=25,50. Repeatable.", metavar="FLAG=A,B"),
     ] = None,
     choose_by: Annotated[Metric, option("What --choose compares.")] = "map",
-    method: Annotated[str | None, option("cavi or gibbs; by default, the paper's.")] = None,
+    method: Annotated[str | None, option("cavi, svi or gibbs; by default, the paper's.")] = None,
+    batch_size: Annotated[Whole, option("svi: documents in a minibatch.")] = None,
+    learning_rate: Annotated[Real, option("svi: a constant weight for each minibatch.")] = None,
+    devices: Annotated[
+        str | None, option("Train on N devices, all, or a cluster's.", metavar="N|all|cluster")
+    ] = None,
     n_topics: Annotated[Whole, option("K, the number of topics. [default: 50]", "--topics")] = None,
     random_state: Annotated[Whole, option("The random seed. [default: 0]", "--seed")] = None,
     max_iter: Annotated[Whole, option("The most passes over the data.")] = None,
@@ -81,11 +83,13 @@ def train(
     """Train a model and save it. An interrupted run resumes when the command is repeated."""
     output.require_writable(out, data)
     from mmtopics.estimators import BY_NAME, settings
-    from mmtopics.features.recipes import with_weights
+    from mmtopics.features.recipes import recipe_of
+    from mmtopics.inference.devices import chosen
 
     kind, parameters = BY_NAME[model], {p.name: p for p in context.command.params}
     known = {name for estimator in BY_NAME.values() for name in estimator().get_params()}
     given = {name: v for name, v in context.params.items() if name in known and v is not None}
+    given |= {"devices": _value(devices)} if devices else {}
     flags = {name: parameters[name].opts[0] for name in known}
     candidates = dict(_candidates(text, flags) for text in choose or ())
     if foreign := sorted((given.keys() | candidates.keys()) - kind().get_params().keys()):
@@ -98,8 +102,8 @@ def train(
             settings.check(kind(**{name: value}), flags)
     estimator = kind(**given)
     settings.check(estimator, flags)
-    recipe = with_weights(features or kind._default_features, weights)
-    recipe |= {} if patches is None else {"max_patches": patches}
+    chosen(estimator.devices)  # A cluster is joined before the features use JAX.
+    recipe = recipe_of(features or kind._default_features, weights, patches)
     choice = (candidates, choose_by) if candidates else None
     trained = train_and_save(estimator, data, out, choice, features=recipe, **reading)
     if verbose and hasattr(trained, "reliability_"):
@@ -129,19 +133,26 @@ def train_and_save(
     data: Path,
     out: Path,
     choice: tuple[dict[str, list[Any]], str] | None = None,
+    features: Any = "sift",
     **reading: Any,
 ) -> "TopicModel":
-    from mmtopics import choose, read_corpus
+    import jax
+
+    from mmtopics import choose
+    from mmtopics._reading import Columns, read_documents
 
     began = time.monotonic()
-    corpus = read_corpus(data, verbose=estimator.verbose, **reading)
+    corpus = read_documents(data, features, Columns(**reading), estimator.verbose)
     if choice:
         estimator, trials = choose(estimator, corpus, choice[0], metric=choice[1])
         rows = [(*map(str, t.settings.values()), *output.metric_cells(t.scores)) for t in trials]
         print("On a fifth of the training documents, held out; the first row is kept")
         output.print_table([(*trials[0].settings, *output.METRIC_HEADINGS), *rows], 0)
     checkpoint = out.with_name(f"{out.name}.checkpoint")
-    estimator.fit(corpus, checkpoint=checkpoint).save(out)
+    estimator.fit(corpus, checkpoint=checkpoint)
+    if jax.process_index():  # The first host of a cluster saves for all.
+        return estimator
+    estimator.save(out)
     checkpoint.unlink(missing_ok=True)
     if estimator.verbose:
         ending = "converged after" if estimator.converged_ else "stopped at the limit of"

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -12,16 +13,18 @@ from sklearn import exceptions
 from sklearn.base import BaseEstimator
 
 from mmtopics import metrics
-from mmtopics.corpus import Corpus, Counts
-from mmtopics.corpus.names import name_key
-from mmtopics.errors import InputError, counted, listing, warn
+from mmtopics._machine import require_memory
+from mmtopics.corpus import Corpus, Counts, sharded
+from mmtopics.corpus.sharded import Documents, ShardedCorpus, mapped, shards, specimen
+from mmtopics.errors import InputError, listing, warn
 from mmtopics.estimators import ranking, settings, storage
 from mmtopics.estimators.encoding import Encoding
-from mmtopics.estimators.fitting import Run, open_checkpoint
+from mmtopics.estimators.fitting import UNSAVED, Run, open_checkpoint
 from mmtopics.estimators.outcome import Outcome
 from mmtopics.estimators.ranking import Annotation, Hit, RegionLabel, Table
-from mmtopics.estimators.settings import MAX_TOPICS, number, whole
-from mmtopics.inference import prediction, smoothing, training
+from mmtopics.estimators.screening import Screened, screen, warn_of
+from mmtopics.estimators.settings import MAX_TOPICS, checked, number, whole
+from mmtopics.inference import devices, prediction, smoothing, training
 from mmtopics.inference.kernel import Kernel
 from mmtopics.inference.prediction import Best
 from mmtopics.models import Gaussian, Sizes
@@ -46,6 +49,8 @@ class TopicModel(BaseEstimator):  # type: ignore[misc]
         continuous. None is 256 for SIFT, 1,000 for OpponentSIFT, and otherwise 0.
     concentration: κ, the precision of a continuous region, as a unit vector, about its topic.
     random_state: the seed; None picks one.
+    devices: share training between this many devices, "all" of them, or all those of a
+        "cluster" of hosts. None uses one, which on a CPU is all its cores.
     verbose: show progress on standard error.
     """
 
@@ -61,6 +66,7 @@ class TopicModel(BaseEstimator):  # type: ignore[misc]
     n_visual_words: int | None = whole(None, least=0, most=100_000)
     concentration: float | None = number(None, least=0.01, most=10_000)
     random_state: int | None = whole(0, least=0, most=2**32 - 1, optional=True)
+    devices: int | str | None = checked(None, settings.require_devices)
     verbose: bool = False
 
     # The name on the command line and in saved files.
@@ -87,9 +93,13 @@ class TopicModel(BaseEstimator):  # type: ignore[misc]
         strength = float(self.visual_smoothing)
         return strength if isinstance(corpus.regions, Counts) else Gaussian(strength)
 
-    def _start(self, run: Run, corpus: Corpus) -> dict[str, Any] | None:
+    def _start(self, run: Run, corpus: Documents) -> dict[str, Any] | None:
         """Parameters to begin from, by name."""
         return None
+
+    def _teaching(self, corpus: Documents) -> Documents:
+        """The documents that the kernel learns from."""
+        return corpus
 
     def _readable(self, corpus: Corpus) -> Corpus:
         """The corpus without the parts that this model does not read."""
@@ -97,57 +107,52 @@ class TopicModel(BaseEstimator):  # type: ignore[misc]
             warn(f"{type(self).__name__} has no place for label priors; M3LDA uses them")
         return replace(corpus, tags={}, label_priors=None)
 
-    def fit(self, corpus: Corpus, *, checkpoint: str | os.PathLike[str] | None = None) -> Self:
+    def fit(self, corpus: Documents, *, checkpoint: str | os.PathLike[str] | None = None) -> Self:
         """Learn from the corpus. With a `checkpoint` file, an interrupted run resumes."""
         corpus, fitted = self._begin(corpus)
         saved = open_checkpoint(checkpoint, self, corpus, fitted.seed)
-        run = Run(fitted.seed, self.max_iter, self.tol, self.verbose, saved)
-        self._fitted = self._learn(run, corpus, fitted)
+        run = replace(self._run(fitted.seed), checkpoint=saved)
+        self._fitted = self._learn(run, self._teaching(corpus), fitted)
         return self
 
-    def _learn(self, run: Run, corpus: Corpus, fitted: storage.Fitted) -> storage.Fitted:
-        kernel, sizes = self._kernel(corpus), self._sizes(corpus)
+    def _run(self, seed: int) -> Run:
+        return Run(seed, self.max_iter, self.tol, self.verbose, devices.chosen(self.devices))
+
+    def _learn(self, run: Run, corpus: Documents, fitted: storage.Fitted) -> storage.Fitted:
+        kernel, sizes = self._kernel(like := specimen(corpus)), self._sizes(like)
         kernel = smoothing.learning(kernel) if self.learn_smoothing else kernel
 
         def train(run: Run) -> training.Fit:
             return run(kernel, corpus, sizes, start=self._start(run, corpus))
 
-        best = run.best_of(self.n_init, train)
-        priors = best.state.priors._asdict()
+        return self._recorded(fitted, run.best_of(self.n_init, train))
+
+    def _recorded(self, fitted: storage.Fitted, fit: training.Fit) -> storage.Fitted:
+        priors = jax.device_get(fit.state.priors)._asdict()
         betas = [name for name in ("visual", "label", "tag") if name in priors]
         return fitted._replace(
-            params=jax.device_get(best.params),
-            history=best.history,
-            converged=best.converged,
+            params=jax.device_get(fit.params),
+            history=fit.history,
+            converged=fit.converged,
             smoothing={name: float(jax.tree.leaves(priors[name])[0]) for name in betas},
         )
 
-    def _begin(self, corpus: Corpus) -> tuple[Corpus, storage.Fitted]:
+    def _begin(self, corpus: Documents) -> tuple[Documents, storage.Fitted]:
         """The corpus in the model's terms, and all of the fitted state that needs no kernel."""
         settings.check(self)
+        if devices.Placement(devices.chosen(self.devices)).many_hosts and self.random_state is None:
+            raise InputError("several hosts must share a seed; set random_state")
         seed = secrets.randbits(32) if self.random_state is None else int(self.random_state)
-        encoding, corpus = Encoding.learn(
-            self._trainable(corpus), self.n_visual_words, self.concentration, seed
+        corpus, labels, items = self._screened(corpus)
+        encoding, corpus = Encoding.learn(corpus, self.n_visual_words, self.concentration, seed)
+        return corpus, storage.Fitted(
+            None, encoding, np.empty(0), False, seed, len(corpus), labels, items
         )
-        lengths = corpus.labels.row_totals()
-        means = float(lengths[lengths > 0].mean()), float(corpus.item_totals().mean())
-        return corpus, storage.Fitted(None, encoding, np.empty(0), False, seed, *means)
 
-    def _trainable(self, corpus: Corpus) -> Corpus:
-        _require_corpus(corpus)
-        read = self._readable(replace(corpus, label_priors=None))
-        if corpus.tags and "tag" not in self._module.Priors._fields:
+    def _screened(self, corpus: Documents) -> Screened:
+        if "tag" not in self._module.Priors._fields and specimen(corpus).tags:
             warn(f"{type(self).__name__} has no place for tags and ignores them; M3LDA uses them")
-        read = replace(read, tags={name: c for name, c in read.tags.items() if c.matrix.nnz})
-        labelled = corpus.labels.row_totals() > 0
-        if not labelled.any():
-            raise InputError("no document has a label, so there is nothing to learn")
-        if not (labelled & (read.item_totals() > 0)).any():
-            raise InputError("no document has both labels and visual words or tags to explain them")
-        warn_of(corpus, ~labelled, "without labels, which cannot teach any")
-        if read.repeats.size:
-            warn_of(corpus, read.region_totals() == 0, "without visual words")
-        return read
+        return screen(mapped(corpus, lambda own: self._readable(replace(own, label_priors=None))))
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_fitted" in vars(self)
@@ -191,14 +196,14 @@ class TopicModel(BaseEstimator):  # type: ignore[misc]
         """What to pass as `features` to `read_corpus`; None if training saw no pictures."""
         return self._state.encoding.recipe
 
-    def encode(self, corpus: Corpus) -> Corpus:
+    def encode(self, corpus: Documents) -> Corpus:
         """The corpus in this model's visual words or vectors, tags and labels."""
+        corpus = sharded.whole(corpus)
         labels = self._state.encoding.labels.align(corpus.labels, "label")
         return replace(self._inputs(corpus), labels=labels)
 
     def _inputs(self, corpus: Corpus) -> Corpus:
         encoding = self._state.encoding
-        _require_corpus(corpus)
         settings.check(self)
         return encoding.encode(self._readable(corpus))
 
@@ -237,37 +242,49 @@ class TopicModel(BaseEstimator):  # type: ignore[misc]
         regions.labels[places], regions.chances[places] = seen
         return shares, [regions, *tags]
 
-    def predict_proba(self, corpus: Corpus) -> Table:
-        """p(next label word | document), as documents × labels. Rows sum to 1."""
-        return self._apply(corpus).shares
+    def _outcomes(self, corpus: Documents, **options: bool) -> Iterator[tuple[Corpus, Outcome]]:
+        return ((shard, self._apply(shard, **options)) for shard in shards(corpus))
 
-    def label_scores(self, corpus: Corpus) -> Table:
+    def predict_proba(self, corpus: Documents) -> Table:
+        """p(next label word | document), as documents × labels. Rows sum to 1."""
+        self._require_tables(corpus, 2)
+        return np.concatenate([found.shares for _, found in self._outcomes(corpus)])
+
+    def label_scores(self, corpus: Documents) -> Table:
         """The probability that each label applies, as documents × labels."""
-        return self._apply(corpus).scores
+        self._require_tables(corpus, 2)
+        return np.concatenate([found.scores for _, found in self._outcomes(corpus)])
+
+    def _require_tables(self, corpus: Documents, n_tables: int) -> None:
+        if isinstance(corpus, ShardedCorpus):
+            needed = 8 * n_tables * len(corpus) * len(self.labels_)
+            advice = "call this on each of corpus.shards(), or use annotate or search, which stream"
+            require_memory(needed, "a score for every document and label", advice)
 
     def annotate(
-        self, corpus: Corpus, top: int = 5, *, balance: float = 0.0
+        self, corpus: Documents, top: int = 5, *, balance: float = 0.0
     ) -> list[list[Annotation]]:
         """Each document's best labels. `balance` B ranks by share / frequency^B."""
-        return self._apply(corpus).annotations(top, balance)
+        outcomes = self._outcomes(corpus)
+        return [best for _, found in outcomes for best in found.annotations(top, balance)]
 
     def annotate_regions(
-        self, corpus: Corpus, *, given_labels: bool = False
+        self, corpus: Documents, *, given_labels: bool = False
     ) -> list[list[RegionLabel]]:
         """The likeliest label of each region of each document, in the corpus's order.
 
         With `given_labels`, a document that has labels takes its regions' from among them.
         """
-        return self._apply(corpus, items=True, given=given_labels).regions()
+        outcomes = self._outcomes(corpus, items=True, given=given_labels)
+        return [own for _, found in outcomes for own in found.regions()]
 
-    def search(self, corpus: Corpus, query: str, top: int | None = None) -> list[Hit]:
+    def search(self, corpus: Documents, query: str, top: int | None = None) -> list[Hit]:
         """Documents, best first, by the product of the scores of the query's labels."""
         columns = self._query_columns(query)
-        logs = ranking.query_logs(self.label_scores(corpus), columns)
-        order = metrics.best_labels(logs[None], max(len(corpus), 1) if top is None else top)[0]
-        return [Hit(corpus.ids[row], float(np.exp(logs[row]))) for row in order]
+        scored = ((shard.ids, found.scores) for shard, found in self._outcomes(corpus))
+        return ranking.best_hits(scored, columns, top)
 
-    def retrieval_curves(self, corpus: Corpus, *queries: str) -> dict[str, metrics.Curve]:
+    def retrieval_curves(self, corpus: Documents, *queries: str) -> dict[str, metrics.Curve]:
         """Precision against recall for `search`. A document is relevant if it has every label."""
         columns = {query: self._query_columns(query) for query in queries}
         scores, truth = self.label_scores(corpus), self._truth(corpus)
@@ -280,34 +297,37 @@ class TopicModel(BaseEstimator):  # type: ignore[misc]
         }
 
     def _query_columns(self, query: str) -> list[int]:
-        seen = np.flatnonzero(self._state.encoding.labels.totals)
-        names = self.labels_
-        return ranking.query_columns(query, {name_key(names[j]): int(j) for j in seen})
+        labels = self._state.encoding.labels
+        return ranking.query_columns(query, labels.words, labels.totals)
 
-    def _truth(self, corpus: Corpus) -> np.ndarray:
-        known = self._state.encoding.labels.align(corpus.labels, "label")
-        return np.asarray(known.matrix.toarray())
+    def _truth(self, corpus: Documents) -> np.ndarray:
+        align = self._state.encoding.labels.align
+        return np.concatenate([align(s.labels, "label").matrix.toarray() for s in shards(corpus)])
 
-    def perplexity(self, corpus: Corpus) -> float:
+    def perplexity(self, corpus: Documents) -> float:
         """Caption perplexity of the corpus's labels, given the rest. Lower is better."""
         shares = self.predict_proba(corpus)
         return metrics.perplexity(self._truth(corpus), shares)
 
-    def evaluate(self, corpus: Corpus, top: int = 5, *, balance: float = 0.0) -> dict[str, Any]:
+    def evaluate(self, corpus: Documents, top: int = 5, *, balance: float = 0.0) -> dict[str, Any]:
         """Every metric under "model", and under "baseline" for the labels' training frequencies.
 
         A model with a whole-picture classifier gives that alone under "prior".
         """
-        return self._evaluate(corpus, self._apply(corpus), top, balance)
+        self._require_tables(corpus, 8)
+        outcome = Outcome.joined(found for _, found in self._outcomes(corpus))
+        return self._evaluate(corpus, outcome, top, balance)
 
     def _evaluate(
-        self, corpus: Corpus, outcome: Outcome, top: int, balance: float
+        self, corpus: Documents, outcome: Outcome, top: int, balance: float
     ) -> dict[str, Any]:
         truth = self._truth(corpus)
         return {
             "documents": len(corpus),
             "labels": int(truth.any(0).sum()),
-            "unseen_label_uses": int(corpus.labels.matrix.sum() - truth.sum()),
+            "unseen_label_uses": int(
+                sum(s.labels.matrix.sum() for s in shards(corpus)) - truth.sum()
+            ),
             "top": top,
             "balance": balance,
             **outcome.summary(truth, top, balance),
@@ -321,17 +341,6 @@ class TopicModel(BaseEstimator):  # type: ignore[misc]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one safetensors file, atomically. `mmtopics.load` reads it."""
-        storage.save(Path(path), self._name, self.get_params(deep=False), self._state)
-
-
-def _require_corpus(corpus: Any) -> None:
-    if not isinstance(corpus, Corpus):
-        raise InputError(
-            f"expected a Corpus, not {type(corpus).__name__}; "
-            "make one with Corpus.from_counts or read_corpus"
-        )
-
-
-def warn_of(corpus: Corpus, affected: np.ndarray, fault: str) -> None:
-    if ids := [corpus.ids[row] for row in np.flatnonzero(affected)]:
-        warn(f"{counted(len(ids), 'document')} {fault}: {listing(ids, 3)}")
+        given = self.get_params(deep=False)
+        kept = {k: v for k, v in given.items() if k not in UNSAVED and not callable(v)}
+        storage.save(Path(path), self._name, kept, self._state)

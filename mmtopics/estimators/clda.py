@@ -2,23 +2,21 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from mmtopics.corpus import Corpus
-from mmtopics.estimators.base import TopicModel
+from mmtopics.corpus.sharded import Documents
 from mmtopics.estimators.fitting import Run
+from mmtopics.estimators.incremental import Incremental
 from mmtopics.estimators.mmlda import shared_priors, starting_topics
-from mmtopics.estimators.settings import choice
 from mmtopics.inference import clda_cavi, clda_gibbs
 from mmtopics.inference.kernel import Kernel
 from mmtopics.models import clda
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class CorrLDA(TopicModel):
+class CorrLDA(Incremental):
     """Correspondence LDA: each label comes from the topic of one of the regions.
 
-    method: "cavi" (variational EM) or "gibbs". For the other settings see `TopicModel`.
+    For its settings see `Incremental` and `TopicModel`.
     """
-
-    method: str = choice("cavi", "gibbs")
 
     _name = "clda"
     _module: ClassVar[Any] = clda
@@ -27,8 +25,8 @@ class CorrLDA(TopicModel):
         return shared_priors(self, corpus)
 
     def _kernel(self, corpus: Corpus) -> Kernel:
-        make = clda_cavi.kernel if self.method == "cavi" else clda_gibbs.kernel
+        make = clda_cavi.kernel if self.method != "gibbs" else clda_gibbs.kernel
         return make(self._priors(corpus))
 
-    def _start(self, run: Run, corpus: Corpus) -> dict[str, Any]:
+    def _start(self, run: Run, corpus: Documents) -> dict[str, Any]:
         return starting_topics(self, run, corpus, self.n_topics)._asdict()

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,16 @@ from jaxtyping import Float, Int
 from scipy import sparse
 
 from mmtopics.corpus import Corpus, Counts
+from mmtopics.corpus.joining import join_counts
 from mmtopics.corpus.names import name_key
+from mmtopics.corpus.sharded import Documents, mapped, shards, specimen
 from mmtopics.errors import InputError, counted, listing, warn
 from mmtopics.features.codebook import fingerprint, learn_codebook, nearest_words
 from mmtopics.features.projection import Projection
 from mmtopics.features.recipes import identity, suited_codebook
 
 _USUAL_CONCENTRATION = 30.0
+_SAMPLE = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +33,16 @@ class Vocabulary:
     def words(self) -> tuple[str, ...]:
         """The names, or the column numbers as text where none were given."""
         return self.names or tuple(map(str, range(len(self.totals))))
+
+    def counting(
+        self, totals: np.ndarray, names: tuple[str, ...] | None, noun: str
+    ) -> "Vocabulary":
+        """With these further uses. A new name takes the next column."""
+        if len(totals) == len(self.totals) and (names == self.names or not (names and self.names)):
+            return Vocabulary(self.names, self.totals + totals)
+        both = (self.totals, self.names), (totals, names)
+        joined = join_counts([Counts(sparse.csr_array(t[None]), n) for t, n in both], f"{noun}s")
+        return Vocabulary(joined.names, joined.word_totals())
 
     def align(self, counts: Counts, noun: str) -> Counts:
         """Put `counts` in this vocabulary's columns, without the words that training never saw."""
@@ -54,6 +68,9 @@ class Vocabulary:
         return Counts(moved, self.names)
 
 
+_NO_WORDS = Vocabulary(None, np.zeros(0, np.int64))
+
+
 @dataclass(frozen=True, eq=False)
 class Encoding:
     labels: Vocabulary
@@ -71,34 +88,55 @@ class Encoding:
 
     @classmethod
     def learn(
-        cls, corpus: Corpus, n_visual_words: int | None, concentration: float | None, seed: int
-    ) -> tuple["Encoding", Corpus]:
+        cls, corpus: Documents, n_visual_words: int | None, concentration: float | None, seed: int
+    ) -> tuple["Encoding", Documents]:
         """The encoding of a training corpus, and that corpus in its terms."""
-        centres = projection = visual = None
-        if not isinstance(vectors := corpus.regions, Counts):
-            n_words = suited_codebook(corpus.recipe) if n_visual_words is None else n_visual_words
+        centres = projection = None
+        if not isinstance((like := specimen(corpus)).regions, Counts):
+            n_words = suited_codebook(like.recipe) if n_visual_words is None else n_visual_words
             if n_words:
-                centres = learn_codebook(vectors.reshape(-1, vectors.shape[-1]), n_words, seed)
-                corpus = _quantised(corpus, centres)
-            elif vectors.ndim > 2:
+                centres = learn_codebook(_some_vectors(corpus, seed), n_words, seed)
+                change = partial(_quantised, centres=centres)
+            elif like.regions.ndim > 2:
                 raise InputError("regions of several vectors cannot stay continuous; ask for words")
             else:
-                projection = Projection.learn(vectors, seed)
+                projection = Projection.learn(_some_vectors(corpus, seed), seed)
                 concentration = float(concentration or _USUAL_CONCENTRATION)
-                corpus = _projected(corpus, projection, concentration)
-        if projection is None:
-            visual = Vocabulary(corpus.words.names, np.asarray(corpus.visual_counts().sum(axis=0)))
-        encoding = cls(
-            Vocabulary(corpus.labels.names, corpus.labels.word_totals()),
-            {name: Vocabulary(c.names, c.word_totals()) for name, c in corpus.tags.items()},
-            *(visual, centres, projection, concentration),
-            *(corpus.codebook, corpus.recipe, _picture_width(corpus)),
+                change = partial(_projected, projection=projection, concentration=concentration)
+            like = specimen(corpus := mapped(corpus, change, costly=True))
+        blank = cls(
+            *(_NO_WORDS, {}, None if projection else _NO_WORDS, centres, projection, concentration),
+            *(like.codebook, like.recipe, _picture_width(like)),
         )
-        return encoding, corpus
+        return reduce(cls._counting, shards(corpus), blank), corpus
+
+    def extended(self, corpus: Documents) -> tuple["Encoding", Documents]:
+        """Like `learn`, for more documents: their new words join the vocabularies."""
+        corpus = mapped(corpus, self._as_trained, costly=self.codebook is not None)
+        encoding = reduce(Encoding._counting, shards(corpus), self)
+
+        def encode(shard: Corpus) -> Corpus:
+            labels = encoding.labels.align(shard.labels, "label")
+            return replace(encoding.encode(shard), labels=labels)
+
+        return encoding, mapped(corpus, encode)
+
+    def _counting(self, corpus: Corpus) -> "Encoding":
+        visual = self.visual
+        if visual is not None:
+            totals = corpus.words.matrix.T @ corpus.repeats
+            visual = visual.counting(totals, corpus.words.names, "visual word")
+        tags = dict(self.tags)
+        for name, own in corpus.tags.items():
+            tags[name] = tags.get(name, _NO_WORDS).counting(own.word_totals(), own.names, "tag")
+        labels = self.labels.counting(corpus.labels.word_totals(), corpus.labels.names, "label")
+        return replace(self, labels=labels, tags=tags, visual=visual)
 
     def encode(self, corpus: Corpus) -> Corpus:
         """The regions and tags in the model's terms. The labels are not read."""
-        corpus = self._with_own_regions(corpus)
+        corpus = self._as_trained(corpus)
+        if self.visual is not None:
+            corpus = replace(corpus, regions=self.visual.align(corpus.words, "visual word"))
         if unused := [name for name in corpus.tags if self.tags and name not in self.tags]:
             warn(f"ignored {listing(unused)}: training saw no such modality")
         priors, n_labels = corpus.label_priors, len(self.labels.totals)
@@ -120,7 +158,7 @@ class Encoding:
             )
         return corpus if self.picture_width else replace(corpus, picture_vectors=None)
 
-    def _with_own_regions(self, corpus: Corpus) -> Corpus:
+    def _as_trained(self, corpus: Corpus) -> Corpus:
         # Vectors that bear the projection's fingerprint are in the model's terms already.
         done = self.projection is not None and corpus.codebook == self.codebook
         raw = not (done or isinstance(corpus.regions, Counts))
@@ -139,14 +177,27 @@ class Encoding:
             raise InputError("the model was trained on vectors; it cannot read word counts")
         if corpus.codebook != self.codebook or self._shares_no_name(corpus):
             raise InputError("the corpus was made with another codebook than the model's")
-        if self.visual is None:
-            return corpus
-        return replace(corpus, regions=self.visual.align(corpus.words, "visual word"))
+        return corpus
 
     def _shares_no_name(self, corpus: Corpus) -> bool:
         if self.visual is None or self.visual.names is None or not (names := corpus.words.names):
             return False
         return set(map(name_key, names)).isdisjoint(map(name_key, self.visual.names))
+
+
+def _some_vectors(corpus: Documents, seed: int) -> Float[np.ndarray, "vectors dimensions"]:
+    """All of a corpus in memory, or an even sample of one on disk."""
+    rng, kept, ranks = np.random.default_rng(seed), None, np.empty(0)
+    for shard in shards(corpus):
+        assert not isinstance(shard.regions, Counts)
+        vectors = shard.regions.reshape(-1, shard.regions.shape[-1])
+        if isinstance(corpus, Corpus):
+            return vectors
+        ranks = np.append(ranks, rng.random(len(vectors)))
+        rows = np.sort(np.argsort(ranks)[:_SAMPLE])
+        kept, ranks = (vectors if kept is None else np.vstack([kept, vectors]))[rows], ranks[rows]
+    assert kept is not None
+    return kept
 
 
 def _picture_width(corpus: Corpus) -> int:

@@ -6,10 +6,12 @@ import numpy as np
 from jax.tree_util import Partial
 
 from mmtopics.classifiers import choice as classifiers
-from mmtopics.corpus import Corpus, Counts
+from mmtopics.corpus import Corpus, Counts, sharded
+from mmtopics.corpus.sharded import Documents
 from mmtopics.errors import InputError, listing
 from mmtopics.estimators.base import TopicModel
 from mmtopics.estimators.fitting import Run
+from mmtopics.estimators.incremental import Incremental
 from mmtopics.estimators.mmlda import shared_priors
 from mmtopics.estimators.outcome import Outcome
 from mmtopics.estimators.ranking import Table, TagLabel
@@ -68,6 +70,9 @@ class LabelsAsTopics(TopicModel):
             raise InputError(f"tag_weight needs a weight for each of {listing(list(corpus.tags))}")
         return tuple(float(weights[name]) for name in corpus.tags)
 
+    def _teaching(self, corpus: Documents) -> Documents:
+        return sharded.labelled(corpus)
+
     def _readable(self, corpus: Corpus) -> Corpus:
         if self.modalities == "tags":
             nothing = corpus.keep_regions(np.zeros(len(corpus.repeats), bool))
@@ -93,9 +98,12 @@ class LabelsAsTopics(TopicModel):
         usual = max(20, 2 * self._state.items_per_document)
         return float(usual if self.topic_strength is None else self.topic_strength)
 
-    def annotate_tags(self, corpus: Corpus, *, given_labels: bool = False) -> list[list[TagLabel]]:
+    def annotate_tags(
+        self, corpus: Documents, *, given_labels: bool = False
+    ) -> list[list[TagLabel]]:
         """The likeliest label of each known tag of each document, as in `annotate_regions`."""
-        return self._apply(corpus, items=True, given=given_labels).tags()
+        outcomes = self._outcomes(corpus, items=True, given=given_labels)
+        return [own for _, found in outcomes for own in found.tags()]
 
 
 def with_more_prior(corpus: Corpus, xi: Table) -> Corpus:
@@ -105,12 +113,12 @@ def with_more_prior(corpus: Corpus, xi: Table) -> Corpus:
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class M3LDA(LabelsAsTopics):
+class M3LDA(LabelsAsTopics, Incremental):
     """Multi-modal multi-instance multi-label LDA: each region and tag comes from one label.
 
     Without tags it is the paper's MIML-LDA, and with a classifier the paper's M3LDA+.
 
-    method: "gibbs" or "cavi" (variational EM).
+    method: "gibbs" is the paper's, and the default.
     classifier: "svm", or a scikit-learn classifier, to be trained for each label on the corpus's
         picture vectors or else its pooled regions.
     prediction: "sample" is the paper's five steps. "expect" takes their expectations, which is far
@@ -122,10 +130,10 @@ class M3LDA(LabelsAsTopics):
         least 20.
     classifier_strength: None means `topic_strength`, as in the paper.
     tag_weight: None counts every region and tag alike.
-    For the other settings see `LabelsAsTopics` and `TopicModel`.
+    For the other settings see `LabelsAsTopics`, `Incremental` and `TopicModel`.
     """
 
-    method: str = choice("gibbs", "cavi")
+    method: str = choice("gibbs", "cavi", "svi")
     classifier: Any = checked(None, classifiers.require_classifier)
     prediction: str = late(choice("auto", "sample", "expect"))
     n_chains: int = late(whole(16, most=1024))
@@ -135,13 +143,14 @@ class M3LDA(LabelsAsTopics):
     _name = "m3lda"
 
     def _kernel(self, corpus: Corpus) -> Kernel:
-        make = m3lda_cavi.kernel if self.method == "cavi" else m3lda_gibbs.kernel
+        make = m3lda_cavi.kernel if self.method != "gibbs" else m3lda_gibbs.kernel
         return make(self._priors(corpus), self._tag_weights(corpus))
 
-    def _learn(self, run: Run, corpus: Corpus, fitted: Fitted) -> Fitted:
-        corpus = corpus.labelled()
+    def _learn(self, run: Run, corpus: Documents, fitted: Fitted) -> Fitted:
         if self.classifier is not None:
-            classifier = classifiers.fit_classifier(self.classifier, corpus, fitted.seed)
+            classifier = classifiers.fit_classifier(
+                self.classifier, sharded.whole(corpus), fitted.seed
+            )
             fitted = fitted._replace(classifier=classifier)
         return super()._learn(run, corpus, fitted)
 

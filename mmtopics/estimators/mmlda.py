@@ -2,24 +2,24 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from mmtopics.corpus import Corpus
+from mmtopics.corpus.sharded import Documents, specimen
 from mmtopics.estimators.base import TopicModel
 from mmtopics.estimators.fitting import Run
-from mmtopics.estimators.settings import choice
+from mmtopics.estimators.incremental import Incremental
 from mmtopics.inference import mmlda_cavi, mmlda_gibbs
 from mmtopics.inference.kernel import Kernel
 from mmtopics.models import Sizes, mmlda
 
-_START_PASSES = 30
+# Stochastic steps need so many documents rather than so many passes.
+_START_PASSES, _START_DOCUMENTS = 30, 50_000
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class MMLDA(TopicModel):
+class MMLDA(Incremental):
     """Multi-modal LDA: regions and labels share a document's topic proportions.
 
-    method: "cavi" (variational EM) or "gibbs". For the other settings see `TopicModel`.
+    For its settings see `Incremental` and `TopicModel`.
     """
-
-    method: str = choice("cavi", "gibbs")
 
     _name = "mmlda"
     _module: ClassVar[Any] = mmlda
@@ -28,7 +28,7 @@ class MMLDA(TopicModel):
         return shared_priors(self, corpus)
 
     def _kernel(self, corpus: Corpus) -> Kernel:
-        make = mmlda_cavi.kernel if self.method == "cavi" else mmlda_gibbs.kernel
+        make = mmlda_cavi.kernel if self.method != "gibbs" else mmlda_gibbs.kernel
         return make(self._priors(corpus))
 
 
@@ -37,10 +37,11 @@ def shared_priors(model: TopicModel, corpus: Corpus) -> mmlda.Priors:
     return mmlda.Priors(float(model.topic_smoothing), visual, float(model.label_smoothing))
 
 
-def starting_topics(model: TopicModel, run: Run, corpus: Corpus, n_topics: int) -> mmlda.Params:
+def starting_topics(model: TopicModel, run: Run, corpus: Documents, n_topics: int) -> mmlda.Params:
     """A short mmLDA fit. From nearly flat topics, cLDA and tr-mmLDA settle in poor optima."""
-    kernel, stage = mmlda_cavi.kernel(shared_priors(model, corpus)), f"starting {n_topics} topics"
-    params: mmlda.Params = run(
-        kernel, corpus, Sizes.of(corpus, n_topics), most=_START_PASSES, stage=stage
-    ).params
+    like, stage = specimen(corpus), f"starting {n_topics} topics"
+    most = min(_START_PASSES, -(-_START_DOCUMENTS // len(corpus))) if run.steps else _START_PASSES
+    kernel = mmlda_cavi.kernel(shared_priors(model, like))
+    fit = run(kernel, corpus, Sizes.of(like, n_topics), most=most, stage=stage)
+    params: mmlda.Params = fit.params
     return params

@@ -1,6 +1,6 @@
 """What one pass of prediction found, and its forms for the user."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -13,6 +13,8 @@ from mmtopics.estimators.ranking import Annotation, RegionLabel, Table, TagLabel
 from mmtopics.inference.prediction import Best
 
 Item = TypeVar("Item")
+
+_TABLES = "shares", "scores", "prior"
 
 
 class Outcome(NamedTuple):
@@ -27,6 +29,14 @@ class Outcome(NamedTuple):
     prior: Table | None = None
     # The label counts behind each row, where they are not those of `labels`.
     frequencies: Table | None = None
+
+    @classmethod
+    def joined(cls, parts: Iterable["Outcome"]) -> "Outcome":
+        """The documents' tables end to end, for `summary`."""
+        light = [part._replace(corpus=part.corpus[:0]) for part in parts]
+        tables = {name: [getattr(part, name) for part in light] for name in _TABLES}
+        found = {name: np.concatenate(own) for name, own in tables.items() if own[0] is not None}
+        return light[0]._replace(**found)  # type: ignore[arg-type]
 
     def ranks(self, balance: float) -> Table:
         # Within a document, the score and the share rank alike.

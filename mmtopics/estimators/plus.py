@@ -9,20 +9,22 @@ from typing import Any, ClassVar, Self
 import jax
 import numpy as np
 
+from mmtopics._machine import require_memory
 from mmtopics._search import coordinate_search
 from mmtopics.classifiers import calibration
 from mmtopics.classifiers.calibration import Clues
 from mmtopics.classifiers.kernel_machine import KernelMachine
 from mmtopics.classifiers.ridge import fit_ridge
-from mmtopics.corpus import Corpus, Counts
+from mmtopics.corpus import Corpus, Counts, sharded
+from mmtopics.corpus.sharded import Documents
 from mmtopics.errors import DataWarning, warn
 from mmtopics.estimators import ranking, reliability, stacking
-from mmtopics.estimators.base import warn_of
 from mmtopics.estimators.fitting import Run
 from mmtopics.estimators.m3lda import LabelsAsTopics, with_more_prior
 from mmtopics.estimators.outcome import Outcome
 from mmtopics.estimators.ranking import Table
 from mmtopics.estimators.reliability import Reliability
+from mmtopics.estimators.screening import Screened, screen, warn_of
 from mmtopics.estimators.storage import Fitted
 from mmtopics.inference import detectors, m3lda_cavi, m3lda_expected, m3lda_gibbs, region_scores
 from mmtopics.inference.detectors import Linear
@@ -34,6 +36,8 @@ _FOLDS, _FEWEST_TO_HOLD_OUT, _TUNING_ROWS = 3, 6, 300
 # Continuous regions settle within a few passes; a sampler of words needs many.
 _FOLD_PASSES = {True: 20, False: 100}
 _SWEEPS = 15
+# What training holds at once: copies of the regions, and tables of documents × labels.
+_COPIES, _TABLES = 4, 30
 _LEVELLINGS = 0.5, 0.0, 1.0
 
 
@@ -78,20 +82,28 @@ class M3LDAPlus(LabelsAsTopics):
     def _linear(self, name: str) -> Linear:
         return Linear(self._extra(f"{name}.weights"), self._extra(f"{name}.bias"))
 
-    def _trainable(self, corpus: Corpus) -> Corpus:
-        return super()._trainable(corpus).labelled()
+    def _screened(self, corpus: Documents) -> Screened:
+        corpus = sharded.whole(super()._screened(corpus).corpus).labelled()
+        vectors = 0 if isinstance(corpus.regions, Counts) else corpus.regions.nbytes
+        advice = "use fewer --patches, or M3LDA with method='svi' (--model m3lda --method svi)"
+        tables = 8 * _TABLES * len(corpus) * corpus.labels.n_words
+        require_memory(_COPIES * vectors + tables, "M3LDAPlus", advice)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", DataWarning)
+            return screen(corpus)
 
     def _kernel(self, corpus: Corpus) -> Kernel:
         make = m3lda_gibbs.kernel if isinstance(corpus.regions, Counts) else m3lda_cavi.kernel
         return make(self._priors(corpus), self._tag_weights(corpus))
 
-    def _learn(self, run: Run, corpus: Corpus, fitted: Fitted) -> Fitted:
+    def _learn(self, run: Run, corpus: Documents, fitted: Fitted) -> Fitted:
+        corpus = sharded.whole(corpus)
         if self.verbose:
             print("fitting the whole-picture classifier", file=sys.stderr)
         ridge, truth = fit_ridge(corpus, fitted.seed), corpus.labels.presence()
         candidates, labels = self._candidates(corpus, fitted), fitted.encoding.labels
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore", DataWarning)  # `_trainable` has spoken of the data.
+            warnings.simplefilter("ignore", DataWarning)  # `_screened` has spoken of the data.
             final = self._regions_learned(run, corpus, fitted)
             folds = self._folds(run, corpus, fitted)
             weights, outcome = stacking.calibrate(folds, corpus, labels, ridge.held_out)

@@ -12,6 +12,7 @@ from sklearn.base import clone
 
 from mmtopics import metrics
 from mmtopics.corpus import Corpus
+from mmtopics.corpus.sharded import whole
 from mmtopics.errors import DataWarning, InputError, counted, warn
 from mmtopics.estimators.base import TopicModel
 from mmtopics.estimators.plus import M3LDAPlus
@@ -108,7 +109,8 @@ def _fit(estimator: TopicModel, corpus: Corpus, method: Callable[..., Draws]) ->
     if isinstance(estimator, M3LDAPlus) or getattr(estimator, "classifier", None) is not None:
         raise InputError("a classifier is no part of the NumPyro model; fit a plain M3LDA")
     shell = clone(estimator)
-    corpus, fitted = shell._begin(corpus)
+    encoded, fitted = shell._begin(corpus)
+    corpus = whole(encoded)
     sizes, kernel = shell._sizes(corpus), shell._kernel(corpus)
     key = jax.random.key(np.uint32(fitted.seed))
     batch = pad(corpus, merge=shell._module.SUMS_MERGED_REGIONS)

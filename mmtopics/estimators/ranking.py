@@ -2,12 +2,13 @@
 
 import difflib
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
 
+from mmtopics import metrics
 from mmtopics.corpus.names import name_key
 from mmtopics.errors import InputError, counted, listing, warn
 
@@ -59,6 +60,19 @@ def query_logs(scores: Table, columns: list[int]) -> Float[np.ndarray, " documen
         return np.asarray(np.log(scores[:, columns]).sum(1))
 
 
+def best_hits(
+    scored: Iterable[tuple[Sequence[str], Table]], columns: list[int], top: int | None
+) -> list[Hit]:
+    """From the ids and scores of each shard, holding only the `top` so far."""
+    ids: list[str] = []
+    logs = np.empty(0)
+    for own, scores in scored:
+        ids, logs = [*ids, *own], np.append(logs, query_logs(scores, columns))
+        order = metrics.best_labels(logs[None], max(len(ids), 1) if top is None else top)[0]
+        ids, logs = [ids[row] for row in order], logs[order]
+    return list(map(Hit, ids, np.exp(logs).tolist()))
+
+
 def balanced(shares: Table, label_totals: Int[np.ndarray, " labels"], balance: float) -> Table:
     """share / frequency^balance, which gives rare labels a turn. Unseen labels come last."""
     if not 0 <= balance <= 10:
@@ -66,9 +80,14 @@ def balanced(shares: Table, label_totals: Int[np.ndarray, " labels"], balance: f
     return np.where(label_totals > 0, shares / np.maximum(label_totals, 1) ** balance, 0)
 
 
-def query_columns(query: str, column_of: Mapping[str, int]) -> list[int]:
+def query_columns(
+    query: str, names: Sequence[str], totals: Int[np.ndarray, " labels"]
+) -> list[int]:
     """The labels that a query names. The longest run of words that is a label wins."""
-    text = name_key(query)
+    text, column_of = (
+        name_key(query),
+        {name_key(names[j]): j for j in np.flatnonzero(totals).tolist()},
+    )
     words = list(re.finditer(r"[^\s,;]+", text))
     if not words:
         raise InputError("the query is empty")

@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.base import clone
 
 from mmtopics.corpus import Corpus
+from mmtopics.corpus.sharded import Documents, whole
 from mmtopics.errors import DataWarning, InputError, listing
 from mmtopics.estimators import settings
 from mmtopics.estimators.base import TopicModel
@@ -33,7 +34,7 @@ class Choice(NamedTuple):
 
 def choose(
     estimator: TopicModel,
-    corpus: Corpus,
+    corpus: Documents,
     candidates: Mapping[str, Sequence[Any]],
     *,
     metric: str = "map",
@@ -62,7 +63,7 @@ def choose(
         raise InputError("each setting needs at least one candidate")
     for tried in grid:
         settings.check(clone(estimator).set_params(**tried))
-    train, test = _split(corpus, held_out, estimator.random_state)
+    train, test = _split(whole(corpus), held_out, estimator.random_state)
 
     trials, trained = [], None
     with warnings.catch_warnings():

@@ -32,6 +32,11 @@ def checked(default: Any, require: Callable[[Any, str], None]) -> Any:
     return field(default=default, metadata={"require": require})
 
 
+def require_devices(value: Any, name: str) -> None:
+    if not (value in (None, "all", "cluster") or (isinstance(value, Integral) and int(value) > 0)):
+        raise InputError(f"{name} must be a number of devices, 'all' or 'cluster', not {value!r}")
+
+
 def late(setting: Any) -> Any:
     """Mark a setting that only prediction reads."""
     return field(default=setting.default, metadata={**setting.metadata, "late": True})

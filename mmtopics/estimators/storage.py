@@ -26,6 +26,7 @@ class Fitted(NamedTuple):
     history: Float[np.ndarray, " passes"]
     converged: bool
     seed: int
+    n_documents: int
     labels_per_document: float
     # Regions and tags.
     items_per_document: float
@@ -35,9 +36,14 @@ class Fitted(NamedTuple):
     # What only one kind of estimator learns: arrays by name, and JSON values.
     extras: Mapping[str, np.ndarray] | None = None
     notes: Mapping[str, Any] | None = None
+    # The blended Stats that `partial_fit` goes on from.
+    running: Mapping[str, np.ndarray] | None = None
 
 
-_PLAIN = "converged", "seed", "labels_per_document", "items_per_document", "smoothing", "notes"
+_PLAIN = (
+    *("converged", "seed", "n_documents", "labels_per_document", "items_per_document"),
+    *("smoothing", "notes"),
+)
 _PLAIN_ENCODING = "concentration", "codebook", "recipe", "picture_width"
 
 
@@ -57,15 +63,15 @@ def save(path: Path, name: str, settings: Mapping[str, Any], fitted: Fitted) -> 
         "projection": encoding.projection._asdict() if encoding.projection else {},
         "classifier": fitted.classifier._asdict() if fitted.classifier else {},
         "extras": fitted.extras or {},
+        "running": fitted.running or {},
     }
     arrays = {f"{group}.{key}": a for group, own in groups.items() for key, a in own.items()}
     arrays["history"] = fitted.history
     if encoding.centres is not None:
         arrays["centres"] = encoding.centres
-    kept = {key: value for key, value in settings.items() if key != "verbose"}
     header = {
         "model": name,
-        "settings": json.loads(json.dumps(kept, default=lambda number: number.item())),
+        "settings": json.loads(json.dumps(settings, default=lambda number: number.item())),
         "names": {key: words.names for key, words in vocabularies.items()},
         "tags": list(encoding.tags),
         **{key: getattr(encoding, key) for key in _PLAIN_ENCODING},
@@ -105,6 +111,7 @@ def load(path: Path, estimators: Mapping[str, Any]) -> Any:
             arrays["history"],
             classifier=KernelMachine(**group("classifier")) if group("classifier") else None,
             extras=group("extras"),
+            running=group("running"),
             **{key: header[key] for key in _PLAIN},
         )
     except (KeyError, TypeError) as error:

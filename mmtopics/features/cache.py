@@ -1,16 +1,14 @@
 """Extracted regions on disk, keyed by the picture's bytes and the recipe."""
 
 import hashlib
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import platformdirs
 import safetensors.numpy
 
-from mmtopics._files import write_atomically
+from mmtopics._files import cache_folder, write_atomically
 from mmtopics.errors import InputError
 from mmtopics.features.extractor import Extractor, Regions
 from mmtopics.features.parallel import map_pictures
@@ -25,11 +23,6 @@ _BLOCK = 128
 class _Missing(NamedTuple):
     entry: Path
     prepared: Any
-
-
-def cache_folder() -> Path:
-    chosen = os.environ.get("MMTOPICS_CACHE")
-    return Path(chosen or platformdirs.user_cache_dir("mmtopics")).expanduser()
 
 
 def describe_all(extractor: Extractor, paths: Sequence[Path]) -> Iterator[Regions | str]:

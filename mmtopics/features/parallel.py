@@ -1,12 +1,12 @@
 """Working through many pictures at once."""
 
-import os
 import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
+from mmtopics._machine import usable_cores
 from mmtopics.errors import InputError
 
 Result = TypeVar("Result")
@@ -32,7 +32,3 @@ def map_pictures(work: Callable[[Path], Result], paths: Sequence[Path]) -> list[
         # Pillow remarks on odd metadata and on large pictures, without naming the file.
         warnings.filterwarnings("ignore", module=r"PIL\.")
         return list(pool.map(attempt, paths))
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -15,7 +15,7 @@ _KINDS: dict[str, type[Extractor]] = {kind.name: kind for kind in (Dinov2, Oppon
 
 def extractor_for(features: str | Mapping[str, Any]) -> Extractor:
     """A setting that the recipe leaves out takes its default."""
-    settings = with_weights(features, None)
+    settings = recipe_of(features)
     name = settings.pop("name", None)
     if str(name).endswith("+gist"):
         name, settings["gist"] = name.removesuffix("+gist"), True
@@ -35,11 +35,14 @@ def extractor_for(features: str | Mapping[str, Any]) -> Extractor:
     return kind(**settings)
 
 
-def with_weights(features: str | Mapping[str, Any], weights: str | None) -> dict[str, Any]:
-    """The recipe, with DINOv2's weights taken from somewhere else if `weights` is given."""
+def recipe_of(
+    features: str | Mapping[str, Any], weights: str | None = None, patches: int | None = None
+) -> dict[str, Any]:
+    """The features as a dict, with other DINOv2 `weights` or another budget of `patches`."""
     recipe = dict(features) if isinstance(features, Mapping) else {"name": features}
     if weights is not None and recipe["name"] != Dinov2.name:
         raise InputError(f"--weights is for dinov2 features, and these are {recipe['name']}")
+    recipe |= {} if patches is None else {"max_patches": patches}
     return recipe if weights is None else recipe | {"weights": weights, "revision": None}
 
 

@@ -1,0 +1,42 @@
+"""log Γ and ψ of positive numbers, for the price of two logarithms.
+
+JAX's own also serve negative numbers, and take several times longer. These are exact to float32
+rounding, so double precision uses JAX's.
+"""
+
+import math
+from typing import Any
+
+import jax.numpy as jnp
+from jax.scipy import special
+from jaxtyping import Array
+
+# Larger arguments need no shift, and their product of four could overflow.
+_LARGE = 8
+
+
+def _shifted(x: Array) -> tuple[Array, Array, Array]:
+    """x + 4 where x is small, whether it is, and x capped so that unused branches stay finite."""
+    small = x < _LARGE
+    return jnp.where(small, x + 4, x), small, jnp.minimum(x, _LARGE)
+
+
+def log_gamma(x: Any) -> Array:
+    """Stirling's series at x + 4, less log x(x + 1)(x + 2)(x + 3)."""
+    if (x := jnp.asarray(x, jnp.result_type(x, float))).dtype != jnp.float32:
+        return special.gammaln(x)
+    y, small, x = _shifted(x)
+    r, pairs = 1 / y, x * (x + 3)
+    series = r * (1 / 12 + r * r * (-1 / 360 + r * r / 1260)) + math.log(2 * math.pi) / 2
+    return (y - 0.5) * jnp.log(y) - y + series - jnp.log(jnp.where(small, pairs * (pairs + 2), 1))
+
+
+def digamma(x: Array) -> Array:
+    """The asymptotic series at x + 4, less Σ_(i<4) 1/(x + i)."""
+    if x.dtype != jnp.float32:
+        return special.digamma(x)
+    y, small, x = _shifted(x)
+    r, pairs = 1 / y, x * (x + 3)
+    series = r * (1 / 2 + r * (1 / 12 + r * r * (-1 / 120 + r * r / 252)))
+    reciprocals = (2 * x + 3) / pairs * (2 * pairs + 2) / (pairs + 2)
+    return jnp.log(y) - series - jnp.where(small, reciprocals, 0)

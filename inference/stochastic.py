@@ -1,0 +1,213 @@
+"""The stochastic driver (Hoffman et al. 2013): an M-step on blended Stats after each minibatch.
+
+It keeps nothing for a document, so the bound need not rise at every pass.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from mmtopics._progress import progress
+from mmtopics.corpus.sharded import Documents
+from mmtopics.errors import InputError
+from mmtopics.inference import training
+from mmtopics.inference.checkpoint import Checkpoint
+from mmtopics.inference.devices import Placement
+from mmtopics.inference.kernel import Kernel, traced
+from mmtopics.inference.training import Fit, Running
+from mmtopics.inference.workload import Workload, call
+from mmtopics.models.batch import Batch, Sizes
+
+Schedule = Callable[[Any], Any]
+
+_HALF_LIFE = 40
+# Given parameters are held for so many steps, or the first minibatch alone would replace them.
+_HELD_STEPS = 16
+_STEPS_BETWEEN_SAVES = 8
+
+
+def usual_batch_size(n_documents: int) -> int:
+    """A power of two near a sixteenth of the corpus, from 256 to 4,096."""
+    return int(np.clip(2 ** np.floor(np.log2(max(n_documents / 16, 1))), 256, 4096))
+
+
+def usual_schedule(share: float) -> Schedule:
+    """From 1 down to a minibatch's `share` of the corpus, which averages over about one pass."""
+    import optax
+
+    schedule: Schedule = optax.exponential_decay(1.0, _HALF_LIFE, 0.5, end_value=share)
+    return schedule
+
+
+def fit_stochastic(
+    kernel: Kernel,
+    corpus: Documents,
+    sizes: Sizes,
+    key: PRNGKeyArray,
+    *,
+    batch_size: int | None = None,
+    schedule: Schedule | None = None,
+    total_documents: int | None = None,
+    running: Running | None = None,
+    max_iter: int = 100,
+    tol: float = 1e-4,
+    start: Mapping[str, Any] | None = None,
+    devices: Sequence[Any] | None = None,
+    checkpoint: Checkpoint | None = None,
+    stage: str = "training",
+    verbose: bool = False,
+) -> Fit:
+    """Like `fit`, for a variational kernel. `schedule` gives each step's rate, from 0 to 1.
+
+    If the corpus is part of a stream, `total_documents` is the stream's length, and `running` is
+    what the fit to the part before returned.
+    """
+    if kernel.samples:
+        raise InputError("the stochastic driver needs a variational kernel, not a sampler")
+    total = total_documents or len(corpus)
+    batch_size = batch_size or usual_batch_size(len(corpus))
+    global_key, pass_key = jax.random.split(key)
+    seed = int(jax.random.key_data(pass_key)[0])
+    place, coarse = Placement(devices), total_documents is not None
+    work = Workload(kernel, corpus, sizes, place, batch_size=batch_size, coarse=coarse, seed=seed)
+    batch_size, n_documents = min(batch_size, total), sum(work.lengths)
+    schedule = schedule or usual_schedule(batch_size / total)
+    least_gain = tol * work.layout.n_tokens
+
+    state = training.first_state(kernel, global_key, sizes, start, place)
+    held = min(_HELD_STEPS * batch_size, n_documents) if start and not running else 0
+    nothing = jax.tree.map(lambda t: np.zeros(t.shape, t.dtype), work.stats_type)
+    *blend, before = running or Running(nothing, 0, 0)
+    real = jnp.result_type(float)
+    # The state, the blend, and this pass's objective so far.
+    carry = state, *place.shared(jax.tree.map(lambda a: np.asarray(a, real), (*blend, 0)))
+    history, ended = checkpoint.progress(stage, place) if checkpoint else ([], False)
+    done = 0
+    if checkpoint and (saved := checkpoint.restore(stage, "steps", (carry, np.int64(0)))):
+        carry, done = place.shared(saved[0]), int(saved[1])
+    if not ended:
+        work.prepare()
+
+    def save(done: int) -> None:
+        if checkpoint and (ended or checkpoint.due(place)):
+            trees = {"steps": (place.to_host(carry), np.int64(done))}
+            checkpoint.save(stage, trees, history, ended, place)
+
+    with progress(stage, max_iter, shown=verbose and not ended) as report:
+        while not ended:
+            order = np.random.default_rng([seed, len(history)]).permutation(len(work))
+            steps = list(_minibatches(order, work.lengths, batch_size))
+            lengths = np.array([sum(work.lengths[index] for index in step) for step in steps])
+            reached = before + n_documents * len(history) + np.cumsum(lengths)
+            rates = _rates(schedule, (reached - lengths) // batch_size) * lengths / batch_size
+            rates = np.where(reached <= held, lengths / reached, np.minimum(rates, 1))
+            for at in range(done, len(steps)):
+                numbers = float(rates[at]), int(lengths[at]), float(total), bool(reached[at] < held)
+                carry = _one_step(work, pass_key, len(history), steps[at], carry, *numbers)
+                if (at + 1) % _STEPS_BETWEEN_SAVES == 0:
+                    save(at + 1)
+            objective = float(carry[3]) + float(call(traced(kernel.prior_term), carry[0]))
+            history.append(training.finite(objective, stage, history))
+            ended = len(history) >= max_iter or training.has_levelled(history, least_gain, 1)
+            carry, done = (*carry[:3], place.shared(np.zeros((), real))), 0
+            save(0)
+            report(len(history))
+    return Fit(
+        carry[0],
+        call(traced(kernel.params), carry[0]),
+        np.array(history),
+        training.has_levelled(history, least_gain, 1),
+        history[-1],
+        Running(
+            place.to_host(carry[1]), place.to_host(carry[2]), before + n_documents * len(history)
+        ),
+    )
+
+
+def _minibatches(order: np.ndarray, lengths: Sequence[int], size: int) -> Iterator[list[int]]:
+    step, filled = [], 0
+    for index in order.tolist():
+        step.append(index)
+        if (filled := filled + lengths[index]) >= size:
+            yield step
+            step, filled = [], 0
+    if step:
+        yield step
+
+
+def _rates(schedule: Schedule, steps: np.ndarray) -> Float[np.ndarray, " steps"]:
+    rates = np.array([float(schedule(step)) for step in steps.tolist()])
+    if (wrong := ~((rates >= 0) & (rates <= 1))).any():
+        raise InputError(
+            f"the learning rate must be from 0 to 1, "
+            f"and at step {steps[wrong][0]} it is {rates[wrong][0]:g}"
+        )
+    return np.asarray(np.maximum(rates, 1e-9))
+
+
+def _one_step(
+    work: Workload, key: PRNGKeyArray, number: int, indices: list[int], carry: Any, *numbers: Any
+) -> Any:
+    kernel = work.kernel
+    functions = traced(kernel.init_local), traced(kernel.local_step)
+
+    def visit(index: int) -> Any:
+        return _visit(
+            *functions, kernel.cold_steps, key, number, index, carry[0], work.batch(index)
+        )
+
+    totals = training.added((found, found[1]) for found in work.lanes.map(visit, indices))[0]
+    return _blend(traced(kernel.global_step), key, number, indices[0], carry, *totals, *numbers)
+
+
+@jax.jit
+def _visit(
+    init_local: Callable[..., Any],
+    local_step: Callable[..., Any],
+    n_steps: Any,
+    key: PRNGKeyArray,
+    number: Any,
+    index: Any,
+    state: Any,
+    batch: Batch,
+) -> tuple[Any, Float[Array, ""]]:
+    key = training.chunk_key(key, number, index)
+
+    def step(_: Any, carry: Any) -> Any:
+        local, stats, info = local_step(key, state, carry[0], batch)
+        return local, (stats, info.objective.sum())
+
+    local = init_local(key, state, batch)
+    nothing = jax.tree.map(jnp.zeros_like, jax.eval_shape(step, 0, (local,))[1])
+    found: tuple[Any, Array] = jax.lax.fori_loop(0, n_steps, step, (local, nothing))[1]
+    return found
+
+
+@jax.jit
+def _blend(
+    global_step: Callable[..., Any],
+    key: PRNGKeyArray,
+    number: Any,
+    index: Any,
+    carry: Any,
+    stats: Any,
+    objective: Float[Array, ""],
+    rate: Any,
+    n_documents: Any,
+    total: Any,
+    hold: Any,
+) -> Any:
+    """s ← (1 − ρ) s + ρ Stats / n. The weight makes up for the zeros that s began with."""
+    state, mean, weight, so_far = carry
+    mean = jax.tree.map(lambda old, new: old + rate * (new / n_documents - old), mean, stats)
+    weight += rate * (1 - weight)
+    scaled = jax.tree.map(lambda a: a * (total / weight), mean)
+    moved = global_step(
+        jax.random.fold_in(training.chunk_key(key, number, index), 0), state, scaled
+    )
+    state = jax.tree.map(lambda old, new: jnp.where(hold, old, new), state, moved)
+    return state, mean, weight, so_far + objective

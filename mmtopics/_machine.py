@@ -1,0 +1,37 @@
+"""The cores and the memory that this process may use."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from mmtopics.errors import InputError
+
+_CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def usable_memory() -> float:
+    """In bytes: `MMTOPICS_MEMORY_GB` if it is set, or else the machine's or its container's."""
+    if chosen := os.environ.get("MMTOPICS_MEMORY_GB"):
+        try:
+            return float(chosen) * 1e9
+        except ValueError:
+            raise InputError(f"MMTOPICS_MEMORY_GB must be a number, not {chosen!r}") from None
+    limits = [float("inf")]
+    with suppress(AttributeError):  # Windows
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    for path in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):
+            limits.append(int(Path(path).read_text()))
+    return min(limits)
+
+
+def require_memory(needed: float, what: str, advice: str, available: float | None = None) -> None:
+    if needed > (available := usable_memory() if available is None else available):
+        raise InputError(
+            f"{what} would need about {needed / 1e9:,.1f} GB of memory, "
+            f"and there are {available / 1e9:,.1f}; {advice}"
+        )

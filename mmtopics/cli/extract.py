@@ -1,0 +1,27 @@
+"""`mmtopics extract`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+from mmtopics.cli import options
+from mmtopics.cli.options import option
+from mmtopics.errors import counted
+
+
+@options.reads_data
+def extract(
+    data: options.Data,
+    out: Annotated[Path, option("The folder to write.", metavar="DIR")],
+    features: Annotated[options.Features, option("How pictures become regions.")] = "dinov2",
+    weights: options.Weights = None,
+    patches: options.Patches = None,
+    **reading: Any,
+) -> None:
+    """Write the data as a corpus on disk, which the other commands then stream as DATA."""
+    from mmtopics import _reading
+    from mmtopics.features.recipes import recipe_of
+
+    recipe, columns = recipe_of(features, weights, patches), _reading.Columns(**reading)
+    corpus = _reading.extract(data, out, recipe, columns, verbose=True)
+    print(f"saved {out}: {counted(len(corpus), 'document')}", file=sys.stderr)

@@ -1,0 +1,96 @@
+"""Putting corpora end to end."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from mmtopics._spool import spool
+from mmtopics.corpus.corpus import Corpus
+from mmtopics.corpus.counts import Counts
+from mmtopics.corpus.names import name_key
+from mmtopics.errors import InputError
+
+_OPTIONAL = "boxes", "places", "picture_vectors", "label_priors"
+
+
+def join(parts: Sequence[Corpus]) -> Corpus:
+    """Named words are matched by name, and each new one takes the next column."""
+    if len({_kind(part) for part in parts}) > 1:
+        raise InputError(
+            "the parts of a corpus must have the same kind of regions, features and codebook"
+        )
+    regions: Any = [part.regions for part in parts]
+    words = isinstance(regions[0], Counts)
+    lengths = np.concatenate([np.diff(part.offsets) for part in parts])
+    tables: Any = {n: (own := _optional(parts, n)) and np.concatenate(own) for n in _OPTIONAL}
+    paths = _optional(parts, "paths")
+    return replace(
+        parts[0],
+        ids=tuple(chain.from_iterable(part.ids for part in parts)),
+        offsets=np.append(0, np.cumsum(lengths)),
+        regions=join_counts(regions, "visual words") if words else np.concatenate(regions),
+        repeats=np.concatenate([part.repeats for part in parts]),
+        labels=join_counts([part.labels for part in parts], "labels"),
+        tags={
+            name: join_counts(
+                [part.tags.get(name, Counts.empty(len(part))) for part in parts], name
+            )
+            for name in sorted({name for part in parts for name in part.tags})
+        },
+        paths=paths and tuple(chain.from_iterable(paths)),
+        skipped=tuple(chain.from_iterable(part.skipped for part in parts)),
+        **tables,
+    )
+
+
+def join_mapped(parts: Iterable[Corpus]) -> Corpus:
+    """`join`, with any vectors in a memory-mapped file."""
+    light = []
+
+    def vectors() -> Iterator[np.ndarray]:
+        for part in parts:
+            if not isinstance(part.regions, Counts):
+                yield part.regions
+                part = replace(part, regions=np.empty((len(part.regions), 0)))
+            light.append(part)
+
+    mapped, whole = spool(vectors()), join(light)
+    return whole if mapped is None else replace(whole, regions=mapped)
+
+
+def _kind(part: Corpus) -> Any:
+    regions = part.regions
+    shape = None if isinstance(regions, Counts) else (regions.shape[1:], regions.dtype)
+    return shape, part.codebook, repr(sorted((part.recipe or {}).items()))
+
+
+def _optional(parts: Sequence[Corpus], name: str) -> Any:
+    present = [value for part in parts if (value := getattr(part, name)) is not None]
+    if 0 < len(present) < len(parts):
+        raise InputError(f"some parts of the corpus have {name} and others have none")
+    return present or None
+
+
+def join_counts(tables: Sequence[Counts], what: str) -> Counts:
+    kinds = {None if table.names else table.n_words for table in tables if table.n_words}
+    if len(kinds) > 1:
+        raise InputError(f"{what}: the parts must all have names, or all the same columns")
+    spelling: dict[str, str] = {}
+    for names in dict.fromkeys(table.names or () for table in tables):
+        for name in names:
+            spelling.setdefault(name_key(name), name)
+    column, names = {key: index for index, key in enumerate(spelling)}, tuple(spelling.values())
+    width = len(names) or max(table.n_words for table in tables)
+
+    def moved(table: Counts) -> sparse.csr_array:
+        own, indices = table.matrix, table.matrix.indices
+        if table.names and table.names != names[: table.n_words]:
+            indices = np.array([column[name_key(name)] for name in table.names])[indices]
+        return sparse.csr_array((own.data, indices, own.indptr), shape=(len(table), width))
+
+    matrix = sparse.vstack(list(map(moved, tables)), format="csr").sorted_indices()
+    return Counts(matrix, names or None)

@@ -1,0 +1,76 @@
+"""A corpus that is read a shard at a time, and what treats it and a plain corpus alike."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from typing import TypeAlias
+
+from mmtopics._spool import Spooled
+from mmtopics.corpus.corpus import Corpus, Skipped
+from mmtopics.corpus.joining import join_mapped
+from mmtopics.errors import InputError
+
+
+class ShardedCorpus:
+    """Documents on disk, from `open_corpus`. Models train and predict on it in bounded memory."""
+
+    def __init__(
+        self,
+        read: Callable[[], Iterable[Corpus]],
+        length: int | None,
+        skipped: tuple[Skipped, ...] = (),
+    ) -> None:
+        self._read, self._length, self.skipped = read, length, skipped
+
+    def shards(self) -> Iterator[Corpus]:
+        """The documents in order, as corpora that share their vocabularies."""
+        return iter(self._read())
+
+    def load(self) -> Corpus:
+        """All the documents as one corpus. Vectors stay on disk, memory-mapped."""
+        return replace(join_mapped(self.shards()), skipped=self.skipped)
+
+    def __len__(self) -> int:
+        if self._length is None:
+            self._length = sum(map(len, self.shards()))
+        return self._length
+
+    def __repr__(self) -> str:
+        return f"<ShardedCorpus: {len(self):,} documents>"
+
+
+Documents: TypeAlias = Corpus | ShardedCorpus
+
+
+def shards(documents: Documents) -> Iterator[Corpus]:
+    if not isinstance(documents, Corpus | ShardedCorpus):
+        raise InputError(
+            f"expected a Corpus, not {type(documents).__name__}; "
+            "make one with Corpus.from_counts or read_corpus"
+        )
+    return documents.shards() if isinstance(documents, ShardedCorpus) else iter([documents])
+
+
+def specimen(documents: Documents) -> Corpus:
+    """A corpus with the same vocabularies and kind of regions."""
+    return next(shards(documents))
+
+
+def whole(documents: Documents) -> Corpus:
+    return documents.load() if isinstance(documents, ShardedCorpus) else specimen(documents)
+
+
+def mapped(
+    documents: Documents, change: Callable[[Corpus], Corpus], *, costly: bool = False
+) -> Documents:
+    """Each shard changed as it is read, or if that is `costly`, once into a temporary file."""
+    if not isinstance(documents, ShardedCorpus):
+        return change(specimen(documents))
+    if costly:
+        return ShardedCorpus(Spooled(map(change, documents.shards())).__iter__, documents._length)
+    return ShardedCorpus(lambda: map(change, documents.shards()), documents._length)
+
+
+def labelled(documents: Documents) -> Documents:
+    if isinstance(documents, Corpus):
+        return documents.labelled()
+    return ShardedCorpus(lambda: map(Corpus.labelled, documents.shards()), None)

@@ -1,0 +1,162 @@
+"""A corpus as a folder of shards. docs/architecture.md describes the files."""
+
+import os
+import re
+import secrets
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from mmtopics import _tensors
+from mmtopics._spool import narrowest
+from mmtopics.corpus.corpus import Corpus, Skipped
+from mmtopics.corpus.counts import Counts
+from mmtopics.corpus.joining import join
+from mmtopics.corpus.sharded import Documents, ShardedCorpus, shards
+from mmtopics.errors import InputError
+
+_VERSION = 1
+_INDEX = "corpus.safetensors"
+_OURS = re.compile(r"corpus\.safetensors|[0-9a-f]{8}-\d{6}\.safetensors|\.[0-9a-f]{16}\.part")
+# What a shard takes in memory. Prediction holds a row of scores for each of its documents.
+_SHARD_BYTES, _DOCUMENT_BYTES = 2**26, 2**11
+_TABLES = "places", "picture_vectors", "label_priors"
+
+
+def is_stored(path: Path) -> bool:
+    return (path / _INDEX).is_file()
+
+
+def write_corpus(
+    path: str | os.PathLike[str], documents: Documents | Iterable[Corpus]
+) -> ShardedCorpus:
+    """Write a corpus, or any number of parts in turn, to a folder, and open it.
+
+    Parts may bring new named words, and ids that are row numbers run on from part to part.
+    A corpus that is already in the folder stays whole until the new one is complete.
+    """
+    folder, run = Path(path), secrets.token_hex(4)
+    folder.mkdir(exist_ok=True)
+    strangers = [f.name for f in folder.iterdir() if not _OURS.fullmatch(f.name)]
+    if strangers and not is_stored(folder):
+        raise InputError(f"{folder} holds other files; name a new or empty folder for the corpus")
+    skipped = list(documents.skipped if isinstance(documents, ShardedCorpus) else ())
+    parts = shards(documents) if isinstance(documents, Corpus | ShardedCorpus) else documents
+    written: dict[str, int] = {}
+    for shard in _evened(parts, skipped):
+        name = f"{run}-{len(written):06}.safetensors"
+        _write_shard(folder / name, shard)
+        written[name] = len(shard)
+    if not written:
+        raise InputError(f"{folder}: there are no documents to write")
+    index = {
+        "shards": written,
+        "vocabularies": {key: (c.n_words, c.names) for key, c in _counts(shard).items()},
+        "codebook": shard.codebook,
+        "recipe": shard.recipe,
+        "skipped": skipped,
+    }
+    _tensors.save(folder / _INDEX, "corpus", _VERSION, {}, index)
+    for file in folder.iterdir():
+        if _OURS.fullmatch(file.name) and file.name not in {_INDEX, *written}:
+            file.unlink()
+    return open_corpus(folder)
+
+
+def open_corpus(path: str | os.PathLike[str]) -> ShardedCorpus:
+    """Open a folder that `write_corpus` or `mmtopics extract` wrote, without reading its shards."""
+    folder = Path(path).absolute()
+    _, index = _tensors.load(folder / _INDEX, "corpus", _VERSION)
+    names = sorted(index["shards"])
+    if not all(map(_OURS.fullmatch, names)):
+        raise InputError(f"{folder / _INDEX} is damaged: it names a file that is not a shard")
+    return ShardedCorpus(
+        lambda: (_read_shard(folder / name, index) for name in names),
+        sum(index["shards"].values()),
+        tuple(Skipped(*entry) for entry in index["skipped"]),
+    )
+
+
+def _evened(parts: Iterable[Corpus], skipped: list[Skipped]) -> Iterator[Corpus]:
+    """Shards of about equal bytes. Each one's vocabularies begin with those before."""
+    waiting: list[Corpus] = []
+    used = n_documents = 0
+    for part in (part for given in parts for part in shards(given)):
+        skipped += part.skipped
+        if n_documents and part.ids == tuple(map(str, range(len(part)))):
+            part = replace(part, ids=tuple(map(str, range(n_documents, n_documents + len(part)))))
+        n_documents, start, sizes = n_documents + len(part), 0, _bytes_before(part)
+        while start < len(part):
+            end = min(int(np.searchsorted(sizes, sizes[start] + _SHARD_BYTES - used)), len(part))
+            waiting.append(part[np.arange(start, end)])
+            used, start = used + sizes[end] - sizes[start], end
+            if used >= _SHARD_BYTES:
+                yield (shard := join(waiting))
+                waiting, used = [shard[:0]], 0
+    if used:
+        yield join(waiting)
+
+
+def _bytes_before(part: Corpus) -> np.ndarray:
+    if isinstance(regions := part.regions, Counts):
+        own = 32 * regions.matrix.indptr[part.offsets].astype(np.int64)
+    else:
+        own = regions[:1].nbytes * part.offsets
+    return np.asarray(own + _DOCUMENT_BYTES * np.arange(len(part) + 1))
+
+
+def _counts(shard: Corpus) -> dict[str, Counts]:
+    words = {"regions": shard.regions} if isinstance(shard.regions, Counts) else {}
+    return {**words, "labels": shard.labels, **{f"tags.{k}": c for k, c in shard.tags.items()}}
+
+
+def _write_shard(path: Path, shard: Corpus) -> None:
+    whole = {"lengths": np.diff(shard.offsets), "repeats": shard.repeats, "boxes": shard.boxes}
+    for key, counts in _counts(shard).items():
+        own = counts.matrix
+        parts = {"lengths": np.diff(own.indptr), "ids": own.indices, "counts": own.data}
+        whole |= {f"{key}.{name}": array for name, array in parts.items()}
+    arrays = {name: narrowest(array) for name, array in whole.items() if array is not None}
+    arrays |= {name: table for name in _TABLES if (table := getattr(shard, name)) is not None}
+    if not isinstance(shard.regions, Counts):
+        arrays["vectors"] = shard.regions
+    paths = shard.paths and [str(path.absolute()) for path in shard.paths]
+    _tensors.save(path, "shard", _VERSION, arrays, {"ids": shard.ids, "paths": paths})
+
+
+def _read_shard(path: Path, index: Mapping[str, Any]) -> Corpus:
+    arrays, header = _tensors.load(path, "shard", _VERSION)
+
+    def starts(name: str) -> np.ndarray:
+        return np.append(0, np.cumsum(arrays[name], dtype=np.int64))
+
+    def counts(key: str) -> Counts:
+        width, names = index["vocabularies"][key]
+        names = None if names is None else tuple(names)
+        if f"{key}.ids" not in arrays:  # A modality that only later shards brought.
+            return Counts(Counts.empty(len(header["ids"]), width).matrix, names)
+        ids, times = (arrays[f"{key}.{name}"].astype(np.int64) for name in ("ids", "counts"))
+        if ids.size and not 0 <= ids.min() <= ids.max() < width:
+            raise InputError(f"{path} does not belong to this corpus: its words are out of range")
+        rows = starts(f"{key}.lengths")
+        return Counts(sparse.csr_array((times, ids, rows), shape=(len(rows) - 1, width)), names)
+
+    tables: Any = {name: arrays.get(name) for name in _TABLES}
+    tags = (key for key in index["vocabularies"] if key.startswith("tags."))
+    return Corpus(
+        ids=tuple(header["ids"]),
+        offsets=starts("lengths"),
+        regions=arrays["vectors"] if "vectors" in arrays else counts("regions"),
+        repeats=arrays["repeats"].astype(np.int64),
+        labels=counts("labels"),
+        tags={key.removeprefix("tags."): counts(key) for key in tags},
+        boxes=arrays["boxes"].astype(np.int32) if "boxes" in arrays else None,
+        codebook=index["codebook"],
+        recipe=index["recipe"],
+        paths=header["paths"] and tuple(map(Path, header["paths"])),
+        **tables,
+    )
