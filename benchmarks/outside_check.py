@@ -3,13 +3,15 @@
 import sys
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
-import tomotopy
+from scipy import sparse
 from sklearn.decomposition import LatentDirichletAllocation
 
-from benchmarks.against_sklearn import ALPHA, BETA, completion_perplexity
+from benchmarks import peers
+from benchmarks.quality import ALPHA, BETA, completion_perplexity
 from mmtopics import M3LDA, MMLDA, Corpus, CorrLDA, TrMMLDA, read_corpus
 from mmtopics.corpus import Counts
 from mmtopics.inference import fit
@@ -27,20 +29,13 @@ def read_lda_c(path: Path, n_words: int = 158) -> np.ndarray:
     return counts
 
 
-def as_tokens(row: np.ndarray) -> list[str]:
-    return [str(word) for word in np.repeat(np.arange(len(row)), row)]
-
-
-def tomotopy_topics(model: tomotopy.LDAModel, n_words: int, sweeps: int, draws: int) -> np.ndarray:
-    """Topics in our word order, averaged over `draws` further sweeps, with α left as it is."""
-    model.optim_interval = 0
+def averaged_topics(model: Any, shape: tuple[int, int], sweeps: int, draws: int) -> np.ndarray:
+    """tomotopy's, averaged over `draws` further sweeps."""
     model.train(sweeps, workers=1)
-    topics = np.zeros((model.k, n_words))
+    topics = np.zeros(shape)
     for _ in range(draws):
         model.train(1, workers=1)
-        found = [model.get_topic_word_dist(k) for k in range(model.k)]
-        topics[:, list(map(int, model.used_vocabs))] += found
-    topics = np.where(topics > 0, topics, topics.max(1, keepdims=True) * 1e-6)
+        topics += peers.tomotopy_topics(model, shape)
     return topics / topics.sum(1, keepdims=True)
 
 
@@ -51,12 +46,10 @@ def plain_lda(data: Path) -> dict[str, float]:
     )
     priors = {"doc_topic_prior": ALPHA, "topic_word_prior": BETA}
     peer = LatentDirichletAllocation(N_TOPICS, max_iter=50, random_state=0, **priors).fit(train)
-    sampler = tomotopy.LDAModel(k=N_TOPICS, alpha=ALPHA, eta=BETA, seed=0)
-    for row in train:
-        sampler.add_doc(as_tokens(row))
+    sampler = peers.tomotopy_model(sparse.csr_array(train), N_TOPICS)
     topics = {
         "scikit-learn": peer.components_,
-        "tomotopy": tomotopy_topics(sampler, train.shape[1], 180, 20),
+        "tomotopy": averaged_topics(sampler, (N_TOPICS, train.shape[1]), 180, 20),
     }
     corpus = replace(Corpus.from_counts(train), labels=Counts.empty(len(train), 1))
     for kind in (MMLDA, CorrLDA, TrMMLDA):
@@ -74,20 +67,10 @@ def labeled_lda(data: Path) -> dict[str, tuple[float, float]]:
     """On Corel5K rows with three labels: held-out perplexity, and distance from tomotopy."""
     train, test = (read_corpus(data / f"corel5k/blobs/{part}.arff") for part in ("train", "test"))
     train, test = (corpus[corpus.labels.row_totals() == 3] for corpus in (train, test))
-    counts, names, uses = (
-        train.visual_counts().toarray(),
-        train.labels.words,
-        train.labels.word_totals(),
-    )
-
-    topics = {}
+    counts, uses, topics = train.visual_counts(), train.labels.word_totals(), {}
     for name, seed in (("tomotopy", 0), ("tomotopy, other seed", 1)):
-        peer = tomotopy.LLDAModel(alpha=ETA / 3, eta=BETA, seed=seed)
-        for row, labels in zip(counts, train.labels.matrix.tolil().rows, strict=True):
-            peer.add_doc(as_tokens(row), labels=[names[label] for label in labels])
-        found = tomotopy_topics(peer, counts.shape[1], 500, 1000)
-        topics[name] = np.full((len(names), counts.shape[1]), 1 / counts.shape[1])
-        topics[name][[names.index(label) for label in peer.topic_label_dict]] = found
+        peer = peers.tomotopy_model(counts, None, train.labels.matrix, alpha=ETA / 3, seed=seed)
+        topics[name] = averaged_topics(peer, (len(uses), counts.shape[1]), 500, 1000)
     for method, passes in (("gibbs", 2500), ("cavi", 200)):
         ours = M3LDA(
             1, method=method, visual_smoothing=BETA, label_strength=ETA, max_iter=passes, tol=0

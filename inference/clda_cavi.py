@@ -1,5 +1,6 @@
 """Variational EM for cLDA (Blei and Jordan 2003, section 3.4). Its M-step is mmLDA's."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -68,9 +69,14 @@ def statistics(state: Global, local: Local, batch: Batch) -> Stats:
     )
 
 
-def init_local(key: PRNGKeyArray, state: Global, batch: Batch) -> Local:
+def init_local(
+    key: PRNGKeyArray,
+    state: Global,
+    batch: Batch,
+    find: Callable[..., lda.Gamma] = lda.from_even_start,
+) -> Local:
     """Start from mmLDA's reading of the document, so that the caption's topics are present."""
-    gamma, phi = mmlda_cavi.with_caption(state.params, batch)
+    gamma, phi = mmlda_cavi.with_caption(state.params, batch, find)
     picks = jnp.zeros((*batch.labels.weights.shape, phi.shape[1]))
     return update_picks(state, Local(gamma, phi, picks), batch)
 
@@ -83,6 +89,10 @@ def _e_step(state: Global, local: Local, batch: Batch, n_steps: int) -> Local:
 
     local = jax.lax.fori_loop(0, n_steps, step, local)
     return local
+
+
+def settled_local(key: PRNGKeyArray, state: Global, batch: Batch) -> Local:
+    return _e_step(state, init_local(key, state, batch, lda.settled), batch, _STEPS)
 
 
 def local_step(
@@ -118,5 +128,6 @@ def kernel(priors: Priors) -> Kernel:
         local_step=local_step,
         predict=predict,
         explain=explain,
+        settled_local=settled_local,
         variational=Variational(init_local, updates, m_step, bound, statistics, guides.clda),
     )

@@ -32,6 +32,11 @@ class Sums(NamedTuple):
 Tally = Num[Array, "topics words"] | Sums
 
 
+def row_sums(table: Float[Array, "rows columns"]) -> Float[Array, " rows"]:
+    """A CPU's fused `sum` would take the logarithms that feed it several times more slowly."""
+    return dot(table, jnp.ones(table.shape[1], table.dtype))
+
+
 def take(table: Array, rows: Int[Data, "*shape"]) -> Array:
     """`table[rows]` without the range checks, which cost more than the look-up."""
     return table.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
@@ -146,17 +151,11 @@ def _gathered(topic: Data, vectors: Array, count: Data, n_topics: int) -> Sums:
     )
 
 
-def assigned_log_likelihood(
-    topics: Topics, items: Items, topic: Int[Array, "documents width"]
-) -> Float[Array, " documents"]:
-    """Σ_n log p(item n | its topic)."""
-    if isinstance(items, Vectors):
-        by_item = -((values(items) - topics[topic]) ** 2 + jnp.log(2 * jnp.pi)).sum(-1) / 2
-    elif isinstance(items, Bags):
-        by_item = (jnp.log(topics)[topic[..., None], items.ids] * items.counts).sum(-1)
-    else:
-        by_item = take(jnp.log(topics).ravel(), _cells(topics.shape[1], topic, items.ids))
-    return (by_item * items.weights).sum(1)
+def tally_log_likelihood(topics: Topics, tally: Tally) -> Float[Array, ""]:
+    """log p(the items | their topics). For vectors, up to a constant."""
+    if isinstance(tally, Sums):
+        return (topics * (tally.vectors - tally.regions * topics / 2)).sum()
+    return row_sums(tally * jnp.log(topics)).sum()
 
 
 def assigned_counts(
@@ -194,7 +193,7 @@ class _Dense(NamedTuple):
         return self.topics * dot(weights.linear.T, self._ratios(weights))
 
     def log_evidence(self, weights: Weights) -> Float[Array, " documents"]:
-        return (self.counts * jnp.log(dot(weights.linear, self.topics))).sum(-1)
+        return row_sums(self.counts * jnp.log(dot(weights.linear, self.topics)))
 
 
 class _Gathered(NamedTuple):

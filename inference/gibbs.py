@@ -91,7 +91,7 @@ def log_prior(
     by_topic = jnp.where(counts > 0, log_gamma(counts + alpha[None]) - log_gamma(alpha)[None], 0)
     length = counts.sum(-1)
     total = jnp.where(length > 0, log_gamma(length + alpha.sum()) - log_gamma(alpha.sum()), 0)
-    return by_topic.sum(-1) - total
+    return emission.row_sums(by_topic) - total
 
 
 def sweep(

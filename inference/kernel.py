@@ -13,7 +13,7 @@ from mmtopics.models.batch import Batch, Sizes
 
 
 class Info(NamedTuple):
-    # Each document's share of the objective: its bound, or for a sampler its log-likelihood.
+    # Each document's share of the objective: its bound, or a sampler's log-probability.
     objective: Float[Array, " documents"]
 
 
@@ -24,7 +24,7 @@ class Prediction(NamedTuple):
     tags: tuple[Float[Array, "documents _ labels"], ...] = ()
 
 
-def no_prior_term(state: Any) -> Float[Array, ""]:
+def no_term(*given: Any) -> Float[Array, ""]:
     return jnp.zeros(())
 
 
@@ -53,7 +53,9 @@ class Kernel(NamedTuple):
     # (one key a document, Params, batch) -> Prediction. It never reads the batch's labels.
     predict: Callable[[PRNGKeyArray, Any, Batch], Prediction]
     # Global -> the part of the objective that belongs to no document
-    prior_term: Callable[[Any], Float[Array, ""]] = no_prior_term
+    prior_term: Callable[[Any], Float[Array, ""]] = no_term
+    # (Global, Stats) -> the part that is cheaper to find from a whole pass's Stats
+    stats_term: Callable[[Any, Any], Float[Array, ""]] = no_term
     # (Global, parameters by site name) -> a Global that starts from them
     with_params: Callable[[Any, Mapping[str, Any]], Any] = replace_params
     # Like `predict`, but each region and tag takes one of the batch's labels.
@@ -65,8 +67,8 @@ class Kernel(NamedTuple):
     samples_to_predict: bool = False
     # True if a token chooses among its document's labels, and not among all the topics.
     picks_labels: bool = False
-    # The `local_step`s that a fresh Local needs, where a driver keeps none.
-    cold_steps: int = 1
+    # Like `init_local`, but near the optimum, for a driver that keeps no Local between passes.
+    settled_local: Callable[[PRNGKeyArray, Any, Batch], Any] | None = None
     # For the checks: one or the other.
     variational: Variational | None = None
     sampler: Sampler | None = None

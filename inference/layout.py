@@ -83,9 +83,11 @@ def plan(
         )
         choices = max(sizes.n_topics, sizes.n_text_topics or 0)
         depth = max(room[2] if kernel.picks_labels else choices, dimensions, 1)
+        if kernel.samples and not (kernel.picks_labels or dimensions or room[1]):
+            depth = -(-depth // 4)  # A sweep works on one position at a time.
         # Each chunk reads and writes whole tables of topics, so it should be larger than they are.
         tables = (sizes.n_labels if kernel.picks_labels else choices) * sizes.n_visual_words
-        most = _most_rows(depth * int(entries(room)), tables)
+        most = _most_rows(int(depth * entries(room)), tables)
         if batch_size:
             n_rows = min(int(_round_up(most // 2 + 1, 0)), -(-batch_size // (2 * n_devices)))
             n_rows = n_rows if coarse else min(n_rows, int(_round_up(len(rows), 4)))

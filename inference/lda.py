@@ -18,7 +18,7 @@ Gamma = Float[Array, "documents topics"]
 Alpha = Float[Array, " topics"]
 
 
-_FRESH_STEPS = 12
+_FRESH_STEPS, _BOLD_STEPS = 12, 18
 # A new document is settled once no topic's share of it moves by more than this in a step.
 _SETTLED = 1e-4
 _MAX_STEPS = 300
@@ -42,6 +42,19 @@ def from_even_start(alpha: Alpha, modalities: Sequence[Evidence], n_tokens: Arra
         0, _FRESH_STEPS, lambda _, g: step(alpha, modalities, g), start
     )
     return gamma
+
+
+def settled(alpha: Alpha, modalities: Sequence[Evidence], n_tokens: Array) -> Gamma:
+    """γ near its optimum, by steps that go twice as far in log γ.
+
+    Where γ is always left short of it, the M-step makes up for that with ever sharper topics.
+    """
+
+    def bold(_: Array, gamma: Gamma) -> Gamma:
+        return jnp.maximum(step(alpha, modalities, gamma) ** 2 / gamma, alpha[None])
+
+    near = jax.lax.fori_loop(0, _BOLD_STEPS, bold, even_start(alpha, n_tokens))
+    return step(alpha, modalities, near)
 
 
 def bound_at_best_phi(

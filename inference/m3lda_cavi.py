@@ -16,7 +16,7 @@ from mmtopics.inference.label_slots import PerSlot, Stats, TagWeights, modalitie
 from mmtopics.models.batch import Batch, Sizes
 from mmtopics.models.m3lda import Params, Priors
 
-_SLOT_STEPS = 2
+_SLOT_STEPS, _SETTLING_STEPS = 2, 6
 
 
 class Global(NamedTuple):
@@ -112,6 +112,21 @@ def init_local(key: PRNGKeyArray, state: Global, batch: Batch) -> Local:
     return update_slots(state, local, batch)
 
 
+def _slot_steps(state: Global, local: Local, batch: Batch, n_steps: int) -> Local:
+    def step(_: Array, local: Local) -> Local:
+        return update_mix(state, update_slots(state, local, batch), batch)
+
+    local = jax.lax.fori_loop(0, n_steps, step, local)
+    return local
+
+
+def settled_local(key: PRNGKeyArray, state: Global, batch: Batch) -> Local:
+    labels = [emission.evidence(state.params.label_topics, batch.labels)]
+    gamma = lda.settled(state.params.alpha, labels, lda.lengths(batch.labels))
+    local = init_local(key, state, batch)._replace(gamma=gamma)
+    return _slot_steps(state, local, batch, _SETTLING_STEPS)
+
+
 def local_step(
     key: PRNGKeyArray, state: Global, local: Local, batch: Batch
 ) -> tuple[Local, Stats, Info]:
@@ -119,11 +134,7 @@ def local_step(
     labels = [emission.evidence(state.params.label_topics, batch.labels)]
     gamma = lda.best_of_two(state.params.alpha, labels, local.gamma, lda.lengths(batch.labels))[0]
     local = update_phi(state, local._replace(gamma=gamma), batch)
-
-    def step(_: Array, local: Local) -> Local:
-        return update_mix(state, update_slots(state, local, batch), batch)
-
-    local = jax.lax.fori_loop(0, _SLOT_STEPS, step, local)
+    local = _slot_steps(state, local, batch, _SLOT_STEPS)
     return local, statistics(state, local, batch), Info(bound(state, local, batch))
 
 
@@ -179,6 +190,7 @@ def kernel(priors: Priors, tag_weights: TagWeights = None) -> Kernel:
         topic_counts=lda.expected_topic_counts,
         samples_to_predict=True,
         picks_labels=True,
+        settled_local=settled_local,
         variational=Variational(
             init_local, updates, (m_step,), bound, statistics, guides.m3lda, merges_labels=False
         ),

@@ -20,6 +20,7 @@ from mmtopics.inference import (
     gibbs,
     label_slots,
     m3lda_predict,
+    mmlda_gibbs,
     topics,
 )
 from mmtopics.inference.exposure import Conditional, Sampler
@@ -95,7 +96,6 @@ def local_step(
     params, labels = state.params, jnp.asarray(batch.labels.ids)
     topic_key, mix_key, *keys = jax.random.split(key, 2 + len(local.slots))
     z = label_topics(state, local, batch).redraw(topic_key)
-    fit = emission.assigned_log_likelihood(params.label_topics, batch.labels, z)
     mix = draws.dirichlet(mix_key, mix_posterior(tag_weights, state, local, batch))
     local = local._replace(z=z, mix=mix)
     slots, counts, starts = [], [], jnp.arange(0, labels.size, labels.shape[1])[:, None]
@@ -103,10 +103,15 @@ def local_step(
         slots.append(draw_slots(uniform(keys[m], items.weights.shape), m, state, local, batch))
         label = emission.take(labels.ravel(), starts + slots[m])
         counts.append(emission.assigned_counts(label, items, *table.shape))
-        fit += emission.assigned_log_likelihood(table, items, label)
     label_counts = emission.assigned_counts(z, batch.labels, *params.label_topics.shape)
     stats = Stats(label_counts, counts[0], tuple(counts[1:]))
-    return local._replace(slots=tuple(slots)), stats, Info(fit)
+    return local._replace(slots=tuple(slots)), stats, Info(jnp.zeros(len(labels)))
+
+
+def stats_term(state: Global, stats: Stats) -> Array:
+    """log p(labels, regions and tags | assignments)."""
+    tags = map(emission.tally_log_likelihood, state.params.tag_topics, stats.tags)
+    return sum(tags, start=mmlda_gibbs.stats_term(state, stats))
 
 
 def global_step(key: PRNGKeyArray, state: Global, stats: Stats) -> Global:
@@ -154,6 +159,7 @@ def kernel(priors: Priors, tag_weights: TagWeights = None) -> Kernel:
     return Kernel(
         *(Partial(init_global, priors), init_local, step, global_step, params),
         Partial(m3lda_predict.predict, m3lda_predict.Settings(priors.eta, tag_weights=tag_weights)),
+        stats_term=stats_term,
         topic_counts=topic_counts,
         samples=True,
         picks_labels=True,

@@ -1,5 +1,6 @@
 """Variational EM for mmLDA: LDA over two vocabularies that share θ."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -44,6 +45,10 @@ def init_global(priors: Priors, key: PRNGKeyArray, sizes: Sizes) -> Global:
 def init_local(key: PRNGKeyArray, state: Global, batch: Batch) -> Local:
     n_tokens = lda.lengths(batch.regions) + lda.lengths(batch.labels)
     return Local(lda.even_start(state.params.alpha, n_tokens))
+
+
+def settled_local(key: PRNGKeyArray, state: Global, batch: Batch) -> Local:
+    return Local(with_caption(state.params, batch, lda.settled)[0])
 
 
 def local_step(
@@ -97,14 +102,16 @@ def explain(keys: Key[Array, " documents"], params: Params, batch: Batch) -> Pre
     return lda.own_labels(dot(with_caption(params, batch)[1], params.label_topics), batch)
 
 
-def with_caption(params: Params, batch: Batch) -> tuple[Gamma, PerTopic]:
+def with_caption(
+    params: Params, batch: Batch, find: Callable[..., Gamma] = lda.from_even_start
+) -> tuple[Gamma, PerTopic]:
     """γ and the regions' φ, from an even start."""
     modalities = (
         emission.evidence(params.visual_topics, batch.regions),
         emission.evidence(params.label_topics, batch.labels),
     )
     n_tokens = lda.lengths(batch.regions) + lda.lengths(batch.labels)
-    gamma = lda.from_even_start(params.alpha, modalities, n_tokens)
+    gamma = find(params.alpha, modalities, n_tokens)
     return gamma, lda.responsibilities(params.visual_topics, batch.regions, gamma)
 
 
@@ -169,6 +176,7 @@ def kernel(priors: Priors) -> Kernel:
         *(Partial(init_global, priors), init_local, local_step, global_step, params, predict),
         prior_term,
         explain=explain,
+        settled_local=settled_local,
         topic_counts=lda.expected_topic_counts,
         variational=Variational(_init_plain, updates, m_step, bound, statistics, guides.mmlda),
     )

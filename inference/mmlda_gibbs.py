@@ -46,11 +46,16 @@ def topic_counts(state: Global, local: Local, batch: Batch) -> Array:
 def summarise(
     params: Any, z: Array, regions: Items, s: Array, caption: Items, counts: Array
 ) -> tuple[Stats, Info]:
-    """The word counts, and log p(words | assignments) + log p(the topic `counts`)."""
-    visual, label = (params.visual_topics, regions, z), (params.label_topics, caption, s)
-    stats = (emission.assigned_counts(a, items, *t.shape) for t, items, a in (visual, label))
-    fit = emission.assigned_log_likelihood(*visual) + emission.assigned_log_likelihood(*label)
-    return Stats(*stats), Info(fit + gibbs.log_prior(counts, params.alpha))
+    """The word counts, and log p(the topic `counts`)."""
+    visual = emission.assigned_counts(z, regions, *params.visual_topics.shape)
+    label = emission.assigned_counts(s, caption, *params.label_topics.shape)
+    return Stats(visual, label), Info(gibbs.log_prior(counts, params.alpha))
+
+
+def stats_term(state: Global, stats: Any) -> Array:
+    """log p(words | assignments)."""
+    visual = emission.tally_log_likelihood(state.params.visual_topics, stats.visual)
+    return visual + emission.tally_log_likelihood(state.params.label_topics, stats.label)
 
 
 def init_global(priors: Priors, key: PRNGKeyArray, sizes: Sizes) -> Global:
@@ -108,6 +113,7 @@ def kernel(priors: Priors) -> Kernel:
     return Kernel(
         *(Partial(init_global, priors), init_local, local_step, global_step, params),
         mmlda_cavi.predict,
+        stats_term=stats_term,
         explain=mmlda_cavi.explain,
         topic_counts=topic_counts,
         samples=True,

@@ -74,6 +74,10 @@ def _global_step(step: Callable[..., Any], key: PRNGKeyArray, state: Any, both: 
     return step(key, state._replace(params=params, priors=priors._replace(**learned)), stats)
 
 
+def _stats_term(term: Callable[..., Any], state: Any, both: Any) -> Any:
+    return term(state, both[0])
+
+
 def learning(kernel: Kernel) -> Kernel:
     """The kernel with α, one for each topic, and every β learned from their starting values."""
     if kernel.topic_counts is None:
@@ -81,4 +85,5 @@ def learning(kernel: Kernel) -> Kernel:
     return kernel._replace(
         local_step=Partial(_local_step, traced(kernel.local_step), traced(kernel.topic_counts)),
         global_step=Partial(_global_step, traced(kernel.global_step)),
+        stats_term=Partial(_stats_term, traced(kernel.stats_term)),
     )

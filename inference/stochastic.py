@@ -31,8 +31,8 @@ _STEPS_BETWEEN_SAVES = 8
 
 
 def usual_batch_size(n_documents: int) -> int:
-    """A power of two near a sixteenth of the corpus, from 256 to 4,096."""
-    return int(np.clip(2 ** np.floor(np.log2(max(n_documents / 16, 1))), 256, 4096))
+    """A power of two near a quarter of the corpus, from 256 to 4,096."""
+    return int(np.clip(2 ** np.floor(np.log2(max(n_documents / 4, 1))), 256, 4096))
 
 
 def usual_schedule(share: float) -> Schedule:
@@ -68,6 +68,7 @@ def fit_stochastic(
     """
     if kernel.samples:
         raise InputError("the stochastic driver needs a variational kernel, not a sampler")
+    kernel = kernel._replace(init_local=kernel.settled_local or kernel.init_local)
     total = total_documents or len(corpus)
     batch_size = batch_size or usual_batch_size(len(corpus))
     global_key, pass_key = jax.random.split(key)
@@ -156,9 +157,7 @@ def _one_step(
     functions = traced(kernel.init_local), traced(kernel.local_step)
 
     def visit(index: int) -> Any:
-        return _visit(
-            *functions, kernel.cold_steps, key, number, index, carry[0], work.batch(index)
-        )
+        return _visit(*functions, key, number, index, carry[0], work.batch(index))
 
     totals = training.added((found, found[1]) for found in work.lanes.map(visit, indices))[0]
     return _blend(traced(kernel.global_step), key, number, indices[0], carry, *totals, *numbers)
@@ -168,7 +167,6 @@ def _one_step(
 def _visit(
     init_local: Callable[..., Any],
     local_step: Callable[..., Any],
-    n_steps: Any,
     key: PRNGKeyArray,
     number: Any,
     index: Any,
@@ -177,14 +175,8 @@ def _visit(
 ) -> tuple[Any, Float[Array, ""]]:
     key = training.chunk_key(key, number, index)
 
-    def step(_: Any, carry: Any) -> Any:
-        local, stats, info = local_step(key, state, carry[0], batch)
-        return local, (stats, info.objective.sum())
-
-    local = init_local(key, state, batch)
-    nothing = jax.tree.map(jnp.zeros_like, jax.eval_shape(step, 0, (local,))[1])
-    found: tuple[Any, Array] = jax.lax.fori_loop(0, n_steps, step, (local, nothing))[1]
-    return found
+    _, stats, info = local_step(key, state, init_local(key, state, batch), batch)
+    return stats, info.objective.sum()
 
 
 @jax.jit

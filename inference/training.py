@@ -165,7 +165,7 @@ def _one_pass(
         return stats, objective
 
     stats, terms = added(work.lanes.map(visit, range(len(work))))
-    steps = traced(work.kernel.global_step), traced(work.kernel.prior_term)
+    steps = map(traced, (work.kernel.global_step, work.kernel.prior_term, work.kernel.stats_term))
     state, prior = _finish(*steps, key, number, state, stats)
     return state, stats, [prior, *terms]
 
@@ -204,9 +204,11 @@ def _visit(
 def _finish(
     global_step: Callable[..., Any],
     prior_term: Callable[..., Any],
+    stats_term: Callable[..., Any],
     key: PRNGKeyArray,
     number: Any,
     state: Any,
     stats: Any,
 ) -> tuple[Any, Float[Array, ""]]:
-    return global_step(chunk_key(key, number, -1), state, stats), prior_term(state)
+    term = prior_term(state) + stats_term(state, stats)
+    return global_step(chunk_key(key, number, -1), state, stats), term

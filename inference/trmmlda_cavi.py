@@ -1,6 +1,6 @@
 """Variational EM for tr-mmLDA. Equation numbers are those of Putthividhya et al. 2010."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import jax
@@ -19,7 +19,7 @@ from mmtopics.models.trmmlda import Params, Priors
 
 PerTextTopic = Float[Array, "documents text_topics"]
 
-_REGION_STEPS = 2
+_REGION_STEPS, _SETTLING_STEPS = 2, 4
 _CAPTION_STEPS = 3
 _NEWTON_STEPS = 6
 # x moves from its prior mean by about 1/λ a word, so a loose start lets A grow quickly.
@@ -209,11 +209,16 @@ def init_global(priors: Priors, key: PRNGKeyArray, sizes: Sizes) -> Global:
     return Global(start, priors)
 
 
-def init_local(key: PRNGKeyArray, state: Global, batch: Batch) -> Local:
+def init_local(
+    key: PRNGKeyArray,
+    state: Global,
+    batch: Batch,
+    find: Callable[..., lda.Gamma] = lda.from_even_start,
+) -> Local:
     """Start from what the regions alone say."""
     params = state.params
     visual = emission.evidence(params.visual_topics, batch.regions)
-    gamma = lda.from_even_start(params.alpha, [visual], lda.lengths(batch.regions))
+    gamma = find(params.alpha, [visual], lda.lengths(batch.regions))
     phi = lda.responsibilities(params.visual_topics, batch.regions, gamma)
     x_mean = regression.mean(params, lda.topic_frequencies(params.alpha, phi, batch.regions))
     eta = jnp.zeros((*batch.labels.weights.shape, params.precision.size))
@@ -222,9 +227,7 @@ def init_local(key: PRNGKeyArray, state: Global, batch: Batch) -> Local:
     return update_xi(state, update_eta(state, local, batch), batch)
 
 
-def local_step(
-    key: PRNGKeyArray, state: Global, local: Local, batch: Batch
-) -> tuple[Local, Stats, Info]:
+def _e_step(state: Global, local: Local, batch: Batch, n_steps: int) -> Local:
     def caption_step(_: Array, local: Local) -> Local:
         for update in (update_eta, update_x_mean, update_x_variance, update_xi):
             local = update(state, local, batch)
@@ -234,7 +237,18 @@ def local_step(
         local = jax.lax.fori_loop(0, _CAPTION_STEPS, caption_step, local)
         return update_gamma(state, update_phi(state, local, batch), batch)
 
-    local = jax.lax.fori_loop(0, _REGION_STEPS, step, local)
+    local = jax.lax.fori_loop(0, n_steps, step, local)
+    return local
+
+
+def settled_local(key: PRNGKeyArray, state: Global, batch: Batch) -> Local:
+    return _e_step(state, init_local(key, state, batch, lda.settled), batch, _SETTLING_STEPS)
+
+
+def local_step(
+    key: PRNGKeyArray, state: Global, local: Local, batch: Batch
+) -> tuple[Local, Stats, Info]:
+    local = _e_step(state, local, batch, _REGION_STEPS)
     return local, statistics(state, local, batch), Info(bound(state, local, batch))
 
 
@@ -305,6 +319,7 @@ def kernel(priors: Priors) -> Kernel:
         *(Partial(init_global, priors), init_local, local_step, global_step, params, predict),
         prior_term,
         explain=explain,
+        settled_local=settled_local,
         topic_counts=lda.expected_topic_counts,
         variational=plain,
     )

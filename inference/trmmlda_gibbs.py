@@ -152,6 +152,7 @@ def kernel(priors: Priors) -> Kernel:
     return Kernel(
         *(Partial(init_global, priors), init_local, local_step, global_step, params),
         trmmlda_cavi.predict,
+        stats_term=mmlda_gibbs.stats_term,
         explain=trmmlda_cavi.explain,
         topic_counts=mmlda_gibbs.region_topic_counts,
         samples=True,

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from mmtopics.inference import dirichlet, draws, emission
+from mmtopics.inference import dirichlet, draws, emission, uniforms
+from mmtopics.inference.lda_sweep import LdaTokens
+from mmtopics.inference.special import digamma, log_gamma
 from mmtopics.models import Words
 
 KEY = jax.random.key(0)
@@ -65,3 +67,43 @@ def test_the_three_forms_of_evidence_agree(float64):
 def test_assigned_counts_pass_the_end_of_float32():
     items = Words(jnp.zeros((1, 3), int), jnp.array([[2.0**24, 1, 1]]))
     assert emission.assigned_counts(jnp.zeros((1, 3), int), items, 1, 1)[0, 0] == 2**24 + 2
+
+
+def test_the_unrolled_cipher_is_jaxs_own():
+    for seed in range(3):
+        key = jax.random.fold_in(KEY, seed)
+        assert np.array_equal(uniforms.bits(key, (7, 33)), jax.random.bits(key, (7, 33), "uint32"))
+    drawn = np.asarray(uniforms.normal(KEY, (200_000,)))
+    assert stats.kstest(drawn, stats.norm.cdf).pvalue > 1e-4
+
+
+def test_the_short_series_match_scipy_to_float32_rounding():
+    x = np.float32(np.append(np.geomspace(1e-6, 1e12, 2000), np.linspace(0.5, 12, 500)))
+    for ours, theirs in ((log_gamma, special.gammaln), (digamma, special.digamma)):
+        np.testing.assert_allclose(ours(jnp.array(x)), theirs(x.astype(float)), 2e-6, 5e-6)
+
+
+def test_the_unrolled_choice_is_the_plain_one():
+    rng = np.random.default_rng(0)
+    weights = jnp.array(rng.integers(0, 3, (5000, 7)) + np.eye(7)[rng.integers(7, size=5000)])
+    u = uniforms.uniform(KEY, (5000,)).at[:50].set(1)
+    assert np.array_equal(draws.among(u, list(weights.T)), draws.categorical(u, weights))
+
+
+@pytest.mark.parametrize("n_topics", [37, pytest.param(300, marks=pytest.mark.slow)])
+def test_the_grid_sweep_draws_each_token_from_its_conditional(n_topics):
+    rng, n_rows = np.random.default_rng(0), 100_000
+    topics, alpha = (jnp.array(0.3 + rng.random(s)) for s in ((n_topics, 3), n_topics))
+    words = Words(np.tile([2, 0, 0], (n_rows, 1)), np.tile(np.float32([1, 1, 0]), (n_rows, 1)))
+    start = jnp.tile(jnp.array([5, 20, 7]), (n_rows, 1))
+    tokens = LdaTokens(
+        topics, words, start, alpha / 9, jnp.zeros((n_rows, n_topics)).at[:, 33].set(2)
+    )
+    drawn = np.asarray(jax.jit(tokens.redraw)(KEY))
+    # The first token is drawn beside the second's old topic, and the second beside the first's new.
+    for position, rows in enumerate([np.arange(n_rows), np.flatnonzero(drawn[:, 0] == 33)]):
+        one = Words(words.ids[:1], words.weights[:1])
+        given = LdaTokens(topics, one, start[:1].at[0, 0].set(33), tokens.alpha, tokens.others[:1])
+        chances = np.asarray(given.conditionals()[0, position], float)
+        seen = np.bincount(drawn[rows, position], minlength=n_topics)
+        assert stats.chisquare(seen, chances / chances.sum() * len(rows)).pvalue > 1e-4

@@ -26,7 +26,7 @@ ESTIMATORS = {
 SIBLINGS = {
     f"{name}-{method}": clone(model).set_params(method=method)
     for name, model in ESTIMATORS.items()
-    for method in {"cavi", "gibbs"} - {model.method}
+    for method in sorted({"cavi", "svi", "gibbs"} - {model.method})
 }
 
 

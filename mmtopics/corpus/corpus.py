@@ -225,7 +225,8 @@ class Corpus:
         for part in (self.offsets, self.repeats, self.regions, *text, *self._tables().values()):
             if isinstance(part, Counts):
                 matrix = part.matrix
-                arrays = [np.array(matrix.shape), matrix.indptr, matrix.indices, matrix.data]
+                parts = matrix.shape, matrix.indptr, matrix.indices, matrix.data
+                arrays = [np.asarray(each, np.int64) for each in parts]
             else:
                 arrays = [np.array(part.shape), part]
             for array in arrays:

@@ -37,7 +37,7 @@ class Incremental(TopicModel):
 
     method: "cavi" (variational EM), "svi" (the same, with an M-step after each minibatch) or
         "gibbs".
-    batch_size: documents in a minibatch. None is about a sixteenth of them, from 256 to 4,096.
+    batch_size: documents in a minibatch. None is about a quarter of them, from 256 to 4,096.
     learning_rate: ρ, each minibatch's weight: a number, or an Optax schedule over the steps, which
         is not saved. None falls from 1 to a minibatch's share of the corpus.
     """

@@ -1,0 +1,1 @@
+"""Our kernels beside other libraries, and beside the limits of the machine."""
