@@ -11,6 +11,18 @@ from mmtopics._machine import usable_cores
 
 # Beyond this, the threads wait on the interpreter.
 _MOST = 16
+_LAPACK = {value for name, value in vars(jax.lax.linalg).items() if name.endswith("_p")}
+
+
+def calls_lapack(traced: Any) -> bool:
+    """Such programs must run in turn: each waits for the threads that the others hold."""
+    program = getattr(traced, "jaxpr", traced)
+    if not hasattr(program, "eqns"):
+        return False
+    return any(
+        step.primitive in _LAPACK or any(map(calls_lapack, jax.tree.leaves(step.params)))
+        for step in program.eqns
+    )
 
 
 class Lanes:

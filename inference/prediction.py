@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import jax
@@ -15,7 +16,7 @@ from mmtopics.corpus import Corpus, Counts
 from mmtopics.errors import InputError, warn
 from mmtopics.inference.chunks import prediction_chunks
 from mmtopics.inference.kernel import Kernel, traced
-from mmtopics.inference.lanes import Lanes
+from mmtopics.inference.lanes import Lanes, calls_lapack
 from mmtopics.models.batch import Batch
 
 MAX_ITEMS = 16_384
@@ -71,13 +72,17 @@ def _run(
     found = [Best(np.empty(each.sum(), np.int64), np.empty(each.sum())) for each in lengths]
     merge, done = not (items or kernel.samples_to_predict), 0
 
-    def visit(chunk: tuple[np.ndarray, Batch]) -> Any:
-        keys = _content_keys(seed, chunk[1])
-        return chunk, jax.device_get(_chunk(traced(kernel.predict), keys, params, chunk[1], items))
+    def arguments(batch: Batch) -> tuple[Any, ...]:
+        return traced(kernel.predict), _content_keys(seed, batch), params, batch, items
 
+    def visit(chunk: tuple[np.ndarray, Batch]) -> Any:
+        return chunk, jax.device_get(_chunk(*arguments(chunk[1])))
+
+    chunks = prediction_chunks(corpus, merge, _depth(params))
+    first = list(islice(chunks, 2))
+    lanes = Lanes(in_turn=len(first) < 2 or calls_lapack(_chunk.trace(*arguments(first[0][1]))))
     with progress("predicting", len(corpus), shown=verbose) as report:
-        chunks = prediction_chunks(corpus, merge, _depth(params))
-        for (rows, batch), (labels, best) in Lanes().map(visit, chunks):
+        for (rows, batch), (labels, best) in lanes.map(visit, chain(first, chunks)):
             shares[rows] = labels[: len(rows)]
             for m, (which, chance) in enumerate(best):
                 at = np.nonzero((batch.regions, *batch.tags)[m].weights)

@@ -24,8 +24,10 @@ from mmtopics.models.batch import Batch, Sizes
 
 Schedule = Callable[[Any], Any]
 
-_HALF_LIFE = 40
-# Given parameters are held for so many steps, or the first minibatch alone would replace them.
+# In documents. The noise of a shorter window leaves the topics in poorer optima.
+_FIRST_WINDOW, _WINDOW_DOUBLES_AFTER = 8192, 160_000
+# The first parameters are held for so many steps. From one minibatch alone, rare words would stick
+# to the topics of their first few documents.
 _HELD_STEPS = 16
 _STEPS_BETWEEN_SAVES = 8
 
@@ -35,11 +37,14 @@ def usual_batch_size(n_documents: int) -> int:
     return int(np.clip(2 ** np.floor(np.log2(max(n_documents / 4, 1))), 256, 4096))
 
 
-def usual_schedule(share: float) -> Schedule:
-    """From 1 down to a minibatch's `share` of the corpus, which averages over about one pass."""
+def usual_schedule(batch_size: int, n_documents: int) -> Schedule:
+    """It averages over a window of documents that grows until it is the whole corpus."""
     import optax
 
-    schedule: Schedule = optax.exponential_decay(1.0, _HALF_LIFE, 0.5, end_value=share)
+    first, last = min(batch_size / _FIRST_WINDOW, 1), batch_size / n_documents
+    schedule: Schedule = optax.exponential_decay(
+        first, -(-_WINDOW_DOUBLES_AFTER // batch_size), 0.5, end_value=last
+    )
     return schedule
 
 
@@ -76,11 +81,11 @@ def fit_stochastic(
     place, coarse = Placement(devices), total_documents is not None
     work = Workload(kernel, corpus, sizes, place, batch_size=batch_size, coarse=coarse, seed=seed)
     batch_size, n_documents = min(batch_size, total), sum(work.lengths)
-    schedule = schedule or usual_schedule(batch_size / total)
+    schedule = schedule or usual_schedule(batch_size, total)
     least_gain = tol * work.layout.n_tokens
 
     state = training.first_state(kernel, global_key, sizes, start, place)
-    held = min(_HELD_STEPS * batch_size, n_documents) if start and not running else 0
+    held = min(_HELD_STEPS * batch_size, n_documents) if running is None else 0
     nothing = jax.tree.map(lambda t: np.zeros(t.shape, t.dtype), work.stats_type)
     *blend, before = running or Running(nothing, 0, 0)
     real = jnp.result_type(float)

@@ -13,7 +13,7 @@ from mmtopics._spool import Spooled, narrowest
 from mmtopics.corpus.sharded import Documents, ShardedCorpus, specimen
 from mmtopics.inference.devices import Placement, sharded
 from mmtopics.inference.kernel import Kernel, traced
-from mmtopics.inference.lanes import Lanes
+from mmtopics.inference.lanes import Lanes, calls_lapack
 from mmtopics.inference.layout import plan
 from mmtopics.models.batch import Batch, Sizes
 
@@ -45,7 +45,7 @@ class Workload:
         coarse: bool = False,
         seed: int = 0,
     ) -> None:
-        self.place, self.lanes = place, Lanes(in_turn=place.devices is not None)
+        self.place = place
         self.kernel = sharded(kernel, place.devices) if place.devices else kernel
         self.layout = plan(
             kernel, corpus, sizes, n_devices=place.count, batch_size=batch_size, coarse=coarse
@@ -61,6 +61,11 @@ class Workload:
             call.eval_shape(traced(kernel.init_local), key, state, batch) for batch in blanks
         ]
         self._step_types = traced(kernel.local_step), key, state, self._local_types[0], blanks[0]
+        programs = (traced(kernel.init_local), key, state, blanks[0]), self._step_types
+        self.lanes = Lanes(
+            in_turn=place.devices is not None
+            or (len(self) > 1 and any(calls_lapack(call.trace(*each)) for each in programs))
+        )
         self.streamed = self._must_stream(state, sizes, keeps_locals=not batch_size)
 
     def __len__(self) -> int:

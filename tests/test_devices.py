@@ -43,6 +43,16 @@ def test_the_number_of_cores_changes_no_bit(monkeypatch):
     assert_trees_close(*found, 0 if jax.default_backend() == "cpu" else 1e-3)
 
 
+def test_a_program_that_factorises_is_told_from_one_that_does_not():
+    def traced(inner):
+        return jax.jit(
+            lambda a: jax.lax.cond(a.sum() > 0, lambda: jax.lax.map(inner, a), lambda: a)
+        ).trace(np.ones((2, 3, 3)))
+
+    assert lanes.calls_lapack(traced(jax.numpy.linalg.cholesky))
+    assert not lanes.calls_lapack(traced(jax.numpy.exp))
+
+
 def test_devices_that_are_not_there_are_refused():
     with pytest.raises(InputError, match="devices is 99, but JAX finds"):
         MMLDA(devices=99).fit(CORPUS)

@@ -39,7 +39,7 @@ class Incremental(TopicModel):
         "gibbs".
     batch_size: documents in a minibatch. None is about a quarter of them, from 256 to 4,096.
     learning_rate: ρ, each minibatch's weight: a number, or an Optax schedule over the steps, which
-        is not saved. None falls from 1 to a minibatch's share of the corpus.
+        is not saved. None averages over 8,192 documents at first, and in the end over all.
     """
 
     method: str = choice("cavi", "svi", "gibbs")
