@@ -68,6 +68,6 @@ def test_the_named_alternative_runs(estimator):
         num_samples=100,
         progress_bar=False,
     )
-    chain.run(jax.random.key(0), pad(corpus), estimator._sizes(corpus), estimator._priors())
+    chain.run(jax.random.key(0), pad(corpus), estimator._sizes(corpus), estimator._priors(corpus))
     assert chain.get_samples()["z"].std(0).max() > 0
     assert chain.get_samples()["visual_topics"].std(0).min() > 0.02
