@@ -1,4 +1,4 @@
-"""From a path to a corpus: choose the reader, then describe the pictures."""
+"""From a path to a corpus."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,36 +9,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mmtopics._progress import progress
+from mmtopics import _describing
 from mmtopics.corpus import Corpus, Counts, Skipped
 from mmtopics.corpus.joining import join_mapped
-from mmtopics.corpus.sharded import Documents, ShardedCorpus, shards
-from mmtopics.corpus.stored import is_stored, open_corpus, write_corpus
-from mmtopics.errors import InputError, counted, warn
-from mmtopics.features.cache import describe_all
-from mmtopics.features.extractor import Extractor, Regions
+from mmtopics.corpus.sharded import Documents, ShardedCorpus, shards, whole
+from mmtopics.corpus.stored import write_corpus
+from mmtopics.errors import InputError
+from mmtopics.features.cache import Still
 from mmtopics.features.parallel import map_pictures
 from mmtopics.features.pictures import check_picture
 from mmtopics.features.recipes import extractor_for
-from mmtopics.io.mulan import read_arff
-from mmtopics.io.table import Item, read_table
-
-_WORKBOOK_SUFFIXES = {".numbers", ".ods", ".xls", ".xlsm", ".xlsx"}
-_PICTURE_SUFFIXES = {".bmp", ".gif", ".heic", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
-
-
-_PART = 128
+from mmtopics.io.item import Item, Source
+from mmtopics.io.sources import Reading, read_source
 
 Features = str | Mapping[str, Any]
-
-
-class Columns(NamedTuple):
-    """How a table is read."""
-
-    file_column: str | None = None
-    label_column: str | None = None
-    tag_column: str | None = None
-    separator: str | None = None
 
 
 class Entry(NamedTuple):
@@ -54,6 +38,7 @@ class Listing(NamedTuple):
 
     documents: list[Entry]
     skipped: list[Skipped]
+    kind: str
 
 
 def read_corpus(
@@ -64,89 +49,43 @@ def read_corpus(
     label_column: str | None = None,
     tag_column: str | None = None,
     separator: str | None = None,
+    labels_from: str | None = None,
+    min_count: int | None = None,
+    review: str | Path | None = None,
+    segment_seconds: float | None = None,
     verbose: bool = False,
 ) -> Corpus:
-    """Read a table of pictures as region vectors, or a Mulan ARFF file as word counts.
+    """Read a folder, table, video or data set, in any of the formats of docs/inputs.md.
 
-    `features` is "sift", "opponent-sift" or "dinov2", a dict of a `name` and settings, or the
-    `recipe` of another corpus. The column options name the table's headings, and each character of
-    `separator` splits the labels or tags within a cell.
-    Unreadable pictures are left out with a DataWarning, and listed in the corpus's `skipped`.
+    features: "sift", "opponent-sift" or "dinov2", a dict of a `name` and settings, or the `recipe`
+        of another corpus.
+    file_column, label_column, tag_column: a table's headings.
+    separator: each of its characters splits the labels or tags within a cell.
+    labels_from: for a folder, "keywords", "folders" or "annotations". None looks at what is there.
+    min_count: leave out labels that fewer documents have.
+    review: a table from the review page, whose decisions change the labels.
+    segment_seconds: make each video many documents of this length, with ids like `a.mp4#t=4,6`.
+
+    Unreadable files are left out with a DataWarning, and listed in the corpus's `skipped`.
     """
-    columns = Columns(file_column, label_column, tag_column, separator)
-    found = read_documents(Path(path), features, columns, verbose)
-    return found.load() if isinstance(found, ShardedCorpus) else found
+    columns = file_column, label_column, tag_column, separator
+    source = read_source(Path(path), Reading(*columns, labels_from, min_count, review))
+    if isinstance(source, Source) and segment_seconds is not None:
+        source = source._replace(items=_describing.as_segments(source.items, segment_seconds))
+    return whole(documents_of(Path(path), source, features, verbose))
 
 
-def read_documents(path: Path, features: Features, columns: Columns, verbose: bool) -> Documents:
-    """Like `read_corpus`, but a corpus that is stored on disk stays there."""
-    extractor, source = extractor_for(features), _read_source(path, columns)
-    if isinstance(source, list):
-        return _without_unused_words(join_mapped(_described(path, source, extractor, verbose)))
-    return source
-
-
-def extract(
-    path: Path, out: Path, features: Features, columns: Columns, verbose: bool
-) -> ShardedCorpus:
-    """Write the data to a corpus on disk, holding one shard at a time."""
-    extractor, source = extractor_for(features), _read_source(path, columns)
-    parts = _described(path, source, extractor, verbose) if isinstance(source, list) else source
-    return write_corpus(out, parts)
-
-
-def _described(
-    path: Path, items: list[Item], extractor: Extractor, verbose: bool
-) -> Iterator[Corpus]:
-    """The pictures in parts, whose last lists the unreadable ones."""
-    labels, tags = _words(items)
-    skipped: list[Skipped] = []
-    kept: dict[int, Regions] = {}
-
-    def part(last: bool) -> Corpus:
-        rows, (vectors, boxes, wholes, places) = (
-            np.array(list(kept)),
-            zip(*kept.values(), strict=True),
-        )
-        return Corpus(
-            ids=tuple(items[row].id for row in rows),
-            offsets=np.cumsum([0, *map(len, boxes)]),
-            regions=np.concatenate(vectors),
-            repeats=np.ones(sum(map(len, boxes)), np.int64),
-            labels=labels.take(rows),
-            tags={} if tags is None else {"tags": tags.take(rows)},
-            boxes=np.concatenate(boxes),
-            places=None if places[0] is None else np.concatenate(places),
-            picture_vectors=None if wholes[0] is None else np.stack(wholes),
-            recipe=extractor.recipe,
-            paths=tuple(items[row].path for row in rows),
-            skipped=tuple(skipped) if last else (),
-        )
-
-    with progress("describing pictures", len(items), shown=verbose) as report:
-        for row, result in enumerate(describe_all(extractor, [item.path for item in items])):
-            if isinstance(result, str):
-                skipped.append(Skipped(items[row].id, result))
-            else:
-                if len(kept) == _PART:
-                    yield part(last=False)
-                    kept.clear()
-                kept[row] = result
-            report(row + 1)
-    if not kept:
-        raise InputError(
-            f"{path}: no picture could be read: {_reasons(skipped)}; "
-            "paths are relative to the table's folder"
-        )
-    if skipped:
-        warn(f"skipped {len(skipped):,} of {counted(len(items), 'picture')}: {_reasons(skipped)}")
-    yield part(last=True)
-
-
-def _without_unused_words(corpus: Corpus) -> Corpus:
-    """Those that only unreadable pictures had."""
+def documents_of(
+    path: Path, source: Documents | Source, features: Features, verbose: bool
+) -> Documents:
+    """A corpus that is stored on disk stays there."""
+    extractor_for(features)
+    if not isinstance(source, Source):
+        return source
+    corpus = join_mapped(part for _, part in parts_of(path, source, features, verbose))
 
     def used(counts: Counts) -> Counts:
+        """Without the words that only unreadable files had."""
         columns = np.flatnonzero(counts.word_totals())
         return Counts(counts.matrix[:, columns], tuple(counts.words[j] for j in columns.tolist()))
 
@@ -154,56 +93,56 @@ def _without_unused_words(corpus: Corpus) -> Corpus:
     return replace(corpus, labels=used(corpus.labels), tags=tags)
 
 
-def read_listing(path: str | os.PathLike[str], **columns: str | None) -> Listing:
+def parts_of(
+    path: Path, source: Source, features: Features, verbose: bool
+) -> Iterator[tuple[list[Item], Corpus]]:
+    """The last part is empty, and lists the unreadable files."""
+    skipped, n_read, part = list(source.skipped), 0, None
+    for items, part in _describing.described(
+        source.items, extractor_for(features), skipped, verbose
+    ):
+        n_read += len(items)
+        yield items, part
+    if part is None:
+        hint = "; paths are relative to the table's folder" * ("table" in source.kind)
+        raise InputError(f"{path}: no picture could be read: {_describing.reasons(skipped)}{hint}")
+    _describing.warn_of_skipped(skipped, n_read)
+    yield [], replace(part[:0], skipped=tuple(skipped))
+
+
+def extract(path: Path, out: Path, features: Features, reading: Reading) -> ShardedCorpus:
+    """Write the data to a corpus on disk, holding one shard at a time."""
+    if isinstance(source := read_source(path, reading), Source):
+        return write_corpus(out, (part for _, part in parts_of(path, source, features, True)))
+    return write_corpus(out, source)
+
+
+def read_listing(path: str | os.PathLike[str], **reading: Any) -> Listing:
     """What `read_corpus` would keep and skip, without extracting features."""
-    source = _read_source(Path(path), Columns(**columns))
-    if not isinstance(source, list):
+    source = read_source(Path(path), Reading(**reading))
+    if not isinstance(source, Source):
         rows = (_entries(s.ids, s.labels, s.tags.get("tags")) for s in shards(source))
-        return Listing(list(chain.from_iterable(rows)), list(source.skipped))
-    results = map_pictures(check_picture, [item.path for item in source])
-    items, skipped = _partition(source, results)
-    return Listing(_entries([item.id for item in items], *_words(items)), skipped)
+        return Listing(list(chain.from_iterable(rows)), list(source.skipped), "a finished corpus")
 
+    def check(stills: list[Still] | str) -> str | None:
+        if isinstance(stills, str):
+            return stills
+        check_picture(min(stills).opened())
+        return None
 
-def _read_source(path: Path, columns: Columns) -> Documents | list[Item]:
-    """A finished corpus, or the pictures that one is to be made from."""
-    suffix = path.suffix.lower()
-    if suffix == ".arff" or is_stored(path):
-        if any(columns):
-            raise InputError(f"{path}: column and separator options are for tables; leave them out")
-        return open_corpus(path) if is_stored(path) else read_arff(path)
-    if path.is_dir() or suffix in _PICTURE_SUFFIXES:
-        raise InputError(f"{path}: not a table; list the pictures in a CSV with a 'file' column")
-    if suffix in _WORKBOOK_SUFFIXES:
-        raise InputError(f"{path}: workbooks cannot be read; save the sheet as CSV UTF-8")
-    return read_table(path, **columns._asdict())
-
-
-def _partition(items: list[Item], results: Sequence[object]) -> tuple[list[Item], list[Skipped]]:
-    pairs = list(zip(items, results, strict=True))
-    return (
-        [item for item, result in pairs if not isinstance(result, str)],
-        [Skipped(item.id, result) for item, result in pairs if isinstance(result, str)],
+    faults = zip(
+        source.items, map_pictures(check, _describing.stills_of(source.items)), strict=True
     )
-
-
-def _reasons(skipped: list[Skipped], most: int = 3) -> str:
-    shown = ", ".join(f"{entry.id!r}: {entry.reason}" for entry in skipped[:most])
-    return shown if len(skipped) <= most else f"{shown}, and {len(skipped) - most:,} more"
-
-
-def _words(items: list[Item]) -> tuple[Counts, Counts | None]:
-    labels = Counts.of([item.labels for item in items], what="labels")
-    if all(item.tags is None for item in items):
-        return labels, None
-    return labels, Counts.of([item.tags or [] for item in items], what="tags")
+    items, skipped = [], list(source.skipped)
+    for item, fault in faults:
+        if fault:
+            skipped.append(Skipped(item.id, fault))
+        else:
+            items.append(item)
+    entries = _entries([item.id for item in items], *_describing.words_of(items))
+    return Listing(entries, skipped, source.kind)
 
 
 def _entries(ids: Sequence[str], labels: Counts, tags: Counts | None) -> list[Entry]:
     tags = Counts.empty(len(ids)) if tags is None else tags
-    return list(map(Entry, ids, _named_rows(labels), _named_rows(tags)))
-
-
-def _named_rows(counts: Counts) -> list[tuple[str, ...]]:
-    names = counts.words
-    return [tuple(names[column] for column in row) for row in counts.matrix.tolil().rows]
+    return list(map(Entry, ids, labels.named_rows(), tags.named_rows()))

@@ -36,7 +36,11 @@ def test_every_kernel_passes_every_check_on_other_documents(model, method):
 
 
 @pytest.mark.parametrize(
-    ("model", "method", "only"), [("m3lda", "cavi", "bound"), ("clda", "gibbs", "conditionals")]
+    ("model", "method", "only"),
+    [
+        pytest.param("m3lda", "cavi", "bound", marks=pytest.mark.slow),
+        ("clda", "gibbs", "conditionals"),
+    ],
 )
 def test_continuous_regions_pass_the_exact_checks(model, method, only):
     report = stock.verify_stock(model, method, vectors=True, only=only)
@@ -52,10 +56,13 @@ def test_every_kernel_passes_every_check_on_continuous_regions(model, method):
 
 
 def as_case(bug):
-    quick = bug.name in (
-        "eq. 15 as printed",
-        "eq. 18 as printed",
-        "a token not taken out before its draw",
+    quick = (
+        bug.name
+        in (
+            "eq. 15 as printed",
+            "a token not taken out before its draw",
+        )
+        and bug.kernel != "clda gibbs"
     )
     return pytest.param(
         bug, id=f"{bug.kernel}: {bug.name}", marks=() if quick else pytest.mark.slow

@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import jax
+import numpy as np
 import pytest
 
 from mmtopics import M3LDA, MMLDA, InputError, load, write_corpus

@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from mmtopics.errors import InputError
 from mmtopics.features import codebook
-from mmtopics.features.cache import describe_all
+from mmtopics.features.cache import Still, describe_all
 from mmtopics.features.codebook import fingerprint, learn_codebook, nearest_words
 from mmtopics.features.gist import gist
 from mmtopics.features.projection import Projection
@@ -38,7 +38,7 @@ def described(monkeypatch):
 
 
 def describe_cached(extractor, path):
-    (regions,) = describe_all(extractor, [path])
+    (regions,) = describe_all(extractor, [Still(path)])
     return regions
 
 

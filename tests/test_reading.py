@@ -50,7 +50,7 @@ def test_a_table_becomes_aligned_vectors_and_words(write_table):
 
 
 def test_the_listing_spells_and_skips_as_the_corpus_does(write_table):
-    documents, skipped = read_listing(write_table(MESSY))
+    documents, skipped, _ = read_listing(write_table(MESSY))
     assert documents == [
         Entry("./a.jpg", ("sea", "sky"), ("beach",)),
         Entry("b.png", (), ()),
@@ -89,7 +89,7 @@ def test_all_unreadable_is_an_error_that_a_listing_explains(write_table):
     table = write_table("file\ngone.jpg\n")
     with pytest.raises(InputError, match=r"no picture could be read: 'gone\.jpg': no such file"):
         read_corpus(table)
-    assert read_listing(table) == ([], [("gone.jpg", "no such file")])
+    assert read_listing(table)[:2] == ([], [("gone.jpg", "no such file")])
 
 
 def test_arff_is_recognised_by_its_suffix(tmp_path):
@@ -97,14 +97,14 @@ def test_arff_is_recognised_by_its_suffix(tmp_path):
     path.write_text("@relation r\n@attribute b real\n@attribute sky {0,1}\n@data\n3,1\n1,0\n")
     (tmp_path / "toy.xml").write_text('<labels><label name="sky"/></labels>')
     assert read_corpus(path).region_totals().tolist() == [3, 1]
-    assert read_listing(path) == ([Entry("0", ("sky",), ()), Entry("1", (), ())], [])
+    assert read_listing(path)[:2] == ([Entry("0", ("sky",), ()), Entry("1", (), ())], [])
     with pytest.raises(InputError, match="options are for tables"):
         read_corpus(path, label_column="sky")
 
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("a.xlsx", "save the sheet as CSV"), (".", "not a table"), ("gone.csv", "No such file")],
+    [(".", "no pictures or videos"), ("gone.csv", "No such file")],
 )
 def test_other_paths_are_refused(tmp_path, name, message):
     with pytest.raises(InputError, match=message):

@@ -18,7 +18,7 @@ EXPECTED = {"p/a.jpg": ["café", "sky"], "p/b.jpg": ["sky"]}
 def read(folder: Path, content: str | bytes, **options):
     path = folder / "table.csv"
     path.write_bytes(content.encode() if isinstance(content, str) else content)
-    return read_table(path, **options)
+    return read_table(path, **options).items
 
 
 def labels_by_file(folder: Path, content: str | bytes, **options):

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import typer
 
 from mmtopics._files import cache_folder
-from mmtopics.cli import apply, check, demo, describe, extract, train
+from mmtopics.cli import annotate, apply, check, demo, describe, extract, train
 from mmtopics.errors import DataWarning, InputError
 
 app = typer.Typer(
@@ -22,7 +22,8 @@ for command in (
     demo.demo,
     extract.extract,
     train.train,
-    apply.annotate,
+    annotate.annotate,
+    apply.report,
     apply.search,
     apply.evaluate,
     describe.topics,

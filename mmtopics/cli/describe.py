@@ -48,12 +48,13 @@ def inspect(
     """Show how the data is understood, and what would be skipped, without extracting features."""
     from mmtopics._reading import read_listing
 
-    documents, skipped = read_listing(data, **reading)
+    documents, skipped, kind = read_listing(data, **reading)
     if as_json:
         kept, left = [row._asdict() for row in documents], [row._asdict() for row in skipped]
         print(json.dumps({"documents": kept, "skipped": left}))
         return
     unlabelled = sum(not document.labels for document in documents)
+    print(f"read as {kind}")
     print(f"{counted(len(documents), 'document')}, {unlabelled:,} without labels")
     for noun, words in {
         "label": Counter(word for document in documents for word in document.labels),

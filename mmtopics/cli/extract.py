@@ -21,7 +21,7 @@ def extract(
     """Write the data as a corpus on disk, which the other commands then stream as DATA."""
     from mmtopics import _reading
     from mmtopics.features.recipes import recipe_of
+    from mmtopics.io.sources import Reading
 
-    recipe, columns = recipe_of(features, weights, patches), _reading.Columns(**reading)
-    corpus = _reading.extract(data, out, recipe, columns, verbose=True)
+    corpus = _reading.extract(data, out, recipe_of(features, weights, patches), Reading(**reading))
     print(f"saved {out}: {counted(len(corpus), 'document')}", file=sys.stderr)

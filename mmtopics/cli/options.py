@@ -3,9 +3,15 @@
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
+
+from mmtopics.errors import InputError
+
+if TYPE_CHECKING:
+    from mmtopics.archive.collection import Collection
+    from mmtopics.corpus import Corpus
 
 
 def option(text: str, *flags: str, **more: Any) -> Any:
@@ -16,7 +22,7 @@ ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that tr
 Data = Annotated[
     Path,
     typer.Argument(
-        metavar="DATA", help="A table of pictures, Mulan ARFF, or a folder that extract wrote."
+        metavar="DATA", help="A photo folder, a table of pictures, a video, or a data set."
     ),
 ]
 Top = Annotated[int, option("Labels for each picture.", min=1)]
@@ -28,11 +34,22 @@ Json = Annotated[bool, option("Print JSON.", "--json")]
 Features = Literal["dinov2", "sift", "opponent-sift", "sift+gist", "opponent-sift+gist"]
 Patches = Annotated[int | None, option("The most patches of a picture. [default: 256]", min=1)]
 
+Out = Annotated[Path | None, option("Write the CSV here.", metavar="FILE.csv")]
+SegmentSeconds = Annotated[float, option("The length of a video's segments.", min=0.01, max=86400)]
+
 _READING = {
-    "file_column": option("The table's column of picture paths."),
-    "label_column": option("The table's column of labels."),
-    "tag_column": option("The table's column of tags."),
-    "separator": option("The characters between the labels in a cell."),
+    "file_column": Annotated[str | None, option("The table's column of picture paths.")],
+    "label_column": Annotated[str | None, option("The table's column of labels.")],
+    "tag_column": Annotated[str | None, option("The table's column of tags.")],
+    "separator": Annotated[str | None, option("The characters between the labels in a cell.")],
+    "labels_from": Annotated[
+        Literal["keywords", "folders", "annotations"] | None,
+        option("Where a folder's labels are. [default: wherever some are found]"),
+    ],
+    "min_count": Annotated[int | None, option("Drop labels that fewer pictures have.", min=1)],
+    "review": Annotated[
+        Path | None, option("Apply the decisions saved from a review page.", metavar="FILE.csv")
+    ],
 }
 Weights = Annotated[
     str | None, option("DINOv2's name on Hugging Face, or its folder.", metavar="NAME|DIR")
@@ -48,9 +65,24 @@ def reads_data(command: Callable[..., None]) -> Callable[..., None]:
             name,
             inspect.Parameter.KEYWORD_ONLY,
             default=None,
-            annotation=Annotated[str | None, info],
+            annotation=info,
         )
         for name, info in _READING.items()
     ]
     command.__signature__ = signature.replace(parameters=[*own, *added])  # type: ignore[attr-defined]
     return command
+
+
+def collection(model_file: Path, data: Path, weights: str | None, reading: Any) -> "Collection":
+    from mmtopics.archive.collection import Collection
+    from mmtopics.io.sources import Reading
+
+    return Collection(model_file, data, weights, Reading(**reading))
+
+
+def require_boxes(collection: "Collection", corpus: "Corpus", flag: str) -> None:
+    if corpus.boxes is None:
+        data = collection.data
+        raise InputError(f"{flag} needs pictures; {data} does not say where its regions are")
+    if getattr(collection.model, "modalities", None) == "tags":
+        raise InputError(f"{flag} needs a model that reads regions, and this one reads only tags")

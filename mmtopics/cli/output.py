@@ -23,6 +23,10 @@ def require_writable(path: Path | None, *others: Path | None) -> None:
     """Refuse a bad destination before the work, not after it."""
     if path is None:
         return
+    from mmtopics.io.folder import MEDIA_SUFFIXES
+
+    if path.exists() and path.suffix.lower() in {*MEDIA_SUFFIXES, ".xmp"}:
+        raise InputError(f"{path} is a picture, video or sidecar; write somewhere else")
     if path.is_dir():
         raise InputError(f"{path} is a folder; name a file to write")
     if not path.resolve().parent.is_dir():
@@ -49,6 +53,10 @@ def csv_rows(
             waiting.clear()
 
         yield write
+
+
+def times(span: Sequence[float]) -> list[str]:
+    return [f"{seconds:.3f}" for seconds in span]
 
 
 def _cell(value: Any) -> Any:

@@ -81,7 +81,7 @@ def train(
     **reading: Any,
 ) -> None:
     """Train a model and save it. An interrupted run resumes when the command is repeated."""
-    output.require_writable(out, data)
+    output.require_writable(out, data, reading["review"])
     from mmtopics.estimators import BY_NAME, settings
     from mmtopics.features.recipes import recipe_of
     from mmtopics.inference.devices import chosen
@@ -139,10 +139,9 @@ def train_and_save(
     import jax
 
     from mmtopics import choose
-    from mmtopics._reading import Columns, read_documents
 
     began = time.monotonic()
-    corpus = read_documents(data, features, Columns(**reading), estimator.verbose)
+    corpus = _training_corpus(estimator, data, features, reading)
     if choice:
         estimator, trials = choose(estimator, corpus, choice[0], metric=choice[1])
         rows = [(*map(str, t.settings.values()), *output.metric_cells(t.scores)) for t in trials]
@@ -163,6 +162,25 @@ def train_and_save(
             file=sys.stderr,
         )
     return estimator
+
+
+def _training_corpus(estimator: "TopicModel", data: Path, features: Any, reading: Any) -> Any:
+    """Most of an archive has no keywords yet, and describing those pictures would be wasted."""
+    from mmtopics._reading import documents_of
+    from mmtopics.estimators.m3lda import LabelsAsTopics
+    from mmtopics.io.item import Source
+    from mmtopics.io.sources import Reading, read_source
+
+    source = read_source(data, Reading(**reading))
+    if isinstance(source, Source):
+        if not (labelled := [item for item in source.items if item.labels]):
+            raise InputError(f"{data}: no document has a label, so there is nothing to learn")
+        if estimator.verbose:
+            counts = f"{len(labelled):,} of {len(source.items):,} files have labels"
+            print(f"read as {source.kind}: {counts}", file=sys.stderr)
+        if isinstance(estimator, LabelsAsTopics):
+            source = source._replace(items=labelled)
+    return documents_of(data, source, features, estimator.verbose)
 
 
 def _print_reliability(model: Any, out: Path) -> None:

@@ -89,6 +89,10 @@ class Counts:
     def presence(self) -> Bool[np.ndarray, "rows words"]:
         return np.asarray(self.matrix.astype(bool).toarray())
 
+    def named_rows(self) -> list[tuple[str, ...]]:
+        names = self.words
+        return [tuple(names[column] for column in row) for row in self.matrix.tolil().rows]
+
     def take(self, rows: Int[np.ndarray, " rows"]) -> "Counts":
         return Counts(self.matrix[rows], self.names)
 

@@ -12,8 +12,9 @@ import numpy as np
 from sklearn import exceptions
 from sklearn.base import BaseEstimator
 
-from mmtopics import metrics
+from mmtopics import _query, metrics
 from mmtopics._machine import require_memory
+from mmtopics._query import Hit
 from mmtopics.corpus import Corpus, Counts, sharded
 from mmtopics.corpus.sharded import Documents, ShardedCorpus, mapped, shards, specimen
 from mmtopics.errors import InputError, listing, warn
@@ -21,7 +22,7 @@ from mmtopics.estimators import ranking, settings, storage
 from mmtopics.estimators.encoding import Encoding
 from mmtopics.estimators.fitting import UNSAVED, Run, open_checkpoint
 from mmtopics.estimators.outcome import Outcome
-from mmtopics.estimators.ranking import Annotation, Hit, RegionLabel, Table
+from mmtopics.estimators.ranking import Annotation, RegionLabel, Table
 from mmtopics.estimators.screening import Screened, screen, warn_of
 from mmtopics.estimators.settings import MAX_TOPICS, checked, number, whole
 from mmtopics.inference import devices, prediction, smoothing, training
@@ -282,7 +283,7 @@ class TopicModel(BaseEstimator):  # type: ignore[misc]
         """Documents, best first, by the product of the scores of the query's labels."""
         columns = self._query_columns(query)
         scored = ((shard.ids, found.scores) for shard, found in self._outcomes(corpus))
-        return ranking.best_hits(scored, columns, top)
+        return _query.best_hits(scored, columns, top)
 
     def retrieval_curves(self, corpus: Documents, *queries: str) -> dict[str, metrics.Curve]:
         """Precision against recall for `search`. A document is relevant if it has every label."""
@@ -292,13 +293,13 @@ class TopicModel(BaseEstimator):  # type: ignore[misc]
         if barren := [query for query in queries if not relevant[query].any()]:
             raise InputError(f"no document has the labels of {listing(barren)}")
         return {
-            query: metrics.precision_recall(relevant[query], ranking.query_logs(scores, own))
+            query: metrics.precision_recall(relevant[query], _query.query_logs(scores, own))
             for query, own in columns.items()
         }
 
     def _query_columns(self, query: str) -> list[int]:
         labels = self._state.encoding.labels
-        return ranking.query_columns(query, labels.words, labels.totals)
+        return _query.columns_of(query, labels.words, labels.totals)
 
     def _truth(self, corpus: Documents) -> np.ndarray:
         align = self._state.encoding.labels.align

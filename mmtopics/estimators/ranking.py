@@ -1,16 +1,11 @@
-"""From a document's label shares to scores, rankings and answers to queries."""
+"""From a document's label shares to scores and rankings."""
 
-import difflib
-import re
-from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from mmtopics import metrics
-from mmtopics.corpus.names import name_key
-from mmtopics.errors import InputError, counted, listing, warn
+from mmtopics.errors import InputError
 
 Table = Float[np.ndarray, "documents labels"]
 
@@ -37,11 +32,6 @@ class TagLabel(NamedTuple):
     score: float
 
 
-class Hit(NamedTuple):
-    id: str
-    score: float
-
-
 def label_scores(shares: Table, labels_per_document: float) -> Table:
     """1 − (1 − p)^M: the chance that a label turns up among the M words of an average caption."""
     with np.errstate(divide="ignore"):
@@ -54,59 +44,8 @@ def as_shares(scores: Table) -> Table:
     return np.asarray(floored / floored.sum(1, keepdims=True))
 
 
-def query_logs(scores: Table, columns: list[int]) -> Float[np.ndarray, " documents"]:
-    """log p(all the query's labels apply), were they independent."""
-    with np.errstate(divide="ignore"):
-        return np.asarray(np.log(scores[:, columns]).sum(1))
-
-
-def best_hits(
-    scored: Iterable[tuple[Sequence[str], Table]], columns: list[int], top: int | None
-) -> list[Hit]:
-    """From the ids and scores of each shard, holding only the `top` so far."""
-    ids: list[str] = []
-    logs = np.empty(0)
-    for own, scores in scored:
-        ids, logs = [*ids, *own], np.append(logs, query_logs(scores, columns))
-        order = metrics.best_labels(logs[None], max(len(ids), 1) if top is None else top)[0]
-        ids, logs = [ids[row] for row in order], logs[order]
-    return list(map(Hit, ids, np.exp(logs).tolist()))
-
-
 def balanced(shares: Table, label_totals: Int[np.ndarray, " labels"], balance: float) -> Table:
     """share / frequency^balance, which gives rare labels a turn. Unseen labels come last."""
     if not 0 <= balance <= 10:
         raise InputError(f"balance must be from 0 to 10, not {balance}")
     return np.where(label_totals > 0, shares / np.maximum(label_totals, 1) ** balance, 0)
-
-
-def query_columns(
-    query: str, names: Sequence[str], totals: Int[np.ndarray, " labels"]
-) -> list[int]:
-    """The labels that a query names. The longest run of words that is a label wins."""
-    text, column_of = (
-        name_key(query),
-        {name_key(names[j]): j for j in np.flatnonzero(totals).tolist()},
-    )
-    words = list(re.finditer(r"[^\s,;]+", text))
-    if not words:
-        raise InputError("the query is empty")
-    longest = max(len(re.findall(r"[^\s,;]+", key)) for key in column_of)
-    columns, unknown, start = [], [], 0
-    while start < len(words):
-        for stop in range(min(start + longest, len(words)), start, -1):
-            phrase = text[words[start].start() : words[stop - 1].end()]
-            if phrase in column_of:
-                columns.append(column_of[phrase])
-                start = stop
-                break
-        else:
-            unknown.append(words[start].group())
-            start += 1
-    if unknown:
-        near = [match for word in unknown for match in difflib.get_close_matches(word, column_of)]
-        hint = f"; did you mean {listing(list(dict.fromkeys(near)))}?" if near else ""
-        if not columns:
-            raise InputError(f"the model knows no word of the query: {listing(unknown)}{hint}")
-        warn(f"ignored {counted(len(unknown), 'unknown query word')}: {listing(unknown)}{hint}")
-    return list(dict.fromkeys(columns))

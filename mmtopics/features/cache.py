@@ -1,4 +1,4 @@
-"""Extracted regions on disk, keyed by the picture's bytes and the recipe."""
+"""What is found from each picture or frame, kept on disk by the file's bytes and the recipe."""
 
 import hashlib
 from collections.abc import Iterator, Sequence
@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import safetensors.numpy
 
 from mmtopics._files import cache_folder, write_atomically
+from mmtopics._memo import remembered
 from mmtopics.errors import InputError
 from mmtopics.features.extractor import Extractor, Regions
 from mmtopics.features.parallel import map_pictures
-from mmtopics.features.pictures import check_file
+from mmtopics.features.pictures import Picture, check_file
 from mmtopics.features.recipes import identity
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
@@ -20,54 +21,84 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _BLOCK = 128
 
 
+class Still(NamedTuple):
+    path: Path
+    # For a video, the time of the frame.
+    seconds: float | None = None
+
+    def opened(self) -> Picture:
+        from mmtopics.features.video import read_frame
+
+        return self.path if self.seconds is None else read_frame(self.path, self.seconds)
+
+
 class _Missing(NamedTuple):
     entry: Path
     prepared: Any
 
 
-def describe_all(extractor: Extractor, paths: Sequence[Path]) -> Iterator[Regions | str]:
-    """For each picture in order, its regions or the reason that it is unreadable."""
+def entries(name: str, stills: Sequence[Still]) -> list[Path | str]:
+    """Where each is kept under this name, or the reason that its file is unreadable."""
+    paths = [still.path for still in stills]
+    hashes = remembered("sha256", paths, lambda new: map_pictures(_content_hash, new))
+    times = ("" if still.seconds is None else f"-{still.seconds:.3f}" for still in stills)
+    return [
+        found
+        if isinstance(found, str)
+        else cache_folder() / name / found[0][:2] / (found[0][2:] + time)
+        for found, time in zip(hashes, times, strict=True)
+    ]
+
+
+def describe_all(extractor: Extractor, stills: Sequence[Still]) -> Iterator[Regions | str]:
+    """For each in order, its regions or the reason that it is unreadable."""
     settings = hashlib.sha256(identity(extractor.recipe).encode()).hexdigest()
-    folder = cache_folder() / f"{extractor.name}-{settings[:16]}"
 
-    def fetch(path: Path) -> Regions | _Missing:
-        content = _content_hash(path)
-        entry = folder / content[:2] / content[2:]
-        return _load(entry) or _Missing(entry, extractor.prepare(path))
+    def fetch(job: tuple[Still, Path | str]) -> Regions | _Missing | str:
+        still, entry = job
+        if isinstance(entry, str):
+            return entry
+        if arrays := load(entry):
+            return Regions(**safetensors.numpy.load(arrays))
+        return _Missing(entry, extractor.prepare(still.opened()))
 
-    for start in range(0, len(paths), _BLOCK):
-        found = map_pictures(fetch, paths[start : start + _BLOCK])
+    for start in range(0, len(stills), _BLOCK):
+        block = stills[start : start + _BLOCK]
+        places = entries(f"{extractor.name}-{settings[:16]}", block)
+        found = map_pictures(fetch, list(zip(block, places, strict=True)))
         missing = [one.prepared for one in found if isinstance(one, _Missing)]
         fresh = iter(extractor.finish(missing) if missing else ())
-        for one in found:
-            yield _store(one.entry, next(fresh)) if isinstance(one, _Missing) else one
+        yield from [
+            _kept(one.entry, next(fresh)) if isinstance(one, _Missing) else one for one in found
+        ]
 
 
-def _content_hash(path: Path) -> str:
+def _content_hash(path: Path) -> list[str]:
     check_file(path)
     try:
         with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+            return [hashlib.file_digest(file, "sha256").hexdigest()]
     except OSError as error:
         raise InputError(f"cannot be read ({error.strerror})") from error
 
 
-def _load(entry: Path) -> Regions | None:
+def load(entry: Path) -> bytes | None:
     try:
         stored = entry.read_bytes()
     except OSError:
         return None
-    checksum, arrays = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
-    if hashlib.sha256(arrays).digest() != checksum:
-        return None
-    return Regions(**safetensors.numpy.load(arrays))
+    checksum, content = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+    return content if hashlib.sha256(content).digest() == checksum else None
 
 
-def _store(entry: Path, regions: Regions) -> Regions:
-    # safetensors scrambles an array that is not in C order.
-    ordered = {name: a.copy("C") for name, a in regions._asdict().items() if a is not None}
-    arrays = safetensors.numpy.save(ordered)
+def store(entry: Path, content: bytes) -> None:
     with suppress(OSError):  # A full or read-only cache costs only time.
         entry.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(entry, hashlib.sha256(arrays).digest() + arrays, durable=False)
+        write_atomically(entry, hashlib.sha256(content).digest() + content, durable=False)
+
+
+def _kept(entry: Path, regions: Regions) -> Regions:
+    # safetensors scrambles an array that is not in C order.
+    ordered = {name: a.copy("C") for name, a in regions._asdict().items() if a is not None}
+    store(entry, safetensors.numpy.save(ordered))
     return regions

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -14,7 +13,7 @@ from jaxtyping import Float, UInt8
 from mmtopics.errors import InputError
 from mmtopics.features.extractor import Extractor, Regions, between
 from mmtopics.features.grid import Grid, cover_grid
-from mmtopics.features.pictures import read_picture
+from mmtopics.features.pictures import Picture, read_picture
 from mmtopics.features.weights import Located, locate
 
 PATCH = 14
@@ -80,7 +79,7 @@ class Dinov2(Extractor):
             raise InputError(f"{path} is damaged, or not DINOv2 in float32 ({error})") from error
         return weights.positions, partial(vit.forward, jax.device_put(weights), *settings)
 
-    def prepare(self, path: Path) -> _Cut:
+    def prepare(self, path: Picture) -> _Cut:
         least = min(self.min_patches, self.max_patches)
         grid_for = partial(cover_grid, patch=PATCH, min_patches=least, max_patches=self.max_patches)
         pixels, grid = read_picture(path, PATCH, grid_for)

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, fields
-from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from jaxtyping import Float16, Int
 
 from mmtopics.errors import InputError
+from mmtopics.features.pictures import Picture
 
 
 class Regions(NamedTuple):
@@ -54,7 +54,7 @@ class Extractor:
         """JSON values that fix the result: `name`, `version` and every setting."""
         return {"name": self.name, "version": self.version, **asdict(self)}
 
-    def prepare(self, path: Path) -> Any:
+    def prepare(self, path: Picture) -> Any:
         """The work on one picture. Threads call this at once; InputError says why it failed."""
         raise NotImplementedError
 

@@ -1,14 +1,13 @@
 """Colour Gist (Oliva and Torralba 2001): oriented energy at four scales, on a 4 × 4 grid."""
 
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 from jaxtyping import Float, UInt8
 from scipy import fft
 
 from mmtopics.features.grid import Grid
-from mmtopics.features.pictures import read_picture
+from mmtopics.features.pictures import Picture, read_picture
 
 SCALES, ORIENTATIONS, CELLS = 4, 8, 4
 _SIDE, _MARGIN = 96, 16
@@ -16,7 +15,7 @@ _SIDE, _MARGIN = 96, 16
 _LIGHTING = 4
 
 
-def read_gist(path: Path) -> Float[np.ndarray, " 1536"]:
+def read_gist(path: Picture) -> Float[np.ndarray, " 1536"]:
     pixels, _ = read_picture(path, _SIDE, lambda width, height: Grid(1, 1, width, height))
     return gist(pixels).ravel().astype(np.float16)
 

@@ -3,24 +3,24 @@
 import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import TypeVar
 
 from mmtopics._machine import usable_cores
 from mmtopics.errors import InputError
 
+Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 # Each thread may hold a whole decoded picture.
 _MAX_THREADS = 8
 
 
-def map_pictures(work: Callable[[Path], Result], paths: Sequence[Path]) -> list[Result | str]:
+def map_pictures(work: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Result | str]:
     """For each picture in order, the result of `work` or the reason that it is unreadable."""
 
-    def attempt(path: Path) -> Result | str:
+    def attempt(job: Job) -> Result | str:
         try:
-            return work(path)
+            return work(job)
         except InputError as error:
             return str(error)
 
@@ -31,4 +31,4 @@ def map_pictures(work: Callable[[Path], Result], paths: Sequence[Path]) -> list[
     ):
         # Pillow remarks on odd metadata and on large pictures, without naming the file.
         warnings.filterwarnings("ignore", module=r"PIL\.")
-        return list(pool.map(attempt, paths))
+        return list(pool.map(attempt, jobs))

@@ -15,6 +15,9 @@ from mmtopics.features.grid import Grid
 
 MAX_PIXELS = 120_000_000
 
+# A file, or a frame of a video.
+Picture = Path | Image.Image
+
 _TOO_LARGE = f"larger than the limit of {MAX_PIXELS // 10**6} megapixels; scale it down"
 _NO_DECODER = "no decoder for this format; convert it to JPEG"
 # Pillow would open many of these as TIFF, and return the thumbnail.
@@ -32,7 +35,7 @@ _SIDEWAYS = (5, 6, 7, 8)
 
 
 def read_picture(
-    path: Path, patch: int, grid_for: Callable[[int, int], Grid]
+    path: Picture, patch: int, grid_for: Callable[[int, int], Grid]
 ) -> tuple[UInt8[np.ndarray, "height width 3"], Grid]:
     """Upright sRGB pixels that divide into whole patches, and where those lie in the original.
 
@@ -58,7 +61,9 @@ def read_picture(
         return np.asarray(_srgb(picture, image.info.get("icc_profile"))), grid
 
 
-def read_preview(path: Path, longest: int) -> tuple[UInt8[np.ndarray, "height width 3"], int, int]:
+def read_preview(
+    path: Picture, longest: int
+) -> tuple[UInt8[np.ndarray, "height width 3"], int, int]:
     """The upright picture with no side above `longest`, and the original's width and height."""
 
     def pixel_grid(width: int, height: int) -> Grid:
@@ -69,7 +74,7 @@ def read_preview(path: Path, longest: int) -> tuple[UInt8[np.ndarray, "height wi
     return pixels, grid.width, grid.height
 
 
-def check_picture(path: Path) -> None:
+def check_picture(path: Picture) -> None:
     """Raise the InputError that `read_picture` would, at less cost."""
     with _opened(path) as image:
         image.draft(None, (1, 1))
@@ -93,7 +98,10 @@ def check_file(path: Path) -> None:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
+def _opened(path: Picture) -> Iterator[Image.Image]:
+    if isinstance(path, Image.Image):
+        yield path
+        return
     check_file(path)
     try:
         # Given a name, Pillow maps a plain TIFF into memory, and scrambles a sideways one.
@@ -108,7 +116,7 @@ def _opened(path: Path) -> Iterator[Image.Image]:
     except Image.DecompressionBombError:
         raise InputError(_TOO_LARGE) from None
     except UnidentifiedImageError:
-        heif = path.suffix.lower() in (".heic", ".heif")
+        heif = path.suffix.lower() in (".avif", ".heic", ".heif", ".jxl")
         raise InputError(_NO_DECODER if heif else "not a picture") from None
     except PermissionError as error:
         raise InputError(f"cannot be read ({error.strerror})") from error

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
@@ -11,7 +10,7 @@ from jaxtyping import Float, Int, Shaped, UInt8
 from mmtopics.features.extractor import Extractor, Regions, between
 from mmtopics.features.gist import read_gist
 from mmtopics.features.grid import fit_grid
-from mmtopics.features.pictures import read_picture
+from mmtopics.features.pictures import Picture, read_picture
 
 HUE_BINS = 36
 Pixels = UInt8[np.ndarray, "height width 3"]
@@ -29,7 +28,7 @@ class _Patches(Extractor):
     def _vectors(self, pixels: Pixels) -> Float[np.ndarray, "patches *bag dimensions"]:
         raise NotImplementedError
 
-    def prepare(self, path: Path) -> Regions:
+    def prepare(self, path: Picture) -> Regions:
         grid_for = partial(fit_grid, patch=self.patch, max_patches=self.max_patches)
         pixels, grid = read_picture(path, self.patch, grid_for)
         vectors = self._vectors(pixels).astype(np.float16)

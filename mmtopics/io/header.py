@@ -13,12 +13,13 @@ from mmtopics.errors import InputError, listing
 
 _DELIMITERS = ",;\t|"
 _LINES_SEARCHED = 50
-_NAMES_A_PICTURE = re.compile(r"\w\.(jpe?g|png|tiff?|webp|bmp|gif|heic)\b", re.IGNORECASE)
+_NAMES_A_PICTURE = re.compile(r"\w\.(jpe?g|png|tiff?|webp|bmp|gif|heic|mp4|mov)\b", re.IGNORECASE)
 # The first heading of each role wins over its synonyms.
 _HEADINGS = {
     "file": (
         *("file", "files", "filename", "filepath", "path", "sourcefile"),
         *("image", "imagefile", "imagename", "imagepath", "photo", "picture"),
+        *("video", "clip"),
     ),
     "label": ("labels", "label", "keywords", "keyword", "caption", "captions"),
     "tag": ("tags", "tag"),

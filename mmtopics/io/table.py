@@ -2,27 +2,22 @@
 
 import csv
 import io
-import os
-import unicodedata
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 from mmtopics.corpus.names import name_key
 from mmtopics.errors import InputError, listing, warn
+from mmtopics.io import review, workbook
+from mmtopics.io.captions import caption_words, is_prose
 from mmtopics.io.header import Header, find_header
+from mmtopics.io.item import Item, Source, locate, split_moment, union
 from mmtopics.io.text import read_text
 from mmtopics.io.words import holds_flags, is_set, split_lists
 
-
-class Item(NamedTuple):
-    """A picture and its words. `tags` is None where the source has no place for any."""
-
-    id: str
-    path: Path
-    labels: list[str]
-    tags: list[str] | None
+_PROSE_HEADING = re.compile("caption|description|sentence|text|title", re.IGNORECASE)
 
 
 def read_table(
@@ -32,19 +27,39 @@ def read_table(
     label_column: str | None = None,
     tag_column: str | None = None,
     separator: str | None = None,
-) -> list[Item]:
+    min_count: int | None = None,
+) -> Source:
     """One item for each distinct file, in order of first mention."""
     if separator == "":
         raise InputError("the separator is empty; give a character such as ';'")
-    text = read_text(path)
+    texts = workbook.sheets(path) if path.suffix.lower() in workbook.SUFFIXES else [read_text(path)]
     try:
-        header = find_header(text, {"file": file_column, "label": label_column, "tag": tag_column})
-        rows = list(_rows(text, header))
-        if not rows:
+        named = {"file": file_column, "label": label_column, "tag": tag_column}
+        text, header = _only_table(texts, named)
+        if not (rows := list(_rows(text, header))):
             raise InputError("the table has a header but no rows")
-        return _items(path.parent, header, list(zip(*rows, strict=True)), separator)
+        columns = list(zip(*rows, strict=True))
+        headings = [name_key(name) for name in header.names]
+        if "decision" in headings and "label" in header.columns:
+            return Source("a review table", _reviewed(path.parent, header, columns, headings))
+        return Source("a table", _items(path.parent, header, columns, separator, min_count))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def _only_table(texts: list[str], named: dict[str, str | None]) -> tuple[str, Header]:
+    """A workbook's other sheets may hold notes."""
+    found, faults = [], []
+    for text in texts or [""]:
+        try:
+            found.append((text, find_header(text, named)))
+        except InputError as error:
+            faults.append(error)
+    if len(found) > 1:
+        raise InputError(f"{len(found)} sheets list files; hide all but one")
+    if not found:
+        raise faults[0]
+    return found[0]
 
 
 def _rows(text: str, header: Header) -> Iterator[list[str]]:
@@ -74,27 +89,55 @@ def _rows(text: str, header: Header) -> Iterator[list[str]]:
         raise InputError(f"line {line} is not valid CSV ({error}); check its quotes") from error
 
 
-def _items(
-    folder: Path, header: Header, columns: list[tuple[str, ...]], separator: str | None
-) -> list[Item]:
-    words = {
-        role: split_lists(columns[column], separator)
-        for role, column in header.columns.items()
-        if role != "file"
-    }
-    labels = words.get("label") or _flagged_labels(header, columns)
-    files = columns[header.columns["file"]]
-    rows_of: dict[Path, list[int]] = {}
+def _by_file(folder: Path, files: Sequence[str]) -> list[tuple[Item, list[int]]]:
+    """Each distinct file or moment without its words, and the rows that name it."""
+    found: dict[Any, tuple[Item, list[int]]] = {}
     for row, file in enumerate(files):
-        rows_of.setdefault(_locate(folder, file), []).append(row)
+        name, span = split_moment(file)
+        item = Item(file, locate([folder], name), [], span=span)
+        found.setdefault((item.path, span), (item, []))[1].append(row)
+    return list(found.values())
+
+
+def _items(
+    folder: Path,
+    header: Header,
+    columns: list[tuple[str, ...]],
+    separator: str | None,
+    min_count: int | None,
+) -> list[Item]:
+    files, at = _by_file(folder, columns[header.columns["file"]]), header.columns.get("label")
+
+    def of_each_file(lists: list[list[str]]) -> list[list[str]]:
+        return [union(*(lists[row] for row in rows)) for _, rows in files]
+
+    if at is None:
+        labels = of_each_file(_flagged_labels(header, columns))
+    elif separator is None and _PROSE_HEADING.search(header.names[at]) and is_prose(columns[at]):
+        labels = caption_words(of_each_file([[cell] for cell in columns[at]]), min_count)
+    else:
+        labels = of_each_file(split_lists(columns[at], separator))
+    tags: Any = [None] * len(files)
+    if "tag" in header.columns:
+        tags = of_each_file(split_lists(columns[header.columns["tag"]], separator))
     return [
-        Item(
-            id=files[rows[0]],
-            path=path,
-            labels=_union(labels[row] for row in rows),
-            tags=_union(words["tag"][row] for row in rows) if "tag" in words else None,
+        item._replace(labels=a, tags=b) for (item, _), a, b in zip(files, labels, tags, strict=True)
+    ]
+
+
+def _reviewed(
+    folder: Path, header: Header, columns: list[tuple[str, ...]], headings: list[str]
+) -> list[Item]:
+    """Each cell is one label, whatever marks it holds."""
+    files = list(map(review.unescaped, columns[header.columns["file"]]))
+    ids = list(map(review.unescaped, columns[headings.index("id")])) if "id" in headings else files
+    labels, decisions = columns[header.columns["label"]], columns[headings.index("decision")]
+    return [
+        review.decided(
+            item._replace(id=ids[rows[0]] or item.id),
+            *([column[row] for row in rows] for column in (labels, decisions)),
         )
-        for path, rows in rows_of.items()
+        for item, rows in _by_file(folder, files)
     ]
 
 
@@ -116,16 +159,3 @@ def _flagged_labels(header: Header, columns: list[tuple[str, ...]]) -> list[list
         [header.names[column] for column in flags if is_set(columns[column][row])]
         for row in range(len(columns[0]))
     ]
-
-
-def _locate(folder: Path, written: str) -> Path:
-    portable = written.replace("\\", "/")
-    # macOS decomposes accents in file names, while keyboards compose them.
-    forms = (unicodedata.normalize("NFC", portable), unicodedata.normalize("NFD", portable))
-    paths = [folder / spelling for spelling in dict.fromkeys((portable, *forms))]
-    # Unlike Path.exists, this does not raise on a name that is too long.
-    return next(filter(os.path.exists, paths), paths[0])
-
-
-def _union(lists: Iterable[list[str]]) -> list[str]:
-    return list({name_key(word): word for words in lists for word in words}.values())

@@ -1,0 +1,1 @@
+"""Applying a saved model to a collection of files: scores that are kept, search, and sidecars."""

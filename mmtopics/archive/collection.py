@@ -1,0 +1,121 @@
+"""A saved model at work on DATA, a part at a time. JAX is imported only when it is needed."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from mmtopics import _describing, _query, _reading
+from mmtopics._query import Hit
+from mmtopics.archive.scores import KeptScores
+from mmtopics.corpus import Corpus, Skipped
+from mmtopics.corpus.sharded import Documents, shards
+from mmtopics.errors import InputError, counted, listing, warn
+from mmtopics.features.recipes import extractor_for, recipe_of
+from mmtopics.io.item import Item, Source, split_moment
+from mmtopics.io.sources import Reading, read_source
+
+if TYPE_CHECKING:
+    from mmtopics.estimators.base import TopicModel
+    from mmtopics.estimators.outcome import Outcome
+
+
+class Part(NamedTuple):
+    # None where the data is a finished corpus.
+    items: Sequence[Item] | None
+    corpus: Corpus
+    outcome: "Outcome"
+
+
+class Collection:
+    def __init__(self, model_file: Path, data: Path, weights: str | None, reading: Reading) -> None:
+        self.model_file, self.data, self._weights, self._reading = (
+            model_file,
+            data,
+            weights,
+            reading,
+        )
+        self._kept = KeptScores(model_file, data)
+        self.skipped: Sequence[Skipped] = ()
+
+    @cached_property
+    def model(self) -> "TopicModel":
+        from mmtopics.estimators import load
+
+        model = load(self.model_file)
+        self._kept.vocabulary = model.labels_, model._state.encoding.labels.totals
+        return model
+
+    @cached_property
+    def source(self) -> Documents | Source:
+        return read_source(self.data, self._reading)
+
+    @property
+    def _features(self) -> dict[str, Any]:
+        return recipe_of(self.model.features_ or "sift", self._weights)
+
+    def documents(self) -> Documents:
+        self.model.verbose = True
+        return _reading.documents_of(self.data, self.source, self._features, verbose=True)
+
+    def files(self, purpose: str) -> list[Item]:
+        if not isinstance(self.source, Source):
+            raise InputError(
+                f"{purpose} needs pictures or videos; {self.data} is a finished corpus"
+            )
+        return self.source.items
+
+    def parts(self, *, items: bool = False, given: bool = False) -> Iterator[Part]:
+        """Each picture and whole clip, with its regions and tags if `items`."""
+        model, source = self.model, self.source
+        model.verbose = not isinstance(source, Source)
+        if not isinstance(source, Source):
+            for shard in shards(source):
+                yield Part(None, shard, model._apply(shard, items=items, given=given))
+            return
+        for own, corpus in _reading.parts_of(self.data, source, self._features, verbose=True):
+            self.skipped = corpus.skipped
+            if own:
+                yield (part := Part(own, corpus, model._apply(corpus, items=items, given=given)))
+                self._kept.add(own, part.outcome.scores)
+
+    def moments(
+        self, seconds: float, source: Source | None = None
+    ) -> tuple[list[Item], np.ndarray]:
+        """Each picture and each segment of a video, and its scores, which are then kept."""
+        items = _describing.as_segments(source.items if source else self.files("this"), seconds)
+        if lacking := self._kept.lacking(items):
+            self.model.verbose, extractor = False, extractor_for(self._features)
+            for own, corpus in _describing.described(lacking, extractor, [], verbose=True):
+                self._kept.add(own, self.model.label_scores(corpus))
+        if lacking or source is None:
+            self._kept.save(items)
+        return items, self._kept.table(items)
+
+    def search(self, query: str, top: int, seconds: float) -> list[Hit]:
+        """A video among other files is listed once, at its best moment."""
+        if self._kept.vocabulary is None:
+            _ = self.model
+        assert self._kept.vocabulary is not None
+        columns = _query.columns_of(query, *self._kept.vocabulary)
+        source = read_source(self.data, self._reading, labelled=False)
+        if not isinstance(source, Source):
+            self.source = source
+            return _query.best_hits(
+                ((p.corpus.ids, p.outcome.scores) for p in self.parts()), columns, top
+            )
+        items, scores = self.moments(seconds, source)
+        read = ~np.isnan(scores[:, 0])
+        if unread := [item.id for item, is_read in zip(items, read, strict=True) if not is_read]:
+            message = f"{counted(len(unread), 'file')} cannot be read: {listing(unread, 3)}"
+            if not read.any():
+                raise InputError(f"{self.data}: {message}; mmtopics inspect gives the reasons")
+            warn(message)
+        ids = [item.id for item, is_read in zip(items, read, strict=True) if is_read]
+        hits = _query.best_hits([(ids, scores[read].astype(float))], columns, None)
+        best: dict[str, Hit] = {}
+        for hit in hits:
+            best.setdefault(split_moment(hit.id)[0] if len(source.items) > 1 else hit.id, hit)
+        return list(best.values())[:top]

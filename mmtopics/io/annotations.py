@@ -1,0 +1,96 @@
+"""Formats with a file of objects for each picture: PASCAL VOC, and LabelMe's XML and JSON."""
+
+import json
+import os
+from collections.abc import Iterable
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+from defusedxml import ElementTree
+
+from mmtopics.corpus import Skipped
+from mmtopics.errors import InputError
+from mmtopics.io.item import Item, Source, locate, relative_id, union, without
+from mmtopics.io.label_xml import MAX_XML_BYTES
+from mmtopics.io.text import read_text
+
+SUFFIXES = {".json", ".xml"}
+MAX_JSON_BYTES = 1_000_000_000
+_NOT_OBJECTS = "__ignore__", "_background_"
+
+
+def read_json(path: Path) -> Any:
+    if path.stat().st_size > MAX_JSON_BYTES:
+        raise InputError(f"{path}: larger than the limit of {MAX_JSON_BYTES:,} bytes for JSON")
+    try:
+        return json.loads(read_text(path))
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise InputError(f"{path}: not valid JSON ({error})") from error
+
+
+def read_annotations(files: Iterable[Path], folder: Path) -> Source:
+    """Files that are some other XML or JSON are passed over."""
+    items: dict[Path, Item] = {}
+    skipped = []
+    for file in filter(_describes_objects, files):
+        try:
+            picture, names = (_from_xml if file.suffix.lower() == ".xml" else _from_json)(file)
+        except InputError as error:
+            skipped.append(Skipped(relative_id(file, folder), str(error).removeprefix(f"{file}: ")))
+            continue
+        picture = Path(os.path.normpath(picture))
+        labels = union(items[picture].labels if picture in items else (), names)
+        items[picture] = Item(relative_id(picture, folder), picture, without(labels, _NOT_OBJECTS))
+    return Source("PASCAL VOC or LabelMe annotations", list(items.values()), skipped)
+
+
+def _describes_objects(file: Path) -> bool:
+    try:
+        with file.open("rb") as opened:
+            start = opened.read(2**16).replace(b"\0", b"")  # UTF-16 too.
+    except OSError:
+        return False
+    return (
+        b"<annotation" in start
+        if file.suffix.lower() == ".xml"
+        else b'"shapes"' in start or b'"imageData"' in start
+    )
+
+
+def _from_xml(file: Path) -> tuple[Path, list[str]]:
+    if file.stat().st_size > MAX_XML_BYTES:
+        raise InputError(f"larger than the limit of {MAX_XML_BYTES:,} bytes for XML")
+    try:
+        root = ElementTree.fromstring(read_text(file).lstrip())
+    except (ElementTree.ParseError, ValueError) as error:
+        raise InputError(f"not valid XML ({error})") from error
+    kept = (one for one in root.iterfind("object") if one.findtext("deleted", "").strip() != "1")
+    names = [one.findtext("name", "") for one in kept]
+    folders = [file.parent]
+    for parent in file.absolute().parents:
+        if parent.name.lower() in ("annotations", "annotation"):
+            within = file.absolute().parent.relative_to(parent)
+            folders += [
+                parent.parent / name / within for name in ("JPEGImages", "Images", "images")
+            ]
+    return _picture(file, folders, root.findtext("filename", "").strip()), names
+
+
+def _from_json(file: Path) -> tuple[Path, list[str]]:
+    content = read_json(file)
+    try:
+        names = [str(shape["label"]) for shape in content["shapes"]]
+        names += [name for name, is_set in (content.get("flags") or {}).items() if is_set]
+        return _picture(file, [file.parent], str(content["imagePath"])), names
+    except (AttributeError, KeyError, TypeError) as error:
+        raise InputError(
+            f"not valid LabelMe JSON: {error} is missing or of the wrong kind"
+        ) from error
+
+
+def _picture(file: Path, folders: list[Path], written: str) -> Path:
+    """Annotation tools record names from other machines, and people rename both files."""
+    names = [written, PureWindowsPath(written).name] if written else []
+    names += [file.stem + suffix for suffix in (".jpg", ".JPG", ".jpeg", ".JPEG", ".png")]
+    paths = [locate(folders, name) for name in names]
+    return next(filter(os.path.isfile, paths), paths[0])

@@ -1,0 +1,94 @@
+"""Choosing the reader from the path."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from mmtopics.corpus.sharded import Documents
+from mmtopics.corpus.stored import is_stored, open_corpus
+from mmtopics.errors import InputError, listing
+from mmtopics.io import annotations, coco, folder, lda_c, review
+from mmtopics.io.captions import common_words
+from mmtopics.io.item import Item, Source
+from mmtopics.io.mulan import read_arff
+from mmtopics.io.table import read_table
+
+_OTHER_WORKBOOKS = {".numbers", ".ods", ".xls"}
+
+
+class Reading(NamedTuple):
+    """The options of `read_corpus` that say how the data is understood."""
+
+    file_column: str | None = None
+    label_column: str | None = None
+    tag_column: str | None = None
+    separator: str | None = None
+    labels_from: str | None = None
+    min_count: int | None = None
+    review: str | Path | None = None
+
+    def allow_only(self, path: Path, *names: str) -> None:
+        for name, value in self._asdict().items():
+            if value is not None and name not in names:
+                raise InputError(f"{path}: --{name.replace('_', '-')} does not apply; leave it out")
+
+
+def read_source(path: Path, reading: Reading, *, labelled: bool = True) -> Documents | Source:
+    """A finished corpus, or the files that one is to be made from."""
+    suffix = "" if path.is_dir() else path.suffix.lower()
+    if is_stored(path) or suffix == ".arff" or suffix in lda_c.SUFFIXES:
+        reading.allow_only(path)
+        reader = (
+            open_corpus if path.is_dir() else read_arff if suffix == ".arff" else lda_c.read_lda_c
+        )
+        return reader(path)
+    source = _files(path, suffix, reading, labelled)
+    items = source.items
+    if reading.review is not None:
+        decisions = read_table(Path(reading.review))
+        if decisions.kind != "a review table":
+            raise InputError(
+                f"{reading.review}: no 'decision' column; save it from the review page"
+            )
+        items = review.reviewed(items, decisions.items)
+    if reading.min_count:
+        common = common_words([item.labels for item in items], reading.min_count)
+        items = [item._replace(labels=own) for item, own in zip(items, common, strict=True)]
+    return source._replace(items=items)
+
+
+def _files(path: Path, suffix: str, reading: Reading, labelled: bool) -> Source:
+    always = "min_count", "review"
+    if reading.labels_from not in (None, *folder.LABELS_FROM):
+        raise InputError(f"--labels-from takes one of {listing(folder.LABELS_FROM)}")
+    if not path.exists():
+        raise InputError(f"{path}: No such file or directory")
+    if path.is_dir():
+        reading.allow_only(path, "labels_from", *always)
+        if reading.labels_from in (None, "annotations") and (file := coco.find_coco(path)):
+            return _from_json(file, reading)
+        return folder.read_folder(path, reading.labels_from, labelled=labelled)
+    if suffix in folder.MEDIA_SUFFIXES | annotations.SUFFIXES:
+        reading.allow_only(path, *always)
+        if suffix in folder.MEDIA_SUFFIXES:
+            return Source("one file", folder.with_keywords([Item(path.name, path, [])]))
+        return _from_json(path, reading) if suffix == ".json" else _one_annotation(path)
+    if suffix in _OTHER_WORKBOOKS:
+        raise InputError(f"{path}: this kind of workbook cannot be read; save it as .xlsx or CSV")
+    columns = {n: v for n, v in reading._asdict().items() if n not in ("labels_from", "review")}
+    reading.allow_only(path, *columns, *always)
+    return read_table(path, **columns)
+
+
+def _from_json(path: Path, reading: Reading) -> Source:
+    content = annotations.read_json(path)
+    if isinstance(content, dict) and "images" in content:
+        return coco.read_coco(path, content, reading.min_count)
+    return _one_annotation(path)
+
+
+def _one_annotation(path: Path) -> Source:
+    source = annotations.read_annotations([path], path.parent)
+    if not source.items:
+        reason = source.skipped[0].reason if source.skipped else "not COCO, PASCAL VOC or LabelMe"
+        raise InputError(f"{path}: {reason}")
+    return source

@@ -1,0 +1,85 @@
+"""What the page shows, as JSON, and the page around it."""
+
+import base64
+import hashlib
+from collections.abc import Iterator
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from mmtopics import _describing
+from mmtopics.archive.collection import Collection, Part
+from mmtopics.errors import InputError
+from mmtopics.features.clips import first_frame_length
+from mmtopics.io.item import moment_id, without
+from mmtopics.report.thumbnails import thumbnails
+
+MAX_PICTURES = 20_000
+_TOPIC_LABELS = 8
+
+
+def render(collection: Collection, top: int) -> str:
+    model = collection.model
+    if (count := len(collection.files("report"))) > MAX_PICTURES:
+        raise InputError(
+            f"{collection.data} has {count:,} files, and a page holds at most {MAX_PICTURES:,}; "
+            "report on its folders one at a time"
+        )
+    boxed = getattr(model, "modalities", None) != "tags"
+    pictures = [one for part in collection.parts(items=boxed) for one in _pictures(part, top)]
+    column = {label: index for index, label in enumerate(model.labels_)}
+    data = {
+        # Names the decisions that the browser keeps.
+        "key": hashlib.sha256(ascii(collection.data.resolve()).encode()).hexdigest()[:16],
+        "labels": model.labels_,
+        "examples": model._state.encoding.labels.totals.tolist(),
+        "reliability": [row._asdict() for row in getattr(model, "reliability_", ())],
+        "topics": [
+            [(column[w], round(p, 4)) for w, p in own] for own in model.topics(_TOPIC_LABELS)
+        ],
+        "pictures": pictures,
+        "skipped": collection.skipped,
+    }
+    parts = {
+        name: files(__package__).joinpath(f"page.{name}").read_text("utf-8")
+        for name in ("html", "css", "js")
+    }
+    template = jinja2.Environment(autoescape=True).from_string(parts.pop("html"))
+    title = collection.data.resolve().name.encode(errors="replace").decode()
+    return template.render(title=title, data=data, **parts)
+
+
+def _pictures(part: Part, top: int) -> Iterator[dict[str, Any]]:
+    assert part.items is not None
+    outcome, names = part.outcome, part.outcome.labels.words
+    stills = [own[0] for own in _describing.stills_of(part.items) if not isinstance(own, str)]
+    # A fourth root keeps small scores apart in a byte.
+    coarse = np.rint(255 * outcome.scores**0.25).astype(np.uint8)
+    for row, (item, thumbnail) in enumerate(zip(part.items, thumbnails(stills), strict=True)):
+        own, scores = without(item.labels, item.accepted), outcome.scores[row]
+        best = {names[j]: scores[j] for j in np.argsort(-scores, kind="stable")[: top + len(own)]}
+        path = str(item.path.absolute())
+        yield {
+            "id": item.id,
+            "file": moment_id(path, item.span) if item.span else path,
+            "video": item.is_video,
+            "thumbnail": base64.b64encode(thumbnail).decode(),
+            "own": own,
+            "accepted": item.accepted,
+            "rejected": item.rejected,
+            "suggestions": [(w, round(float(best[w]), 3)) for w in without(best, own)[:top]],
+            "scores": base64.b64encode(coarse[row].tobytes()).decode(),
+            "regions": _regions(part, row) if outcome.items else None,
+        }
+
+
+def _regions(part: Part, row: int) -> dict[str, Any]:
+    """The patches lie in a grid, row by row."""
+    assert part.corpus.boxes is not None
+    own = slice(*part.corpus.offsets[row : row + 2])
+    boxes = part.corpus.boxes[own]
+    count = first_frame_length(boxes.tolist())
+    labels = part.outcome.items[0].labels[own][:count]
+    return {"columns": int((boxes[:count, 1] == 0).sum()), "labels": labels.tolist()}

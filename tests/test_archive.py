@@ -1,0 +1,196 @@
+"""The whole job on a photo folder, and the review page in a browser."""
+
+import csv
+import io
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from mmtopics import load
+from mmtopics.cli import main
+from mmtopics.features import sift
+from mmtopics.io.keywords import read_keywords
+from mmtopics.report import thumbnails
+from tests.archives import BLUE, COLOURS, GREEN, RED, halves, write_clip, write_photo
+from tests.tools import program
+
+NEW = {"new/a.jpg": (RED, GREEN), "new/b.jpg": (BLUE, BLUE)}
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    folder, rng = tmp_path_factory.mktemp("archive"), np.random.default_rng(0)
+    for number in range(64):
+        own = rng.choice(list(COLOURS), 2)
+        write_photo(folder / f"Photos/{number}.jpg", *own, keywords=list(own), seed=number)
+    for name, own in NEW.items():
+        write_photo(folder / "Photos" / name, *own, seed=99)
+    write_clip(folder / "Photos/new/clip.mp4", [halves(one, one) for one in (RED, BLUE, RED)])
+    (folder / "Photos/broken.jpg").write_text("no")
+    flags = ["--features", "sift", "--visual-words", "3", "--topics", "3", "--max-iter", "20"]
+    assert main(["train", str(folder / "Photos"), "--out", str(folder / "m"), *flags]) == 0
+    return folder
+
+
+@pytest.fixture
+def run(trained, tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(trained, tmp_path / "copy"))
+
+    def run(*arguments):
+        capsys.readouterr()
+        assert main(list(map(str, arguments))) == 0
+        return list(csv.DictReader(io.StringIO(capsys.readouterr().out)))
+
+    return run
+
+
+def plain(label):
+    return label.removeprefix("'")
+
+
+def test_reliable_suggestions_go_to_sidecars_and_nothing_else_changes(run, tmp_path):
+    photos = tmp_path / "copy/Photos"
+    before = {path: path.read_bytes() for path in photos.rglob("*.*")}
+    planned = run("annotate", "m", "Photos", "--write-xmp", "--dry-run")
+    assert set(photos.rglob("*.*")) == set(before)
+    assert run("annotate", "m", "Photos", "--write-xmp") == planned
+    for name, own in NEW.items():
+        assert set(read_keywords(photos / name, []).suggested) == set(own)
+    assert run("annotate", "m", "Photos", "--write-xmp") == []
+    assert all(path.read_bytes() == content for path, content in before.items())
+
+
+def test_a_label_that_is_not_shown_to_be_reliable_is_not_written(run):
+    model = load("m")
+    rows = [
+        [label, "low" if label == RED else trust, *rest]
+        for label, trust, *rest in model.reliability_
+    ]
+    model._fitted = model._state._replace(notes={**model._state.notes, "reliability": rows})
+    model.save("m")
+    for flags, written in {(): {GREEN}, ("--trust", "any"): {RED, GREEN}}.items():
+        changes = run("annotate", "m", "Photos/new/a.jpg", "--write-xmp", "--dry-run", *flags)
+        assert {plain(row["label"]) for row in changes} == written
+
+
+def test_a_clip_gets_labels_for_the_whole_and_for_each_segment_and_search_finds_the_moment(run):
+    whole = run(
+        "annotate", "m", "Photos/new", "--top", 2, "--segments", "s.csv", "--regions", "r.csv"
+    )
+    assert {plain(row["label"]) for row in whole if row["id"] == "clip.mp4"} == {RED, BLUE}
+    with open("s.csv", encoding="utf-8") as segments, open("r.csv", encoding="utf-8") as regions:  # noqa: PTH123
+        best = [
+            (float(r["start"]), plain(r["label"]))
+            for r in csv.DictReader(segments)
+            if r["rank"] == "1"
+        ]
+        assert sum(row["id"] == "clip.mp4" for row in csv.DictReader(regions)) == 8
+    assert best == [(0, RED), (2, BLUE), (4, RED)]
+    hits = {
+        row["id"]: (row["start"], row["end"])
+        for row in run("search", "m", "Photos/new", BLUE, "--top", 2)
+    }
+    assert hits == {"b.jpg": ("", ""), "clip.mp4": ("2.000", "4.000")}
+
+
+def test_only_new_pictures_are_decoded_and_a_search_then_needs_no_model(run, tmp_path, monkeypatch):
+    run("report", "m", "Photos", "--out", "r.html")
+    run("annotate", "m", "Photos")
+    added, decoded = write_photo(tmp_path / "copy/Photos/added.jpg", GREEN, GREEN, seed=1234), []
+    for module, name in ((sift, "read_picture"), (thumbnails, "read_preview")):
+        real = getattr(module, name)
+        monkeypatch.setattr(
+            module, name, lambda p, *more, real=real: decoded.append(p.name) or real(p, *more)
+        )
+    run("report", "m", "Photos", "--out", "r.html")
+    assert [name for name in decoded if name != "broken.jpg"] == [added.name] * 2
+    hits = run("search", "m", "Photos", GREEN, "--top", 99)
+    code = "import sys; from mmtopics.cli import main; main(); assert 'jax' not in sys.modules"
+    command = [sys.executable, "-c", code, "search", "m", "Photos", GREEN, "--top", "99"]
+    again = subprocess.run(command, capture_output=True, check=True, encoding="utf-8").stdout
+    assert list(csv.DictReader(io.StringIO(again))) == hits
+    write_photo(added, BLUE, BLUE)
+    scores = [
+        {row["id"]: float(row["score"]) for row in own}
+        for own in (hits, run("search", "m", "Photos", GREEN, "--top", 99))
+    ]
+    assert scores[0]["added.jpg"] > 0.5 > scores[1]["added.jpg"]
+
+
+def test_extract_writes_a_corpus_that_the_other_commands_stream(run):
+    run("extract", "Photos", "--out", "stored", "--features", "sift")
+    assert run("annotate", "m", "stored") == run("annotate", "m", "Photos")
+    assert [row["id"] for row in run("search", "m", "stored", RED)][:3] == [
+        row["id"] for row in run("search", "m", "Photos", RED) if row["id"] != "new/clip.mp4"
+    ][:3]
+
+
+@pytest.fixture
+def page():
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+        browser = playwright.chromium.launch(executable_path=program("chromium"), args=quiet)
+        page, faults = browser.new_page(offline=True), []
+        page.on("pageerror", faults.append)
+        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+        page.on("dialog", lambda dialog: dialog.accept())
+        yield page
+        browser.close()
+    assert faults == []
+
+
+def test_a_review_by_keyboard_reaches_training_and_the_sidecars(run, page, tmp_path, capsys):
+    run("report", "m", "Photos", "--out", "review.html")
+    page.goto((tmp_path / "copy/review.html").as_uri())
+    assert page.locator(".card").count() == 3
+    assert (
+        page.locator("#large").evaluate("async (img) => (await img.decode(), img.naturalWidth)")
+        == 80
+    )
+    first, second, _ = page.locator("#suggestions .link").all_inner_texts()
+    assert ({first, second}, page.locator("b").count()) == ({RED, GREEN}, 0)
+
+    page.locator("#suggestions .link", has_text=RED).click()
+    shade = (
+        "(c) => [...c.getContext('2d').getImageData(0, 0, 4, 1).data].filter((_, n) => n % 4 == 3)"
+    )
+    assert [alpha > 0 for alpha in page.locator("#overlay").evaluate(shade)] == [0, 0, 1, 1]
+    for key in ("ArrowRight", "ArrowLeft", "a", "a", "u", "r"):
+        page.keyboard.press(key)
+    page.reload()
+    assert page.inner_text("#tally") == "1 accepted, 1 rejected"
+    page.keyboard.press("/")
+    page.keyboard.type(f"{BLUE.upper()} .jpg\n")
+    assert page.inner_text("#name") == "new/b.jpg"
+    page.fill("#add", "a;b")
+    page.press("#add", "Enter")
+    with page.expect_download() as download:
+        page.keyboard.press("s")
+    download.value.save_as("review.csv")
+    for view, selector, count in (
+        ("topics", ".topic", 3),
+        ("labels", "tr", 4),
+        ("skipped", "tr", 2),
+    ):
+        page.click(f"[data-view={view}]")
+        assert page.locator(f"#{view} {selector}").count() == count
+
+    for data in (["review.csv"], ["Photos", "--review", "review.csv"]):
+        assert main(["inspect", *data, "--json"]) == 0
+        found = {
+            one["id"]: one["labels"] for one in json.loads(capsys.readouterr().out)["documents"]
+        }
+        assert (found["new/a.jpg"], found["new/b.jpg"], bool(found["0.jpg"])) == (
+            [first],
+            ["a;b"],
+            True,
+        )
+    run("annotate", "m", "Photos", "--write-xmp", "--review", "review.csv")
+    keywords = read_keywords(tmp_path / "copy/Photos/new/a.jpg", [])
+    assert (keywords.own, keywords.suggested, keywords.rejected) == ([first], [], [second])

@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+
+from mmtopics import DataWarning, InputError, read_corpus
+from mmtopics.features import clips, video
+from tests.archives import BLUE, COLOURS, GREEN, RED, halves, write_clip
+
+SCENES = [RED, GREEN, BLUE, RED]
+
+
+def colour(pixel):
+    return min(COLOURS, key=lambda name: np.abs(np.subtract(COLOURS[name], pixel)).sum())
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"), [("a.mp4", "mpeg4"), ("a.mkv", "ffv1"), ("a.mts", "mpeg2video")]
+)
+def test_a_frame_is_the_one_showing_at_its_time(name, codec, tmp_path):
+    path = write_clip(tmp_path / name, [halves(one, one) for one in SCENES], codec)
+    assert video.duration(path) == pytest.approx(8, abs=0.1)
+    times = [0, 1.9, 2.1, 5, 6.1, 7.99]
+    seen = [colour(video.read_frame(path, time).getpixel((9, 9))) for time in times]
+    assert seen == [SCENES[int(time // 2)] for time in times]
+
+
+def test_a_phone_clip_is_upright_and_an_anamorphic_one_unsqueezed(tmp_path):
+    turned = write_clip(tmp_path / "a.mp4", [halves(RED, BLUE)], rotation=90)
+    frame = video.read_frame(turned, 1)
+    assert (frame.size, colour(frame.getpixel((20, 9)))) == ((40, 80), RED)
+    boxes = read_corpus(turned).boxes
+    assert (boxes[:, :2] + boxes[:, 2:]).max(0).tolist() == [40, 80]
+    wide = write_clip(tmp_path / "b.mp4", [halves(RED, BLUE)], pixel_shape=2)
+    assert video.read_frame(wide, 1).size == (160, 40)
+
+
+def test_a_clip_is_one_document_or_timed_segments(tmp_path):
+    write_clip(tmp_path / "a.mp4", [halves(one, one) for one in SCENES])
+    rows = 'file,labels\na.mp4,all\n"a.mp4#t=2,4.5",part\n"a.mp4#t=9,10",late\n'
+    (tmp_path / "t.csv").write_text(rows)
+    with pytest.warns(DataWarning, match="no such time in its 8 seconds"):
+        corpus = read_corpus(tmp_path / "t.csv")
+    assert corpus.region_totals().tolist() == [4 * 8, 8]
+    ids = read_corpus(tmp_path / "a.mp4", segment_seconds=3).ids
+    assert ids == ("a.mp4#t=0,3", "a.mp4#t=3,6", "a.mp4#t=6,8")
+
+
+def test_segments_tile_any_length_within_the_limit():
+    for end in 10 ** np.random.default_rng(0).uniform(-2, 5, 50):
+        starts, ends = np.transpose(clips.segments(0, end, 2))
+        assert (starts[0], ends[-1]) == (0, round(end, 3))
+        assert np.array_equal(starts[1:], ends[:-1])
+        assert len(starts) <= clips.MAX_SEGMENTS
+
+
+def test_a_playlist_under_a_videos_name_is_not_followed(tmp_path):
+    write_clip(tmp_path / "real.mp4", [halves(RED, RED)])
+    (tmp_path / "list.mp4").write_text("ffconcat version 1.0\nfile real.mp4\n")
+    with pytest.raises(InputError, match="not a video"):
+        video.duration(tmp_path / "list.mp4")
