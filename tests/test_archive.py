@@ -124,9 +124,11 @@ def test_only_new_pictures_are_decoded_and_a_search_then_needs_no_model(run, tmp
 def test_extract_writes_a_corpus_that_the_other_commands_stream(run):
     run("extract", "Photos", "--out", "stored", "--features", "sift")
     assert run("annotate", "m", "stored") == run("annotate", "m", "Photos")
-    assert [row["id"] for row in run("search", "m", "stored", RED)][:3] == [
-        row["id"] for row in run("search", "m", "Photos", RED) if row["id"] != "new/clip.mp4"
-    ][:3]
+    stored, folder = (
+        [row["id"] for row in run("search", "m", data, RED) if row["id"] != "new/clip.mp4"]
+        for data in ("stored", "Photos")
+    )
+    assert stored[:5] == folder[:5]
 
 
 @pytest.fixture

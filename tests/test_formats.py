@@ -145,7 +145,7 @@ def test_a_workbook_reads_as_it_is_shown(tmp_path):
 def test_a_caption_column_of_prose_becomes_words_and_one_of_lists_does_not(tmp_path):
     write_photo(tmp_path / "a.jpg")
     for cell, words in {
-        "A cow, on the grass": {"cow", "grass"},
+        "Sheep, a cow on the grass": {"sheep", "cow", "grass"},
         "New York;sky": {"New York", "sky"},
     }.items():
         (tmp_path / "t.csv").write_text(f'file,caption\na.jpg,"{cell}"\n')

@@ -98,7 +98,7 @@ def test_arff_is_recognised_by_its_suffix(tmp_path):
     (tmp_path / "toy.xml").write_text('<labels><label name="sky"/></labels>')
     assert read_corpus(path).region_totals().tolist() == [3, 1]
     assert read_listing(path)[:2] == ([Entry("0", ("sky",), ()), Entry("1", (), ())], [])
-    with pytest.raises(InputError, match="options are for tables"):
+    with pytest.raises(InputError, match="--label-column does not apply"):
         read_corpus(path, label_column="sky")
 
 

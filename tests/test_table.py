@@ -73,7 +73,7 @@ def test_labels_that_look_like_headings_are_data(tmp_path):
 
 def test_the_id_is_the_file_as_written(tmp_path):
     (item,) = read(tmp_path, "file\n.\\p\\a.jpg\n")
-    assert item == (".\\p\\a.jpg", tmp_path / "p" / "a.jpg", [], None)
+    assert item[:4] == (".\\p\\a.jpg", tmp_path / "p" / "a.jpg", [], None)
 
 
 def test_a_file_is_found_in_either_unicode_form(tmp_path):
@@ -84,7 +84,7 @@ def test_a_file_is_found_in_either_unicode_form(tmp_path):
 def test_options_name_the_columns(tmp_path):
     content = "Bild,tags,Ort\na.jpg,sky sea,rome\n"
     options = {"file_column": "bild", "label_column": "tags", "separator": " "}
-    assert read(tmp_path, content, **options)[0][2:] == (["sky", "sea"], None)
+    assert read(tmp_path, content, **options)[0][2:4] == (["sky", "sea"], None)
     assert read(tmp_path, content, tag_column="Ort", **options)[0].tags == ["rome"]
 
 

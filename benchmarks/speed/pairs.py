@@ -89,7 +89,7 @@ def equal_perplexity() -> None:
 
 def numpyro() -> None:
     race = _corel_sized("K = 100")
-    theirs = [peers.numpyro_svi(race.train, 100, 300, rate) for rate in (0.1, 0.3)]
+    theirs = [peers.numpyro_svi(race.train, 100, 200, 0.3)]
     race.to_equal(theirs, [*race.ours(MMLDA(100, **PRIORS), (3, 5, 7, 10, 15, 30, 60))])
 
 
