@@ -75,14 +75,18 @@ def fit(
     bias = np.log(frequency) - _SHARPNESS * np.square(unit_means).sum(1) / 2 - 2
     start = jax.tree.map(lambda a: np.asarray(a, np.float32), Linear(_SHARPNESS * unit_means, bias))
     n_steps = max(_LEAST_STEPS, _EPOCHS * len(pictured) // _BATCH) if len(pictured) else 0
-    carry = jax.device_put((start, optax.adam(0.0).init(start)))
+    start = jax.device_put(start)
+    carry = start, optax.adam(0.0).init(start)
+    rates = np.asarray(
+        optax.cosine_decay_schedule(_LEARNING_RATE, n_steps or 1)(np.arange(n_steps))
+    )
     truth, corpus = corpus.labels, _regions_only(corpus)
     with progress(task, n_steps, shown=verbose) as report:
         for step in range(n_steps):
             chosen = corpus[rows := rng.choice(pictured, _BATCH)]
             kept = np.concatenate([rng.permutation(n) < width for n in chosen.region_totals()])
             regions = pad(chosen.keep_regions(kept), room=np.array([width, 0, 0])).regions
-            rate = _LEARNING_RATE * (1 + np.cos(np.pi * step / n_steps)) / 2
+            rate = rates[step]
             carry = _step(start, carry, regions, truth.take(rows).presence(), rate, len(pictured))
             report(step + 1)
     return Linear(*jax.device_get(carry[0]))

@@ -118,11 +118,17 @@ class Placement:
 
         return jax.tree.map(whole, tree)
 
-    def agreed(self, value: Any) -> Any:
-        """The first host's value, on all of them."""
-        return multihost_utils.broadcast_one_to_all(value) if self.many_hosts else value
+    def of_each_host(self, value: Any) -> np.ndarray:
+        """Hosts that decided anything by their own values alone would wait on each other."""
+        own = np.asarray(value)
+        return np.asarray(multihost_utils.process_allgather(own)) if self.many_hosts else own[None]
+
+    def host_memory(self) -> float:
+        return float(self.of_each_host(np.float32(usable_memory())).min())
 
     def memory(self) -> float:
-        """Of one device. Simulated ones share their host's."""
+        """Of the smallest device. Simulated ones share their host's."""
+        n_local = sum(device.process_index == jax.process_index() for device in self.devices or ())
         stats = jax.local_devices()[0].memory_stats() or {}
-        return float(stats.get("bytes_limit") or usable_memory() / self.count)
+        own = stats.get("bytes_limit") or usable_memory() / max(n_local, 1)
+        return float(self.of_each_host(np.float32(own)).min())

@@ -22,7 +22,8 @@ _FRESH_STEPS, _BOLD_STEPS = 12, 18
 # A new document is settled once no topic's share of it moves by more than this in a step.
 _SETTLED = 1e-4
 _MAX_STEPS = 300
-_DAMPING = 0.7
+# Tokens that move at once can chase each other, so each goes only part of the way.
+DAMPING = 0.7
 
 
 def even_start(alpha: Alpha, lengths: Float[Array, " documents"]) -> Gamma:
@@ -134,8 +135,7 @@ def fold_in(alpha: Alpha, topics: Topics, regions: Items) -> PerTopic:
         phi, moving, steps = carry
         move = target(jnp.maximum(totals(phi, regions)[:, None] - phi, 0)) - phi
         change = totals(jnp.abs(move), regions).max(-1)
-        # Tokens that move at once can chase each other, so each goes only part of the way.
-        phi = jnp.where(moving[:, None, None], phi + _DAMPING * move, phi)
+        phi = jnp.where(moving[:, None, None], phi + DAMPING * move, phi)
         return phi, moving & (change > _SETTLED * lengths(regions)), steps + 1
 
     phi, _, _ = jax.lax.while_loop(

@@ -18,9 +18,6 @@ from mmtopics.inference.m3lda_predict import PerLabel, Settings, item_likelihood
 from mmtopics.models.batch import Batch
 from mmtopics.models.m3lda import Params
 
-# Tokens that move at once can chase each other, so each goes only part of the way.
-_DAMPING = 0.7
-
 
 class _State(NamedTuple):
     labels: tuple[Float[Array, "documents _ labels"], ...]  # p(v), then each p(g)
@@ -56,7 +53,7 @@ def from_likelihoods(
             others = jnp.maximum(total[:, None] - emphasis[..., None] * q, 0)
             odds = likelihood * (others + prior[:, None])
             target = odds / jnp.maximum(odds.sum(-1, keepdims=True), 1e-37)
-            labels.append(q + jnp.where(sweep == 0, 1, _DAMPING) * (target - q))
+            labels.append(q + jnp.where(sweep == 0, 1, lda.DAMPING) * (target - q))
         state = state._replace(labels=tuple(labels))
         theta = state.topic_counts + params.alpha[None]
         ratios = jnp.stack(counts(state)).sum(0) / dot(theta, params.label_topics)

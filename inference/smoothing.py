@@ -59,7 +59,9 @@ def _local_step(
     batch: Batch,
 ) -> tuple[Any, Any, Info]:
     local, stats, info = step(key, state, local, batch)
-    return local, (stats, gains(topic_counts(state, local, batch), state.params.alpha)), info
+    found = gains(topic_counts(state, local, batch), alpha := state.params.alpha)
+    # A stochastic driver blends these from step to step, so each carries the α that it met.
+    return local, (stats, found._replace(each=found.each * alpha)), info
 
 
 def _global_step(step: Callable[..., Any], key: PRNGKeyArray, state: Any, both: Any) -> Any:
@@ -70,7 +72,7 @@ def _global_step(step: Callable[..., Any], key: PRNGKeyArray, state: Any, both: 
     }
     if hasattr(priors, "tag"):
         learned["tag"] = update_beta(priors.tag, *stats.tags)
-    params = state.params._replace(alpha=update_alpha(state.params.alpha, found))
+    params = state.params._replace(alpha=update_alpha(jnp.ones_like(found.each), found))
     return step(key, state._replace(params=params, priors=priors._replace(**learned)), stats)
 
 

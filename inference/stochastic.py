@@ -81,7 +81,7 @@ def fit_stochastic(
     place, coarse = Placement(devices), total_documents is not None
     work = Workload(kernel, corpus, sizes, place, batch_size=batch_size, coarse=coarse, seed=seed)
     batch_size, n_documents = min(batch_size, total), sum(work.lengths)
-    schedule = schedule or usual_schedule(batch_size, total)
+    chosen = schedule or usual_schedule(batch_size, total)
     least_gain = tol * work.layout.n_tokens
 
     state = training.first_state(kernel, global_key, sizes, start, place)
@@ -95,6 +95,8 @@ def fit_stochastic(
     done = 0
     if checkpoint and (saved := checkpoint.restore(stage, "steps", (carry, np.int64(0)))):
         carry, done = place.shared(saved[0]), int(saved[1])
+    if checkpoint:
+        checkpoint.require_shared(done, place)
     if not ended:
         work.prepare()
 
@@ -109,7 +111,9 @@ def fit_stochastic(
             steps = list(_minibatches(order, work.lengths, batch_size))
             lengths = np.array([sum(work.lengths[index] for index in step) for step in steps])
             reached = before + n_documents * len(history) + np.cumsum(lengths)
-            rates = _rates(schedule, (reached - lengths) // batch_size) * lengths / batch_size
+            rates = _rates(chosen, (reached - lengths) // batch_size) * lengths / batch_size
+            if schedule is None:  # The window cannot be longer than what has been read.
+                rates = np.maximum(rates, lengths / reached)
             rates = np.where(reached <= held, lengths / reached, np.minimum(rates, 1))
             for at in range(done, len(steps)):
                 numbers = float(rates[at]), int(lengths[at]), float(total), bool(reached[at] < held)

@@ -165,7 +165,8 @@ def _one_pass(
         return stats, objective
 
     stats, terms = added(work.lanes.map(visit, range(len(work))))
-    steps = map(traced, (work.kernel.global_step, work.kernel.prior_term, work.kernel.stats_term))
+    functions: Any = work.kernel.global_step, work.kernel.prior_term, work.kernel.stats_term
+    steps = map(traced, functions)
     state, prior = _finish(*steps, key, number, state, stats)
     return state, stats, [prior, *terms]
 

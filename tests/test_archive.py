@@ -167,6 +167,12 @@ def test_a_review_by_keyboard_reaches_training_and_the_sidecars(run, page, tmp_p
         page.keyboard.press(key)
     page.reload()
     assert page.inner_text("#tally") == "1 accepted, 1 rejected"
+    page.select_option("#filter", "keyworded")
+    page.keyboard.press("/")
+    page.keyboard.type(f"{RED}\n")
+    page.keyboard.press("a")  # The best match has that label already.
+    assert page.inner_text("#tally") == "1 accepted, 1 rejected"
+    page.select_option("#filter", "bare")
     page.keyboard.press("/")
     page.keyboard.type(f"{BLUE.upper()} .jpg\n")
     assert page.inner_text("#name") == "new/b.jpg"

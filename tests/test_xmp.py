@@ -133,6 +133,16 @@ def test_a_sidecar_that_cannot_be_understood_is_left_alone(content, tmp_path):
     assert sidecar.read_bytes() == content
 
 
+def test_our_sidecar_follows_the_picture_and_leaves_a_raw_files_alone(tmp_path):
+    photo = write_photo(tmp_path / "a.jpg", keywords=["sky", "sea"])
+    assert write(photo, ["cow|calf"]) == [("suggested", "cow|calf")]
+    assert own(write_photo(photo, keywords=["sky", "sun"])) == ["sky", "sun"]
+    (tmp_path / "b.CR2").write_text("raw")
+    (tmp_path / "b.xmp").write_bytes(packet("raw's"))
+    assert write(write_photo(tmp_path / "b.jpg"), ["cow"]) == [("suggested", "cow")]
+    assert (tmp_path / "b.xmp").read_bytes() == packet("raw's")
+
+
 def test_oversized_xmp_is_refused():
     with pytest.raises(InputError, match="limit"):
         Packet(b" " * 16_000_001)

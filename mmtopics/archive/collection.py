@@ -14,7 +14,8 @@ from mmtopics.corpus import Corpus, Skipped
 from mmtopics.corpus.sharded import Documents, shards
 from mmtopics.errors import InputError, counted, listing, warn
 from mmtopics.features.recipes import extractor_for, recipe_of
-from mmtopics.io.item import Item, Source, split_moment
+from mmtopics.io.folder import CLASS_FOLDERS
+from mmtopics.io.item import Item, Source, split_moment, union, without
 from mmtopics.io.sources import Reading, read_source
 
 if TYPE_CHECKING:
@@ -50,7 +51,16 @@ class Collection:
 
     @cached_property
     def source(self) -> Documents | Source:
-        return read_source(self.data, self._reading)
+        source = read_source(self.data, self._reading)
+        if (
+            isinstance(source, Source)
+            and source.kind == CLASS_FOLDERS
+            and not self._reading.labels_from
+        ):
+            names = union(*(without(item.labels, item.accepted) for item in source.items))
+            if without(names, self.model.labels_) == names:  # Dates or places, and not classes.
+                return read_source(self.data, self._reading._replace(labels_from="keywords"))
+        return source
 
     @property
     def _features(self) -> dict[str, Any]:
@@ -86,12 +96,15 @@ class Collection:
     ) -> tuple[list[Item], np.ndarray]:
         """Each picture and each segment of a video, and its scores, which are then kept."""
         items = _describing.as_segments(source.items if source else self.files("this"), seconds)
+        skipped: list[Skipped] = []
         if lacking := self._kept.lacking(items):
             self.model.verbose, extractor = False, extractor_for(self._features)
-            for own, corpus in _describing.described(lacking, extractor, [], verbose=True):
+            for own, corpus in _describing.described(lacking, extractor, skipped, verbose=True):
                 self._kept.add(own, self.model.label_scores(corpus))
         if lacking or source is None:
-            self._kept.save(items)
+            # A fault of the disk or the network may pass, so such a file is tried again.
+            passing = {one.id for one in skipped if one.reason.startswith("cannot be read")}
+            self._kept.save([item for item in items if item.id not in passing])
         return items, self._kept.table(items)
 
     def search(self, query: str, top: int, seconds: float) -> list[Hit]:

@@ -2,12 +2,13 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from mmtopics._files import write_atomically
 from mmtopics.corpus.names import name_key
 from mmtopics.errors import InputError
+from mmtopics.io.folder import MEDIA_SUFFIXES
 from mmtopics.io.item import Item, without
 from mmtopics.io.keywords import read_keywords, read_sidecar, sidecars
 from mmtopics.io.xmp import Packet, Trail
@@ -27,15 +28,14 @@ def write_sidecars(
 ) -> Iterator[Change]:
     """A new sidecar is `a.jpg.xmp`, or for `adobe` `a.xmp`. One that needs no change is left."""
     suggestions = [(item, own) for item, own in suggestions if item.span is None]
-    stems = Counter(item.path.with_suffix("") for item, _ in suggestions)
-    # A label goes where the archive's own hierarchy has it.
-    trails: dict[str, Trail] = {}
-    for item, _ in suggestions:
-        trails |= read_keywords(item.path, []).trails if item.labels else {}
+    folders = {item.path.parent for item, _ in suggestions}
+    files = (file for folder in folders for file in folder.iterdir())
+    stems = Counter(f.with_suffix("") for f in files if f.suffix.lower() in MEDIA_SUFFIXES)
+    trails = _hierarchy(item for item, _ in suggestions)
     for item, suggested in suggestions:
         full = item.path.with_name(f"{item.path.name}.xmp")
         existing, shared = sidecars(item.path), stems[item.path.with_suffix("")] > 1
-        # Two pictures that differ only in their suffix cannot both write `a.xmp`.
+        # Where files differ only in their suffix, `a.xmp` may be another's, such as a raw file's.
         usable = [path for path in existing if not shared or path.stem == item.path.name]
         target = next(iter(usable), item.path.with_suffix(".xmp") if adobe and not shared else full)
         try:
@@ -51,16 +51,22 @@ def write_sidecars(
             yield Change(item.id, target.name, action, label, suggested.get(label))
 
 
+def _hierarchy(items: Iterable[Item]) -> dict[str, Trail]:
+    """The deepest place that the archive has for each word, by `name_key`."""
+    trails = {t for item in items if item.labels for t in read_keywords(item.path, []).trails}
+    places = {trail[: depth + 1] for trail in trails for depth in range(len(trail))}
+    return {name_key(place[-1]): place for place in sorted(places, key=lambda p: (len(p), p))}
+
+
 def _merge(
     packet: Packet, item: Item, suggested: Mapping[str, float], trails: Mapping[str, Trail]
 ) -> list[tuple[str, str]]:
-    if (old := packet.keywords()) is None:
-        # A sidecar's keywords hide those in the picture, so it starts with them.
-        old = read_keywords(item.path, [])
-        for label in (*old.own, *old.suggested):
-            packet.add(label, old.trails.get(name_key(label)), suggested=label in old.suggested)
-        for label in old.rejected:
-            packet.reject(label)
+    faults: list[str] = []
+    old = read_keywords(item.path, faults)
+    if packet.keywords() is None and (suggested or item.accepted or item.rejected):
+        if faults:
+            raise InputError(f"a sidecar would hide keywords that cannot be read: {faults[0]}")
+        packet.begin_with(old)
     accepted = without(item.accepted, old.own)
     rejected = without(item.rejected, [*old.own, *old.rejected])
     known = [*old.own, *old.suggested, *old.rejected, *item.accepted, *item.rejected]

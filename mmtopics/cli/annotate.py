@@ -102,7 +102,7 @@ def annotate(
 def _region_rows(part: "Part") -> Iterator[tuple[Any, ...]]:
     from mmtopics.features.clips import first_frame_length
 
-    items = part.items or [None] * len(part.corpus)
+    items: Any = part.items or [None] * len(part.corpus)
     for name, item, own in zip(part.corpus.ids, items, part.outcome.regions(), strict=True):
         shown = own[: first_frame_length([r.box for r in own])] if item and item.is_video else own
         yield from ((name, *(r.box or ()), r.label, r.score) for r in shown)

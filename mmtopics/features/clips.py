@@ -53,7 +53,7 @@ def joined(frames: Sequence[Regions]) -> Regions:
     return Regions(
         np.concatenate(vectors),
         np.concatenate(boxes),
-        None if wholes[0] is None else np.mean(wholes, axis=0, dtype=np.float32).astype(np.float16),
+        None if wholes[0] is None else np.asarray(np.mean(wholes, axis=0), np.float16),
         None if places[0] is None else np.vstack([own + n * shift for n, own in enumerate(places)]),
     )
 

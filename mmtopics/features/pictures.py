@@ -22,6 +22,7 @@ _TOO_LARGE = f"larger than the limit of {MAX_PIXELS // 10**6} megapixels; scale 
 _NO_DECODER = "no decoder for this format; convert it to JPEG"
 # Pillow would open many of these as TIFF, and return the thumbnail.
 _RAW_SUFFIXES = {".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".pef", ".raf", ".rw2", ".srw"}
+_RAW_SUFFIXES |= {".3fr", ".crw", ".iiq", ".nrw", ".rwl", ".sr2", ".x3f"}
 _TURN_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -116,11 +117,11 @@ def _opened(path: Picture) -> Iterator[Image.Image]:
     except Image.DecompressionBombError:
         raise InputError(_TOO_LARGE) from None
     except UnidentifiedImageError:
-        heif = path.suffix.lower() in (".avif", ".heic", ".heif", ".jxl")
+        heif = path.suffix.lower() in (".avif", ".heic", ".heif", ".hif", ".jxl")
         raise InputError(_NO_DECODER if heif else "not a picture") from None
-    except PermissionError as error:
-        raise InputError(f"cannot be read ({error.strerror})") from error
     except Exception as error:  # Each of Pillow's decoders fails in its own way.
+        if isinstance(error, OSError) and error.errno:
+            raise InputError(f"cannot be read ({error.strerror})") from error
         raise InputError(f"truncated or damaged ({error})") from error
 
 

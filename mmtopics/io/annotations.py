@@ -90,7 +90,9 @@ def _from_json(file: Path) -> tuple[Path, list[str]]:
 
 def _picture(file: Path, folders: list[Path], written: str) -> Path:
     """Annotation tools record names from other machines, and people rename both files."""
-    names = [written, PureWindowsPath(written).name] if written else []
-    names += [file.stem + suffix for suffix in (".jpg", ".JPG", ".jpeg", ".JPEG", ".png")]
+    stated = [written, PureWindowsPath(written).name] if written else []
+    suffixes = PureWindowsPath(written).suffix, ".jpg", ".JPG", ".jpeg", ".JPEG", ".png"
+    namesakes = [file.stem + suffix for suffix in suffixes if suffix]
+    names = stated + namesakes if PureWindowsPath(written).stem == file.stem else namesakes + stated
     paths = [locate(folders, name) for name in names]
     return next(filter(os.path.isfile, paths), paths[0])

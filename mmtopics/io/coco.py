@@ -1,18 +1,20 @@
 """COCO's files of instances and of captions."""
 
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from mmtopics.errors import InputError, listing
+from mmtopics.errors import InputError, listing, warn
 from mmtopics.io.captions import caption_words
 from mmtopics.io.item import Item, Source, locate, union
 
 
 def find_coco(folder: Path) -> Path | None:
     """A data set's only file of instances, or else of captions."""
-    for pattern in ("instances*.json", "captions*.json", "*.coco.json"):
-        found = sorted([*folder.glob(pattern), *folder.glob(f"annotations/{pattern}")])
+    files = sorted(filter(_is_coco, [*folder.glob("*.json"), *folder.glob("annotations/*.json")]))
+    for start in ("instances", "captions", ""):
+        found = [file for file in files if file.name.startswith(start)]
         if len(found) > 1:
             raise InputError(f"{folder}: name one of {listing([str(path) for path in found])}")
         if found:
@@ -20,21 +22,33 @@ def find_coco(folder: Path) -> Path | None:
     return None
 
 
+def _is_coco(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        start = file.read(2**16)
+        return b'"file_name"' in start or b'"image_id"' in start
+    return False
+
+
 def read_coco(path: Path, content: Any, min_count: int | None) -> Source:
-    words, captions = defaultdict(list), defaultdict(list)
+    words: dict[Any, list[str]] = defaultdict(list)
+    captions: dict[Any, list[str]] = defaultdict(list)
     try:
-        names = {one["id"]: str(one["name"]) for one in content.get("categories") or ()}
+        names = {str(one["id"]): str(one["name"]) for one in content.get("categories") or ()}
         for note in content.get("annotations") or ():
             if "caption" in note:
-                captions[note["image_id"]].append(str(note["caption"]))
+                captions[str(note["image_id"])].append(str(note["caption"]))
             else:
                 parts = note.get("segments_info", [note])
-                words[note["image_id"]] += [names[part["category_id"]] for part in parts]
-        files = {picture["id"]: str(picture["file_name"]) for picture in content["images"]}
+                words[str(note["image_id"])] += [names[str(part["category_id"])] for part in parts]
+        files = {str(picture["id"]): str(picture["file_name"]) for picture in content["images"]}
     except (AttributeError, KeyError, TypeError) as error:
         raise InputError(
             f"{path}: not valid COCO: {error} is missing or of the wrong kind"
         ) from error
+    if len(files) < len(content["images"]):
+        raise InputError(f"{path}: two images share an id, so their labels cannot be told apart")
+    if orphans := sorted((words.keys() | captions.keys()) - files.keys()):
+        warn(f"{path}: annotations name images that it does not list: {listing(orphans, 3)}")
     split, root = path.stem.rpartition("_")[2], path.absolute().parent.parent
     folders = [root / split, root / "images" / split, root / "images", path.parent / "images"]
     folders += [path.parent, path.parent / split, root]

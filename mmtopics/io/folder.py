@@ -1,6 +1,7 @@
 """A folder of pictures and videos, labelled by keywords, annotation files or folder names."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,11 +14,14 @@ from mmtopics.io.item import VIDEO_SUFFIXES, Item, Source, relative_id, union
 MEDIA_SUFFIXES = VIDEO_SUFFIXES | {
     *(".avif", ".bmp", ".gif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".png", ".tif", ".tiff"),
     *(".webp", ".pgm", ".ppm", ".heic", ".heif", ".jxl", ".arw", ".cr2", ".cr3", ".dng", ".nef"),
-    *(".orf", ".pef", ".raf", ".rw2", ".srw"),
+    *(".orf", ".pef", ".raf", ".rw2", ".srw", ".3fr", ".crw", ".iiq", ".nrw", ".rwl", ".sr2"),
+    *(".x3f", ".hif", ".psd"),
 }
+CLASS_FOLDERS = "folders named by class"
 LABELS_FROM = "keywords", "folders", "annotations"
 # Previews and bins of Synology, Windows, macOS archives and Lightroom.
 _HOUSEKEEPING = "@eadir", "#recycle", "$recycle.bin", "__macosx", ".lrdata", ".lrcat-data"
+_MASKS = re.compile(r"(^|/)(segmentation\w*|masks?|scribbles)/", re.IGNORECASE)
 _SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
 
 
@@ -37,13 +41,13 @@ def read_folder(folder: Path, labels_from: str | None, *, labelled: bool = True)
     n_keyworded = sum(bool(item.labels) for item in items)
     if labels_from == "annotations" or (objects.items and len(objects.items) >= n_keyworded):
         return objects._replace(
-            items=_with_neighbours(objects.items, items), skipped=[*objects.skipped, *skipped]
+            items=_with_others(objects.items, items), skipped=[*objects.skipped, *skipped]
         )
     classes = [_class_of(item) for item in items]
     several = len(union(*classes)) > 1
     if labels_from == "folders" or (several and not n_keyworded and labels_from is None):
         named = [item._replace(labels=own) for item, own in zip(items, classes, strict=True)]
-        return Source("folders named by class", named, skipped)
+        return Source(CLASS_FOLDERS, named, skipped)
     if several and labels_from is None and 20 * n_keyworded < len(items):
         warn(
             f"only {n_keyworded:,} of {len(items):,} files have keywords; "
@@ -91,9 +95,8 @@ def _class_of(item: Item) -> list[str]:
     return union([name for name in item.id.split("/")[:-1] if name.lower() not in _SPLITS][:1])
 
 
-def _with_neighbours(annotated: list[Item], everything: list[Item]) -> list[Item]:
-    """Pictures beside annotated ones are unlabelled; those elsewhere are masks and the like."""
+def _with_others(annotated: list[Item], everything: list[Item]) -> list[Item]:
+    """The other pictures are unlabelled, but for a data set's masks."""
     ids = {item.id for item in annotated}
-    homes = {name.rpartition("/")[0] for name in ids}
-    others = (one for one in everything if one.id not in ids and one.id.rpartition("/")[0] in homes)
+    others = (one for one in everything if one.id not in ids and not _MASKS.search(one.id))
     return [*annotated, *(item._replace(labels=[]) for item in others)]

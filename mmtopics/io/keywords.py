@@ -9,7 +9,7 @@ from typing import Any
 from PIL import Image, IptcImagePlugin
 
 from mmtopics.errors import InputError
-from mmtopics.io.item import union
+from mmtopics.io.item import union, without
 from mmtopics.io.label_xml import MAX_XML_BYTES
 from mmtopics.io.xmp import Keywords, Packet
 
@@ -33,12 +33,24 @@ def read_sidecar(path: Path) -> Packet:
 
 def read_keywords(path: Path, faults: list[str]) -> Keywords:
     """`faults` gains the reason for each source that had to be passed over."""
-    for source in _sources(path):
+    return _first(_sources(path), faults)
+
+
+def _first(sources: Iterator[Callable[[], Keywords | None]], faults: list[str]) -> Keywords:
+    for source in sources:
         try:
-            if found := source():
-                return found
+            found = source()
         except InputError as error:
             faults.append(str(error))
+            continue
+        if found and found.copied is not None:
+            # A sidecar that we began must not hide what has changed in the picture since.
+            hidden = _first(sources, faults).own
+            kept = without(found.own, without(found.copied, hidden))
+            own = union(kept, without(hidden, found.copied))
+            return found._replace(own=own, rejected=without(found.rejected, own))
+        if found:
+            return found
     return Keywords([])
 
 

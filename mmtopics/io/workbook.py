@@ -35,7 +35,7 @@ def _sheets(file: Any) -> Iterator[str]:
 
     for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
         if sheet.sheet_state == "visible":
-            sheet.reset_dimensions()  # type: ignore[attr-defined]  # Some programs misstate them.
+            sheet.reset_dimensions()  # Some programs misstate them.
             csv.writer(text := io.StringIO()).writerows(map(_shown, row) for row in sheet.rows)
             yield text.getvalue()
 

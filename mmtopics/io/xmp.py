@@ -1,6 +1,6 @@
 """The keywords in an XMP packet, and changing them without touching anything else."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from lxml import etree
@@ -46,16 +46,19 @@ _LIGHTROOM = _List("lr", "http://ns.adobe.com/lightroom/1.0/", "hierarchicalSubj
 _DIGIKAM = _List("digiKam", "http://www.digikam.org/ns/1.0/", "TagsList", "/", "Seq")
 _SUGGESTED = _List("mmtopics", "urn:x-mmtopics:xmp/1.0/", "Suggested")
 _REJECTED = _SUGGESTED._replace(name="Rejected")
+_COPIED = _SUGGESTED._replace(name="Copied")
 
 
 class Keywords(NamedTuple):
     # Those that a person gave or accepted.
     own: list[str]
-    # Where each lies in its hierarchy, by `name_key`.
-    trails: Mapping[str, Trail] = {}
+    # The entries of its hierarchies.
+    trails: Sequence[Trail] = ()
     # Written by us and not yet reviewed. One that has since been deleted counts as rejected.
     suggested: Sequence[str] = ()
     rejected: Sequence[str] = ()
+    # If we began this list: the keywords that we took from the source that it hides.
+    copied: Sequence[str] | None = None
 
 
 class Packet:
@@ -67,7 +70,7 @@ class Packet:
             self._tree: Any = etree.fromstring(content, parser).getroottree()
         except etree.XMLSyntaxError as error:
             raise InputError(f"its XMP is not valid XML ({error})") from error
-        self._rdf = next(self._tree.iter(f"{_RDF}RDF"), None)
+        self._rdf: Any = next(self._tree.iter(f"{_RDF}RDF"), None)
         if self._rdf is None or self._tree.docinfo.doctype:
             raise InputError("its XMP has no rdf:RDF element, or has a DOCTYPE")
 
@@ -77,7 +80,8 @@ class Packet:
     def keywords(self) -> Keywords | None:
         """None if the packet does not speak of keywords, or has only a tool's own."""
         nested = [own.trail(text) for own in (_LIGHTROOM, _DIGIKAM) for text in self._texts(own)]
-        flat = [_LIGHTROOM.trail(t) if "|" in t else (t,) for t in self._texts(_SUBJECT)]
+        written, rejected = self._texts(_SUGGESTED), self._texts(_REJECTED)
+        flat = [(t,) if t in written else _LIGHTROOM.trail(t) for t in self._texts(_SUBJECT)]
         tools = [trail for trail in nested + flat if name_key(trail[0]) in _TOOLS and trail[1:]]
         trails = [trail for trail in nested if trail not in tools]
         # A flat list may repeat each level of a tool's tag.
@@ -86,16 +90,39 @@ class Packet:
         # A slash in digiKam's list is no hierarchy if the flat list has the whole text.
         trails = [trail for trail in trails if "/".join(trail) not in plain or not trail[1:]]
         present = union(plain, (trail[-1] for trail in trails))
-        written, rejected = self._texts(_SUGGESTED), self._texts(_REJECTED)
-        if not (present or written or rejected) and (tools or not self._holders(_SUBJECT)):
+        copied = self._texts(_COPIED) if self._holders(_COPIED) else None
+        if (
+            not (present or written or rejected)
+            and copied is None
+            and (tools or not self._holders(_SUBJECT))
+        ):
             return None
         deleted = without(written, present)
         return Keywords(
             without(present, written),
-            {name_key(trail[-1]): trail for trail in trails},
+            list(dict.fromkeys(trails)),
             without(written, deleted),
             without(union(rejected, deleted), present),
+            copied,
         )
+
+    def begin_with(self, hidden: Keywords) -> None:
+        """A sidecar's keywords hide those in the picture, so it starts with them."""
+        self._container(_COPIED)
+        for label in hidden.own:
+            self._append(_COPIED, label)
+        nested = any(trail[1:] for trail in hidden.trails)
+        for trail in hidden.trails if nested else ():
+            etree.SubElement(self._container(_LIGHTROOM), f"{_RDF}li").text = "|".join(trail)
+        levels = [level for trail in hidden.trails for level in trail] if nested else []
+        for label in (*hidden.own, *hidden.suggested):
+            self._append(_SUBJECT, label)
+            if without([label], levels):
+                self.add(label, None)
+        for label in hidden.suggested:
+            self._append(_SUGGESTED, label)
+        for label in hidden.rejected:
+            self.reject(label)
 
     def add(self, label: str, trail: Trail | None, *, suggested: bool = False) -> None:
         """digiKam and Lightroom prefer their own lists, so one that is there gets the label too."""

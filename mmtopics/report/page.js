@@ -35,9 +35,17 @@ for (const picture of pictures) {
     ...picture.accepted.map((label) => [label, "accepted"]),
     ...picture.rejected.map((label) => [label, "rejected"]),
   ]);
-  for (const [label, decision] of remembered.get(picture.id) ?? []) {
-    if (!isOwn(picture, label)) picture.decisions.set(label, decision);
-  }
+  // A decision that has reached the file is forgotten, or it would undo a later change there.
+  const pending = (remembered.get(picture.key) ?? []).filter(([label]) => !isOwn(picture, label));
+  if (remembered.has(picture.key)) remembered.set(picture.key, pending);
+  for (const [label, decision] of pending) picture.decisions.set(label, decision);
+}
+remember();
+
+function remember() {
+  try {
+    localStorage.setItem(data.key, JSON.stringify([...remembered]));
+  } catch {}
 }
 
 function isOwn(picture, label) {
@@ -50,11 +58,9 @@ function score(picture, column) {
 
 function record(picture, label, decision) {
   picture.decisions.set(label, decision);
-  remembered.set(picture.id, [...picture.decisions]);
+  remembered.set(picture.key, [...picture.decisions]);
   unsaved = true;
-  try {
-    localStorage.setItem(data.key, JSON.stringify([...remembered]));
-  } catch {}
+  remember();
 }
 
 function decide(label, decision) {
@@ -150,9 +156,13 @@ function select() {
 function choose(at, row = null) {
   state.at = Math.max(0, Math.min(at, state.shown.length - 1));
   const rows = state.shown.length ? candidates(state.shown[state.at]) : [];
-  state.row = Math.max(0, Math.min(row ?? 0, rows.length - 1));
+  const asked = state.asked.map((column) => labels[column]);
+  state.nAsked = rows.filter(([label]) => asked.includes(label)).length;
+  // Where a picture already has what was searched for, a sweep must not decide another label.
+  const none = row === null && asked.length && !state.nAsked;
+  state.row = none ? -1 : Math.max(0, Math.min(row ?? 0, rows.length - 1));
   // A picture is first shown whole, unless a label was searched for.
-  state.outlined = row !== null || state.asked.length ? rows[state.row]?.[0] : null;
+  state.outlined = none ? asked[0] : row !== null || asked.length ? rows[state.row]?.[0] : null;
   draw();
 }
 
@@ -295,8 +305,8 @@ function show(view) {
 // In a search, one decision moves on to the next picture, so that a label can be swept quickly.
 function decideAndMove(decision) {
   const rows = state.shown.length ? candidates(state.shown[state.at]) : [];
-  if (rows.length) decide(rows[state.row][0], decision);
-  const swept = state.row === state.asked.length - 1 || state.row >= rows.length - 1;
+  if (rows[state.row]) decide(rows[state.row][0], decision);
+  const swept = state.row === state.nAsked - 1 || state.row >= rows.length - 1;
   if (swept && state.at + 1 < state.shown.length) choose(state.at + 1);
   else choose(state.at, state.row + 1);
 }

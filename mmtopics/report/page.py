@@ -63,6 +63,8 @@ def _pictures(part: Part, top: int) -> Iterator[dict[str, Any]]:
         path = str(item.path.absolute())
         yield {
             "id": item.id,
+            # A camera reuses names, and the browser must not take an old picture's decisions.
+            "key": f"{item.id} {hashlib.sha256(thumbnail).hexdigest()[:12]}",
             "file": moment_id(path, item.span) if item.span else path,
             "video": item.is_video,
             "thumbnail": base64.b64encode(thumbnail).decode(),
