@@ -33,9 +33,12 @@ class Checkpoint:
     def progress(self, stage: str, place: Placement) -> tuple[list[float], bool]:
         """The stage's objective after each pass so far, and whether it has ended."""
         saved = self._stages.get(stage, {"history": [], "ended": False})
-        if place.agreed(len(saved["history"])) != len(saved["history"]):
-            raise InputError(f"the hosts see different checkpoints at {self._path}; share one")
+        self.require_shared(len(saved["history"]), place)
         return list(saved["history"]), saved["ended"]
+
+    def require_shared(self, position: int, place: Placement) -> None:
+        if np.ptp(place.of_each_host(position)):
+            raise InputError(f"the hosts see different checkpoints at {self._path}; share one")
 
     def restore(self, stage: str, name: str, like: Any) -> Any:
         """The saved tree, on the host, or None if it is laid out differently from `like`."""
@@ -47,7 +50,7 @@ class Checkpoint:
         return jax.tree.unflatten(structure, arrays)
 
     def due(self, place: Placement) -> bool:
-        return bool(place.agreed(time.monotonic() >= self._next_save))
+        return bool(place.of_each_host(time.monotonic() >= self._next_save)[0])
 
     def save(
         self, stage: str, trees: dict[str, Any], history: list[float], ended: bool, place: Placement

@@ -162,7 +162,7 @@ def assigned_counts(
     topic: Int[Array, "documents width"], items: Items, n_topics: int, n_words: int
 ) -> Tally:
     """How often each topic emitted each word. Integers, since float32 stops counting at 2²⁴."""
-    times = jnp.asarray(items.weights)
+    times, topic = jnp.asarray(items.weights), jnp.maximum(topic, 0)  # Padding may be unassigned.
     if isinstance(items, Vectors):
         return _gathered(topic, values(items) * times[..., None], times, n_topics)
     if isinstance(items, Bags):

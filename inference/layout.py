@@ -22,6 +22,8 @@ _MOST_CPU_ROWS = 1024
 class Shape(NamedTuple):
     # As in `widths`.
     room: Int[np.ndarray, " fields"]
+    n_documents: int
+    # As many, or the next number that the devices can share.
     n_rows: int
 
 
@@ -43,13 +45,13 @@ class Layout(NamedTuple):
                 yield self.padded(shard[rows], shape)
 
     def padded(self, corpus: Corpus, shape: int) -> Batch:
-        room, n_rows = self.shapes[shape]
+        room, _, n_rows = self.shapes[shape]
         return pad(corpus, merge=self.merge, rows=n_rows, room=room)
 
     def _cut(
         self, members: np.ndarray, rng: np.random.Generator | None
     ) -> Iterator[tuple[int, np.ndarray]]:
-        for index, (_, n_rows) in enumerate(self.shapes):
+        for index, (_, n_rows, _) in enumerate(self.shapes):
             rows = np.flatnonzero(members == index)
             rows = rows if rng is None else rng.permutation(rows)
             for start in range(0, len(rows), n_rows):
@@ -89,11 +91,11 @@ def plan(
         tables = (sizes.n_labels if kernel.picks_labels else choices) * sizes.n_visual_words
         most = _most_rows(int(depth * entries(room)), tables)
         if batch_size:
-            n_rows = min(int(_round_up(most // 2 + 1, 0)), -(-batch_size // (2 * n_devices)))
+            n_rows = min(int(_round_up(most // 2 + 1, 0)), -(-batch_size // 2))
             n_rows = n_rows if coarse else min(n_rows, int(_round_up(len(rows), 4)))
         else:
-            n_rows = _even_rows(-(-len(rows) // n_devices), most)
-        shapes.append(Shape(room, n_rows * n_devices))
+            n_rows = n_devices * _even_rows(-(-len(rows) // n_devices), most)
+        shapes.append(Shape(room, n_rows, n_rows + -n_rows % n_devices))
         members[rows] = index
     ends = np.cumsum([len(own) for own, _ in found])
     return Layout(merge, shapes, np.split(members, ends[:-1]), n_tokens)

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from mmtopics._machine import require_memory, usable_memory
+from mmtopics._machine import require_memory
 from mmtopics._spool import Spooled, narrowest
 from mmtopics.corpus.sharded import Documents, ShardedCorpus, specimen
 from mmtopics.inference.devices import Placement, sharded
@@ -123,7 +123,10 @@ class Workload:
             # A checkpoint holds the last copy, and writing it makes another.
             advice = "use method='svi' (--method svi), which keeps nothing for a document"
             require_memory(
-                3.0 * int(compact), "the documents' latent variables", advice, usable_memory()
+                3.0 * int(compact),
+                "the documents' latent variables",
+                advice,
+                self.place.host_memory(),
             )
         return bool(resident > room)
 

@@ -85,6 +85,13 @@ def test_a_saved_model_goes_on_from_where_it_was(method, tmp_path):
     assert kept.perplexity(TEST) != before
 
 
+@pytest.mark.slow
+def test_small_steps_learn_about_the_alpha_that_em_does():
+    em = MMLDA(6, learn_smoothing=True).fit(TRAIN)
+    steps = MMLDA(6, learn_smoothing=True, method="svi", batch_size=16, max_iter=40).fit(TRAIN)
+    assert 0.5 < steps.params_.alpha.sum() / em.params_.alpha.sum() < 2
+
+
 def test_an_interruption_within_a_pass_resumes_to_the_same_model(tmp_path, monkeypatch):
     schedule = optax.linear_schedule(0.9, 0.1, 30)
     model = partial(MMLDA, 10, method="svi", batch_size=16, learning_rate=schedule, max_iter=2)

@@ -32,7 +32,7 @@ def is_stored(path: Path) -> bool:
 
 
 def write_corpus(
-    path: str | os.PathLike[str], documents: Documents | Iterable[Corpus]
+    path: str | os.PathLike[str], documents: Documents | Iterable[Documents]
 ) -> ShardedCorpus:
     """Write a corpus, or any number of parts in turn, to a folder, and open it.
 
@@ -44,8 +44,8 @@ def write_corpus(
     strangers = [f.name for f in folder.iterdir() if not _OURS.fullmatch(f.name)]
     if strangers and not is_stored(folder):
         raise InputError(f"{folder} holds other files; name a new or empty folder for the corpus")
-    skipped = list(documents.skipped if isinstance(documents, ShardedCorpus) else ())
-    parts = shards(documents) if isinstance(documents, Corpus | ShardedCorpus) else documents
+    skipped: list[Skipped] = []
+    parts = [documents] if isinstance(documents, Corpus | ShardedCorpus) else documents
     written: dict[str, int] = {}
     for shard in _evened(parts, skipped):
         name = f"{run}-{len(written):06}.safetensors"
@@ -81,15 +81,12 @@ def open_corpus(path: str | os.PathLike[str]) -> ShardedCorpus:
     )
 
 
-def _evened(parts: Iterable[Corpus], skipped: list[Skipped]) -> Iterator[Corpus]:
+def _evened(parts: Iterable[Documents], skipped: list[Skipped]) -> Iterator[Corpus]:
     """Shards of about equal bytes. Each one's vocabularies begin with those before."""
     waiting: list[Corpus] = []
-    used = n_documents = 0
-    for part in (part for given in parts for part in shards(given)):
-        skipped += part.skipped
-        if n_documents and part.ids == tuple(map(str, range(len(part)))):
-            part = replace(part, ids=tuple(map(str, range(n_documents, n_documents + len(part)))))
-        n_documents, start, sizes = n_documents + len(part), 0, _bytes_before(part)
+    used = 0
+    for part in _numbered(parts, skipped):
+        start, sizes = 0, _bytes_before(part)
         while start < len(part):
             end = min(int(np.searchsorted(sizes, sizes[start] + _SHARD_BYTES - used)), len(part))
             waiting.append(part[np.arange(start, end)])
@@ -99,6 +96,18 @@ def _evened(parts: Iterable[Corpus], skipped: list[Skipped]) -> Iterator[Corpus]
                 waiting, used = [shard[:0]], 0
     if used:
         yield join(waiting)
+
+
+def _numbered(parts: Iterable[Documents], skipped: list[Skipped]) -> Iterator[Corpus]:
+    written = 0
+    for given in parts:
+        first = written
+        for part in shards(given):
+            rows = range(written, written := written + len(part))
+            if first and part.ids == tuple(str(row - first) for row in rows):
+                part = replace(part, ids=tuple(map(str, rows)))
+            yield part
+        skipped += given.skipped
 
 
 def _bytes_before(part: Corpus) -> np.ndarray:

@@ -110,6 +110,8 @@ class TopicModel(BaseEstimator):  # type: ignore[misc]
 
     def fit(self, corpus: Documents, *, checkpoint: str | os.PathLike[str] | None = None) -> Self:
         """Learn from the corpus. With a `checkpoint` file, an interrupted run resumes."""
+        if checkpoint is not None and self.random_state is None:
+            raise InputError("a run can resume only with the same seed; set random_state")
         corpus, fitted = self._begin(corpus)
         saved = open_checkpoint(checkpoint, self, corpus, fitted.seed)
         run = replace(self._run(fitted.seed), checkpoint=saved)
@@ -126,7 +128,9 @@ class TopicModel(BaseEstimator):  # type: ignore[misc]
         def train(run: Run) -> training.Fit:
             return run(kernel, corpus, sizes, start=self._start(run, corpus))
 
-        return self._recorded(fitted, run.best_of(self.n_init, train))
+        best = run.best_of(self.n_init, train)
+        n_documents = best.running.visited // len(best.history)
+        return self._recorded(fitted, best)._replace(n_documents=n_documents)
 
     def _recorded(self, fitted: storage.Fitted, fit: training.Fit) -> storage.Fitted:
         priors = jax.device_get(fit.state.priors)._asdict()

@@ -78,6 +78,7 @@ class Incremental(TopicModel):
         run, like = model._run(fitted.seed), specimen(corpus := model._teaching(corpus))
         kernel, sizes = model._kernel(like), model._sizes(like)
         learning = smoothing.learning(kernel) if self.learn_smoothing else kernel
+        fitted = fitted._replace(n_documents=goes_on * fitted.n_documents + len(corpus))
         total = total_documents or fitted.n_documents
         if goes_on:
             start, running = _resumed(fitted, kernel, sizes, like, total, self.learn_smoothing)
@@ -99,7 +100,6 @@ class Incremental(TopicModel):
         labels, items = np.average([old, means], axis=0, weights=counts).tolist()
         return corpus, fitted._replace(
             encoding=encoding,
-            n_documents=sum(counts),
             labels_per_document=labels,
             items_per_document=items,
         )
