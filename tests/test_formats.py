@@ -101,7 +101,7 @@ def test_pascal_voc_and_labelme_xml(tmp_path):
 
 def test_labelme_json(tmp_path):
     write_photo(tmp_path / "a.jpg")
-    shapes = [{"label": name} for name in ("bus", "__ignore__", "Bus")]
+    shapes = [{"label": name} for name in ("bus", "__ignore__", "Bus", None)]
     content = {"flags": {"night": True, "day": False}, "shapes": shapes, "imagePath": ".\\a.jpg"}
     (tmp_path / "a.json").write_text(json.dumps(content))
     (tmp_path / "settings.json").write_text("{}")

@@ -79,7 +79,7 @@ def _from_xml(file: Path) -> tuple[Path, list[str]]:
 def _from_json(file: Path) -> tuple[Path, list[str]]:
     content = read_json(file)
     try:
-        names = [str(shape["label"]) for shape in content["shapes"]]
+        names = [str(shape["label"]) for shape in content["shapes"] if shape["label"] is not None]
         names += [name for name, is_set in (content.get("flags") or {}).items() if is_set]
         return _picture(file, [file.parent], str(content["imagePath"])), names
     except (AttributeError, KeyError, TypeError) as error:

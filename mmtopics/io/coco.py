@@ -33,10 +33,10 @@ def read_coco(path: Path, content: Any, min_count: int | None) -> Source:
     words: dict[Any, list[str]] = defaultdict(list)
     captions: dict[Any, list[str]] = defaultdict(list)
     try:
-        names = {str(one["id"]): str(one["name"]) for one in content.get("categories") or ()}
+        names = {str(one["id"]): str(one["name"] or "") for one in content.get("categories") or ()}
         for note in content.get("annotations") or ():
             if "caption" in note:
-                captions[str(note["image_id"])].append(str(note["caption"]))
+                captions[str(note["image_id"])].append(str(note["caption"] or ""))
             else:
                 parts = note.get("segments_info", [note])
                 words[str(note["image_id"])] += [names[str(part["category_id"])] for part in parts]
