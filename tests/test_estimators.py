@@ -126,9 +126,9 @@ def test_a_saved_model_loads_equal(name, tmp_path):
 @every_estimator
 def test_a_document_without_words_gets_the_prior_and_a_warning(name):
     corpus = Corpus.from_counts(
-        [[9, 0], [0, 0], [0, 9], [9, 0]],
-        [["a"], ["a"], ["b"], []],
-        tags=[["x"], [], ["y"], []],
+        [[9, 0], [0, 0], [0, 9], [9, 0], *[[9, 0], [0, 9]] * 6],
+        [["a"], ["a"], ["b"], [], *[["a"], ["b"]] * 6],
+        tags=[["x"], [], ["y"], [], *[["x"], ["y"]] * 6],
     )
     with pytest.warns(DataWarning) as caught:
         model = clone(ESTIMATORS[name]).set_params(max_iter=30).fit(corpus)
@@ -138,7 +138,7 @@ def test_a_document_without_words_gets_the_prior_and_a_warning(name):
     with pytest.warns(DataWarning, match="1 document with no known words, given the prior: '1'"):
         shares = model.predict_proba(corpus)
     assert shares[0, 0] > shares[1, 0] > shares[2, 0]
-    assert [len(regions) for regions in model.annotate_regions(corpus)] == [9, 0, 9, 9]
+    assert [len(regions) for regions in model.annotate_regions(corpus[:4])] == [9, 0, 9, 9]
 
 
 @for_each(["mmlda", "m3lda"])
