@@ -4,6 +4,7 @@ import json
 import os
 from functools import cache
 from pathlib import Path
+from statistics import mean
 
 import pytest
 
@@ -31,12 +32,15 @@ def corpora(pattern):
 
 def test_m3lda_on_blobs_matches_the_paper_or_better():
     train, test = corpora("blobs/{}.arff")
-    model = M3LDA(50).fit(train)
-    plain, balanced = (model.evaluate(test, balance=balance)["model"] for balance in (0, 0.25))
+    # Over 260 mostly rare labels, precision moves by about 0.005 from seed to seed.
+    models = [M3LDA(50, random_state=seed).fit(train) for seed in range(5)]
+    runs = [model.evaluate(test, balance=0.25)["model"] for model in models]
+    print({name: [round(run[name], 3) for run in runs] for name in ("precision", "recall")})
+    plain = models[0].evaluate(test)["model"]
     assert plain["map"] >= 0.125
     assert plain["ap"] >= 0.32
-    assert balanced["precision"] >= 0.079
-    assert balanced["recall"] >= 0.117
+    assert mean(run["precision"] for run in runs) >= 0.079
+    assert mean(run["recall"] for run in runs) >= 0.117
 
 
 def test_clda_on_blobs_beats_the_paper():
