@@ -35,8 +35,8 @@ def write_clip(path, pictures, codec="mpeg4", rotation=0, pixel_shape=None):
     """Each picture shows for two seconds."""
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, rate=25)
-        stream.width, stream.height = pictures[0].size
-        stream.bit_rate = 2_000_000
+        stream.codec_context.width, stream.codec_context.height = pictures[0].size
+        stream.codec_context.bit_rate = 2_000_000
         if pixel_shape:
             stream.codec_context.sample_aspect_ratio = Fraction(pixel_shape)
         for picture in pictures:

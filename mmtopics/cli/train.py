@@ -172,15 +172,16 @@ def _training_corpus(estimator: "TopicModel", data: Path, features: Any, reading
     from mmtopics.io.sources import Reading, read_source
 
     source = read_source(data, Reading(**reading))
-    if isinstance(source, Source):
-        if not (labelled := [item for item in source.items if item.labels]):
-            raise InputError(f"{data}: no document has a label, so there is nothing to learn")
-        if estimator.verbose:
-            counts = f"{len(labelled):,} of {len(source.items):,} files have labels"
-            print(f"read as {source.kind}: {counts}", file=sys.stderr)
-        if isinstance(estimator, LabelsAsTopics):
-            source = source._replace(items=labelled)
-    return documents_of(data, source, features, estimator.verbose)
+    if not isinstance(source, Source):
+        return documents_of(data, source, features, estimator.verbose)
+    if not (labelled := [item for item in source.items if item.labels]):
+        raise InputError(f"{data}: no document has a label, so there is nothing to learn")
+    used = source._replace(items=labelled) if isinstance(estimator, LabelsAsTopics) else source
+    corpus = documents_of(data, used, features, estimator.verbose)
+    if estimator.verbose:
+        counts = f"{len(labelled):,} of {len(source.items):,} files have labels"
+        print(f"read as {source.kind}: {counts}", file=sys.stderr)
+    return corpus
 
 
 def _print_reliability(model: Any, out: Path) -> None:

@@ -59,15 +59,17 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
     try:
         with (
             path.open("rb") as file,
-            av.open(file, "r", options=_OPTIONS, metadata_errors="ignore") as container,
+            av.open(file, "r", options=_OPTIONS) as container,
         ):
             stream: Any = container.streams.best("video")
             if stream is None or stream.codec_context is None:
                 raise InputError("it has no video that can be decoded")
-            if stream.width * stream.height * max(stream.sample_aspect_ratio or 1, 1) > MAX_PIXELS:
+            n_pixels = stream.codec_context.width * stream.codec_context.height
+            if n_pixels * max(stream.sample_aspect_ratio or 1, 1) > MAX_PIXELS:
                 raise InputError(
                     f"its frames are above the limit of {MAX_PIXELS // 10**6} megapixels"
                 )
             yield container, stream
-    except (av.FFmpegError, OSError) as error:
-        raise InputError(f"not a video, or damaged ({error.strerror})") from error
+    except (av.FFmpegError, OSError, UnicodeDecodeError) as error:
+        reason = getattr(error, "strerror", error)
+        raise InputError(f"not a video, or damaged ({reason})") from error
