@@ -29,7 +29,13 @@ class Gains(NamedTuple):
 
 
 def gains(counts: Num[Array, "rows columns"], prior: Float[Array, " columns"]) -> Gains:
-    each = jnp.where(counts > 0, digamma(counts + prior[None]) - digamma(prior)[None], 0)
+    """An expected count is read as a mix of the whole numbers about it.
+
+    Taken as it stands, a sliver of a token would count almost as one, and the prior would grow.
+    """
+    shifted = (whole := jnp.floor(counts)) + prior[None]
+    each = jnp.where(whole > 0, digamma(shifted) - digamma(prior)[None], 0)
+    each += (counts - whole) / shifted
     lengths = counts.sum(1)
     total = jnp.where(lengths > 0, digamma(lengths + prior.sum()) - digamma(prior.sum()), 0)
     return Gains(each.sum(0), total.sum())
