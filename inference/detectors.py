@@ -85,7 +85,7 @@ def fit(
         for step in range(n_steps):
             chosen = corpus[rows := rng.choice(pictured, _BATCH)]
             kept = np.concatenate([rng.permutation(n) < width for n in chosen.region_totals()])
-            regions = pad(chosen.keep_regions(kept), room=np.array([width, 0, 0])).regions
+            regions = pad(chosen._keep_regions(kept), room=np.array([width, 0, 0])).regions
             rate = rates[step]
             carry = _step(start, carry, regions, truth.take(rows).presence(), rate, len(pictured))
             report(step + 1)

@@ -73,7 +73,7 @@ def plan(
         # Once one document needs bags, no document's regions are merged.
         found.append((chunks.checked_widths(shard, merge).astype(np.int32), np.diff(shard.offsets)))
         text = sum(int(counts.matrix.sum()) for counts in (shard.labels, *shard.tags.values()))
-        n_tokens += int(shard.region_sizes() @ shard.repeats) + text
+        n_tokens += int(shard._region_sizes() @ shard.repeats) + text
         dimensions = 0 if isinstance(shard.regions, Counts) else sizes.n_visual_words
     rooms, unmerged = (np.concatenate(each) for each in zip(*found, strict=True))
     members, shapes = np.empty(len(rooms), np.int8), []

@@ -20,13 +20,18 @@ from mmtopics.inference.lanes import Lanes, calls_lapack
 from mmtopics.models.batch import Batch
 
 MAX_ITEMS = 16_384
+_RANKS = 8
 
 
 class Best(NamedTuple):
-    """The likeliest label of each item of one modality, in the corpus's order."""
+    """The likeliest few labels of each item of one modality, best first, in the corpus's order."""
 
-    labels: Int[np.ndarray, " items"]
-    chances: Float[np.ndarray, " items"]
+    labels: Int[np.ndarray, "items ranks"]
+    chances: Float[np.ndarray, "items ranks"]
+
+    def evidence(self, label: int) -> Float[np.ndarray, " items"]:
+        """Each item's chance of the label, or 0 where it is not among the few."""
+        return np.asarray((self.chances * (self.labels == label)).sum(1))
 
 
 def predict(
@@ -50,7 +55,7 @@ def predict_items(
 
     With `given_labels`, each item takes one of its document's labels, so all must have some.
     """
-    lengths = np.max(corpus.item_counts(), axis=0)
+    lengths = np.max(corpus._item_counts(), axis=0)
     if lengths.max(initial=0) > MAX_ITEMS:
         raise InputError(
             f"document {corpus.ids[lengths.argmax()]!r} has {lengths.max():,} regions or tags; "
@@ -67,9 +72,10 @@ def _run(
     kernel: Kernel, params: Any, corpus: Corpus, seed: int, verbose: bool, *, items: bool
 ) -> tuple[Float[np.ndarray, "documents labels"], list[Best]]:
     params, shares = jax.device_put(params), np.empty((len(corpus), corpus.labels.n_words))
-    lengths = corpus.item_counts() if items else []
+    lengths = corpus._item_counts() if items else []
     starts = [np.cumsum(each) - each for each in lengths]
-    found = [Best(np.empty(each.sum(), np.int64), np.empty(each.sum())) for each in lengths]
+    shapes = [(each.sum(), min(_RANKS, corpus.labels.n_words)) for each in lengths]
+    found = [Best(np.empty(shape, np.int32), np.empty(shape, np.float32)) for shape in shapes]
     merge, done = not (items or kernel.samples_to_predict), 0
 
     def arguments(batch: Batch) -> tuple[Any, ...]:
@@ -84,7 +90,7 @@ def _run(
     with progress("predicting", len(corpus), shown=verbose) as report:
         for (rows, batch), (labels, best) in lanes.map(visit, chain(first, chunks)):
             shares[rows] = labels[: len(rows)]
-            for m, (which, chance) in enumerate(best):
+            for m, (chance, which) in enumerate(best):
                 at = np.nonzero((batch.regions, *batch.tags)[m].weights)
                 places = starts[m][rows[at[0]]] + at[1]
                 found[m].labels[places], found[m].chances[places] = which[at], chance[at]
@@ -108,7 +114,7 @@ def _thinned(corpus: Corpus) -> Corpus:
     for name, counts in tags.items():
         counts.matrix.data = thin(counts.matrix.data, counts.matrix.indptr, name)
     repeats = thin(corpus.repeats, corpus.offsets, "regions")
-    return replace(corpus, repeats=repeats, tags=tags).keep_regions(repeats > 0)
+    return replace(corpus, repeats=repeats, tags=tags)._keep_regions(repeats > 0)
 
 
 def _unlabelled(corpus: Corpus) -> Corpus:
@@ -138,4 +144,4 @@ def _chunk(
 ) -> Any:
     found = predict(jax.random.wrap_key_data(key_data, impl="threefry2x32"), params, batch)
     each = (found.regions, *found.tags) if items else ()
-    return found.labels, [(chances.argmax(-1), chances.max(-1)) for chances in each]
+    return found.labels, [jax.lax.top_k(own, min(_RANKS, own.shape[-1])) for own in each]

@@ -41,9 +41,9 @@ def gains(counts: Num[Array, "rows columns"], prior: Float[Array, " columns"]) -
     return Gains(each.sum(0), total.sum())
 
 
-def update_alpha(alpha: Float[Array, " topics"], found: Gains) -> Float[Array, " topics"]:
-    """α_k ← α_k Σ_d [ψ(n_dk + α_k) − ψ(α_k)] / Σ_d [ψ(n_d + Σα) − ψ(Σα)]."""
-    return jnp.clip(alpha * found.each / found.total, _LEAST, _MOST)
+def update_alpha(found: Gains) -> Float[Array, " topics"]:
+    """α_k ← α_k Σ_d [ψ(n_dk + α_k) − ψ(α_k)] / Σ_d [ψ(n_d + Σα) − ψ(Σα)]; `each` has the α_k."""
+    return jnp.clip(found.each / found.total, _LEAST, _MOST)
 
 
 def update_beta(beta: Any, *tables: Any) -> Any:
@@ -78,7 +78,7 @@ def _global_step(step: Callable[..., Any], key: PRNGKeyArray, state: Any, both: 
     }
     if hasattr(priors, "tag"):
         learned["tag"] = update_beta(priors.tag, *stats.tags)
-    params = state.params._replace(alpha=update_alpha(jnp.ones_like(found.each), found))
+    params = state.params._replace(alpha=update_alpha(found))
     return step(key, state._replace(params=params, priors=priors._replace(**learned)), stats)
 
 

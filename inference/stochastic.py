@@ -4,7 +4,8 @@ It keeps nothing for a document, so the bound need not rise at every pass.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from functools import reduce
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -30,6 +31,23 @@ _FIRST_WINDOW, _WINDOW_DOUBLES_AFTER = 8192, 160_000
 # to the topics of their first few documents.
 _HELD_STEPS = 16
 _STEPS_BETWEEN_SAVES = 8
+
+
+class _Carry(NamedTuple):
+    state: Any
+    # As in `Running`.
+    stats: Any
+    weight: Any
+    # Of this pass so far.
+    objective: Any
+
+
+class _Step(NamedTuple):
+    rate: Any
+    n_documents: Any
+    total_documents: Any
+    # Whether the parameters stay as they are.
+    hold: Any
 
 
 def usual_batch_size(n_documents: int) -> int:
@@ -64,6 +82,7 @@ def fit_stochastic(
     devices: Sequence[Any] | None = None,
     checkpoint: Checkpoint | None = None,
     stage: str = "training",
+    watch: Callable[[Any], None] | None = None,
     verbose: bool = False,
 ) -> Fit:
     """Like `fit`, for a variational kernel. `schedule` gives each step's rate, from 0 to 1.
@@ -89,8 +108,7 @@ def fit_stochastic(
     nothing = jax.tree.map(lambda t: np.zeros(t.shape, t.dtype), work.stats_type)
     *blend, before = running or Running(nothing, 0, 0)
     real = jnp.result_type(float)
-    # The state, the blend, and this pass's objective so far.
-    carry = state, *place.shared(jax.tree.map(lambda a: np.asarray(a, real), (*blend, 0)))
+    carry = _Carry(state, *place.shared(jax.tree.map(lambda a: np.asarray(a, real), (*blend, 0))))
     history, ended = checkpoint.progress(stage, place) if checkpoint else ([], False)
     done = 0
     if checkpoint and (saved := checkpoint.restore(stage, "steps", (carry, np.int64(0)))):
@@ -98,7 +116,7 @@ def fit_stochastic(
     if checkpoint:
         checkpoint.require_shared(done, place)
     if not ended:
-        work.prepare()
+        work.pad_all()
 
     def save(done: int) -> None:
         if checkpoint and (ended or checkpoint.due(place)):
@@ -116,24 +134,30 @@ def fit_stochastic(
                 rates = np.maximum(rates, lengths / reached)
             rates = np.where(reached <= held, lengths / reached, np.minimum(rates, 1))
             for at in range(done, len(steps)):
-                numbers = float(rates[at]), int(lengths[at]), float(total), bool(reached[at] < held)
-                carry = _one_step(work, pass_key, len(history), steps[at], carry, *numbers)
+                step = _Step(
+                    float(rates[at]), int(lengths[at]), float(total), bool(reached[at] < held)
+                )
+                carry = _one_step(work, pass_key, len(history), steps[at], carry, step)
                 if (at + 1) % _STEPS_BETWEEN_SAVES == 0:
                     save(at + 1)
-            objective = float(carry[3]) + float(call(traced(kernel.prior_term), carry[0]))
+            objective = float(carry.objective) + float(call(traced(kernel.prior_term), carry.state))
             history.append(training.finite(objective, stage, history))
             ended = len(history) >= max_iter or training.has_levelled(history, least_gain, 1)
-            carry, done = (*carry[:3], place.shared(np.zeros((), real))), 0
+            carry, done = carry._replace(objective=place.shared(np.zeros((), real))), 0
             save(0)
             report(len(history))
+            if watch:
+                watch(carry.state)
     return Fit(
-        carry[0],
-        call(traced(kernel.params), carry[0]),
+        carry.state,
+        call(traced(kernel.params), carry.state),
         np.array(history),
         training.has_levelled(history, least_gain, 1),
         history[-1],
         Running(
-            place.to_host(carry[1]), place.to_host(carry[2]), before + n_documents * len(history)
+            place.to_host(carry.stats),
+            place.to_host(carry.weight),
+            before + n_documents * len(history),
         ),
     )
 
@@ -160,16 +184,16 @@ def _rates(schedule: Schedule, steps: np.ndarray) -> Float[np.ndarray, " steps"]
 
 
 def _one_step(
-    work: Workload, key: PRNGKeyArray, number: int, indices: list[int], carry: Any, *numbers: Any
+    work: Workload, key: PRNGKeyArray, number: int, indices: list[int], carry: _Carry, step: _Step
 ) -> Any:
     kernel = work.kernel
     functions = traced(kernel.init_local), traced(kernel.local_step)
 
     def visit(index: int) -> Any:
-        return _visit(*functions, key, number, index, carry[0], work.batch(index))
+        return _visit(*functions, key, number, index, carry.state, work.batch(index))
 
-    totals = training.added((found, found[1]) for found in work.lanes.map(visit, indices))[0]
-    return _blend(traced(kernel.global_step), key, number, indices[0], carry, *totals, *numbers)
+    totals = reduce(training.add, work.lanes.map(visit, indices))
+    return _blend(traced(kernel.global_step), key, number, indices[0], carry, *totals, step)
 
 
 @jax.jit
@@ -183,7 +207,6 @@ def _visit(
     batch: Batch,
 ) -> tuple[Any, Float[Array, ""]]:
     key = training.chunk_key(key, number, index)
-
     _, stats, info = local_step(key, state, init_local(key, state, batch), batch)
     return stats, info.objective.sum()
 
@@ -194,16 +217,13 @@ def _blend(
     key: PRNGKeyArray,
     number: Any,
     index: Any,
-    carry: Any,
+    carry: _Carry,
     stats: Any,
     objective: Float[Array, ""],
-    rate: Any,
-    n_documents: Any,
-    total: Any,
-    hold: Any,
-) -> Any:
+    step: _Step,
+) -> _Carry:
     """s ← (1 − ρ) s + ρ Stats / n. The weight makes up for the zeros that s began with."""
-    state, mean, weight, so_far = carry
+    (state, mean, weight, so_far), (rate, n_documents, total, hold) = carry, step
     mean = jax.tree.map(lambda old, new: old + rate * (new / n_documents - old), mean, stats)
     weight += rate * (1 - weight)
     scaled = jax.tree.map(lambda a: a * (total / weight), mean)
@@ -211,4 +231,4 @@ def _blend(
         jax.random.fold_in(training.chunk_key(key, number, index), 0), state, scaled
     )
     state = jax.tree.map(lambda old, new: jnp.where(hold, old, new), state, moved)
-    return state, mean, weight, so_far + objective
+    return _Carry(state, mean, weight, so_far + objective)

@@ -55,12 +55,14 @@ def fit(
     devices: Sequence[Any] | None = None,
     checkpoint: Checkpoint | None = None,
     stage: str = "training",
+    watch: Callable[[Any], None] | None = None,
     verbose: bool = False,
 ) -> Fit:
     """Pass over the corpus until a pass gains less than `tol` nats a token, or `max_iter` times.
 
     `start` gives parameters to begin from, by name. `devices` share the documents between them.
-    `stage` names the run in the progress and in the checkpoint.
+    `stage` names the run in the progress and in the checkpoint. `watch` is called with the Global
+    after each pass.
     """
     work = Workload(kernel, corpus, sizes, place := Placement(devices))
     if kernel.samples and (n_tokens := work.layout.n_tokens) > MAX_COUNT:
@@ -77,7 +79,7 @@ def fit(
         # Another backend cuts other chunks. The parameters still carry over.
         locals_ = checkpoint.restore(stage, "local", list(map(work.local_type, range(len(work)))))
     if not ended:
-        work.prepare()
+        work.pad_all()
         locals_ = locals_ or _first_locals(work, local_key, state)
 
     with progress(stage, max_iter, shown=verbose and not ended) as report:
@@ -90,6 +92,8 @@ def fit(
                 trees = {"global": place.to_host((state, stats)), "local": kept}
                 checkpoint.save(stage, trees, history, ended, place)
             report(len(history))
+            if watch:
+                watch(state)
     n_documents = sum(work.lengths)
     mean = jax.tree.map(lambda a: np.asarray(a / n_documents, np.float32), place.to_host(stats))
     return Fit(
@@ -134,11 +138,11 @@ def has_levelled(history: list[float], least_gain: float, window: int) -> bool:
     )
 
 
-def added(results: Iterable[tuple[Any, Array]]) -> tuple[Any, list[Array]]:
+def _added(results: Iterable[tuple[Any, Array]]) -> tuple[Any, list[Array]]:
     """The chunks' Stats added in order, and their objectives for the host to add in float64."""
     total, terms = None, []
     for stats, objective in results:
-        total = stats if total is None else _add(total, stats)
+        total = stats if total is None else add(total, stats)
         terms.append(objective)
     return total, terms
 
@@ -164,7 +168,7 @@ def _one_pass(
         locals_[index] = work.keep(local)
         return stats, objective
 
-    stats, terms = added(work.lanes.map(visit, range(len(work))))
+    stats, terms = _added(work.lanes.map(visit, range(len(work))))
     functions: Any = work.kernel.global_step, work.kernel.prior_term, work.kernel.stats_term
     steps = map(traced, functions)
     state, prior = _finish(*steps, key, number, state, stats)
@@ -176,7 +180,7 @@ def chunk_key(key: PRNGKeyArray, number: Any, index: Any) -> PRNGKeyArray:
 
 
 @jax.jit
-def _add(first: Any, second: Any) -> Any:
+def add(first: Any, second: Any) -> Any:
     return jax.tree.map(jnp.add, first, second)
 
 

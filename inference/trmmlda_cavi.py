@@ -7,13 +7,14 @@ import jax
 import jax.numpy as jnp
 from jax.nn import logsumexp, softmax
 from jax.tree_util import Partial
-from jaxtyping import Array, Float, Key, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from mmtopics.inference import dirichlet, emission, guides, lda, mmlda_cavi, regression, topics
 from mmtopics.inference.emission import PerTopic, Tally, dot
 from mmtopics.inference.exposure import Update, Variational
-from mmtopics.inference.kernel import Info, Kernel, Prediction, as_arrays
+from mmtopics.inference.kernel import Info, Kernel, as_arrays
 from mmtopics.inference.lda import caption
+from mmtopics.inference.trmmlda_predict import explain, predict
 from mmtopics.models.batch import Batch, Sizes
 from mmtopics.models.trmmlda import Params, Priors
 
@@ -280,24 +281,6 @@ def prior_term(state: Global) -> Float[Array, ""]:
 
 def params(state: Global) -> Params:
     return state.params
-
-
-def predict(keys: Key[Array, " documents"], params: Params, batch: Batch) -> Prediction:
-    """With no caption the E-step is plain LDA. A region is read as a picture of its topic alone."""
-    phi = lda.fold_in(params.alpha, params.visual_topics, batch.regions)
-    z_mean = lda.topic_frequencies(params.alpha, phi, batch.regions)
-    weighted = phi * batch.regions.weights[..., None]
-    scatter = jax.vmap(jnp.diag)(weighted.sum(1)) - dot(weighted.mT, phi)
-    covariance = scatter / jnp.maximum(lda.lengths(batch.regions), 1)[:, None, None] ** 2
-    by_topic = jax.lax.map(
-        lambda pure: regression.caption_words(params, pure[None])[0], jnp.eye(params.alpha.size)
-    )
-    return Prediction(regression.caption_words(params, z_mean, covariance), dot(phi, by_topic))
-
-
-def explain(keys: Key[Array, " documents"], params: Params, batch: Batch) -> Prediction:
-    """No caption word belongs to one region here, so the regions are read as in `predict`."""
-    return lda.own_labels(predict(keys, params, batch).regions, batch)
 
 
 def kernel(priors: Priors) -> Kernel:

@@ -18,6 +18,7 @@ from mmtopics.inference import (
     regression,
     topics,
     trmmlda_cavi,
+    trmmlda_predict,
 )
 from mmtopics.inference.emission import dot
 from mmtopics.inference.exposure import Conditional, Sampler
@@ -151,9 +152,9 @@ def kernel(priors: Priors) -> Kernel:
     )
     return Kernel(
         *(Partial(init_global, priors), init_local, local_step, global_step, params),
-        trmmlda_cavi.predict,
+        trmmlda_predict.predict,
         stats_term=mmlda_gibbs.stats_term,
-        explain=trmmlda_cavi.explain,
+        explain=trmmlda_predict.explain,
         topic_counts=mmlda_gibbs.region_topic_counts,
         samples=True,
         sampler=Sampler(to_sites, from_sites, conditionals),

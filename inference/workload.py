@@ -1,7 +1,7 @@
 """A run's chunks and Locals: on the devices where they fit, and otherwise streamed through them."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import jax
@@ -29,6 +29,13 @@ def init_global(function: Callable[..., Any], key: PRNGKeyArray, sizes: Sizes) -
 @jax.jit
 def call(function: Callable[..., Any], *arguments: Any) -> Any:
     return function(*arguments)
+
+
+def stats_type(kernel: Kernel, state: Any, batch: Batch) -> Any:
+    """The shapes of the kernel's Stats, without running it."""
+    key = jax.random.key(0)
+    local = call.eval_shape(traced(kernel.init_local), key, state, batch)
+    return call.eval_shape(traced(kernel.local_step), key, state, local, batch)[1]
 
 
 class Workload:
@@ -60,8 +67,11 @@ class Workload:
         self._local_types = [
             call.eval_shape(traced(kernel.init_local), key, state, batch) for batch in blanks
         ]
-        self._step_types = traced(kernel.local_step), key, state, self._local_types[0], blanks[0]
-        programs = (traced(kernel.init_local), key, state, blanks[0]), self._step_types
+        self.stats_type = stats_type(kernel, state, blanks[0])
+        programs = (
+            (traced(kernel.init_local), key, state, blanks[0]),
+            (traced(kernel.local_step), key, state, self._local_types[0], blanks[0]),
+        )
         self.lanes = Lanes(
             in_turn=place.devices is not None
             or (len(self) > 1 and any(calls_lapack(call.trace(*each)) for each in programs))
@@ -70,10 +80,6 @@ class Workload:
 
     def __len__(self) -> int:
         return len(self._shapes)
-
-    @property
-    def stats_type(self) -> Any:
-        return call.eval_shape(*self._step_types)[1]
 
     def local_type(self, index: int) -> Any:
         return self._local_types[self._shapes[index]]
@@ -94,16 +100,14 @@ class Workload:
             return kept
         return self.place.split(jax.tree.map(lambda a, t: a.astype(t.dtype), kept, types))
 
-    def prepare(self) -> None:
-        """Pad every chunk now, before several threads ask for one."""
-        len(self._batches)
-
-    @cached_property
-    def _batches(self) -> Any:
+    def pad_all(self) -> None:
+        """Lay out the chunks for `batch`. A run that its checkpoint has ended needs none."""
         batches = self.layout.batches(self._corpus, self._rng)
-        if self.streamed:
-            return Spooled(map(self.compact, batches))
-        return list(map(self.place.split, batches))
+        self._batches: Any = (
+            Spooled(map(self.compact, batches))
+            if self.streamed
+            else list(map(self.place.split, batches))
+        )
 
     def _must_stream(self, state: Any, sizes: Sizes, keeps_locals: bool) -> bool:
         """Refuse a run that cannot fit either way."""

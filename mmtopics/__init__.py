@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from mmtopics._reading import read_corpus
+    from mmtopics._scenes import write_scenes
     from mmtopics.corpus import Corpus
     from mmtopics.corpus.sharded import ShardedCorpus
     from mmtopics.corpus.stored import open_corpus, write_corpus
@@ -26,10 +27,12 @@ __all__ = [
     "open_corpus",
     "read_corpus",
     "write_corpus",
+    "write_scenes",
 ]
 
 _HOMES = {
     "read_corpus": "_reading",
+    "write_scenes": "_scenes",
     "Corpus": "corpus",
     "ShardedCorpus": "corpus.sharded",
     "open_corpus": "corpus.stored",

@@ -5,6 +5,7 @@ not where. Kinds keep company, and the tags are as unreliable as a photo site's.
 """
 
 import csv
+import os
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,11 +14,14 @@ from jaxtyping import Int, UInt8
 from PIL import Image
 from sklearn.datasets import load_digits
 
+from mmtopics.errors import InputError
+
 NAMES = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 _ROMAN = ("nulla", "i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix")
 _CHATTER = ("scan", "ink", "homework", "draft", "monday", "form", "paper", "archive")
 _THEMES = ((0, 2, 4, 6, 8), (1, 3, 5, 7, 9), (2, 3, 5, 7), (0, 1, 4, 9))
 _ROWS, _COLUMNS, CELL = 4, 5, 20
+_MARKER = ".mmtopics-demo"
 
 
 class Scene(NamedTuple):
@@ -25,6 +29,27 @@ class Scene(NamedTuple):
     # The digit in each cell.
     truth: Int[np.ndarray, "rows columns"]
     tags: list[str]
+
+
+def write_scenes(
+    folder: str | os.PathLike[str], n_train: int = 600, n_test: int = 200, *, seed: int = 0
+) -> tuple[Path, Path]:
+    """Write the demo's pictures, and return the paths of their training and test tables."""
+    claim(folder := Path(folder))
+    tables = folder / "train.csv", folder / "test.csv"
+    for scenes, table in zip(compose(n_train, n_test, seed), tables, strict=True):
+        write(scenes, table)
+    return tables
+
+
+def claim(folder: Path, *more: str) -> None:
+    """Refuse a folder in which the scenes, or files that match `more`, could replace a user's."""
+    if not (folder / _MARKER).exists():
+        ours = "train.csv", "test.csv", "scenes", *more
+        if taken := [path for pattern in ours for path in folder.glob(pattern)]:
+            raise InputError(f"the demo could overwrite {taken[0]}; choose another folder")
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / _MARKER).touch()
 
 
 def compose(n_train: int, n_test: int, seed: int = 0) -> tuple[list[Scene], list[Scene]]:

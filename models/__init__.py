@@ -4,7 +4,7 @@ Each module has `model` (explicit assignments), `summed_model` (assignments summ
 `Priors` and `Params`. A model is called as `model(batch, sizes, priors)`.
 """
 
-from mmtopics.models import clda, m3lda, mmlda, trmmlda
+from mmtopics.models import clda, m3lda, mmlda, parts, trmmlda
 from mmtopics.models.batch import Bags, Batch, Sizes, Vectors, Words, pad
 from mmtopics.models.parts import Gaussian
 from mmtopics.models.simulation import score, simulate
@@ -20,6 +20,7 @@ __all__ = [
     "m3lda",
     "mmlda",
     "pad",
+    "parts",
     "score",
     "simulate",
     "trmmlda",

@@ -13,6 +13,8 @@ from jaxtyping import Array, Float, Int, Shaped
 from mmtopics.errors import InputError
 from mmtopics.models.batch import Bags, Batch, Data, Items, Vectors
 
+__all__ = ["assign", "documents", "draw_topics", "each", "emit", "emit_from_mixture"]
+
 Topics = Float[Array, "topics words"]
 Scalar = float | Float[Array, ""]
 

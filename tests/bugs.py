@@ -39,6 +39,8 @@ BUGS = [
         "mmlda_cavi.bound", "- dirichlet.divergence", "+ dirichlet.divergence"),
     Bug("mmlda cavi", "the wrong prior in the M-step", "svi", "svi bound",
         "mmlda_cavi.update_topics", "stats.label, state.priors.label", "stats.label, 0.01"),
+    Bug("mmlda cavi", "a count that starts at 1", "padding", "padding",
+        "mmlda_cavi.local_step", "word_counts(weights)", "word_counts(weights) + 1"),
     Bug("clda cavi", "the caption does not pull on φ", "bound", "gradients",
         "clda_cavi.update_phi", "+ pull", "+ 0 * pull"),
     Bug("clda cavi", "the best pick in place of their distribution", "bound", "gradients",

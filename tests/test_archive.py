@@ -10,11 +10,15 @@ import sys
 import numpy as np
 import pytest
 
-from mmtopics import load
+from mmtopics import Corpus, load
+from mmtopics.archive.collection import Part
 from mmtopics.cli import main
+from mmtopics.estimators.outcome import Outcome
 from mmtopics.features import sift
+from mmtopics.inference.prediction import Best
 from mmtopics.io.keywords import read_keywords
 from mmtopics.report import thumbnails
+from mmtopics.report.page import _regions
 from tests.archives import BLUE, COLOURS, GREEN, RED, halves, write_clip, write_photo
 from tests.tools import program
 
@@ -162,7 +166,7 @@ def test_a_review_by_keyboard_reaches_training_and_the_sidecars(run, page, tmp_p
     shade = (
         "(c) => [...c.getContext('2d').getImageData(0, 0, 4, 1).data].filter((_, n) => n % 4 == 3)"
     )
-    assert [alpha > 0 for alpha in page.locator("#overlay").evaluate(shade)] == [0, 0, 1, 1]
+    assert [alpha > 100 for alpha in page.locator("#overlay").evaluate(shade)] == [0, 0, 1, 1]
     for key in ("ArrowRight", "ArrowLeft", "a", "a", "u", "r"):
         page.keyboard.press(key)
     page.reload()
@@ -202,3 +206,16 @@ def test_a_review_by_keyboard_reaches_training_and_the_sidecars(run, page, tmp_p
     run("annotate", "m", "Photos", "--write-xmp", "--review", "review.csv")
     keywords = read_keywords(tmp_path / "copy/Photos/new/a.jpg", [])
     assert (keywords.own, keywords.suggested, keywords.rejected) == ([first], [], [second])
+
+
+def test_a_label_that_wins_no_region_still_shows_where_it_is():
+    cat, tiger, grass = range(3)
+    ranked = Best(
+        np.array([[cat, tiger], [grass, cat], [cat, tiger], [grass, tiger]]),
+        np.array([[0.9, 0.04], [1, 0], [0.9, 0.01], [1, 0]]),
+    )
+    boxes = [[(x, y, 1, 1) for y in (0, 1) for x in (0, 1)]]
+    corpus = Corpus.from_regions([[0] * 4], n_words=1, boxes=boxes)
+    outcome = Outcome(corpus, None, None, np.array([[0.9, 0.9, 0.8]]), [ranked])
+    maps = {cat: "9090", tiger: "9040", grass: "0909"}
+    assert _regions(Part(None, corpus, outcome), 0) == {"columns": 2, "maps": maps}

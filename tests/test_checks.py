@@ -32,7 +32,13 @@ def test_every_kernel_passes_every_check_on_other_documents(model, method):
     words_per_region = 1 if model == "m3lda" else 2
     report = stock.verify_stock(model, method, seed=1, words_per_region=words_per_region)
     assert report.passed, report
-    assert len(report.results) == (7 if method == "cavi" else 6)
+    assert len(report.results) == (8 if method == "cavi" else 7)
+
+
+@pytest.mark.parametrize("method", ["cavi", "gibbs"])
+def test_an_empty_document_adds_nothing(method):
+    report = stock.verify_stock("mmlda", method, only="padding")
+    assert report.passed, report
 
 
 @pytest.mark.parametrize(
@@ -126,7 +132,7 @@ def test_a_report_reads_as_text_and_as_html_and_nan_fails():
     assert not report
     assert report.failures == [bad]
     assert repr(report).splitlines()[1].split() == ["mine", "a", "0.5", "1", "ok", "<b>"]
-    assert "<td>&lt;b&gt;</td>" in report._repr_html_()
+    assert ">&lt;b&gt;</td>" in report._repr_html_()
     assert "1 of 2 checks passed" in report._repr_html_()
 
 

@@ -105,6 +105,11 @@ def test_each_variant_reads_only_its_modality():
     assert tags.predict_proba(TORN).argmax() == SKY
 
 
+def test_a_classifier_without_pictures_is_refused():
+    with pytest.raises(InputError, match="reads the pictures"):
+        M3LDA(10, modalities="tags", classifier="svm").fit(TRAIN)
+
+
 @pytest.mark.slow
 def test_each_of_several_modalities_has_its_weight_and_may_be_missing(tmp_path):
     train = replace(TRAIN, tags={"place": TRAIN.labels, "tags": TRAIN.tags["tags"]})

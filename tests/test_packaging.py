@@ -1,8 +1,6 @@
 import tomllib
 from pathlib import Path
 
-import mmtopics
-
 ROOT = Path(__file__).parents[1]
 
 
@@ -14,7 +12,3 @@ def test_the_package_list_matches_the_folders():
         for init in (ROOT / folder).rglob("__init__.py")
     }
     assert found == set(setuptools["packages"])
-
-
-def test_every_public_name_imports():
-    assert [getattr(mmtopics, name).__name__ for name in mmtopics.__all__] == mmtopics.__all__

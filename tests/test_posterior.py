@@ -1,4 +1,4 @@
-"""NumPyro's NUTS and SVI give predictions that compare directly with an estimator's."""
+"""NUTS, SVI and Gibbs draws give predictions that compare directly with an estimator's."""
 
 import numpy as np
 import pytest
@@ -25,7 +25,7 @@ def two_themes(n_documents, seed):
 
 
 def cases():
-    for method in (checks.fit_nuts, checks.fit_svi):
+    for method in (checks.fit_nuts, checks.fit_svi, checks.fit_gibbs):
         for estimator in ESTIMATORS:
             name = f"{type(estimator).__name__}-{method.__name__}"
             quick = name == "MMLDA-fit_svi"
@@ -43,6 +43,31 @@ def test_numpyro_predicts_as_the_kernel_does(estimator, method):
     assert theirs.std(0).max() > 0.15
     assert np.abs(theirs - ours.predict_proba(test)).mean() < 0.025
     assert posterior.perplexity(test) == pytest.approx(ours.perplexity(test), rel=0.04)
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_gibbs_draws_open_in_arviz_and_chains_agree_on_their_predictions():
+    import arviz
+
+    corpus = two_themes(60, 0)
+    posterior = checks.fit_gibbs(MMLDA(2, **SMOOTH), corpus, n_warmup=50, n_draws=60, thinning=3)
+    topics = posterior.draws["label_topics"]
+    assert topics.shape == (2, 60, 2, 3)
+    assert not np.allclose(*topics)
+    assert topics.std(1).min() > 0.005  # Draws, and not their running mean.
+    draws = posterior.to_arviz(corpus[:4])
+    shares = draws.posterior["shares"]
+    assert shares.dims == ("chain", "draw", "document", "label")
+    assert tuple(shares["label"].values) == posterior.labels_
+    np.testing.assert_allclose(
+        shares.mean(("chain", "draw")), posterior.predict_proba(corpus[:4]), atol=0.01
+    )
+    assert arviz.summary(draws, var_names=["shares"])["r_hat"].astype(float).max() < 1.1
+
+
+def test_learned_priors_are_refused():
+    with pytest.raises(InputError, match="learn_smoothing"):
+        checks.fit_nuts(MMLDA(2, learn_smoothing=True), two_themes(6, 0))
 
 
 @pytest.mark.parametrize("method", [checks.fit_nuts, checks.fit_svi])

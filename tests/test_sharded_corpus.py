@@ -30,7 +30,7 @@ def test_a_corpus_comes_back_as_it_was_written(corpus, tmp_path):
     assert len(list(found.shards())) > 1 or len(corpus) < 10
     loaded = found.load()
     assert (loaded.ids, loaded.labels.names) == (corpus.ids, corpus.labels.names)
-    assert loaded.digest() == corpus.digest()
+    assert loaded._digest() == corpus._digest()
 
 
 def test_later_parts_bring_new_words_and_modalities(tmp_path, monkeypatch):

@@ -12,7 +12,7 @@ import pytest
 import safetensors.numpy
 
 from mmtopics import M3LDA, MMLDA, Corpus, DataWarning, InputError, TrMMLDA, _tensors, load
-from mmtopics.inference import training
+from mmtopics.inference import stochastic, training
 from mmtopics.inference.checkpoint import Checkpoint
 from tests.samples import scenes
 
@@ -116,6 +116,15 @@ def test_a_checkpoint_of_format_1_resumes(tmp_path, monkeypatch):
     model = MMLDA(**settings).fit(corpus, checkpoint=tmp_path / "c")
     assert (len(passes), model.n_iter_) == (6, 10)
     assert np.diff(model.history_).min() > -1e-3
+
+
+def test_a_stochastic_checkpoint_of_format_1_resumes_within_its_pass(tmp_path, monkeypatch):
+    shutil.copy(FIXTURES / "mmlda-svi-1.checkpoint", tmp_path / "c")
+    steps, one_step = [], stochastic._one_step
+    monkeypatch.setattr(stochastic, "_one_step", lambda *a: steps.append(None) or one_step(*a))
+    corpus = Corpus.from_counts(*(np.tile(n * np.eye(3), (16, 1)) for n in (9, 1)))
+    model = MMLDA(3, method="svi", batch_size=4, max_iter=2).fit(corpus, checkpoint=tmp_path / "c")
+    assert (len(steps), model.n_iter_) == (4, 2)
 
 
 def test_a_checkpoint_of_another_run_is_not_resumed(tmp_path):

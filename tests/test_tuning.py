@@ -25,7 +25,8 @@ def test_minkas_steps_rise_to_the_most_likely_prior(float64):
 
     @jax.jit
     def step(alpha, beta, counts):
-        moved = smoothing.update_alpha(alpha, smoothing.gains(counts, alpha))
+        found = smoothing.gains(counts, alpha)
+        moved = smoothing.update_alpha(found._replace(each=found.each * alpha))
         return moved, smoothing.update_beta(beta, counts)
 
     for _ in range(100):

@@ -23,7 +23,7 @@ def words(folder: Folder, n_patches: int = ALL_PATCHES) -> list[Corpus]:
 def _subsampled(corpus: Corpus, n_patches: int) -> Corpus:
     rng = np.random.default_rng(0)
     masks = [rng.permutation(n) < n_patches for n in corpus.region_totals()]
-    return corpus.keep_regions(np.concatenate(masks))
+    return corpus._keep_regions(np.concatenate(masks))
 
 
 def clda(folder: Folder, k: int, n_patches: int = ALL_PATCHES) -> CorrLDA:

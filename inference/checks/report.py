@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from html import escape
 from typing import NamedTuple
+
+from mmtopics import _html
 
 
 class Result(NamedTuple):
@@ -18,17 +19,18 @@ class Result(NamedTuple):
         # NaN fails.
         return bool(self.discrepancy <= self.threshold)
 
-    def cells(self) -> tuple[str, ...]:
-        verdict = "ok" if self.passed else "FAILED"
-        figures = f"{self.discrepancy:.3g}", f"{self.threshold:.3g}"
-        return self.kernel, self.check, *figures, verdict, self.note
+
+def cells(result: Result) -> tuple[str, ...]:
+    verdict = "ok" if result.passed else "FAILED"
+    figures = f"{result.discrepancy:.3g}", f"{result.threshold:.3g}"
+    return result.kernel, result.check, *figures, verdict, result.note
 
 
 HEADINGS = "kernel", "check", "discrepancy", "threshold", "verdict", "note"
 
 
-def line(cells: tuple[str, ...]) -> str:
-    return "{:<14} {:<16} {:>11} {:>9}  {:<7}  {}".format(*cells).rstrip()
+def line(texts: tuple[str, ...]) -> str:
+    return "{:<14} {:<16} {:>11} {:>9}  {:<7}  {}".format(*texts).rstrip()
 
 
 @dataclass(frozen=True, repr=False)
@@ -55,15 +57,8 @@ class Report:
         return f"{len(self.results) - len(self.failures)} of {len(self.results)} checks passed"
 
     def __repr__(self) -> str:
-        return "\n".join([line(HEADINGS), *(line(r.cells()) for r in self), self.summary()])
+        return "\n".join([line(HEADINGS), *(line(cells(r)) for r in self), self.summary()])
 
     def _repr_html_(self) -> str:
-        def row(tag: str, cells: tuple[str, ...], style: str = "") -> str:
-            content = "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells)
-            return f'<tr style="{style}">{content}</tr>'
-
-        rows = (
-            row("td", r.cells(), "" if r.passed else "color:#d22;font-weight:bold") for r in self
-        )
-        caption = f"<caption>{self.summary()}</caption>"
-        return f"<table>{caption}{row('th', HEADINGS)}{''.join(rows)}</table>"
+        failed = [number for number, result in enumerate(self) if not result.passed]
+        return _html.table(self.summary(), HEADINGS, map(cells, self), failed)

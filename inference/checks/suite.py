@@ -8,7 +8,7 @@ import jax
 import numpyro
 
 from mmtopics.errors import InputError, listing
-from mmtopics.inference.checks import bounds, enumeration, precision, same_family
+from mmtopics.inference.checks import bounds, enumeration, padding, precision, same_family
 from mmtopics.inference.checks.chains import Chains
 from mmtopics.inference.checks.report import Report, Result
 from mmtopics.inference.checks.subject import Subject
@@ -36,7 +36,7 @@ def verify(
 
     The kernel must have been made with these `priors`. NUTS runs only with a `summed_model`.
     `only` picks among "bound", "precision" and "svi" for a variational kernel, and among
-    "conditionals", "invariance", "geweke" and "nuts" for a sampler.
+    "conditionals", "invariance", "geweke" and "nuts" for a sampler. Both have "padding".
     """
     subject = Subject(model, kernel, sizes, priors, summed_model, words_per_region, seed)
     checks: dict[str, Callable[[], list[Result]]] = {}
@@ -53,6 +53,7 @@ def verify(
             checks["nuts"] = chains.check_nuts
     else:
         raise InputError("the kernel has neither a `variational` nor a `sampler` part to check")
+    checks["padding"] = partial(padding.check_padding, subject)
     chosen = list(checks) if only is None else [only] if isinstance(only, str) else list(only)
     if not chosen or not set(chosen) <= checks.keys():
         raise InputError(f"only={only!r}: the checks for this kernel are {listing(list(checks))}")

@@ -32,12 +32,8 @@ class Part(NamedTuple):
 
 class Collection:
     def __init__(self, model_file: Path, data: Path, weights: str | None, reading: Reading) -> None:
-        self.model_file, self.data, self._weights, self._reading = (
-            model_file,
-            data,
-            weights,
-            reading,
-        )
+        self.model_file, self.data = model_file, data
+        self._weights, self._reading = weights, reading
         self._kept = KeptScores(model_file, data)
         self.skipped: Sequence[Skipped] = ()
 
@@ -59,7 +55,8 @@ class Collection:
         ):
             names = union(*(without(item.labels, item.accepted) for item in source.items))
             if without(names, self.model.labels_) == names:  # Dates or places, and not classes.
-                return read_source(self.data, self._reading._replace(labels_from="keywords"))
+                bare = [item._replace(labels=list(item.accepted)) for item in source.items]
+                return source._replace(items=bare)
         return source
 
     @property
@@ -78,7 +75,7 @@ class Collection:
         return self.source.items
 
     def parts(self, *, items: bool = False, given: bool = False) -> Iterator[Part]:
-        """Each picture and whole clip, with its regions and tags if `items`."""
+        """Each picture and whole clip, with its regions and tags if `items`. Scores are kept."""
         model, source = self.model, self.source
         model.verbose = not isinstance(source, Source)
         if not isinstance(source, Source):
@@ -90,21 +87,17 @@ class Collection:
             if own:
                 yield (part := Part(own, corpus, model._apply(corpus, items=items, given=given)))
                 self._kept.add(own, part.outcome.scores)
+        self._kept.save(source.items, self.skipped)
 
-    def moments(
-        self, seconds: float, source: Source | None = None
-    ) -> tuple[list[Item], np.ndarray]:
+    def moments(self, files: Sequence[Item], seconds: float) -> tuple[list[Item], np.ndarray]:
         """Each picture and each segment of a video, and its scores, which are then kept."""
-        items = _describing.as_segments(source.items if source else self.files("this"), seconds)
-        skipped: list[Skipped] = []
+        items = _describing.as_segments(files, seconds)
         if lacking := self._kept.lacking(items):
+            skipped: list[Skipped] = []
             self.model.verbose, extractor = False, extractor_for(self._features)
             for own, corpus in _describing.described(lacking, extractor, skipped, verbose=True):
                 self._kept.add(own, self.model.label_scores(corpus))
-        if lacking or source is None:
-            # A fault of the disk or the network may pass, so such a file is tried again.
-            passing = {one.id for one in skipped if one.reason.startswith("cannot be read")}
-            self._kept.save([item for item in items if item.id not in passing])
+            self._kept.save(items, skipped)
         return items, self._kept.table(items)
 
     def search(self, query: str, top: int, seconds: float) -> list[Hit]:
@@ -119,7 +112,7 @@ class Collection:
             return _query.best_hits(
                 ((p.corpus.ids, p.outcome.scores) for p in self.parts()), columns, top
             )
-        items, scores = self.moments(seconds, source)
+        items, scores = self.moments(source.items, seconds)
         read = ~np.isnan(scores[:, 0])
         if unread := [item.id for item, is_read in zip(items, read, strict=True) if not is_read]:
             message = f"{counted(len(unread), 'file')} cannot be read: {listing(unread, 3)}"

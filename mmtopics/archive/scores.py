@@ -11,6 +11,7 @@ import safetensors.numpy
 from jaxtyping import Float
 
 from mmtopics._files import cache_folder
+from mmtopics.corpus import Skipped
 from mmtopics.errors import InputError
 from mmtopics.features import cache
 from mmtopics.io.item import Item
@@ -21,15 +22,6 @@ def _version() -> str:
         return metadata.version("mmtopics")
     except metadata.PackageNotFoundError:  # A checkout that is not installed.
         return ""
-
-
-def _keys(items: Sequence[Item]) -> list[str]:
-    """Of all that prediction reads. It is empty for a file that cannot be opened."""
-    places = cache.entries("", [cache.Still(item.path) for item in items])
-    return [
-        "" if isinstance(place, str) else json.dumps([place.name, item.span, item.tags])
-        for item, place in zip(items, places, strict=True)
-    ]
 
 
 class KeptScores:
@@ -43,6 +35,7 @@ class KeptScores:
         # The model's labels and their training counts, once they are known.
         self.vocabulary: tuple[Sequence[str], np.ndarray] | None = None
         self._rows: dict[str, np.ndarray] = {}
+        self._hashes: dict[Path, str] = {}
         if content := cache.load(self._entry):
             arrays = safetensors.numpy.load(content)
             keys, labels = json.loads(arrays["names"].tobytes())
@@ -50,25 +43,43 @@ class KeptScores:
             self._rows = dict(zip(keys, arrays["scores"], strict=True))
 
     def lacking(self, items: Sequence[Item]) -> list[Item]:
-        pairs = zip(items, _keys(items), strict=True)
+        pairs = zip(items, self._keys(items), strict=True)
         return [item for item, key in pairs if key and key not in self._rows]
 
     def add(self, items: Sequence[Item], scores: Float[np.ndarray, "documents labels"]) -> None:
-        self._rows |= zip(_keys(items), scores.astype(np.float32), strict=True)
+        self._rows |= zip(self._keys(items), scores.astype(np.float32), strict=True)
 
     def table(self, items: Sequence[Item]) -> Float[np.ndarray, "documents labels"]:
         """A row of NaN stands for an item that could not be read."""
-        return self._table(_keys(items))
+        return self._table(self._keys(items))
 
-    def save(self, items: Sequence[Item]) -> None:
-        """Keep the rows of these items, which have all been tried."""
+    def save(self, tried: Sequence[Item], skipped: Sequence[Skipped]) -> None:
+        """Keep what is known of these items' files, and that those without a row are unreadable."""
         assert self.vocabulary is not None
-        keys, (labels, totals) = list(dict.fromkeys(filter(None, _keys(items)))), self.vocabulary
+        # A fault of the disk or the network may pass, so such a file is tried again.
+        passing = {one.id for one in skipped if one.reason.startswith("cannot be read")}
+        keys = list(filter(None, self._keys([item for item in tried if item.id not in passing])))
+        files = {key.partition(" ")[0] for key in keys}
+        keys = sorted({*keys, *(key for key in self._rows if key.partition(" ")[0] in files)})
+        labels, totals = self.vocabulary
         names = np.frombuffer(json.dumps([keys, labels]).encode(), np.uint8)
         arrays = {"names": names, "totals": totals.copy("C"), "scores": self._table(keys)}
+        self._rows = dict(zip(keys, arrays["scores"], strict=True))
         cache.store(self._entry, safetensors.numpy.save(arrays))
+
+    def _keys(self, items: Sequence[Item]) -> list[str]:
+        """The file's hash, then all else that prediction reads. Empty if it cannot be opened."""
+        new = [cache.Still(item.path) for item in items if item.path not in self._hashes]
+        for still, place in zip(new, cache.entries("", new), strict=True):
+            self._hashes[still.path] = "" if isinstance(place, str) else place.name
+        hashes = (self._hashes[item.path] for item in items)
+        return [
+            found and f"{found} {item.span} {item.tags!a}"
+            for item, found in zip(items, hashes, strict=True)
+        ]
 
     def _table(self, keys: Sequence[str]) -> Float[np.ndarray, "documents labels"]:
         assert self.vocabulary is not None
         unread = np.full(len(self.vocabulary[0]), np.nan, np.float32)
-        return np.array([self._rows.get(key, unread) for key in keys]).reshape(-1, len(unread))
+        rows = [self._rows.get(key, unread) for key in keys]
+        return np.array(rows, np.float32).reshape(-1, len(unread))

@@ -51,7 +51,7 @@ def evaluate(
 ) -> None:
     """Score the model against the data's own labels, beside the label-frequency baseline."""
     from mmtopics.corpus.sharded import whole
-    from mmtopics.estimators.masks import pixel_accuracies
+    from mmtopics.estimators.evaluation import every_metric, pixel_accuracies
     from mmtopics.io.masks import read_classes
 
     collection = options.collection(model_file, data, weights, reading)
@@ -60,7 +60,7 @@ def evaluate(
     if masks:
         options.require_boxes(collection, corpus := whole(corpus), "--masks")
         outcome = model._apply(corpus, items=True)
-        result = model._evaluate(corpus, outcome, top, balance)
+        result = every_metric(corpus, outcome, top, balance)
         for name, accuracy in pixel_accuracies(outcome, masks, classes).items():
             result[name]["pixel_accuracy"] = accuracy
     else:
@@ -82,12 +82,9 @@ def report(
     **reading: Any,
 ) -> None:
     """Write one HTML page in which to browse, search, and accept or reject suggestions."""
-    from mmtopics.features.clips import SEGMENT_SECONDS
     from mmtopics.report.page import render
 
     output.require_writable(out, model_file, data, reading["review"])
     collection = options.collection(model_file, data, weights, reading)
     write_atomically(out, render(collection, top).encode())
     print(f"saved {out}: {out.stat().st_size / 1e6:,.1f} MB", file=sys.stderr)
-    if not any(item.is_video for item in collection.files("report")):
-        collection.moments(SEGMENT_SECONDS)  # A later search finds the scores kept.

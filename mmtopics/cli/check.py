@@ -48,7 +48,7 @@ def check(
             stack.callback(pool.shutdown, cancel_futures=True)
             reports = (job.result() for job in [pool.submit(verify, *k) for k in kernels])
         for found in reports:
-            print(*(report.line(result.cells()) for result in found), sep="\n", flush=True)
+            print(*(report.line(report.cells(result)) for result in found), sep="\n", flush=True)
             results += found
     whole = report.Report(tuple(results))
     print(f"{whole.summary()}; each statistical one has a false-alarm rate of {FALSE_ALARM_RATE}")

@@ -7,28 +7,20 @@ from typing import Annotated
 from mmtopics.cli import output
 from mmtopics.cli.options import option
 from mmtopics.cli.train import train_and_save
-from mmtopics.errors import InputError
 
 _TOP, _PICTURED = 3, 8
-_MARKER = ".mmtopics-demo"
 
 
 def demo(
     out: Annotated[Path, option("The folder to write to.", metavar="DIR")] = Path("mmtopics-demo"),
 ) -> None:
     """Train all four models on scenes of handwritten digits, and score them on new scenes."""
-    if not (out / _MARKER).exists():
-        ours = "train.csv", "test.csv", "scenes", "annotated.png", "*.model"
-        if taken := [path for pattern in ours for path in out.glob(pattern)]:
-            raise InputError(f"the demo could overwrite {taken[0]}; choose another --out")
-        out.mkdir(parents=True, exist_ok=True)
-        (out / _MARKER).touch()
-
     import numpy as np
 
     from mmtopics import _scenes, load, plots, read_corpus
     from mmtopics.estimators import BY_NAME
 
+    _scenes.claim(out, "annotated.png", "*.model")
     training, held_out = _scenes.compose(600, 200)
     _scenes.write(training, out / "train.csv")
     _scenes.write(held_out, out / "test.csv")

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy import sparse
 
+from mmtopics import _html
 from mmtopics.corpus.counts import Counts
 from mmtopics.corpus.regions import optional_table, stack_boxes, stack_vectors, stack_words
 from mmtopics.errors import InputError
@@ -166,6 +167,15 @@ class Corpus:
             f"{self.labels.n_words:,} labels{tags}>"
         )
 
+    def _repr_html_(self) -> str:
+        return self._first_documents(repr(self))
+
+    def _first_documents(self, caption: str) -> str:
+        first = self[:5]
+        words = (map("; ".join, own.named_rows()) for own in (first.labels, *first.tags.values()))
+        rows = zip(first.ids, first.region_totals(), *words, strict=True)
+        return _html.table(caption.strip("<>"), ("id", "regions", "labels", *self.tags), rows)
+
     @property
     def words(self) -> Counts:
         """The regions as regions × vocabulary counts."""
@@ -186,17 +196,17 @@ class Corpus:
     def region_totals(self) -> Int[np.ndarray, " documents"]:
         return np.asarray(np.diff(_offsets(self.repeats)[self.offsets]))
 
-    def region_sizes(self) -> Int[np.ndarray, " regions"]:
+    def _region_sizes(self) -> Int[np.ndarray, " regions"]:
         """The tokens in each row of `regions`. A vector is one."""
         regions = self.regions
         return regions.row_totals() if isinstance(regions, Counts) else np.ones(len(regions), int)
 
-    def item_counts(self) -> list[Int[np.ndarray, " documents"]]:
+    def _item_counts(self) -> list[Int[np.ndarray, " documents"]]:
         """Each document's regions, then its tags of each modality: all that prediction reads."""
         return [self.region_totals(), *(counts.row_totals() for counts in self.tags.values())]
 
-    def item_totals(self) -> Int[np.ndarray, " documents"]:
-        return np.asarray(np.sum(self.item_counts(), axis=0))
+    def _item_totals(self) -> Int[np.ndarray, " documents"]:
+        return np.asarray(np.sum(self._item_counts(), axis=0))
 
     def visual_counts(self) -> sparse.csr_array:
         """Documents × vocabulary counts, pooled over each document's regions."""
@@ -211,14 +221,14 @@ class Corpus:
         mask = self.labels.row_totals() > 0
         return self if mask.all() else self[mask]
 
-    def keep_regions(self, mask: np.ndarray) -> "Corpus":
+    def _keep_regions(self, mask: np.ndarray) -> "Corpus":
         """The same documents with only the regions where `mask` is true."""
         if mask.all():
             return self
         offsets = _offsets(mask.astype(np.int64))[self.offsets]
         return replace(self, **self._region_fields(np.flatnonzero(mask), offsets))
 
-    def digest(self) -> str:
+    def _digest(self) -> str:
         """A hash of every number that training reads."""
         digest = hashlib.sha256()
         text = self.labels, *self.tags.values()

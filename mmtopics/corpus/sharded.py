@@ -37,6 +37,9 @@ class ShardedCorpus:
     def __repr__(self) -> str:
         return f"<ShardedCorpus: {len(self):,} documents>"
 
+    def _repr_html_(self) -> str:
+        return specimen(self)._first_documents(repr(self))
+
 
 Documents: TypeAlias = Corpus | ShardedCorpus
 

@@ -4,6 +4,7 @@ import os
 import secrets
 from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -17,17 +18,16 @@ from mmtopics._machine import require_memory
 from mmtopics._query import Hit
 from mmtopics.corpus import Corpus, Counts, sharded
 from mmtopics.corpus.sharded import Documents, ShardedCorpus, mapped, shards, specimen
-from mmtopics.errors import InputError, listing, warn
-from mmtopics.estimators import ranking, settings, storage
+from mmtopics.errors import InputError, warn
+from mmtopics.estimators import display, evaluation, labelling, ranking, settings, storage
 from mmtopics.estimators.encoding import Encoding
 from mmtopics.estimators.fitting import UNSAVED, Run, open_checkpoint
 from mmtopics.estimators.outcome import Outcome
 from mmtopics.estimators.ranking import Annotation, RegionLabel, Table
-from mmtopics.estimators.screening import Screened, screen, warn_of
+from mmtopics.estimators.screening import Screened, screen
 from mmtopics.estimators.settings import MAX_TOPICS, checked, number, whole
-from mmtopics.inference import devices, prediction, smoothing, training
+from mmtopics.inference import devices, smoothing, training
 from mmtopics.inference.kernel import Kernel
-from mmtopics.inference.prediction import Best
 from mmtopics.models import Gaussian, Sizes
 
 
@@ -216,14 +216,10 @@ class TopicModel(BaseEstimator):  # type: ignore[misc]
         """Predict. With `items`, the regions and tags too, among the labels if they are `given`."""
         encoded = self._inputs(corpus)
         outcome = self._predict(encoded, items)
-        if not given:
-            return outcome
-        encoded = replace(encoded, labels=outcome.labels.align(corpus.labels, "label"))
-        labelled = encoded.labels.row_totals() > 0
-        warn_of(corpus, ~labelled, "without known labels to give")
-        _, explained = self._infer(encoded[labelled], items=True, given=True)
-        for best, own, n in zip(outcome.items, explained, encoded.item_counts(), strict=True):
-            best.labels[np.repeat(labelled, n)], best.chances[np.repeat(labelled, n)] = own
+        if given:
+            own = outcome.labels.align(corpus.labels, "label")
+            explain = partial(self._infer, items=True, given=True)
+            labelling.relabel_among(own, encoded, outcome.items, explain)
         return outcome
 
     def _predict(self, encoded: Corpus, items: bool) -> Outcome:
@@ -231,21 +227,11 @@ class TopicModel(BaseEstimator):  # type: ignore[misc]
         scores = ranking.label_scores(shares, self._state.labels_per_document)
         return Outcome(encoded, self._state.encoding.labels, shares, scores, found)
 
-    def _infer(self, encoded: Corpus, items: bool, given: bool = False) -> tuple[Table, list[Best]]:
-        """The kernel's prediction. A region of only unseen words takes its document's top label."""
-        known = encoded.region_sizes() > 0
-        corpus = encoded.keep_regions(known)
-        warn_of(corpus, corpus.item_totals() == 0, "with no known words, given the prior")
-        inputs = self._predictor(corpus), self.params_, corpus
-        options: dict[str, Any] = {"seed": self._state.seed, "verbose": self.verbose}
-        if not items:
-            return prediction.predict(*inputs, **options), []
-        shares, (seen, *tags) = prediction.predict_items(*inputs, given_labels=given, **options)
-        by_document = shares.argmax(1), shares.max(1)
-        regions = Best(*(np.repeat(each, encoded.region_totals()) for each in by_document))
-        places = np.repeat(known, encoded.repeats)
-        regions.labels[places], regions.chances[places] = seen
-        return shares, [regions, *tags]
+    def _infer(self, encoded: Corpus, items: bool, given: bool = False) -> labelling.Inferred:
+        kernel, seed = self._predictor(encoded), self._state.seed
+        return labelling.infer(
+            kernel, self.params_, encoded, items, given, seed=seed, verbose=self.verbose
+        )
 
     def _outcomes(self, corpus: Documents, **options: bool) -> Iterator[tuple[Corpus, Outcome]]:
         return ((shard, self._apply(shard, **options)) for shard in shards(corpus))
@@ -292,22 +278,15 @@ class TopicModel(BaseEstimator):  # type: ignore[misc]
     def retrieval_curves(self, corpus: Documents, *queries: str) -> dict[str, metrics.Curve]:
         """Precision against recall for `search`. A document is relevant if it has every label."""
         columns = {query: self._query_columns(query) for query in queries}
-        scores, truth = self.label_scores(corpus), self._truth(corpus)
-        relevant = {query: np.asarray(truth[:, own].all(1)) for query, own in columns.items()}
-        if barren := [query for query in queries if not relevant[query].any()]:
-            raise InputError(f"no document has the labels of {listing(barren)}")
-        return {
-            query: metrics.precision_recall(relevant[query], _query.query_logs(scores, own))
-            for query, own in columns.items()
-        }
+        scores = self.label_scores(corpus)
+        return evaluation.retrieval_curves(self._truth(corpus), scores, columns)
 
     def _query_columns(self, query: str) -> list[int]:
         labels = self._state.encoding.labels
         return _query.columns_of(query, labels.words, labels.totals)
 
     def _truth(self, corpus: Documents) -> np.ndarray:
-        align = self._state.encoding.labels.align
-        return np.concatenate([align(s.labels, "label").matrix.toarray() for s in shards(corpus)])
+        return evaluation.true_counts(corpus, self._state.encoding.labels)
 
     def perplexity(self, corpus: Documents) -> float:
         """Caption perplexity of the corpus's labels, given the rest. Lower is better."""
@@ -321,28 +300,20 @@ class TopicModel(BaseEstimator):  # type: ignore[misc]
         """
         self._require_tables(corpus, 8)
         outcome = Outcome.joined(found for _, found in self._outcomes(corpus))
-        return self._evaluate(corpus, outcome, top, balance)
-
-    def _evaluate(
-        self, corpus: Documents, outcome: Outcome, top: int, balance: float
-    ) -> dict[str, Any]:
-        truth = self._truth(corpus)
-        return {
-            "documents": len(corpus),
-            "labels": int(truth.any(0).sum()),
-            "unseen_label_uses": int(
-                sum(s.labels.matrix.sum() for s in shards(corpus)) - truth.sum()
-            ),
-            "top": top,
-            "balance": balance,
-            **outcome.summary(truth, top, balance),
-        }
+        return evaluation.every_metric(corpus, outcome, top, balance)
 
     def topics(self, top: int = 10) -> list[list[tuple[str, float]]]:
         """The likeliest labels of each label topic, with their probabilities."""
         table, names = self.params_.label_topics, self.labels_
         best = metrics.best_labels(table, top)
         return [[(names[j], float(table[k, j])) for j in row] for k, row in enumerate(best)]
+
+    # scikit-learn's own would win over `_repr_html_`.
+    _repr_mimebundle_ = None
+
+    def _repr_html_(self) -> str | None:
+        fitted = self.__sklearn_is_fitted__()
+        return display.overview(repr(self), self._state, self.topics(5)) if fitted else None
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one safetensors file, atomically. `mmtopics.load` reads it."""

@@ -87,6 +87,6 @@ def open_checkpoint(
     if callable(schedule := given.get("learning_rate")):
         given["learning_rate"] = [float(schedule(2**power - 1)) for power in range(20)]
     chosen = sorted((k, v) for k, v in given.items() if v != defaults[k] and k not in UNSAVED)
-    digests = "".join(shard.digest() for shard in shards(corpus))
+    digests = "".join(shard._digest() for shard in shards(corpus))
     identity = f"{type(estimator).__name__}{chosen}{seed}{digests}"
     return Checkpoint(Path(path), hashlib.sha256(identity.encode()).hexdigest())

@@ -20,7 +20,7 @@ from mmtopics.estimators.storage import Fitted
 from mmtopics.inference import smoothing
 from mmtopics.inference.kernel import Kernel, traced
 from mmtopics.inference.training import Fit, Running
-from mmtopics.inference.workload import call, init_global
+from mmtopics.inference.workload import call, init_global, stats_type
 from mmtopics.models import Sizes, pad
 
 
@@ -116,9 +116,7 @@ def _resumed(
         getattr(state.params, "precision", ())
     ):
         raise InputError("partial_fit cannot change the number of topics; use fit")
-    local = call.eval_shape(traced(kernel.init_local), key, state, blank)
-    step = (smoothing.learning(kernel) if learns else kernel).local_step
-    types = call.eval_shape(traced(step), key, state, local, blank)[1]
+    types = stats_type(smoothing.learning(kernel) if learns else kernel, state, blank)
 
     def widened(path: Any, wanted: Any) -> np.ndarray:
         array = np.zeros(wanted.shape, wanted.dtype)

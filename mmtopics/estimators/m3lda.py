@@ -75,7 +75,7 @@ class LabelsAsTopics(TopicModel):
 
     def _readable(self, corpus: Corpus) -> Corpus:
         if self.modalities == "tags":
-            nothing = corpus.keep_regions(np.zeros(len(corpus.repeats), bool))
+            nothing = corpus._keep_regions(np.zeros(len(corpus.repeats), bool))
             unseen: dict[str, Any] = dict.fromkeys(
                 ("picture_vectors", "codebook", "boxes", "places")
             )
@@ -148,6 +148,10 @@ class M3LDA(LabelsAsTopics, Incremental):
 
     def _learn(self, run: Run, corpus: Documents, fitted: Fitted) -> Fitted:
         if self.classifier is not None:
+            if self.modalities == "tags":
+                raise InputError(
+                    "a classifier reads the pictures, which modalities='tags' leaves out"
+                )
             classifier = classifiers.fit_classifier(
                 self.classifier, sharded.whole(corpus), fitted.seed
             )

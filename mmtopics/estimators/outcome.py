@@ -52,7 +52,7 @@ class Outcome(NamedTuple):
     def regions(self) -> list[list[RegionLabel]]:
         (labels, chances), boxes, names = self.items[0], self.corpus.boxes, self.labels.words
         places = [None] * len(labels) if boxes is None else map(tuple, boxes.tolist())
-        found = zip(places, labels, chances.tolist(), strict=True)
+        found = zip(places, labels[:, 0], chances[:, 0].tolist(), strict=True)
         flat = [RegionLabel(box, names[label], chance) for box, label, chance in found]
         return _by_document(flat, self.corpus.region_totals())
 
@@ -61,7 +61,7 @@ class Outcome(NamedTuple):
         for (modality, counts), best in zip(self.corpus.tags.items(), self.items[1:], strict=True):
             words, names = counts.words, self.labels.words
             tags = np.repeat(counts.matrix.indices, counts.matrix.data)
-            found = zip(tags, best.labels, best.chances.tolist(), strict=True)
+            found = zip(tags, best.labels[:, 0], best.chances[:, 0].tolist(), strict=True)
             flat = [TagLabel(modality, words[tag], names[label], p) for tag, label, p in found]
             for document, own in zip(
                 documents, _by_document(flat, counts.row_totals()), strict=True

@@ -10,7 +10,6 @@ import jax
 import numpy as np
 
 from mmtopics._machine import require_memory
-from mmtopics._search import coordinate_search
 from mmtopics.classifiers import calibration
 from mmtopics.classifiers.calibration import Clues
 from mmtopics.classifiers.kernel_machine import KernelMachine
@@ -18,7 +17,7 @@ from mmtopics.classifiers.ridge import fit_ridge
 from mmtopics.corpus import Corpus, Counts, sharded
 from mmtopics.corpus.sharded import Documents
 from mmtopics.errors import DataWarning, warn
-from mmtopics.estimators import ranking, reliability, stacking
+from mmtopics.estimators import folds, ranking, reliability, tuning
 from mmtopics.estimators.fitting import Run
 from mmtopics.estimators.m3lda import LabelsAsTopics, with_more_prior
 from mmtopics.estimators.outcome import Outcome
@@ -32,13 +31,11 @@ from mmtopics.inference.kernel import Kernel
 from mmtopics.inference.m3lda_predict import Settings
 from mmtopics.inference.prediction import Best
 
-_FOLDS, _FEWEST_TO_HOLD_OUT, _TUNING_ROWS = 3, 6, 300
 # Continuous regions settle within a few passes; a sampler of words needs many.
 _FOLD_PASSES = {True: 20, False: 100}
 _SWEEPS = 15
 # What training holds at once: copies of the regions, and tables of documents × labels.
 _COPIES, _TABLES = 4, 30
-_LEVELLINGS = 0.5, 0.0, 1.0
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -101,21 +98,23 @@ class M3LDAPlus(LabelsAsTopics):
         if self.verbose:
             print("fitting the whole-picture classifier", file=sys.stderr)
         ridge, truth = fit_ridge(corpus, fitted.seed), corpus.labels.presence()
-        candidates, labels = self._candidates(corpus, fitted), fitted.encoding.labels
+        candidates, labels = tuning.candidates(self.get_params(), fitted), fitted.encoding.labels
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DataWarning)  # `_screened` has spoken of the data.
-            final = self._regions_learned(run, corpus, fitted)
-            folds = self._folds(run, corpus, fitted)
-            weights, outcome = stacking.calibrate(folds, corpus, labels, ridge.held_out)
+            final, found, parts = self._regions_learned(run, corpus, fitted), [], []
+            for number, rows in enumerate(folds.deal(corpus, labels, fitted.seed), 1):
+                own = replace(run, part=f", fold {number}")
+                parts.append(part := self._blind_to(rows, own, corpus, fitted))
+                clue = part._region_clue(corpus[rows])
+                found.append(folds.Fold(rows, part._totals(), clue, part._context))
+            weights, outcome = folds.calibrate(found, corpus, labels, ridge.held_out)
             chosen = {name: values[0] for name, values in candidates.items()}
             if outcome:
-                (rows, part), own = folds[0], replace(run, part=", fold 1")
-                rest, rows = corpus[np.setdiff1d(np.arange(len(corpus)), rows)], rows[:_TUNING_ROWS]
-                rivals = {p: part._with_scorer(own, rest, p) for p in candidates["levelling"]}
-                chosen = _tuned(rivals, corpus[rows], outcome.scores[rows], candidates)
+                own = replace(run, part=", fold 1")
+                chosen = parts[0]._tuned(own, corpus, found[0].rows, outcome.scores, candidates)
             final = final._with_scorer(run, corpus, chosen["levelling"])
         if not outcome:
-            warn(f"with under {_FEWEST_TO_HOLD_OUT} labelled documents, nothing can be held out")
+            warn(f"with under {folds.FEWEST_DOCUMENTS} labelled documents, nothing can be held out")
         notes = {
             "chosen": chosen | {f"ridge_{name}": value for name, value in ridge.settings.items()},
             "held_out": outcome and {"documents": len(corpus), **outcome.summary(truth, 5, 0)},
@@ -124,24 +123,26 @@ class M3LDAPlus(LabelsAsTopics):
         extras = {**(final._state.extras or {}), **weights}
         return final._state._replace(classifier=ridge.machine, extras=extras, notes=notes)
 
-    def _folds(self, run: Run, corpus: Corpus, fitted: Fitted) -> list[tuple[np.ndarray, Self]]:
-        """For each fold, its rows and the model that the other rows train."""
-        if len(corpus) < _FEWEST_TO_HOLD_OUT:
-            return []
-        # Dealing the documents out by their rarest labels puts examples of each in every fold.
-        rng, parts = np.random.default_rng(fitted.seed), []
-        by_rarity = np.argsort(fitted.encoding.labels.totals, kind="stable")
-        rarest = corpus.labels.presence()[:, by_rarity].argmax(1)
-        order = np.lexsort((rng.random(len(corpus)), rarest))
-        most = min(run.max_iter, _FOLD_PASSES[fitted.encoding.visual is None])
-        for fold in range(_FOLDS):
-            rows = rng.permutation(order[fold::_FOLDS])
-            own = replace(run, max_iter=most, part=f", fold {fold + 1}")
-            rest = corpus[np.setdiff1d(order, rows)]
-            labels = replace(fitted.encoding.labels, totals=rest.labels.word_totals())
-            blind = fitted._replace(encoding=replace(fitted.encoding, labels=labels))
-            parts.append((rows, self._regions_learned(own, rest, blind)))
-        return parts
+    def _blind_to(self, rows: np.ndarray, run: Run, corpus: Corpus, fitted: Fitted) -> Self:
+        """The model that the other rows train."""
+        rest, most = folds.without(corpus, rows), _FOLD_PASSES[fitted.encoding.visual is None]
+        labels = replace(fitted.encoding.labels, totals=rest.labels.word_totals())
+        blind = fitted._replace(encoding=replace(fitted.encoding, labels=labels))
+        return self._regions_learned(replace(run, max_iter=min(run.max_iter, most)), rest, blind)
+
+    def _tuned(
+        self, run: Run, corpus: Corpus, rows: np.ndarray, scores: Table, among: tuning.Candidates
+    ) -> dict[str, Any]:
+        """The best settings on the rows that this model is blind to."""
+        rest, rows = folds.without(corpus, rows), rows[: tuning.MOST_DOCUMENTS]
+        rivals = {power: self._with_scorer(run, rest, power) for power in among["levelling"]}
+        held_out = corpus[rows]
+
+        def label(levelling: float | None, **settings: Any) -> list[Best]:
+            model: Self = copy.copy(rivals[levelling]).set_params(**settings)
+            return model._label_items(held_out, scores[rows])
+
+        return tuning.best(among, held_out, label)
 
     def _regions_learned(self, run: Run, corpus: Corpus, fitted: Fitted) -> Self:
         """A quiet copy with M3LDA and its detectors, but no classifier."""
@@ -169,18 +170,6 @@ class M3LDAPlus(LabelsAsTopics):
         model._fitted = self._state._replace(extras={**(self._state.extras or {}), **added})
         return model
 
-    def _candidates(self, corpus: Corpus, fitted: Fitted) -> dict[str, tuple[Any, ...]]:
-        n_items = max(fitted.items_per_document, 10)
-        usual: dict[str, tuple[Any, ...]] = {
-            "concentration": (None,) if fitted.encoding.visual else (30.0, 15.0, 60.0),
-            "classifier_strength": tuple(round(n_items * times, 1) for times in (4, 1, 16)),
-            "topic_strength": tuple(round(n_items * times, 1) for times in (0.1, 0, 1)),
-            "tag_weight": (None, 0.1, 0.3, 0.6) if corpus.tags else (None,),
-        }
-        given = {name: getattr(self, name) for name in usual}
-        levellings = {"levelling": (None,) if fitted.encoding.visual else _LEVELLINGS}
-        return levellings | {n: usual[n] if given[n] is None else (given[n],) for n in usual}
-
     def _predictor(self, corpus: Corpus) -> Kernel:
         settings = Settings(self._eta(), self.label_prior, _SWEEPS, 0)
         steps: tuple[Any, ...] = (m3lda_expected.predict,)
@@ -198,7 +187,7 @@ class M3LDAPlus(LabelsAsTopics):
             plain = copy.copy(self).set_params(topic_strength=None, label_prior=0.01)
             logs = np.log(plain._infer(replace(corpus, label_priors=None), items=False)[0])
         else:
-            warn_of(corpus, corpus.item_totals() == 0, "with no regions or known tags")
+            warn_of(corpus, corpus._item_totals() == 0, "with no regions or known tags")
             logs = detectors.log_odds(self._linear("detectors"), corpus)
         return np.asarray(logs - np.log(totals / totals.sum()))
 
@@ -234,14 +223,3 @@ class M3LDAPlus(LabelsAsTopics):
             )
         found = self._label_items(encoded, scores) if items else []
         return Outcome(encoded, encoding.labels, ranking.as_shares(scores), scores, found, prior)
-
-
-def _tuned(
-    by_levelling: dict[Any, M3LDAPlus], corpus: Corpus, scores: Table, candidates: dict[str, Any]
-) -> dict[str, Any]:
-    def quality(settings: dict[str, Any]) -> float:
-        own = {name: value for name, value in settings.items() if name != "levelling"}
-        model = copy.copy(by_levelling[settings["levelling"]]).set_params(**own)
-        return reliability.agreement(corpus, model._label_items(corpus, scores))
-
-    return coordinate_search(candidates, quality, least_gain=3e-3)

@@ -1,33 +1,37 @@
-"""An estimator's model fitted by NumPyro instead of by its kernel, for comparing the two."""
+"""Posterior draws of an estimator's model: by NumPyro's NUTS or SVI, or by our own sampler."""
 
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import count
+from typing import Any
 
 import jax
 import numpy as np
 import numpyro
+from jaxtyping import Float
 from sklearn.base import clone
 
 from mmtopics import metrics
 from mmtopics.corpus import Corpus
-from mmtopics.corpus.sharded import whole
+from mmtopics.corpus.sharded import Documents, specimen, whole
 from mmtopics.errors import DataWarning, InputError, counted, warn
 from mmtopics.estimators.base import TopicModel
 from mmtopics.estimators.plus import M3LDAPlus
 from mmtopics.estimators.ranking import Table
+from mmtopics.estimators.storage import Fitted
 from mmtopics.inference import numpyro_fits
 from mmtopics.inference.numpyro_fits import Draws
 from mmtopics.models import pad
-from mmtopics.models.simulation import from_sites
+from mmtopics.models.simulation import as_sites, from_sites
 
 _PREDICTING_DRAWS = 100
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Posterior:
-    """Draws of every latent site, as chains × draws × the site's shape."""
+    """Draws of each site, as chains × draws × its shape. Gibbs gives the parameters only."""
 
     draws: Draws
     # An estimator with the training corpus's vocabularies, into which each draw is put.
@@ -39,23 +43,72 @@ class Posterior:
 
     def predict_proba(self, corpus: Corpus) -> Table:
         """The estimator's `predict_proba`, averaged over up to 100 evenly spaced draws."""
+        n_draws = np.prod(self._shape)
+        spaced = np.unique(np.linspace(0, n_draws - 1, _PREDICTING_DRAWS).astype(int))
+        return np.asarray(self._shares(corpus, spaced).mean(0))
+
+    def to_arviz(self, corpus: Corpus | None = None) -> Any:
+        """The draws for ArviZ: a DataTree or, before ArviZ 1.0, an InferenceData.
+
+        Chains number their topics differently, so judge them by `shares`, which a `corpus` adds:
+        each draw's `predict_proba` for its documents.
+        """
+        try:
+            import arviz
+            import xarray
+        except ModuleNotFoundError:
+            raise InputError("to_arviz needs ArviZ; pip install arviz") from None
+
+        def dataset(draws: Draws) -> Any:
+            named = {"label_topics": ("label_topic", "label"), "shares": ("document", "label")}
+            arrays = {}
+            for name, value in draws.items():
+                own = named.get(name, [f"{name}_dim_{axis}" for axis in range(value.ndim - 2)])
+                arrays[name] = ("chain", "draw", *own), value
+            found = xarray.Dataset(arrays)
+            ticks: dict[Any, Any] = {
+                "label": self.labels_,
+                "document": corpus.ids if corpus else (),
+            }
+            return found.assign_coords(
+                {axis: list(ticks.get(axis, range(size))) for axis, size in found.sizes.items()}
+            )
+
+        draws = {name: value for name, value in self.draws.items() if name != "alpha"}
+        groups = {"posterior": draws}
+        if "diverging" in draws:
+            groups["sample_stats"] = {"diverging": draws.pop("diverging")}
+        if corpus:
+            shares = self._shares(corpus, np.arange(np.prod(self._shape)))
+            draws["shares"] = shares.reshape(*self._shape, *shares.shape[1:])
+        tree = xarray.DataTree.from_dict({name: dataset(own) for name, own in groups.items()})
+        return arviz.from_datatree(tree) if arviz.__version__.startswith("0.") else tree
+
+    @property
+    def _shape(self) -> tuple[int, ...]:
+        return next(iter(self.draws.values())).shape[:2]
+
+    def _shares(
+        self, corpus: Corpus, numbers: np.ndarray
+    ) -> Float[np.ndarray, "draws documents labels"]:
+        """The draws are numbered through the chains, end to end."""
         flat = {name: value.reshape(-1, *value.shape[2:]) for name, value in self.draws.items()}
-        n_draws = len(next(iter(flat.values())))
         model, fitted, shares = clone(self._shell), self._shell._state, []
+        encoded = self._shell._inputs(whole(corpus))
         with warnings.catch_warnings():
-            for index in np.unique(np.linspace(0, n_draws - 1, _PREDICTING_DRAWS).astype(int)):
+            for index in numbers.tolist():
                 fields = from_sites(fitted.params, {name: v[index] for name, v in flat.items()})
                 params = fitted.params._replace(**fields)
-                model._fitted = fitted._replace(params=params, seed=fitted.seed + int(index))
-                shares.append(model.predict_proba(corpus))
+                model._fitted = fitted._replace(params=params, seed=fitted.seed + index)
+                shares.append(model._infer(encoded, items=False)[0])
                 warnings.simplefilter("ignore", DataWarning)  # Once is enough.
-        return np.asarray(np.mean(shares, axis=0))
+        return np.array(shares)
 
     def perplexity(self, corpus: Corpus) -> float:
         return metrics.perplexity(self._shell._truth(corpus), self.predict_proba(corpus))
 
     def __repr__(self) -> str:
-        n_chains, n_draws = next(iter(self.draws.values())).shape[:2]
+        n_chains, n_draws = self._shape
         return f"<Posterior of {self._shell!r}: {counted(n_chains, 'chain')} of {n_draws:,} draws>"
 
 
@@ -99,17 +152,58 @@ def fit_svi(
     return _fit(estimator, corpus, method)
 
 
+def fit_gibbs(
+    estimator: TopicModel,
+    corpus: Documents,
+    *,
+    n_chains: int = 2,
+    n_warmup: int = 300,
+    n_draws: int = 300,
+    thinning: int = 1,
+) -> Posterior:
+    """As `fit_nuts`, by the model's own sampler, whatever the estimator's `method`.
+
+    It takes a corpus of any size, and keeps the parameters of every `thinning`-th sweep.
+    """
+    _require_positive(n_chains=n_chains, n_warmup=n_warmup, n_draws=n_draws, thinning=thinning)
+    shell, corpus, fitted = _begun(estimator, corpus, method="gibbs")
+    like = specimen(corpus := shell._teaching(corpus))
+    kernel, sizes, kept = shell._kernel(like), shell._sizes(like), []
+    n_sweeps = n_warmup + n_draws * thinning
+    for chain in range(n_chains):
+        run, sweeps = replace(shell._run(fitted.seed), restart=chain), count(1 - n_warmup)
+
+        def keep(state: Any, sweeps: Iterator[int] = sweeps) -> None:
+            assert kernel.sampler is not None
+            if (sweep := next(sweeps)) > 0 and sweep % thinning == 0:
+                kept.append(jax.device_get(as_sites(kernel.sampler.draw(state))))
+
+        start = shell._start(run, corpus)
+        fit = replace(run, max_iter=n_sweeps, tol=0)(kernel, corpus, sizes, start=start, watch=keep)
+    shell._fitted = fitted._replace(params=fit.params)
+    draws = jax.tree.map(lambda *own: np.reshape(own, (n_chains, n_draws, *own[0].shape)), *kept)
+    return Posterior(draws, shell)
+
+
 def _require_positive(**settings: float) -> None:
     for name, value in settings.items():
         if not value > 0:
             raise InputError(f"{name} must be above 0, not {value!r}")
 
 
-def _fit(estimator: TopicModel, corpus: Corpus, method: Callable[..., Draws]) -> Posterior:
+def _begun(
+    estimator: TopicModel, corpus: Documents, **settings: Any
+) -> tuple[TopicModel, Documents, Fitted]:
     if isinstance(estimator, M3LDAPlus) or getattr(estimator, "classifier", None) is not None:
         raise InputError("a classifier is no part of the NumPyro model; fit a plain M3LDA")
-    shell = clone(estimator)
-    encoded, fitted = shell._begin(corpus)
+    if estimator.learn_smoothing:
+        raise InputError("the NumPyro model's priors are fixed; leave out learn_smoothing")
+    shell = clone(estimator).set_params(**settings)
+    return shell, *shell._begin(corpus)
+
+
+def _fit(estimator: TopicModel, corpus: Corpus, method: Callable[..., Draws]) -> Posterior:
+    shell, encoded, fitted = _begun(estimator, corpus)
     corpus = whole(encoded)
     sizes, kernel = shell._sizes(corpus), shell._kernel(corpus)
     key = jax.random.key(np.uint32(fitted.seed))

@@ -1,4 +1,4 @@
-"""What held-out documents say of each label, and of the labels of their regions and tags."""
+"""What held-out documents say of each label."""
 
 from typing import Literal, NamedTuple
 
@@ -6,9 +6,7 @@ import numpy as np
 from scipy.stats import binomtest
 
 from mmtopics import metrics
-from mmtopics.corpus import Corpus
 from mmtopics.estimators.outcome import Outcome
-from mmtopics.inference.prediction import Best
 
 Trust = Literal["high", "medium", "low", "unknown"]
 
@@ -49,13 +47,3 @@ def _trust(examples: int, suggested: int, right: int) -> Trust:
     # One-sided, at 90%.
     least = binomtest(right, suggested).proportion_ci(0.8, "wilson").low if suggested else 0
     return "high" if least >= _HIGH else "medium" if least >= _MEDIUM else "low"
-
-
-def agreement(corpus: Corpus, items: list[Best]) -> float:
-    """F1 of the items' labels against their documents': do they keep to them, and cover them?"""
-    truth, given = corpus.labels.presence(), np.zeros(corpus.labels.matrix.shape)
-    for lengths, best in zip(corpus.item_counts(), items, strict=True):
-        np.add.at(given, (np.repeat(np.arange(len(corpus)), lengths), best.labels), 1)
-    share = given / np.maximum(given.sum(1, keepdims=True), 1)
-    kept_to, covered = share[truth].sum() / len(corpus), np.mean(share[truth] > 0.01)
-    return float(2 * kept_to * covered / ((kept_to + covered) or 1))

@@ -25,7 +25,7 @@ def screen(corpus: Documents) -> Screened:
     used: set[str] = set()
     n_documents = n_labels = n_items = n_explained = 0
     for shard in shards(corpus):
-        labels, items = shard.labels.row_totals(), shard.item_totals()
+        labels, items = shard.labels.row_totals(), shard._item_totals()
         unlabelled += _ids(shard, labels == 0)
         unpictured += _ids(shard, shard.region_totals() == 0)
         used |= {name for name, counts in shard.tags.items() if counts.matrix.nnz}

@@ -48,7 +48,7 @@ def regression_matrix(model: TopicModel) -> Figure:
     effect = effect - effect.mean(0)
     order, limit = np.argsort(effect.argmax(0), kind="stable"), np.abs(effect).max()
     height, width = np.minimum(0.16 * np.array(effect.shape), 30)
-    figure, (axes,) = panels(1, 1, 4 + width, 1 + height)
+    figure, (axes,) = panels(1, 1, 4 + width, 1 + max(height, 2))
     image = axes.imshow(effect[:, order], cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto")
     names = [", ".join(label for label, _ in words) for words in model.topics(3)]
     axes.set_yticks(range(len(names)), names, fontsize=7)

@@ -1,5 +1,6 @@
 """What the plots share."""
 
+import io
 from collections.abc import Sequence
 from math import ceil
 
@@ -10,12 +11,20 @@ from matplotlib.text import Text
 from mmtopics.errors import InputError
 
 
+class Plot(Figure):
+    """A notebook shows a plain Figure only once pyplot has been used."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(file := io.BytesIO(), format="png")
+        return file.getvalue()
+
+
 def panels(count: int, columns: int, width: float, height: float) -> tuple[Figure, list[Axes]]:
     if count < 1 or columns < 1:
         raise InputError("there is nothing to plot")
     columns = min(columns, count)
     rows = ceil(count / columns)
-    figure = Figure(figsize=(width * columns, height * rows + 0.4), layout="constrained")
+    figure = Plot(figsize=(width * columns, height * rows + 0.4), layout="constrained")
     return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
 
 

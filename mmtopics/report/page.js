@@ -226,18 +226,16 @@ function drawDetail(picture) {
 }
 
 function drawOverlay({ regions }) {
-  const canvas = $("overlay"), column = columnOf.get(keyOf(state.outlined ?? ""));
-  const count = regions?.labels.filter((label) => label === column).length ?? 0;
-  canvas.hidden = !count;
+  const canvas = $("overlay"), map = regions?.maps[columnOf.get(keyOf(state.outlined ?? ""))];
+  canvas.hidden = !map;
   $("where").textContent = !regions ? "" : !state.outlined ? "Choose a label to see where it is."
-    : count ? `${state.outlined}: ${percent(count / regions.labels.length)} of the picture`
-    : `No region is labelled ${state.outlined}.`;
-  if (!count) return;
-  Object.assign(canvas, { width: regions.columns, height: regions.labels.length / regions.columns });
+    : map ? `The bright regions speak most for ${state.outlined}.` : `No region speaks for ${state.outlined}.`;
+  if (!map) return;
+  Object.assign(canvas, { width: regions.columns, height: map.length / regions.columns });
   const pen = canvas.getContext("2d");
-  pen.fillStyle = "rgb(0 0 0 / 0.72)";
-  regions.labels.forEach((label, n) => {
-    if (label !== column) pen.fillRect(n % regions.columns, Math.floor(n / regions.columns), 1, 1);
+  [...map].forEach((digit, n) => {
+    pen.fillStyle = `rgb(0 0 0 / ${0.8 * (1 - digit / 9)})`;
+    pen.fillRect(n % regions.columns, Math.floor(n / regions.columns), 1, 1);
   });
 }
 

@@ -13,11 +13,12 @@ from mmtopics import _describing
 from mmtopics.archive.collection import Collection, Part
 from mmtopics.errors import InputError
 from mmtopics.features.clips import first_frame_length
+from mmtopics.inference.prediction import Best
 from mmtopics.io.item import moment_id, without
 from mmtopics.report.thumbnails import thumbnails
 
 MAX_PICTURES = 20_000
-_TOPIC_LABELS = 8
+_TOPIC_LABELS = _MAPPED_LABELS = 8
 
 
 def render(collection: Collection, top: int) -> str:
@@ -78,10 +79,19 @@ def _pictures(part: Part, top: int) -> Iterator[dict[str, Any]]:
 
 
 def _regions(part: Part, row: int) -> dict[str, Any]:
-    """The patches lie in a grid, row by row."""
+    """For each label that is anywhere, a digit for each patch of the grid, row by row.
+
+    9 is the label's strongest patch, so a label shows even where a synonym beats it.
+    """
     assert part.corpus.boxes is not None
-    own = slice(*part.corpus.offsets[row : row + 2])
-    boxes = part.corpus.boxes[own]
+    first, last = part.corpus.offsets[row : row + 2]
+    boxes = part.corpus.boxes[first:last]
     count = first_frame_length(boxes.tolist())
-    labels = part.outcome.items[0].labels[own][:count]
-    return {"columns": int((boxes[:count, 1] == 0).sum()), "labels": labels.tolist()}
+    best = Best(*(each[first : first + count] for each in part.outcome.items[0]))
+    suggested = np.argsort(-part.outcome.scores[row], kind="stable")[:_MAPPED_LABELS]
+    maps = {}
+    for label in sorted({*suggested.tolist(), *best.labels[:, 0].tolist()}):
+        if (evidence := best.evidence(label)).any():
+            digits = np.rint(9 * np.sqrt(evidence / evidence.max())).astype(np.uint8)
+            maps[label] = (digits + ord("0")).tobytes().decode()
+    return {"columns": int((boxes[:count, 1] == 0).sum()), "maps": maps}

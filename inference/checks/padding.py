@@ -1,0 +1,31 @@
+"""The drivers fill a chunk with empty documents, which must count for nothing."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from mmtopics.inference.checks.report import Result
+from mmtopics.inference.checks.subject import Sites, Subject, cast, compiled, rows
+from mmtopics.models.batch import Batch
+
+_ROUNDING = 1e-5
+
+
+def check_padding(subject: Subject) -> list[Result]:
+    kernel, key = subject.kernel, subject.key(9)
+
+    def added(values: Sites, empty: Batch) -> Any:
+        state = subject.state(values)
+        _, stats, info = kernel.local_step(key, state, kernel.init_local(key, state, empty), empty)
+        return {"Stats": stats, "objective": info.objective}
+
+    values, batch = cast(subject.example)
+    found = compiled(added)(values, jax.tree.map(jnp.zeros_like, rows(batch, slice(1))))
+    sizes = {
+        jax.tree_util.keystr(path, simple=True, separator="."): np.abs(leaf).max()
+        for path, leaf in jax.tree.leaves_with_path(found)
+    }
+    worst = list(sizes)[np.argmax(list(sizes.values()))]
+    return [Result("padding", sizes[worst], _ROUNDING, f"largest in {worst}")]

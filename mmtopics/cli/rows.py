@@ -1,0 +1,46 @@
+"""The rows of the tables that `annotate` writes. Each table's header stands beside its rows."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mmtopics.cli import output
+from mmtopics.features.clips import first_frame_length
+from mmtopics.io.item import Item, split_moment
+from mmtopics.metrics import best_labels
+
+if TYPE_CHECKING:
+    from mmtopics.archive.collection import Part
+    from mmtopics.estimators.ranking import Annotation
+
+Rows = Iterator[tuple[Any, ...]]
+
+LABELS = "id", "rank", "label", "score", "share"
+REGIONS = "id", "x", "y", "width", "height", "label", "score"
+TAGS = "id", "tag", "label", "score"
+SEGMENTS = "id", "start", "end", "rank", "label", "score"
+
+
+def labels(part: "Part", best: Sequence[Sequence["Annotation"]]) -> Rows:
+    for name, own in zip(part.corpus.ids, best, strict=True):
+        yield from ((name, rank, *one) for rank, one in enumerate(own, 1))
+
+
+def regions(part: "Part") -> Rows:
+    items: Any = part.items or [None] * len(part.corpus)
+    for name, item, own in zip(part.corpus.ids, items, part.outcome.regions(), strict=True):
+        shown = own[: first_frame_length([r.box for r in own])] if item and item.is_video else own
+        yield from ((name, *(r.box or ()), r.label, r.score) for r in shown)
+
+
+def tags(part: "Part") -> Rows:
+    for name, own in zip(part.corpus.ids, part.outcome.tags(), strict=True):
+        yield from ((name, one.tag, one.label, one.score) for one in own)
+
+
+def segments(names: Sequence[str], items: Sequence[Item], scores: np.ndarray, top: int) -> Rows:
+    for item, own, best in zip(items, scores, best_labels(scores, top), strict=True):
+        if item.span and own[0] >= 0:
+            name, times = split_moment(item.id)[0], output.times(item.span)
+            yield from ((name, *times, n, names[j], float(own[j])) for n, j in enumerate(best, 1))

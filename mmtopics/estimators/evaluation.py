@@ -1,0 +1,75 @@
+"""Scoring predictions against a corpus's own labels, and region labels against masks."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mmtopics import _query, metrics
+from mmtopics.corpus.names import name_key
+from mmtopics.corpus.sharded import Documents, shards
+from mmtopics.errors import InputError, listing, warn
+from mmtopics.estimators.encoding import Vocabulary
+from mmtopics.estimators.outcome import Outcome
+from mmtopics.estimators.ranking import Table
+from mmtopics.io.masks import read_masks
+
+
+def true_counts(corpus: Documents, labels: Vocabulary) -> np.ndarray:
+    """The corpus's labels in the model's columns."""
+    parts = (labels.align(shard.labels, "label").matrix.toarray() for shard in shards(corpus))
+    return np.concatenate(list(parts))
+
+
+def every_metric(corpus: Documents, outcome: Outcome, top: int, balance: float) -> dict[str, Any]:
+    truth = true_counts(corpus, outcome.labels)
+    n_uses = sum(shard.labels.matrix.sum() for shard in shards(corpus))
+    return {
+        "documents": len(corpus),
+        "labels": int(truth.any(0).sum()),
+        "unseen_label_uses": int(n_uses - truth.sum()),
+        "top": top,
+        "balance": balance,
+        **outcome.summary(truth, top, balance),
+    }
+
+
+def retrieval_curves(
+    truth: np.ndarray, scores: Table, columns: Mapping[str, list[int]]
+) -> dict[str, metrics.Curve]:
+    """`columns` has each query's labels."""
+    relevant = {query: np.asarray(truth[:, own].all(1)) for query, own in columns.items()}
+    if barren := [query for query in columns if not relevant[query].any()]:
+        raise InputError(f"no document has the labels of {listing(barren)}")
+    return {
+        query: metrics.precision_recall(relevant[query], _query.query_logs(scores, own))
+        for query, own in columns.items()
+    }
+
+
+def pixel_accuracies(outcome: Outcome, folder: Path, classes: list[str]) -> dict[str, float]:
+    """Of the model's regions, and of each rival's top label given to every region."""
+    corpus, words = outcome.corpus, outcome.labels.words
+    number = {name_key(name): line for line, name in enumerate(classes, 1)}
+    as_class = np.array([number.get(name_key(word), 0) for word in words])
+    if not as_class.any():
+        raise InputError(f"no class of the masks is a label of the model: {listing(classes)}")
+    if unknown := [name for line, name in enumerate(classes, 1) if line not in as_class]:
+        warn(f"the model has no label for {listing(unknown)}, so those pixels count as wrong")
+
+    labels = {"model": outcome.items[0].labels[:, 0]}
+    if outcome.prior is not None:
+        labels["prior"] = np.repeat(outcome.prior.argmax(1), corpus.region_totals())
+    labels["baseline"] = np.full_like(labels["model"], outcome.labels.totals.argmax())
+    assert corpus.boxes is not None
+    cuts = corpus.offsets[1:-1]
+    boxes = np.split(corpus.boxes, cuts)
+    return {
+        name: metrics.pixel_accuracy(
+            read_masks(folder, corpus.ids, boxes, len(classes)),
+            boxes,
+            np.split(as_class[own], cuts),
+        )
+        for name, own in labels.items()
+    }

@@ -1,0 +1,70 @@
+"""Holding each of M3LDAPlus's training documents out once, and calibrating on what that shows."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Int
+
+from mmtopics.classifiers.calibration import STARTS, Clues
+from mmtopics.corpus import Corpus
+from mmtopics.estimators import ranking
+from mmtopics.estimators.encoding import Vocabulary
+from mmtopics.estimators.outcome import Outcome
+from mmtopics.estimators.ranking import Table
+
+_N_FOLDS, FEWEST_DOCUMENTS = 3, 6
+
+
+class Fold(NamedTuple):
+    """Some rows, and what the model that the other rows trained makes of them."""
+
+    rows: Int[np.ndarray, " rows"]
+    label_totals: Int[np.ndarray, " labels"]
+    region_clue: Table
+    context: Callable[[Table], np.ndarray]
+
+
+def deal(corpus: Corpus, labels: Vocabulary, seed: int) -> list[Int[np.ndarray, " _"]]:
+    """Each fold's rows. Dealing by their rarest labels puts examples of each in every fold."""
+    if len(corpus) < FEWEST_DOCUMENTS:
+        return []
+    rng = np.random.default_rng(seed)
+    rarest = corpus.labels.presence()[:, np.argsort(labels.totals, kind="stable")].argmax(1)
+    order = np.lexsort((rng.random(len(corpus)), rarest))
+    return [rng.permutation(order[fold::_N_FOLDS]) for fold in range(_N_FOLDS)]
+
+
+def without(corpus: Corpus, rows: Int[np.ndarray, " rows"]) -> Corpus:
+    return corpus[np.setdiff1d(np.arange(len(corpus)), rows)]
+
+
+def calibrate(
+    folds: Sequence[Fold], corpus: Corpus, labels: Vocabulary, ridge: Table
+) -> tuple[dict[str, np.ndarray], Outcome | None]:
+    """The weights of each stage, and the held-out predictions if there are folds.
+
+    A fold's predictions use the other rows' label frequencies and weights too, or a small
+    collection would flatter itself.
+    """
+    if not folds:
+        return dict(STARTS), None
+    truth, every = corpus.labels.presence(), np.arange(len(corpus))
+    (totals, regions), context = np.empty((2, *truth.shape)), np.empty((2, *truth.shape))
+    for fold in folds:
+        totals[fold.rows], regions[fold.rows] = fold.label_totals, fold.region_clue
+    weights = {}
+
+    def stage(name: str, clues: Clues) -> Table:
+        weights[name], chances = clues.fit(truth, every), np.empty(truth.shape)
+        for rows, *_ in folds:
+            chances[rows] = clues.chances(clues.fit(truth, np.setdiff1d(every, rows)), rows)
+        return chances
+
+    first = stage("first", Clues(ridge, totals, regions))
+    for fold in folds:
+        context[:, fold.rows] = fold.context(first[fold.rows])
+    scores = stage("final", Clues(ridge, totals, regions, context))
+    prior = stage("alone", Clues(ridge, totals))
+    shares = ranking.as_shares(scores)
+    return weights, Outcome(corpus, labels, shares, scores, prior=prior, frequencies=totals)
