@@ -8,6 +8,7 @@ import pytest
 
 from mmtopics import DataWarning, InputError, read_corpus
 from mmtopics._reading import read_listing
+from mmtopics.io.captions import caption_words
 from tests.archives import packet, write_photo
 
 
@@ -163,3 +164,8 @@ def test_a_review_changes_the_labels_even_after_the_folder_has_moved(tmp_path):
     review.write_text(table.replace("kept", "maybe"))
     with pytest.raises(InputError, match="the decision 'maybe'"):
         labels(review)
+
+
+def test_a_caption_from_a_photo_site_loses_its_markup():
+    caption = 'A <a href="x">caf&eacute;</a>&nbsp;in <b>fog</b>, see https://example.org/page'
+    assert caption_words([[caption]], None) == [["café", "fog", "see"]]

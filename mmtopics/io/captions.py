@@ -1,5 +1,6 @@
 """Free text as labels."""
 
+import html
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -7,6 +8,8 @@ from collections.abc import Sequence
 from mmtopics.corpus.names import name_key
 
 _WORD = re.compile(r"[^\W\d_]+(?:['’-][^\W\d_]+)*")
+# Descriptions that are exported from photo sites hold tags and links.
+_MARKUP = re.compile(r"</?[a-z][^<>]*>|https?://\S+", re.IGNORECASE)
 # General lists also drop words that name things in pictures, such as "fire" and "mill".
 _STOP_WORDS = """
     a about above across after against all along alongside also among an and another any are around
@@ -30,7 +33,8 @@ def is_prose(cells: Sequence[str]) -> bool:
 def caption_words(documents: Sequence[Sequence[str]], min_count: int | None) -> list[list[str]]:
     """The words of each document's captions, less English stop words and those of few documents."""
     stop = set(_STOP_WORDS.split())
-    found = (_WORD.findall(name_key(" ".join(captions))) for captions in documents)
+    texts = (html.unescape(_MARKUP.sub(" ", " ".join(captions))) for captions in documents)
+    found = (_WORD.findall(name_key(text)) for text in texts)
     words = [sorted({re.sub("['’]s$", "", word) for word in own} - stop) for own in found]
     words = [[word for word in own if len(word) > 1] for own in words]
     # Among a handful of captions, every word is rare.
