@@ -1,4 +1,4 @@
-"""Saving a run between passes, so that an interrupted one resumes to the same result."""
+"""Saving a run as it goes, so that an interrupted one resumes to the same result."""
 
 import time
 from pathlib import Path
@@ -16,7 +16,10 @@ _VERSION = 1
 
 
 class Checkpoint:
-    """One file for all the stages of a run. `run` identifies the data and the settings."""
+    """One file for all the stages of a run, saved at most `every_seconds`.
+
+    `run` identifies the data and the settings: a file of another run is not resumed.
+    """
 
     def __init__(self, path: str | Path, run: str, *, every_seconds: float = 5.0) -> None:
         self._path, self._run, self._every_seconds = Path(path), run, every_seconds
@@ -30,11 +33,18 @@ class Checkpoint:
             else:
                 warn(f"{self._path} is from other data or settings; training starts afresh")
 
-    def progress(self, stage: str, place: Placement) -> tuple[list[float], bool]:
-        """The stage's objective after each pass so far, and whether it has ended."""
-        saved = self._stages.get(stage, {"history": [], "ended": False})
-        self.require_shared(len(saved["history"]), place)
-        return list(saved["history"]), saved["ended"]
+    def resume(
+        self, stage: str, name: str, like: Any, place: Placement
+    ) -> tuple[Any, list[float], bool]:
+        """The stage's tree or None, its objective after each pass so far, and whether it ended."""
+        tree, saved = self.restore(stage, name, like), self._stages.get(stage)
+        if saved and tree is None:
+            warn(f"{self._path} is from another kernel, driver or size; training starts afresh")
+        history, ended = (
+            ([], False) if tree is None or not saved else (saved["history"], saved["ended"])
+        )
+        self.require_shared(len(history), place)
+        return tree, list(history), ended
 
     def require_shared(self, position: int, place: Placement) -> None:
         if np.ptp(place.of_each_host(position)):
@@ -42,9 +52,9 @@ class Checkpoint:
 
     def restore(self, stage: str, name: str, like: Any) -> Any:
         """The saved tree, on the host, or None if it is laid out differently from `like`."""
-        named, structure = jax.tree.flatten_with_path(like)
-        arrays = [self._arrays.get(_name(stage, name, path)) for path, _ in named]
-        for array, (_, leaf) in zip(arrays, named, strict=True):
+        named, structure = by_name(like), jax.tree.structure(like)
+        arrays = [self._arrays.get(f"{stage}/{name}.{path}") for path in named]
+        for array, leaf in zip(arrays, named.values(), strict=True):
             if array is None or array.shape != leaf.shape:
                 return None
         return jax.tree.unflatten(structure, arrays)
@@ -60,8 +70,8 @@ class Checkpoint:
         began = time.monotonic()
         self._arrays = {k: v for k, v in self._arrays.items() if not k.startswith(stage + "/")}
         for name, tree in trees.items():
-            for path, leaf in jax.tree.flatten_with_path(tree)[0]:
-                self._arrays[_name(stage, name, path)] = np.asarray(leaf)
+            for path, leaf in by_name(tree).items():
+                self._arrays[f"{stage}/{name}.{path}"] = np.asarray(leaf)
         self._stages[stage] = {"history": list(history), "ended": ended}
         header = {"run": self._run, "stages": self._stages}
         try:
@@ -75,5 +85,10 @@ class Checkpoint:
         )
 
 
-def _name(stage: str, tree: str, path: Any) -> str:
-    return f"{stage}/{tree}{jax.tree_util.keystr(path)}"
+def by_name(tree: Any) -> dict[str, Any]:
+    """The leaves, under names such as `0.params.alpha`. Files hold these, so fields keep theirs."""
+
+    def part(key: Any) -> str:
+        return str(next(getattr(key, n) for n in ("name", "idx", "key") if hasattr(key, n)))
+
+    return {".".join(map(part, path)): leaf for path, leaf in jax.tree.leaves_with_path(tree)}

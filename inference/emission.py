@@ -12,7 +12,7 @@ from mmtopics.models.batch import Bags, Data, Items, Vectors, Words
 
 Topics = Float[Array, "topics words"]
 PerTopic = Float[Array, "documents width topics"]
-PerSlot = Float[Array, "documents width slots"]
+ItemSlots = Float[Array, "documents width slots"]
 
 # GPUs and TPUs round matrix products to 10 bits or fewer by default, which would bias a bound.
 dot = partial(jnp.matmul, precision="highest")
@@ -82,7 +82,7 @@ def likelihood(topics: Topics, items: Items) -> tuple[PerTopic, Float[Array, "do
     return _rescaled(log_likelihood(topics, items))
 
 
-def slot_log_likelihood(topics: Topics, items: Items, slots: Words) -> PerSlot:
+def slot_log_likelihood(topics: Topics, items: Items, slots: Words) -> ItemSlots:
     """`log_likelihood` for only the topics that each document lists in `slots`."""
     assert slots.ids is not None
     if isinstance(items, Vectors):
@@ -96,7 +96,7 @@ def slot_log_likelihood(topics: Topics, items: Items, slots: Words) -> PerSlot:
 
 def slot_likelihood(
     topics: Topics, items: Items, slots: Words
-) -> tuple[PerSlot, Float[Array, "documents width"]]:
+) -> tuple[ItemSlots, Float[Array, "documents width"]]:
     """`likelihood` for only the topics that each document lists in `slots`."""
     assert slots.ids is not None
     if isinstance(items, Words):
@@ -131,7 +131,7 @@ def expected_counts(responsibilities: PerTopic, items: Items, n_words: int) -> T
 
 
 def slot_counts(
-    responsibilities: PerSlot, items: Items, slots: Words, shape: tuple[int, ...]
+    responsibilities: ItemSlots, items: Items, slots: Words, shape: tuple[int, ...]
 ) -> Tally:
     """`expected_counts` for responsibilities over each document's `slots`."""
     assert slots.ids is not None

@@ -36,6 +36,8 @@ def replace_params(state: Any, values: Mapping[str, Any]) -> Any:
 class Kernel(NamedTuple):
     """Pure functions over trees of arrays. Global, Local and Stats are the kernel's own types.
 
+    Give the fields after `prior_term` by name.
+
     Drivers compile once for each function, so define the functions at module level and bind
     settings with `jax.tree_util.Partial`, whose arguments are traced rather than compiled in.
     """

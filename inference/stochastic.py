@@ -109,11 +109,10 @@ def fit_stochastic(
     *blend, before = running or Running(nothing, 0, 0)
     real = jnp.result_type(float)
     carry = _Carry(state, *place.shared(jax.tree.map(lambda a: np.asarray(a, real), (*blend, 0))))
-    history, ended = checkpoint.progress(stage, place) if checkpoint else ([], False)
-    done = 0
-    if checkpoint and (saved := checkpoint.restore(stage, "steps", (carry, np.int64(0)))):
-        carry, done = place.shared(saved[0]), int(saved[1])
+    history, ended, done = list[float](), False, 0
     if checkpoint:
+        saved, history, ended = checkpoint.resume(stage, "steps", (carry, np.int64(0)), place)
+        carry, done = (place.shared(saved[0]), int(saved[1])) if saved else (carry, 0)
         checkpoint.require_shared(done, place)
     if not ended:
         work.pad_all()

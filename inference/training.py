@@ -40,6 +40,7 @@ class Fit(NamedTuple):
     converged: bool
     # Where the objective ended: for a sampler, its mean over the last sweeps.
     objective: float
+    # Only to be handed to `fit_stochastic`.
     running: Running
 
 
@@ -72,10 +73,12 @@ def fit(
     global_key, local_key, pass_key = jax.random.split(key, 3)
     state, stats = first_state(kernel, global_key, sizes, start, place), None
     window, least_gain = _SAMPLER_WINDOW if kernel.samples else 1, tol * work.layout.n_tokens
-    history, ended = checkpoint.progress(stage, place) if checkpoint else ([], False)
+    history, ended = list[float](), False
     locals_: Any = None
+    if checkpoint:
+        saved, history, ended = checkpoint.resume(stage, "global", (state, work.stats_type), place)
     if checkpoint and history:
-        state, stats = place.shared(checkpoint.restore(stage, "global", (state, work.stats_type)))
+        state, stats = place.shared(saved)
         # Another backend cuts other chunks. The parameters still carry over.
         locals_ = checkpoint.restore(stage, "local", list(map(work.local_type, range(len(work)))))
     if not ended:

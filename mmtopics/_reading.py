@@ -57,8 +57,8 @@ def read_corpus(
 ) -> Corpus:
     """Read a folder, table, video or data set, in any of the formats of docs/inputs.md.
 
-    features: "sift", "opponent-sift" or "dinov2", a dict of a `name` and settings, or the `recipe`
-        of another corpus.
+    features: "dinov2", "sift" or "opponent-sift", the last two with "+gist" if wanted; a dict of a
+        `name` and settings; or the `recipe` of another corpus.
     file_column, label_column, tag_column: a table's headings.
     separator: each of its characters splits the labels or tags within a cell.
     labels_from: for a folder, "keywords", "folders" or "annotations". None looks at what is there.

@@ -16,12 +16,12 @@ from sklearn.datasets import load_digits
 
 from mmtopics.errors import InputError
 
+FILES = "train.csv", "test.csv", "scenes"
 NAMES = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 _ROMAN = ("nulla", "i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix")
 _CHATTER = ("scan", "ink", "homework", "draft", "monday", "form", "paper", "archive")
 _THEMES = ((0, 2, 4, 6, 8), (1, 3, 5, 7, 9), (2, 3, 5, 7), (0, 1, 4, 9))
 _ROWS, _COLUMNS, CELL = 4, 5, 20
-_MARKER = ".mmtopics-demo"
 
 
 class Scene(NamedTuple):
@@ -35,21 +35,20 @@ def write_scenes(
     folder: str | os.PathLike[str], n_train: int = 600, n_test: int = 200, *, seed: int = 0
 ) -> tuple[Path, Path]:
     """Write the demo's pictures, and return the paths of their training and test tables."""
-    claim(folder := Path(folder))
+    claim(folder := Path(folder), "scenes", *FILES)
     tables = folder / "train.csv", folder / "test.csv"
     for scenes, table in zip(compose(n_train, n_test, seed), tables, strict=True):
         write(scenes, table)
     return tables
 
 
-def claim(folder: Path, *more: str) -> None:
-    """Refuse a folder in which the scenes, or files that match `more`, could replace a user's."""
-    if not (folder / _MARKER).exists():
-        ours = "train.csv", "test.csv", "scenes", *more
+def claim(folder: Path, writer: str, *ours: str) -> None:
+    """Refuse a folder that has files like `ours`, unless this `writer` has used it before."""
+    if not (marker := folder / f".mmtopics-{writer}").exists():
         if taken := [path for pattern in ours for path in folder.glob(pattern)]:
             raise InputError(f"the demo could overwrite {taken[0]}; choose another folder")
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / _MARKER).touch()
+        marker.touch()
 
 
 def compose(n_train: int, n_test: int, seed: int = 0) -> tuple[list[Scene], list[Scene]]:

@@ -1,4 +1,4 @@
-"""The container of models and checkpoints: one versioned safetensors file with a JSON header."""
+"""How models, checkpoints and shards are kept: versioned safetensors with a JSON header."""
 
 import hashlib
 import json

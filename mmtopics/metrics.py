@@ -53,10 +53,10 @@ def precision_recall(
     return Curve(precision, recall, float(np.diff(recall, prepend=0) @ precision))
 
 
-def perplexity(counts: Table, shares: Float[np.ndarray, "documents labels"]) -> float:
+def perplexity(truth: Table, shares: Float[np.ndarray, "documents labels"]) -> float:
     """Caption perplexity: exp(−Σ log p(word | document) / number of words)."""
-    present = _present(counts, shares)
-    return float(np.exp(-(counts[present] @ np.log(shares[present])) / counts.sum()))
+    present = _present(truth, shares)
+    return float(np.exp(-(truth[present] @ np.log(shares[present])) / truth.sum()))
 
 
 def best_labels(scores: Table, top: int) -> Int[np.ndarray, "documents top"]:

@@ -104,8 +104,9 @@ def pad(
     rows: int | None = None,
     room: Int[np.ndarray, " fields"] | None = None,
 ) -> Batch:
-    """Lay a corpus out as one batch, with `rows` rows and the `room` of `widths`.
+    """Lay a corpus out as one batch, by default of just the size that it needs.
 
+    `room` has the widths for regions, a region's bag (or 0), labels, and each modality of tags.
     By default every token has an entry of its own. `merge` gives equal tokens one weighted
     entry, which suits a variational kernel but not a sampler.
     """

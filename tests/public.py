@@ -32,6 +32,7 @@ NOT_CONSTRUCTED = Corpus, ShardedCorpus, checks.Posterior, Counts
 MEMBERS = {
     "Counts": ["matrix", "named_rows", "names", "words"],
     "Checkpoint": [],
+    "ShardedCorpus": ["load", "shards", "skipped"],
     "Corpus": [
         *("boxes", "codebook", "from_counts", "from_regions", "ids", "labelled", "labels", "paths"),
         *("recipe", "region_totals", "skipped", "tags", "visual_counts", "with_label_priors"),
@@ -91,7 +92,8 @@ def interface():
                 else "/".join([*one.opts, *one.secondary_opts])
             )
             choices = "|".join(_choices(declared[one.name].annotation))
-            yield f"$ mmtopics {name} {flags} {choices}".rstrip()
+            default = "" if one.required or one.default is None else f"= {one.default}"
+            yield " ".join(filter(None, ["$ mmtopics", name, flags, choices, default]))
 
 
 if __name__ == "__main__":

@@ -71,8 +71,7 @@ def test_reliable_suggestions_go_to_sidecars_and_nothing_else_changes(run, tmp_p
 def test_a_label_that_is_not_shown_to_be_reliable_is_not_written(run):
     model = load("m")
     rows = [
-        [label, "low" if label == RED else trust, *rest]
-        for label, trust, *rest in model.reliability_
+        row._asdict() | ({"trust": "low"} if row.label == RED else {}) for row in model.reliability_
     ]
     model._fitted = model._state._replace(notes={**model._state.notes, "reliability": rows})
     model.save("m")
@@ -216,6 +215,6 @@ def test_a_label_that_wins_no_region_still_shows_where_it_is():
     )
     boxes = [[(x, y, 1, 1) for y in (0, 1) for x in (0, 1)]]
     corpus = Corpus.from_regions([[0] * 4], n_words=1, boxes=boxes)
-    outcome = Outcome(corpus, None, None, np.array([[0.9, 0.9, 0.8]]), [ranked])
+    outcome = Outcome(corpus, None, None, None, [ranked])
     maps = {cat: "9090", tiger: "9040", grass: "0909"}
-    assert _regions(Part(None, corpus, outcome), 0) == {"columns": 2, "maps": maps}
+    assert _regions(Part(None, corpus, outcome), 0, [tiger]) == {"columns": 2, "maps": maps}

@@ -12,8 +12,10 @@ import pytest
 import safetensors.numpy
 
 from mmtopics import M3LDA, MMLDA, Corpus, DataWarning, InputError, TrMMLDA, _tensors, load
-from mmtopics.inference import stochastic, training
+from mmtopics.features.recipes import extractor_for, identity
+from mmtopics.inference import mmlda_cavi, stochastic, training
 from mmtopics.inference.checkpoint import Checkpoint
+from mmtopics.models import Sizes, mmlda
 from tests.samples import scenes
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* has no place for tags")
@@ -33,6 +35,20 @@ def test_a_model_of_format_1_still_labels_its_regions(name):
     best = [found[0].label for found in model.annotate(Corpus.from_regions(vectors=vectors))]
     assert best == ["red", "green", "blue"]
     assert (model.n_topics, model.random_state) == (5, 7)
+
+
+@pytest.mark.parametrize("name", ["mmlda", "m3lda"])
+def test_a_model_of_format_1_goes_on_learning_from_its_stored_statistics(name):
+    model = load(FIXTURES / f"{name}-1.model").set_params(learning_rate=0.01)
+    before = model.params_.visual_topics
+    model.partial_fit(Corpus.from_regions(vectors=[np.eye(3)[[0]]], labels=[["red"]]))
+    assert 0 < np.abs(model.params_.visual_topics - before).max() < 0.05
+
+
+def test_a_recipe_from_before_a_setting_existed_still_matches():
+    recipe = extractor_for("sift").recipe
+    assert identity({k: v for k, v in recipe.items() if k != "gist"}) == identity(recipe)
+    assert identity(recipe | {"gist": True}) != identity(recipe)
 
 
 def test_a_transposed_array_loads_equal(tmp_path):
@@ -132,6 +148,20 @@ def test_a_checkpoint_of_another_run_is_not_resumed(tmp_path):
     with pytest.warns(DataWarning, match="other data or settings"):
         model = MMLDA(4, max_iter=3).fit(CORPUS[1:], checkpoint=tmp_path / "c")
     np.testing.assert_allclose(model.history_, MMLDA(4, max_iter=3).fit(CORPUS[1:]).history_, 1e-5)
+
+
+def test_a_checkpoint_of_another_size_or_driver_is_not_resumed(tmp_path):
+    kernel, corpus = mmlda_cavi.kernel(mmlda.Priors()), Corpus.from_counts(9 * np.eye(3), np.eye(3))
+
+    def run(driver, n_topics):
+        saved, sizes = Checkpoint(tmp_path / "c", "run"), Sizes.of(corpus, n_topics)
+        return driver(kernel, corpus, sizes, jax.random.key(0), max_iter=2, checkpoint=saved)
+
+    earlier = run(training.fit, 2)
+    for driver in (training.fit, stochastic.fit_stochastic):
+        with pytest.warns(DataWarning, match="another kernel, driver or size"):
+            later = run(driver, 3)
+        assert later.history[0] != earlier.history[0]
 
 
 def test_a_file_that_is_no_checkpoint_is_not_overwritten(saved):

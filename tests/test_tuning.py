@@ -87,19 +87,19 @@ def test_choose_finds_enough_topics_on_rows_that_it_did_not_train_on(monkeypatch
     best, trials = choose(MMLDA(), CORPUS, {"n_topics": [2, 10]}, metric="perplexity")
     assert best.n_topics == 10
     assert not hasattr(best, "params_")
-    assert trials[0].scores["perplexity"] < trials[1].scores["perplexity"]
+    assert trials[0].metrics["perplexity"] < trials[1].metrics["perplexity"]
     assert seen[0] == seen[1]
     held = CORPUS[[name not in seen[0] for name in CORPUS.ids]]
     assert len(held) == 30
     again = best.fit(CORPUS[[name in seen[0] for name in CORPUS.ids]])
-    assert again.evaluate(held)["model"] == trials[0].scores
+    assert again.evaluate(held)["model"] == trials[0].metrics
 
 
 def test_a_setting_of_prediction_needs_no_new_training(fits):
     candidates = {"topic_strength": [0, 5, 1e4], "tag_weight": [0.1, 0.5]}
     trials = choose(M3LDA(10, prediction="expect"), scenes(188)[0], candidates).trials
     assert len(fits) == 2
-    assert len({trial.scores["perplexity"] for trial in trials}) == 6
+    assert len({trial.metrics["perplexity"] for trial in trials}) == 6
 
 
 @pytest.mark.parametrize(

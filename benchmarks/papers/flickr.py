@@ -64,7 +64,7 @@ def _chosen(folder: Folder, split: int, modalities: str) -> dict[str, Any]:
             candidates["visual_smoothing"] = [_chosen(folder, split, "visual")["visual_smoothing"]]
             candidates["tag_weight"] = LAMBDAS[1:]
         estimator, train = _m3lda(split, modalities=modalities), _split(folder, split)[0]
-        return choose(estimator, train, candidates, held_out=0.3).trials[0].settings
+        return choose(estimator, train, candidates, validation_fraction=0.3).trials[0].settings
 
     return folder.once(f"flickr{split}-{modalities}-chosen", on_training_rows)
 
@@ -106,7 +106,7 @@ def _with_dinov2(folder: Folder, split: int, modalities: str) -> dict[str, float
     train, test = _split(folder, split, features="dinov2")
     best = _m3lda(split, modalities=modalities, prediction="expect")
     if modalities == "all":
-        best = choose(best, train, {"tag_weight": (0.1, 0.3, 0.5)}, held_out=0.3).best
+        best = choose(best, train, {"tag_weight": (0.1, 0.3, 0.5)}, validation_fraction=0.3).best
     return best.fit(train).evaluate(test)["model"] | {"tag_weight": best.tag_weight}
 
 

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from mmtopics.inference.checkpoint import by_name
 from mmtopics.inference.checks.report import Result
 from mmtopics.inference.checks.subject import Sites, Subject, cast, compiled, rows
 from mmtopics.models.batch import Batch
@@ -23,9 +24,6 @@ def check_padding(subject: Subject) -> list[Result]:
 
     values, batch = cast(subject.example)
     found = compiled(added)(values, jax.tree.map(jnp.zeros_like, rows(batch, slice(1))))
-    sizes = {
-        jax.tree_util.keystr(path, simple=True, separator="."): np.abs(leaf).max()
-        for path, leaf in jax.tree.leaves_with_path(found)
-    }
+    sizes = {name: np.abs(leaf).max() for name, leaf in by_name(found).items()}
     worst = list(sizes)[np.argmax(list(sizes.values()))]
     return [Result("padding", sizes[worst], _ROUNDING, f"largest in {worst}")]

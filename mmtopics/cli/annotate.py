@@ -32,7 +32,7 @@ def annotate(
     ] = False,
     dry_run: Annotated[bool, option("List those changes, but make none.", "--dry-run")] = False,
     trust: Annotated[
-        sidecars.Trust | None, option("The least trusted labels to write. [default: high]")
+        sidecars.LeastTrust | None, option("The least trusted labels to write. [default: high]")
     ] = None,
     min_score: Annotated[
         float | None, option("The lowest score to write. [default: 0.5]", min=0, max=1)

@@ -10,6 +10,7 @@ from typing import Annotated, Literal, get_args
 
 import typer
 
+from mmtopics._machine import usable_cores
 from mmtopics.cli.options import option
 
 ModelName = Literal["mmlda", "clda", "trmmlda", "m3lda"]
@@ -40,7 +41,7 @@ def check(
     verify = partial(stock.verify_stock, vectors=vectors)
     with ExitStack() as stack:
         # Nearly all the time is compilation. NumPyro's handlers cannot be shared by threads.
-        workers = min(os.cpu_count() or 1, len(kernels), _MOST_WORKERS)
+        workers = min(usable_cores(), len(kernels), _MOST_WORKERS)
         if workers == 1 or jax.default_backend() == "tpu":
             reports = (verify(*kernel) for kernel in kernels)
         else:

@@ -20,7 +20,7 @@ def demo(
     from mmtopics import _scenes, load, plots, read_corpus
     from mmtopics.estimators import BY_NAME
 
-    _scenes.claim(out, "annotated.png", "*.model")
+    _scenes.claim(out, "demo", *_scenes.FILES, "annotated.png", "*.model")
     training, held_out = _scenes.compose(600, 200)
     _scenes.write(training, out / "train.csv")
     _scenes.write(held_out, out / "test.csv")

@@ -12,7 +12,7 @@ _COMMONEST = 20
 
 def topics(
     model_file: options.ModelFile,
-    top: Annotated[int, options.option("Labels for each topic.", min=1)] = 8,
+    top: Annotated[int, options.option("Labels for each topic.", min=1)] = 10,
 ) -> None:
     """List each topic's likeliest labels."""
     from mmtopics.estimators import load

@@ -10,10 +10,10 @@ from mmtopics.errors import InputError, counted, listing, warn
 if TYPE_CHECKING:
     from mmtopics.archive.collection import Collection
 
-Trust = Literal["reviewed", "high", "medium", "any"]
+LeastTrust = Literal["reviewed", "high", "medium", "any"]
 
 
-def trusted(collection: "Collection", trust: Trust) -> set[str]:
+def trusted(collection: "Collection", trust: LeastTrust) -> set[str]:
     model = collection.model
     if trust in ("reviewed", "any"):
         return set(model.labels_ if trust == "any" else ())

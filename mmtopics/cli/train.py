@@ -85,6 +85,7 @@ def train(
     from mmtopics.estimators import BY_NAME, settings
     from mmtopics.features.recipes import recipe_of
     from mmtopics.inference.devices import chosen
+    from mmtopics.io.sources import is_finished
 
     kind, parameters = BY_NAME[model], {p.name: p for p in context.command.params}
     known = {name for estimator in BY_NAME.values() for name in estimator().get_params()}
@@ -103,6 +104,10 @@ def train(
     estimator = kind(**given)
     settings.check(estimator, flags)
     chosen(estimator.devices)  # A cluster is joined before the features use JAX.
+    if (features or weights or patches) and is_finished(data):
+        raise InputError(
+            f"{data} is a finished corpus; leave out --features, --patches and --weights"
+        )
     recipe = recipe_of(features or kind._default_features, weights, patches)
     choice = (candidates, choose_by) if candidates else None
     trained = train_and_save(estimator, data, out, choice, features=recipe, **reading)
@@ -144,7 +149,7 @@ def train_and_save(
     corpus = _training_corpus(estimator, data, features, reading)
     if choice:
         estimator, trials = choose(estimator, corpus, choice[0], metric=choice[1])
-        rows = [(*map(str, t.settings.values()), *output.metric_cells(t.scores)) for t in trials]
+        rows = [(*map(str, t.settings.values()), *output.metric_cells(t.metrics)) for t in trials]
         print("On a fifth of the training documents, held out; the first row is kept")
         output.print_table([(*trials[0].settings, *output.METRIC_HEADINGS), *rows], 0)
     checkpoint = out.with_name(f"{out.name}.checkpoint")

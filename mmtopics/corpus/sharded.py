@@ -13,6 +13,8 @@ from mmtopics.errors import InputError
 class ShardedCorpus:
     """Documents on disk, from `open_corpus`. Models train and predict on it in bounded memory."""
 
+    skipped: tuple[Skipped, ...] = ()
+
     def __init__(
         self,
         read: Callable[[], Iterable[Corpus]],

@@ -5,7 +5,7 @@ from mmtopics.corpus import Corpus
 from mmtopics.corpus.sharded import Documents
 from mmtopics.estimators.fitting import Run
 from mmtopics.estimators.incremental import Incremental
-from mmtopics.estimators.mmlda import shared_priors, starting_topics
+from mmtopics.estimators.starting import shared_priors, starting_topics
 from mmtopics.inference import clda_cavi, clda_gibbs
 from mmtopics.inference.kernel import Kernel
 from mmtopics.models import clda

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from itertools import starmap
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -18,6 +19,7 @@ from mmtopics.estimators.fitting import Run, Steps
 from mmtopics.estimators.settings import checked, choice, whole
 from mmtopics.estimators.storage import Fitted
 from mmtopics.inference import smoothing
+from mmtopics.inference.checkpoint import by_name
 from mmtopics.inference.kernel import Kernel, traced
 from mmtopics.inference.training import Fit, Running
 from mmtopics.inference.workload import call, init_global, stats_type
@@ -52,8 +54,8 @@ class Incremental(TopicModel):
 
     def _recorded(self, fitted: Fitted, fit: Fit) -> Fitted:
         stats, weight, visited = fit.running
-        named = jax.tree.flatten_with_path(stats if self.learn_smoothing else (stats,))[0]
-        running = {jax.tree_util.keystr(path): np.asarray(leaf) for path, leaf in named}
+        named = by_name(stats if self.learn_smoothing else (stats,))
+        running = {name: np.asarray(leaf) for name, leaf in named.items()}
         running |= {"weight": np.asarray(weight), "visited": np.asarray(visited)}
         return super()._recorded(fitted, fit)._replace(running=running)
 
@@ -118,13 +120,14 @@ def _resumed(
         raise InputError("partial_fit cannot change the number of topics; use fit")
     types = stats_type(smoothing.learning(kernel) if learns else kernel, state, blank)
 
-    def widened(path: Any, wanted: Any) -> np.ndarray:
+    def widened(name: str, wanted: Any) -> np.ndarray:
         array = np.zeros(wanted.shape, wanted.dtype)
-        if (own := saved.get(jax.tree_util.keystr(path))) is not None:
+        if (own := saved.get(name)) is not None:
             array[tuple(map(slice, own.shape))] = own
         return array
 
-    stats = jax.tree.map_with_path(widened, types if learns else (types,))
+    types = types if learns else (types,)
+    stats = jax.tree.unflatten(jax.tree.structure(types), starmap(widened, by_name(types).items()))
     running = Running(stats if learns else stats[0], saved["weight"], int(saved["visited"]))
     if jax.tree.map(np.shape, old) == jax.tree.map(np.shape, state.params._asdict()):
         return old, running

@@ -12,10 +12,10 @@ from mmtopics.errors import InputError, listing
 from mmtopics.estimators.base import TopicModel
 from mmtopics.estimators.fitting import Run
 from mmtopics.estimators.incremental import Incremental
-from mmtopics.estimators.mmlda import shared_priors
 from mmtopics.estimators.outcome import Outcome
 from mmtopics.estimators.ranking import Table, TagLabel
 from mmtopics.estimators.settings import checked, choice, late, number, whole
+from mmtopics.estimators.starting import shared_priors
 from mmtopics.estimators.storage import Fitted
 from mmtopics.inference import m3lda_cavi, m3lda_expected, m3lda_gibbs, m3lda_predict
 from mmtopics.inference.kernel import Kernel

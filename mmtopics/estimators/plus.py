@@ -68,7 +68,7 @@ class M3LDAPlus(LabelsAsTopics):
     @property
     def reliability_(self) -> list[Reliability]:
         """For each of `labels_`, how far held-out documents say that it can be trusted."""
-        return [Reliability(*row) for row in self._note("reliability")]
+        return [Reliability(**row) for row in self._note("reliability")]
 
     def _note(self, name: str) -> Any:
         return (self._state.notes or {})[name]
@@ -118,7 +118,9 @@ class M3LDAPlus(LabelsAsTopics):
         notes = {
             "chosen": chosen | {f"ridge_{name}": value for name, value in ridge.settings.items()},
             "held_out": outcome and {"documents": len(corpus), **outcome.summary(truth, 5, 0)},
-            "reliability": reliability.measure(labels.words, truth, outcome),
+            "reliability": [
+                one._asdict() for one in reliability.measure(labels.words, truth, outcome)
+            ],
         }
         extras = {**(final._state.extras or {}), **weights}
         return final._state._replace(classifier=ridge.machine, extras=extras, notes=notes)

@@ -22,7 +22,7 @@ METRICS = "perplexity", "precision", "recall", "f1", "map", "ap"
 class Trial(NamedTuple):
     settings: dict[str, Any]
     # Every metric, on the held-out rows.
-    scores: dict[str, float]
+    metrics: dict[str, float]
 
 
 class Choice(NamedTuple):
@@ -38,14 +38,15 @@ def choose(
     candidates: Mapping[str, Sequence[Any]],
     *,
     metric: str = "map",
-    held_out: float = 0.2,
+    validation_fraction: float = 0.2,
     top: int = 5,
     balance: float = 0.0,
 ) -> Choice:
     """Try every combination of the `candidates` for some settings, by name.
 
-    A random share `held_out` of the labelled documents, drawn by the estimator's seed, scores the
-    models that the rest train. A setting that only prediction reads needs no new training.
+    A random `validation_fraction` of the labelled documents, drawn by the estimator's seed,
+    scores the models that the rest train. A setting that only prediction reads needs no new
+    training.
     """
     if metric not in METRICS:
         raise InputError(f"metric must be one of {listing(METRICS, 6)}, not {metric!r}")
@@ -63,7 +64,7 @@ def choose(
         raise InputError("each setting needs at least one candidate")
     for tried in grid:
         settings.check(clone(estimator).set_params(**tried))
-    train, test = _split(whole(corpus), held_out, estimator.random_state)
+    train, test = _split(whole(corpus), validation_fraction, estimator.random_state)
 
     trials, trained = [], None
     with warnings.catch_warnings():
@@ -77,7 +78,7 @@ def choose(
             trials.append(Trial(tried, result["model"]))
             if estimator.verbose:
                 print(f"held-out {metric} {result['model'][metric]:.4g}: {tried}", file=sys.stderr)
-    trials.sort(key=lambda trial: trial.scores[metric], reverse=metric != "perplexity")
+    trials.sort(key=lambda trial: trial.metrics[metric], reverse=metric != "perplexity")
     return Choice(clone(estimator).set_params(**trials[0].settings), trials)
 
 

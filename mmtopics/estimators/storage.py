@@ -112,7 +112,7 @@ def load(path: Path, estimators: Mapping[str, Any]) -> Any:
             classifier=KernelMachine(**group("classifier")) if group("classifier") else None,
             extras=group("extras"),
             running=group("running"),
-            **{key: header[key] for key in _PLAIN},
+            **{key: header[key] for key in _PLAIN if key in header},
         )
     except (KeyError, TypeError) as error:
         raise InputError(f"{path} is damaged or from a newer mmtopics ({error})") from error

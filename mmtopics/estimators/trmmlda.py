@@ -5,8 +5,8 @@ from mmtopics.corpus import Corpus
 from mmtopics.corpus.sharded import Documents
 from mmtopics.estimators.fitting import Run
 from mmtopics.estimators.incremental import Incremental
-from mmtopics.estimators.mmlda import shared_priors, starting_topics
 from mmtopics.estimators.settings import MAX_TOPICS, number, whole
+from mmtopics.estimators.starting import shared_priors, starting_topics
 from mmtopics.inference import trmmlda_cavi, trmmlda_gibbs
 from mmtopics.inference.kernel import Kernel
 from mmtopics.models import Sizes, trmmlda

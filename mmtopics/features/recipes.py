@@ -48,7 +48,12 @@ def recipe_of(
 
 def identity(recipe: Mapping[str, Any] | None) -> str:
     """Equal for recipes that give the same vectors, wherever their weights are kept."""
-    kept = {key: v for key, v in (recipe or {}).items() if key not in ("weights", "revision")}
+    # A model that was saved before a setting existed has that setting's default.
+    kind = _KINDS.get((recipe or {}).get("name", ""))
+    whole = {field.name: field.default for field in (fields(kind) if kind else ())} | {
+        **(recipe or {})
+    }
+    kept = {key: value for key, value in whole.items() if key not in ("weights", "revision")}
     return json.dumps(kept, sort_keys=True)
 
 

@@ -1,5 +1,6 @@
 """Single frames of a video, as a player shows them. One frame is held at a time."""
 
+import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -72,4 +73,11 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
             yield container, stream
     except (av.FFmpegError, OSError, UnicodeDecodeError) as error:
         reason = getattr(error, "strerror", error)
+        if getattr(error, "errno", None) in (
+            errno.EIO,
+            errno.ESTALE,
+            errno.ETIMEDOUT,
+            errno.EACCES,
+        ):
+            raise InputError(f"cannot be read ({reason})") from error
         raise InputError(f"not a video, or damaged ({reason})") from error

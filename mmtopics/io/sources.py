@@ -32,10 +32,15 @@ class Reading(NamedTuple):
                 raise InputError(f"{path}: --{name.replace('_', '-')} does not apply; leave it out")
 
 
+def is_finished(path: Path) -> bool:
+    """Whether it holds a corpus, with no pictures left to describe."""
+    return is_stored(path) if path.is_dir() else path.suffix.lower() in {".arff", *lda_c.SUFFIXES}
+
+
 def read_source(path: Path, reading: Reading, *, labelled: bool = True) -> Documents | Source:
     """A finished corpus, or the files that one is to be made from."""
     suffix = "" if path.is_dir() else path.suffix.lower()
-    if is_stored(path) or suffix == ".arff" or suffix in lda_c.SUFFIXES:
+    if is_finished(path):
         reading.allow_only(path)
         reader = (
             open_corpus if path.is_dir() else read_arff if suffix == ".arff" else lda_c.read_lda_c

@@ -15,14 +15,15 @@ def convergence(*models: TopicModel) -> Figure:
     """Each model's training objective at every pass. They differ in kind, so each has a panel."""
     figure, each = panels(len(models), 4, 3.4, 2.6)
     for axes, model in zip(each, models, strict=True):
-        sampled = getattr(model, "method", None) == "gibbs"
+        # M3LDAPlus has no `method`: it samples words.
+        sampled = getattr(model, "method", model._state.encoding.visual and "gibbs") == "gibbs"
         axes.plot(np.arange(model.n_iter_) + 1, model.history_)
         axes.set(xlabel="pass", ylabel="log-likelihood" if sampled else "bound")
         axes.set_title(type(model).__name__ + ("" if model.converged_ else ", not converged"))
     return figure
 
 
-def label_topics(model: TopicModel, topics: Sequence[int] | None = None, top: int = 6) -> Figure:
+def label_topics(model: TopicModel, topics: Sequence[int] | None = None, *, top: int = 6) -> Figure:
     """The likeliest labels of each label topic; by default, of the first 20."""
     words = model.topics(top)
     topics = chosen_topics(topics, range(len(words)), 20)

@@ -72,7 +72,7 @@ def region_labels(
 
 
 def topic_patches(
-    model: TopicModel, corpus: Corpus, topics: Sequence[int] | None = None, n_patches: int = 8
+    model: TopicModel, corpus: Corpus, topics: Sequence[int] | None = None, *, n_patches: int = 8
 ) -> Figure:
     """Visual topics as their top labels, beside their most typical patch in several pictures.
 

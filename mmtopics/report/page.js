@@ -229,7 +229,7 @@ function drawOverlay({ regions }) {
   const canvas = $("overlay"), map = regions?.maps[columnOf.get(keyOf(state.outlined ?? ""))];
   canvas.hidden = !map;
   $("where").textContent = !regions ? "" : !state.outlined ? "Choose a label to see where it is."
-    : map ? `The bright regions speak most for ${state.outlined}.` : `No region speaks for ${state.outlined}.`;
+    : map ? `The bright regions speak most for ${state.outlined}.` : `No region stands out for ${state.outlined}.`;
   if (!map) return;
   Object.assign(canvas, { width: regions.columns, height: map.length / regions.columns });
   const pen = canvas.getContext("2d");

@@ -11,14 +11,16 @@ import numpy as np
 
 from mmtopics import _describing
 from mmtopics.archive.collection import Collection, Part
+from mmtopics.corpus.names import name_key
 from mmtopics.errors import InputError
 from mmtopics.features.clips import first_frame_length
 from mmtopics.inference.prediction import Best
 from mmtopics.io.item import moment_id, without
+from mmtopics.metrics import best_labels
 from mmtopics.report.thumbnails import thumbnails
 
 MAX_PICTURES = 20_000
-_TOPIC_LABELS = _MAPPED_LABELS = 8
+_TOPIC_LABELS = 8
 
 
 def render(collection: Collection, top: int) -> str:
@@ -56,11 +58,14 @@ def _pictures(part: Part, top: int) -> Iterator[dict[str, Any]]:
     assert part.items is not None
     outcome, names = part.outcome, part.outcome.labels.words
     stills = [own[0] for own in _describing.stills_of(part.items) if not isinstance(own, str)]
+    column = {name_key(name): j for j, name in enumerate(names)}
     # A fourth root keeps small scores apart in a byte.
     coarse = np.rint(255 * outcome.scores**0.25).astype(np.uint8)
     for row, (item, thumbnail) in enumerate(zip(part.items, thumbnails(stills), strict=True)):
         own, scores = without(item.labels, item.accepted), outcome.scores[row]
-        best = {names[j]: scores[j] for j in np.argsort(-scores, kind="stable")[: top + len(own)]}
+        ranked = best_labels(scores[None], top + len(own))[0].tolist()
+        offered = [*ranked, *(column[key] for key in map(name_key, item.labels) if key in column)]
+        best = {names[j]: scores[j] for j in ranked}
         path = str(item.path.absolute())
         yield {
             "id": item.id,
@@ -74,12 +79,12 @@ def _pictures(part: Part, top: int) -> Iterator[dict[str, Any]]:
             "rejected": item.rejected,
             "suggestions": [(w, round(float(best[w]), 3)) for w in without(best, own)[:top]],
             "scores": base64.b64encode(coarse[row].tobytes()).decode(),
-            "regions": _regions(part, row) if outcome.items else None,
+            "regions": _regions(part, row, offered) if outcome.items else None,
         }
 
 
-def _regions(part: Part, row: int) -> dict[str, Any]:
-    """For each label that is anywhere, a digit for each patch of the grid, row by row.
+def _regions(part: Part, row: int, offered: list[int]) -> dict[str, Any]:
+    """A digit for each patch, row by row, for each label that is offered or wins a patch.
 
     9 is the label's strongest patch, so a label shows even where a synonym beats it.
     """
@@ -88,9 +93,8 @@ def _regions(part: Part, row: int) -> dict[str, Any]:
     boxes = part.corpus.boxes[first:last]
     count = first_frame_length(boxes.tolist())
     best = Best(*(each[first : first + count] for each in part.outcome.items[0]))
-    suggested = np.argsort(-part.outcome.scores[row], kind="stable")[:_MAPPED_LABELS]
     maps = {}
-    for label in sorted({*suggested.tolist(), *best.labels[:, 0].tolist()}):
+    for label in sorted({*offered, *best.labels[:, 0].tolist()}):
         if (evidence := best.evidence(label)).any():
             digits = np.rint(9 * np.sqrt(evidence / evidence.max())).astype(np.uint8)
             maps[label] = (digits + ord("0")).tobytes().decode()
