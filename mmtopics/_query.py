@@ -41,6 +41,8 @@ def best_hits(
 
 def columns_of(query: str, names: Sequence[str], totals: Int[np.ndarray, " labels"]) -> list[int]:
     """The labels that a query names. The longest run of words that is a label wins."""
+    if not isinstance(query, str):
+        raise InputError(f"a query is text, such as 'sky water', not {type(query).__name__}")
     text, column_of = (
         name_key(query),
         {name_key(names[j]): j for j in np.flatnonzero(totals).tolist()},

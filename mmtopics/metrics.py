@@ -61,8 +61,8 @@ def perplexity(truth: Table, shares: Float[np.ndarray, "documents labels"]) -> f
 
 def best_labels(scores: Table, top: int) -> Int[np.ndarray, "documents top"]:
     """Each row's highest columns, best first; a tie goes to the earlier column."""
-    if top < 1:
-        raise InputError(f"top must be at least 1, not {top}")
+    if not isinstance(top, int | np.integer) or top < 1:
+        raise InputError(f"top must be a whole number of at least 1, not {top!r}")
     return np.argsort(-scores, axis=1, kind="stable")[:, :top]
 
 

@@ -9,10 +9,12 @@ import sys
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from mmtopics import Corpus, load
 from mmtopics.archive.collection import Part
 from mmtopics.cli import main
+from mmtopics.estimators.display import telling_topics
 from mmtopics.estimators.outcome import Outcome
 from mmtopics.features import sift
 from mmtopics.inference.prediction import Best
@@ -78,6 +80,22 @@ def test_a_label_that_is_not_shown_to_be_reliable_is_not_written(run):
     for flags, written in {(): {GREEN}, ("--trust", "any"): {RED, GREEN}}.items():
         changes = run("annotate", "m", "Photos/new/a.jpg", "--write-xmp", "--dry-run", *flags)
         assert {plain(row["label"]) for row in changes} == written
+
+
+def test_a_picture_unlike_any_in_training_gets_no_keyword_unasked(run, tmp_path):
+    model = load("m")
+    all_three = np.hstack([halves(one, one) for one in COLOURS])
+    Image.fromarray(all_three).save("odd.png")
+    write = "annotate", "m", "odd.png", "--write-xmp", "--dry-run", "--min-score", 0
+    assert {row.trust for row in model.reliability_} == {"high"}
+    assert run(*write) == []
+    assert run(*write, "--trust", "any") != []
+
+
+def test_a_review_table_is_not_overwritten(run, tmp_path, capsys):
+    (table := tmp_path / "r.csv").write_text("\ufefffile,id,label,decision,sha256\r\n", "utf-8")
+    assert main(["annotate", "m", "Photos", "--out", str(table)]) == 1
+    assert "holds a review's decisions" in capsys.readouterr().err
 
 
 def test_a_clip_gets_labels_for_the_whole_and_for_each_segment_and_search_finds_the_moment(run):
@@ -185,7 +203,7 @@ def test_a_review_by_keyboard_reaches_training_and_the_sidecars(run, page, tmp_p
         page.keyboard.press("s")
     download.value.save_as("review.csv")
     for view, selector, count in (
-        ("topics", ".topic", 3),
+        ("topics", ".topic", len(telling_topics(load("m").topics(), 3))),
         ("labels", "tr", 4),
         ("skipped", "tr", 2),
     ):

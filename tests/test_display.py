@@ -8,6 +8,7 @@ from lxml import html
 from PIL import Image
 
 from mmtopics import MMLDA, Corpus, plots, write_corpus
+from mmtopics.estimators.display import telling_topics
 
 LABELS = ["<script>", "$5 or $10", "sky"]
 CORPUS = Corpus.from_counts(9 * np.eye(3), [[label] for label in LABELS], [["x"], [], ["y"]])
@@ -38,3 +39,9 @@ def test_a_model_shows_its_topics_once_fitted_and_a_plot_needs_no_pyplot():
     first = [f"{label} {chance:.2f}" for (label, chance), *_ in model.topics()]
     assert [words.split(", ")[0] for _, words in cells(model)[1:]] == first
     assert Image.open(io.BytesIO(shown(plots.convergence(model))["image/png"])).width > 200
+
+
+def test_unused_topics_are_left_out():
+    flat, telling = [("a", 0.26)], [("b", 0.6)]
+    assert telling_topics([flat, telling], 4) == {1: telling}
+    assert telling_topics([flat], 4) == {0: flat}

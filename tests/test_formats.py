@@ -1,5 +1,6 @@
 """Each kind of DATA, recognised from its path."""
 
+import hashlib
 import json
 import os
 
@@ -164,6 +165,16 @@ def test_a_review_changes_the_labels_even_after_the_folder_has_moved(tmp_path):
     review.write_text(table.replace("kept", "maybe"))
     with pytest.raises(InputError, match="the decision 'maybe'"):
         labels(review)
+
+
+def test_a_moved_picture_is_known_by_its_bytes_and_not_by_a_name_that_cameras_reuse(tmp_path):
+    write_photo(tmp_path / "Photos/IMG_1.jpg", keywords=["sky"], seed=1)
+    moved = write_photo(tmp_path / "Photos/renamed/IMG_1.jpg", seed=2)
+    digest = hashlib.sha256(moved.read_bytes()).hexdigest()
+    row = f"{tmp_path}/gone/IMG_1.jpg,IMG_1.jpg,cow,accepted,{digest}"
+    (review := tmp_path / "review.csv").write_text(f"file,id,label,decision,sha256\n{row}\n")
+    expected = {"IMG_1.jpg": {"sky"}, "renamed/IMG_1.jpg": {"cow"}}
+    assert labels(tmp_path / "Photos", review=review) == expected
 
 
 def test_a_caption_from_a_photo_site_loses_its_markup():

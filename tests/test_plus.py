@@ -14,7 +14,8 @@ from sklearn.kernel_ridge import KernelRidge
 
 from mmtopics import Corpus, DataWarning, InputError, M3LDAPlus, choose, load, metrics
 from mmtopics._search import coordinate_search
-from mmtopics.classifiers import calibration, ridge
+from mmtopics.classifiers import calibration, novelty, ridge
+from mmtopics.classifiers.calibration import Clues
 from mmtopics.classifiers.logistic import fit_logistic
 from mmtopics.corpus import Counts
 from mmtopics.estimators import reliability
@@ -212,3 +213,16 @@ def test_a_search_moves_a_setting_only_for_a_real_gain():
         {"a": (0, 1, 2), "b": (0, 1)}, lambda s: s["a"] % 2 + s["b"] / 99, 0.1
     )
     assert found == {"a": 1, "b": 0}
+
+
+def test_a_label_rarer_than_any_that_calibration_saw_is_not_extrapolated_to():
+    weights = np.array([-1.0, 0, 0, 0, 1, 0, 0])  # A curve in frequency that would soar.
+    chances = Clues(np.zeros((1, 3)), np.array([[30, 20, 1]])).chances(weights)[0]
+    assert chances[2] < chances[1] / 5
+
+
+def test_pictures_far_from_all_in_training_are_told_from_the_rest():
+    machine = ridge.fit_ridge(TRAIN, 0).machine
+    least, far = novelty.least_likeness(machine), replace(TEST, regions=-TEST.regions)
+    assert np.mean(novelty.likeness(machine, TEST) < least) < 0.1
+    assert np.mean(novelty.likeness(machine, far) < least) > 0.9

@@ -109,7 +109,7 @@ def test_a_setting_of_prediction_needs_no_new_training(fits):
         ({"candidates": {"n_topics": []}}, "at least one candidate"),
         ({"candidates": {"n_topics": [2, 0]}}, "n_topics must be"),
         ({"candidates": {}, "metric": "best"}, "metric must be"),
-        ({"candidates": {}, "held_out": 1}, "cannot hold out"),
+        ({"candidates": {}, "validation_fraction": 1}, "cannot hold out"),
     ],
 )
 def test_a_bad_search_is_refused_before_any_training(options, message, fits):

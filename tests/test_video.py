@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from mmtopics import DataWarning, InputError, read_corpus
+from mmtopics import DataWarning, InputError, plots, read_corpus
 from mmtopics.features import clips, video
 from tests.archives import BLUE, COLOURS, GREEN, RED, halves, write_clip
 
@@ -57,3 +57,9 @@ def test_a_playlist_under_a_videos_name_is_not_followed(tmp_path):
     (tmp_path / "list.mp4").write_text("ffconcat version 1.0\nfile real.mp4\n")
     with pytest.raises(InputError, match="not a video"):
         video.duration(tmp_path / "list.mp4")
+
+
+def test_a_plot_shows_a_clips_middle_frame(tmp_path):
+    clip = write_clip(tmp_path / "a.mp4", [halves(one, one) for one in (RED, BLUE, RED)])
+    (image,) = plots.gallery([clip]).axes[0].images
+    assert image.get_array().mean((0, 1)).argmax() == 2

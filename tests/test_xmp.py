@@ -1,10 +1,13 @@
 """Reading keywords and writing sidecars, with ExifTool as the judge."""
 
+import re
+
 import numpy as np
 import pytest
 
 from mmtopics import InputError
 from mmtopics.archive.sidecars import write_sidecars
+from mmtopics.io.folder import with_keywords
 from mmtopics.io.item import Item
 from mmtopics.io.keywords import read_keywords
 from mmtopics.io.xmp import Packet
@@ -117,10 +120,16 @@ def test_a_label_joins_the_archives_hierarchy_and_twins_get_a_sidecar_each(tmp_p
     known, *twins = (write_photo(tmp_path / name) for name in ("k.jpg", "a.jpg", "a.png"))
     body = ">" + listed("lr:hierarchicalSubject", "Animals|cow")
     known.with_suffix(".xmp").write_text(WRAPPER.format(body))
-    wanted = [(Item(path.name, path, own(path)), {"cow": 0.9}) for path in (known, *twins)]
-    changes = list(write_sidecars(wanted, adobe=True, dry_run=False))
-    assert [change.sidecar for change in changes] == ["a.jpg.xmp", "a.png.xmp"]
-    assert fields(tmp_path / "a.png.xmp")["XMP-lr:HierarchicalSubject"] == ["Animals|cow"]
+    items = with_keywords([Item(path.name, path, []) for path in (known, *twins)])
+    wanted = [(items[0], {"cow": 0.9}), *((item, {"cow": 0.9, "oak": 0.9}) for item in items[1:])]
+    changes = list(
+        write_sidecars(wanted, [["Trees", "oak"], ["Old", "cow"]], adobe=True, dry_run=False)
+    )
+    assert {change.sidecar for change in changes} == {"a.jpg.xmp", "a.png.xmp"}
+    assert fields(tmp_path / "a.png.xmp")["XMP-lr:HierarchicalSubject"] == [
+        "Animals|cow",
+        "Trees|oak",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -131,6 +140,15 @@ def test_a_sidecar_that_cannot_be_understood_is_left_alone(content, tmp_path):
     (sidecar := tmp_path / "a.jpg.xmp").write_bytes(content)
     assert write(write_photo(tmp_path / "a.jpg"), ["cow"])[0][0] == "failed"
     assert sidecar.read_bytes() == content
+
+
+def test_an_accepted_keyword_that_is_then_deleted_is_not_suggested_again(tmp_path):
+    photo = write_photo(tmp_path / "a.jpg")
+    assert write(photo, accepted=["cow"]) == [("accepted", "cow")]
+    sidecar = tmp_path / "a.jpg.xmp"
+    entry = re.compile(r"(<dc:subject.*?)<rdf:li>cow</rdf:li>", re.DOTALL)
+    sidecar.write_text(entry.sub(r"\1", sidecar.read_text("utf-8"), 1), "utf-8")
+    assert (own(photo), write(photo, ["cow"])) == ([], [])
 
 
 def test_our_sidecar_follows_the_picture_and_leaves_a_raw_files_alone(tmp_path):

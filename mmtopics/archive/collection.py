@@ -105,8 +105,8 @@ class Collection:
         if self._kept.vocabulary is None:
             _ = self.model
         assert self._kept.vocabulary is not None
-        columns = _query.columns_of(query, *self._kept.vocabulary)
         source = read_source(self.data, self._reading, labelled=False)
+        columns = _query.columns_of(query, *self._kept.vocabulary)
         if not isinstance(source, Source):
             self.source = source
             return _query.best_hits(

@@ -26,6 +26,8 @@ def _version() -> str:
 
 class KeptScores:
     def __init__(self, model_file: Path, data: Path) -> None:
+        if model_file.is_dir():
+            raise InputError(f"{model_file} is a folder; the model's file comes first")
         if not model_file.is_file():
             raise InputError(f"{model_file}: no such model file")
         with model_file.open("rb") as file:

@@ -24,14 +24,21 @@ class Change(NamedTuple):
 
 
 def write_sidecars(
-    suggestions: Sequence[tuple[Item, Mapping[str, float]]], *, adobe: bool, dry_run: bool
+    suggestions: Sequence[tuple[Item, Mapping[str, float]]],
+    known: Iterable[Sequence[str]] = (),
+    *,
+    adobe: bool,
+    dry_run: bool,
 ) -> Iterator[Change]:
-    """A new sidecar is `a.jpg.xmp`, or for `adobe` `a.xmp`. One that needs no change is left."""
+    """A new sidecar is `a.jpg.xmp`, or for `adobe` `a.xmp`. One that needs no change is left.
+
+    A label goes where the items' own hierarchies have it, or else where the `known` ones do.
+    """
     suggestions = [(item, own) for item, own in suggestions if item.span is None]
     folders = {item.path.parent for item, _ in suggestions}
     files = (file for folder in folders for file in folder.iterdir())
     stems = Counter(f.with_suffix("") for f in files if f.suffix.lower() in MEDIA_SUFFIXES)
-    trails = _hierarchy(item for item, _ in suggestions)
+    trails = _places(known) | _places(trail for item, _ in suggestions for trail in item.trails)
     for item, suggested in suggestions:
         full = item.path.with_name(f"{item.path.name}.xmp")
         existing, shared = sidecars(item.path), stems[item.path.with_suffix("")] > 1
@@ -51,10 +58,9 @@ def write_sidecars(
             yield Change(item.id, target.name, action, label, suggested.get(label))
 
 
-def _hierarchy(items: Iterable[Item]) -> dict[str, Trail]:
-    """The deepest place that the archive has for each word, by `name_key`."""
-    trails = {t for item in items if item.labels for t in read_keywords(item.path, []).trails}
-    places = {trail[: depth + 1] for trail in trails for depth in range(len(trail))}
+def _places(trails: Iterable[Sequence[str]]) -> dict[str, Trail]:
+    """The deepest place of each word that is in a hierarchy, by `name_key`."""
+    places = {tuple(own[: depth + 1]) for own in trails if own[1:] for depth in range(len(own))}
     return {name_key(place[-1]): place for place in sorted(places, key=lambda p: (len(p), p))}
 
 

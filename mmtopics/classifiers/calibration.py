@@ -34,7 +34,7 @@ class Clues(NamedTuple):
 
     def columns(self, rows: np.ndarray | slice) -> list[Table]:
         ridge, totals = self.ridge[rows], np.broadcast_to(self.totals, self.ridge.shape)[rows]
-        logs = np.log(totals + 0.5)
+        logs = np.log(np.maximum(totals, _rarest_learnable(totals)) + 0.5)
         commonness = logs - (logs * totals).sum(1, keepdims=True) / totals.sum(1, keepdims=True)
         # A ridge's scores crowd near 0, where small differences are large odds.
         spread = np.arcsinh(ridge / 0.05)
@@ -48,9 +48,11 @@ class Clues(NamedTuple):
         self, weights: Float[np.ndarray, " weights"], rows: np.ndarray | slice = slice(None)
     ) -> Table:
         logits = sum(w * column for w, column in zip(weights, self.columns(rows), strict=True))
-        seen = np.broadcast_to(self.totals, self.ridge.shape)[rows] > 0
+        totals = np.broadcast_to(self.totals, self.ridge.shape)[rows]
+        # The weights know nothing of rarer labels, whose odds fall with their number instead.
+        logits += np.log(np.minimum((totals + 0.5) / (_rarest_learnable(totals) + 0.5), 1))
         # Beyond this a double would round to exactly 1, and ties would spoil the ranking.
-        return np.where(seen, expit(np.clip(logits, -27, 30)), 1e-12)
+        return np.where(totals > 0, expit(np.clip(logits, -27, 30)), 1e-12)
 
     def fit(self, truth: np.ndarray, rows: np.ndarray) -> Float[np.ndarray, " weights"]:
         """From these rows, whose clues were found with each held out. Many give a sample."""
@@ -61,6 +63,14 @@ class Clues(NamedTuple):
         n_weights = features.shape[1]
         start, precision = _START[:n_weights], _PRECISION[:n_weights]
         return fit_logistic(features, truth[rows][learnable], start, precision)
+
+
+def _rarest_learnable(
+    totals: Num[np.ndarray, "documents labels"],
+) -> Num[np.ndarray, "documents 1"]:
+    return np.asarray(
+        np.where(totals > 1, totals, totals.max(1, keepdims=True)).min(1, keepdims=True)
+    )
 
 
 def context(

@@ -1,12 +1,13 @@
 """`mmtopics annotate`."""
 
 from contextlib import ExitStack
+from itertools import compress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from mmtopics.cli import options, output, sidecars
 from mmtopics.cli.options import option
-from mmtopics.errors import InputError
+from mmtopics.errors import InputError, counted, listing, warn
 
 
 def _also(text: str) -> Any:
@@ -61,6 +62,7 @@ def annotate(
     if write_xmp or segments:
         collection.files("--write-xmp" if write_xmp else "--segments")
     least, suggestions = 0.5 if min_score is None else min_score, []
+    unfamiliar: list[str] = []
     with ExitStack() as files:
 
         def rows_to(path: Path | None, header: tuple[str, ...]) -> Any:
@@ -78,13 +80,24 @@ def annotate(
                 write_tags(rows.tags(part))
             if write:
                 write(rows.labels(part, best))
+            if (odd := part.outcome.unfamiliar) is not None:
+                unfamiliar += compress(part.corpus.ids, odd)
             for item, own in zip(part.items or (), best, strict=False) if write_xmp else ():
                 chosen = {a.label: a.score for a in own if a.label in trusted and a.score >= least}
                 suggestions.append((item, chosen))
+    if unfamiliar:
+        held_back = write_xmp and trust != "any"
+        fate = "left without suggestions (see --trust any)" if held_back else "with doubtful scores"
+        count = counted(len(unfamiliar), "picture")
+        warn(f"{count} unlike any in training, {fate}: {listing(unfamiliar, 3)}")
+        withheld = set(unfamiliar if held_back else ())
+        suggestions = [(item, {} if item.id in withheld else own) for item, own in suggestions]
     if isinstance(collection.source, Source):
         moments = collection.moments(collection.source.items, segment_seconds)  # For a search too.
         if segments:
             with output.csv_rows(segments, *rows.SEGMENTS) as write:
                 write(rows.segments(collection.model.labels_, *moments, top))
     if write_xmp:
-        sidecars.write_and_list(suggestions, sidecar_names == "adobe", dry_run)
+        sidecars.write_and_list(
+            suggestions, collection.model._state.hierarchy or (), sidecar_names == "adobe", dry_run
+        )

@@ -1,6 +1,7 @@
 """The commands that show what is in a model or in a data file."""
 
 import json
+import sys
 from collections import Counter
 from typing import Annotated, Any
 
@@ -15,9 +16,13 @@ def topics(
     top: Annotated[int, options.option("Labels for each topic.", min=1)] = 10,
 ) -> None:
     """List each topic's likeliest labels."""
-    from mmtopics.estimators import load
+    from mmtopics.estimators import display, load
 
-    for number, labels in enumerate(load(model_file).topics(top)):
+    model = load(model_file)
+    shown = display.telling_topics(every := model.topics(top), len(model.labels_))
+    if len(shown) < len(every):
+        print(f"left out {counted(len(every) - len(shown), 'flat topic')}", file=sys.stderr)
+    for number, labels in shown.items():
         print(f"{number:>3}  " + ", ".join(f"{label} {chance:.2f}" for label, chance in labels))
 
 

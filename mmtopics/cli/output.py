@@ -16,6 +16,7 @@ from mmtopics.errors import InputError
 if TYPE_CHECKING:
     from mmtopics.estimators import M3LDAPlus
 
+_REVIEW_HEADER = b"label,decision"
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -29,6 +30,10 @@ def require_writable(path: Path | None, *others: Path | None) -> None:
         raise InputError(f"{path} is a picture, video or sidecar; write somewhere else")
     if path.is_dir():
         raise InputError(f"{path} is a folder; name a file to write")
+    if path.is_file():
+        with path.open("rb") as file:
+            if _REVIEW_HEADER in file.read(64):
+                raise InputError(f"{path} holds a review's decisions; write somewhere else")
     if not path.resolve().parent.is_dir():
         raise InputError(f"cannot write {path}: the folder {path.parent} does not exist")
     if not os.access(path.resolve().parent, os.W_OK):

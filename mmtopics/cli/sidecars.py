@@ -27,13 +27,13 @@ def trusted(collection: "Collection", trust: LeastTrust) -> set[str]:
     return found
 
 
-def write_and_list(suggestions: list[Any], adobe: bool, dry_run: bool) -> None:
+def write_and_list(suggestions: list[Any], hierarchy: Any, adobe: bool, dry_run: bool) -> None:
     from mmtopics.archive.sidecars import Change, write_sidecars
 
     changes = []
     with output.csv_rows(None, *Change._fields) as write:
         write(())
-        for change in write_sidecars(suggestions, adobe=adobe, dry_run=dry_run):
+        for change in write_sidecars(suggestions, hierarchy, adobe=adobe, dry_run=dry_run):
             write([change])
             changes.append(change)
     failed = [f"{change.id}: {change.label}" for change in changes if change.action == "failed"]

@@ -146,7 +146,7 @@ def train_and_save(
     from mmtopics import choose
 
     began = time.monotonic()
-    corpus = _training_corpus(estimator, data, features, reading)
+    corpus, hierarchy = _training_corpus(estimator, data, features, reading)
     if choice:
         estimator, trials = choose(estimator, corpus, choice[0], metric=choice[1])
         rows = [(*map(str, t.settings.values()), *output.metric_cells(t.metrics)) for t in trials]
@@ -156,6 +156,7 @@ def train_and_save(
     estimator.fit(corpus, checkpoint=checkpoint)
     if jax.process_index():  # The first host of a cluster saves for all.
         return estimator
+    estimator._fitted = estimator._state._replace(hierarchy=hierarchy)
     estimator.save(out)
     checkpoint.unlink(missing_ok=True)
     if estimator.verbose:
@@ -169,8 +170,10 @@ def train_and_save(
     return estimator
 
 
-def _training_corpus(estimator: "TopicModel", data: Path, features: Any, reading: Any) -> Any:
-    """Most of an archive has no keywords yet, and describing those pictures would be wasted."""
+def _training_corpus(
+    estimator: "TopicModel", data: Path, features: Any, reading: Any
+) -> tuple[Any, list[tuple[str, ...]]]:
+    """With its keywords' hierarchy. Unlabelled pictures are described only if they can teach."""
     from mmtopics._reading import documents_of
     from mmtopics.estimators.m3lda import LabelsAsTopics
     from mmtopics.io.item import Source
@@ -178,7 +181,7 @@ def _training_corpus(estimator: "TopicModel", data: Path, features: Any, reading
 
     source = read_source(data, Reading(**reading))
     if not isinstance(source, Source):
-        return documents_of(data, source, features, estimator.verbose)
+        return documents_of(data, source, features, estimator.verbose), []
     if not (labelled := [item for item in source.items if item.labels]):
         raise InputError(f"{data}: no document has a label, so there is nothing to learn")
     used = source._replace(items=labelled) if isinstance(estimator, LabelsAsTopics) else source
@@ -186,7 +189,7 @@ def _training_corpus(estimator: "TopicModel", data: Path, features: Any, reading
     if estimator.verbose:
         counts = f"{len(labelled):,} of {len(source.items):,} files have labels"
         print(f"read as {source.kind}: {counts}", file=sys.stderr)
-    return corpus
+    return corpus, sorted({trail for item in labelled for trail in item.trails if trail[1:]})
 
 
 def _print_reliability(model: Any, out: Path) -> None:

@@ -167,7 +167,7 @@ class Encoding:
         if raw and identity(corpus.recipe) != identity(self.recipe):
             raise InputError(
                 f"the corpus has features {json.dumps(corpus.recipe)}, but the model was "
-                f"trained on {json.dumps(self.recipe)}"
+                f"trained on {json.dumps(self.recipe)}; read it with features=model.features_"
             )
         if raw and self.centres is not None:
             corpus = _quantised(corpus, self.centres)

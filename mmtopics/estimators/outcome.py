@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+from jaxtyping import Bool
 
 from mmtopics import metrics
 from mmtopics.corpus import Corpus
@@ -29,6 +30,8 @@ class Outcome(NamedTuple):
     prior: Table | None = None
     # The label counts behind each row, where they are not those of `labels`.
     frequencies: Table | None = None
+    # Which pictures are unlike any in training, if the model can tell.
+    unfamiliar: Bool[np.ndarray, " documents"] | None = None
 
     @classmethod
     def joined(cls, parts: Iterable["Outcome"]) -> "Outcome":

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from mmtopics._machine import require_memory
-from mmtopics.classifiers import calibration
+from mmtopics.classifiers import calibration, novelty
 from mmtopics.classifiers.calibration import Clues
 from mmtopics.classifiers.kernel_machine import KernelMachine
 from mmtopics.classifiers.ridge import fit_ridge
@@ -118,6 +118,7 @@ class M3LDAPlus(LabelsAsTopics):
         notes = {
             "chosen": chosen | {f"ridge_{name}": value for name, value in ridge.settings.items()},
             "held_out": outcome and {"documents": len(corpus), **outcome.summary(truth, 5, 0)},
+            "least_likeness": novelty.least_likeness(ridge.machine),
             "reliability": [
                 one._asdict() for one in reliability.measure(labels.words, truth, outcome)
             ],
@@ -215,7 +216,9 @@ class M3LDAPlus(LabelsAsTopics):
     def _predict(self, encoded: Corpus, items: bool) -> Outcome:
         encoding, machine = self._state.encoding, self._state.classifier
         assert isinstance(machine, KernelMachine)
-        alone = Clues(machine.decide(encoding.for_classifier(encoded)), self._totals()[None])
+        pictures = encoding.for_classifier(encoded)
+        unfamiliar = novelty.likeness(machine, pictures) < self._note("least_likeness")
+        alone = Clues(machine.decide(pictures), self._totals()[None])
         clues = alone._replace(regions=self._region_clue(encoded))
         clues = clues._replace(context=self._context(clues.chances(self._extra("first"))))
         scores, prior = clues.chances(self._extra("final")), alone.chances(self._extra("alone"))
@@ -224,4 +227,7 @@ class M3LDAPlus(LabelsAsTopics):
                 "M3LDAPlus uses label priors for regions and tags only; M3LDA uses them throughout"
             )
         found = self._label_items(encoded, scores) if items else []
-        return Outcome(encoded, encoding.labels, ranking.as_shares(scores), scores, found, prior)
+        shares = ranking.as_shares(scores)
+        return Outcome(
+            encoded, encoding.labels, shares, scores, found, prior, unfamiliar=unfamiliar
+        )

@@ -48,6 +48,10 @@ def choose(
     scores the models that the rest train. A setting that only prediction reads needs no new
     training.
     """
+    if not isinstance(estimator, TopicModel):
+        raise InputError("choose takes an estimator, such as MMLDA(), with its brackets")
+    if lone := [name for name, own in candidates.items() if np.isscalar(own) or own is None]:
+        raise InputError(f"give a list of candidates for {listing(lone)}")
     if metric not in METRICS:
         raise InputError(f"metric must be one of {listing(METRICS, 6)}, not {metric!r}")
     if unknown := sorted(candidates.keys() - estimator.get_params()):

@@ -1,7 +1,7 @@
 """A fitted model as arrays and a JSON header. docs/architecture.md describes the file."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -38,11 +38,13 @@ class Fitted(NamedTuple):
     notes: Mapping[str, Any] | None = None
     # The blended Stats that `partial_fit` goes on from.
     running: Mapping[str, np.ndarray] | None = None
+    # The nested keywords of the archive that `mmtopics train` read, each from its root down.
+    hierarchy: Sequence[Sequence[str]] | None = None
 
 
 _PLAIN = (
     *("converged", "seed", "n_documents", "labels_per_document", "items_per_document"),
-    *("smoothing", "notes"),
+    *("smoothing", "notes", "hierarchy"),
 )
 _PLAIN_ENCODING = "concentration", "codebook", "recipe", "picture_width"
 

@@ -37,10 +37,14 @@ class _Missing(NamedTuple):
     prepared: Any
 
 
+def content_hashes(paths: Sequence[Path]) -> list[list[str] | str]:
+    """Each file's SHA-256 in a list, or the reason that it is unreadable."""
+    return remembered("sha256", paths, lambda new: map_pictures(_content_hash, new))
+
+
 def entries(name: str, stills: Sequence[Still]) -> list[Path | str]:
     """Where each is kept under this name, or the reason that its file is unreadable."""
-    paths = [still.path for still in stills]
-    hashes = remembered("sha256", paths, lambda new: map_pictures(_content_hash, new))
+    hashes = content_hashes([still.path for still in stills])
     times = ("" if still.seconds is None else f"-{still.seconds:.3f}" for still in stills)
     return [
         found

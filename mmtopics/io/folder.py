@@ -63,7 +63,9 @@ def with_keywords(items: list[Item]) -> list[Item]:
     for item in items:
         own: list[str] = []
         keywords = read_keywords(item.path, own)
-        found.append(item._replace(labels=keywords.own, rejected=keywords.rejected))
+        found.append(
+            item._replace(labels=keywords.own, rejected=keywords.rejected, trails=keywords.trails)
+        )
         faults += [f"{item.id}: {fault}" for fault in own]
     if faults:
         warn(f"passed over {counted(len(faults), 'set')} of keywords: {listing(faults, 3)}")

@@ -30,6 +30,10 @@ class Item(NamedTuple):
     # A person's decisions on suggestions. The accepted ones are among the labels.
     accepted: Sequence[str] = ()
     rejected: Sequence[str] = ()
+    # Where its keywords stand in a hierarchy.
+    trails: Sequence[tuple[str, ...]] = ()
+    # Of the file that a review table's row was about.
+    sha256: str = ""
 
     @property
     def is_video(self) -> bool:

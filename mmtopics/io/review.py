@@ -1,7 +1,10 @@
 """The table that the review page saves: a row for each file, label and decision."""
 
+import hashlib
 import re
+from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 
 from mmtopics.corpus.names import name_key
 from mmtopics.errors import InputError, counted, listing, warn
@@ -31,13 +34,18 @@ def decided(item: Item, labels: Sequence[str], decisions: Sequence[str]) -> Item
 
 
 def reviewed(items: Sequence[Item], review: Sequence[Item]) -> list[Item]:
-    """The items with the review's decisions, matched by path, or by id if the folder has moved."""
+    """The items with the review's decisions."""
     review = [row for row in review if row.accepted or row.rejected]
     paths = {(item.path.resolve(), item.span): row for row, item in enumerate(items)}
-    ids, items, strangers = {item.id: row for row, item in enumerate(items)}, list(items), []
+    namesakes, items, strangers = defaultdict(list), list(items), list[str]()
+    for number, item in enumerate(items):
+        namesakes[item.path.name, item.span].append(number)
     for one in review:
-        by_id = None if one.path.exists() else ids.get(one.id)
-        if (row := paths.get((one.path.resolve(), one.span), by_id)) is None:
+        row = paths.get((one.path.resolve(), one.span))
+        if row is None and not one.path.exists():
+            moved = (n for n in namesakes[one.path.name, one.span] if _is_same(items[n], one))
+            row = min(moved, key=lambda n: items[n].id != one.id, default=None)
+        if row is None:
             strangers.append(one.id)
             continue
         labels = without(union(items[row].labels, one.accepted), one.rejected)
@@ -47,3 +55,12 @@ def reviewed(items: Sequence[Item], review: Sequence[Item]) -> list[Item]:
     if strangers:
         warn(f"the data lacks {counted(len(strangers), 'reviewed file')}: {listing(strangers, 3)}")
     return items
+
+
+def _is_same(item: Item, reviewed: Item) -> bool:
+    """Cameras reuse names, so a file that has moved is known by its hash, if there is one."""
+    if not reviewed.sha256:
+        return item.id == reviewed.id
+    with suppress(OSError), item.path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest() == reviewed.sha256
+    return False

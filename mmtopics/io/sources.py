@@ -49,6 +49,8 @@ def read_source(path: Path, reading: Reading, *, labelled: bool = True) -> Docum
     source = _files(path, suffix, reading, labelled)
     items = source.items
     if reading.review is not None:
+        if Path(reading.review).suffix.lower() == ".html":
+            raise InputError(f"{reading.review} is the page; press Save table in it, and give that")
         decisions = read_table(Path(reading.review))
         if decisions.kind != "a review table":
             raise InputError(
@@ -77,6 +79,8 @@ def _files(path: Path, suffix: str, reading: Reading, labelled: bool) -> Source:
         if suffix in folder.MEDIA_SUFFIXES:
             return Source("one file", folder.with_keywords([Item(path.name, path, [])]))
         return _from_json(path, reading) if suffix == ".json" else _one_annotation(path)
+    if suffix == ".model":
+        raise InputError(f"{path} is a model; DATA is a folder, a table or a data set")
     if suffix in _OTHER_WORKBOOKS:
         raise InputError(f"{path}: this kind of workbook cannot be read; save it as .xlsx or CSV")
     columns = {n: v for n, v in reading._asdict().items() if n not in ("labels_from", "review")}

@@ -131,10 +131,11 @@ def _reviewed(
     """Each cell is one label, whatever marks it holds."""
     files = list(map(review.unescaped, columns[header.columns["file"]]))
     ids = list(map(review.unescaped, columns[headings.index("id")])) if "id" in headings else files
+    digests = columns[headings.index("sha256")] if "sha256" in headings else [""] * len(files)
     labels, decisions = columns[header.columns["label"]], columns[headings.index("decision")]
     return [
         review.decided(
-            item._replace(id=ids[rows[0]] or item.id),
+            item._replace(id=ids[rows[0]] or item.id, sha256=digests[rows[0]]),
             *([column[row] for row in rows] for column in (labels, decisions)),
         )
         for item, rows in _by_file(folder, files)

@@ -46,6 +46,7 @@ _LIGHTROOM = _List("lr", "http://ns.adobe.com/lightroom/1.0/", "hierarchicalSubj
 _DIGIKAM = _List("digiKam", "http://www.digikam.org/ns/1.0/", "TagsList", "/", "Seq")
 _SUGGESTED = _List("mmtopics", "urn:x-mmtopics:xmp/1.0/", "Suggested")
 _REJECTED = _SUGGESTED._replace(name="Rejected")
+_ACCEPTED = _SUGGESTED._replace(name="Accepted")
 _COPIED = _SUGGESTED._replace(name="Copied")
 
 
@@ -54,8 +55,9 @@ class Keywords(NamedTuple):
     own: list[str]
     # The entries of its hierarchies.
     trails: Sequence[Trail] = ()
-    # Written by us and not yet reviewed. One that has since been deleted counts as rejected.
+    # Written by us and not yet reviewed.
     suggested: Sequence[str] = ()
+    # With any that we wrote and a person has since deleted.
     rejected: Sequence[str] = ()
     # If we began this list: the keywords that we took from the source that it hides.
     copied: Sequence[str] | None = None
@@ -102,7 +104,7 @@ class Packet:
             without(present, written),
             list(dict.fromkeys(trails)),
             without(written, deleted),
-            without(union(rejected, deleted), present),
+            without(union(rejected, deleted, self._texts(_ACCEPTED)), present),
             copied,
         )
 
@@ -140,9 +142,10 @@ class Packet:
 
     def accept(self, label: str) -> None:
         self._remove([_SUGGESTED, _REJECTED], label)
+        self._append(_ACCEPTED, label)
 
     def reject(self, label: str) -> None:
-        self._remove([_SUBJECT, _LIGHTROOM, _DIGIKAM, _SUGGESTED], label)
+        self._remove([_SUBJECT, _LIGHTROOM, _DIGIKAM, _SUGGESTED, _ACCEPTED], label)
         self._append(_REJECTED, label)
 
     def _holders(self, own: _List) -> list[Any]:

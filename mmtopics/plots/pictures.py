@@ -1,4 +1,7 @@
-"""Plots that show the pictures. A picture is an upright array, or a path as in `Corpus.paths`."""
+"""Plots that show the pictures. A picture is an upright array, or a path as in `Corpus.paths`.
+
+A video shows its middle frame.
+"""
 
 import os
 from collections import Counter
@@ -16,12 +19,15 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 
 from mmtopics import metrics
+from mmtopics._describing import stills_of
 from mmtopics.corpus import Corpus
 from mmtopics.errors import InputError
 from mmtopics.estimators.base import TopicModel
 from mmtopics.estimators.ranking import RegionLabel
+from mmtopics.features.clips import first_frame_length
 from mmtopics.features.pictures import read_preview
 from mmtopics.inference import emission, lda, regression
+from mmtopics.io.item import Item
 from mmtopics.models import m3lda, pad, trmmlda
 from mmtopics.plots.layout import chosen_topics, literal, panels
 
@@ -53,6 +59,7 @@ def region_labels(
     Ten labels or fewer share one legend; otherwise each picture names its five largest.
     """
     figure = gallery(pictures, titles, columns=columns)
+    regions = [found[: first_frame_length([region.box for region in found])] for found in regions]
     labels = Counter(region.label for found in regions for region in found)
     for axes, found in zip(figure.axes, regions, strict=True):
         own = [label for label, _ in Counter(region.label for region in found).most_common(5)]
@@ -85,7 +92,11 @@ def topic_patches(
     params, regions = jax.device_put((model.params_, pad(model.encode(corpus)).regions))
     phi = np.asarray(lda.fold_in(_alpha(params), params.visual_topics, regions))
     logs = np.asarray(emission.log_likelihood(params.visual_topics, regions))
-    fit = np.where(regions.weights[..., None] > 0, logs + 3 * np.log(phi + 1e-30), -np.inf)
+    shown = [
+        first_frame_length(own.tolist()) for own in np.split(corpus.boxes, corpus.offsets[1:-1])
+    ]
+    visible = np.arange(phi.shape[1]) < np.array(shown)[:, None]
+    fit = np.where(visible[..., None], logs + 3 * np.log(phi + 1e-30), -np.inf)
     use = np.einsum("dn,dnk->k", regions.weights, phi)
     topics = chosen_topics(topics, np.argsort(-use).tolist(), 12)
     n_patches, words = min(n_patches, len(corpus)), _words_of_visual_topics(params)
@@ -120,10 +131,20 @@ def _palette() -> list[Any]:
     return [colormaps["tab10"](index) for index in range(10)]
 
 
+def _preview(path: Path) -> tuple[np.ndarray, int, int]:
+    (stills,) = stills_of([Item("", path, [])])
+    try:
+        if isinstance(stills, str):
+            raise InputError(stills)
+        return read_preview(stills[0].opened(), _PREVIEW)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
 def _show(axes: Axes, picture: Picture) -> None:
     if isinstance(picture, np.ndarray):
         pixels, (height, width) = picture, picture.shape[:2]
     else:
-        pixels, width, height = read_preview(Path(picture), _PREVIEW)
+        pixels, width, height = _preview(Path(picture))
     axes.imshow(pixels, cmap="gray", extent=(0, width, height, 0))
     axes.set_axis_off()

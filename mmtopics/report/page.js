@@ -92,10 +92,10 @@ function candidates(picture) {
 function save() {
   // The apostrophe keeps a spreadsheet from running the text, and mmtopics takes it off again.
   const cell = (text) => `"${text.replace(/^(?=[=+\-@'])/, "'").replaceAll('"', '""')}"`;
-  const lines = ["file,id,label,decision"];
+  const lines = ["file,id,label,decision,sha256"];
   for (const picture of pictures) {
     for (const [label, decision] of [...picture.own.map((own) => [own, "kept"]), ...picture.decisions]) {
-      if (decision) lines.push([picture.file, picture.id, label, decision].map(cell).join(","));
+      if (decision) lines.push([picture.file, picture.id, label, decision, picture.sha256].map(cell).join(","));
     }
   }
   const file = new Blob(["\ufeff", lines.join("\r\n"), "\r\n"], { type: "text/csv" });
@@ -199,6 +199,7 @@ function card(picture, at) {
 
 function drawDetail(picture) {
   $("name").textContent = picture.id;
+  $("unfamiliar").hidden = !picture.unfamiliar;
   Object.assign($("large"), { src: source(picture), alt: picture.id });
   const outline = (label) => () => {
     state.outlined = state.outlined === label ? null : label;

@@ -13,6 +13,8 @@ from mmtopics import _describing
 from mmtopics.archive.collection import Collection, Part
 from mmtopics.corpus.names import name_key
 from mmtopics.errors import InputError
+from mmtopics.estimators.display import telling_topics
+from mmtopics.features.cache import content_hashes
 from mmtopics.features.clips import first_frame_length
 from mmtopics.inference.prediction import Best
 from mmtopics.io.item import moment_id, without
@@ -40,7 +42,8 @@ def render(collection: Collection, top: int) -> str:
         "examples": model._state.encoding.labels.totals.tolist(),
         "reliability": [row._asdict() for row in getattr(model, "reliability_", ())],
         "topics": [
-            [(column[w], round(p, 4)) for w, p in own] for own in model.topics(_TOPIC_LABELS)
+            [(column[w], round(p, 4)) for w, p in own]
+            for own in telling_topics(model.topics(_TOPIC_LABELS), len(column)).values()
         ],
         "pictures": pictures,
         "skipped": collection.skipped,
@@ -59,6 +62,7 @@ def _pictures(part: Part, top: int) -> Iterator[dict[str, Any]]:
     outcome, names = part.outcome, part.outcome.labels.words
     stills = [own[0] for own in _describing.stills_of(part.items) if not isinstance(own, str)]
     column = {name_key(name): j for j, name in enumerate(names)}
+    digests = content_hashes([item.path for item in part.items])
     # A fourth root keeps small scores apart in a byte.
     coarse = np.rint(255 * outcome.scores**0.25).astype(np.uint8)
     for row, (item, thumbnail) in enumerate(zip(part.items, thumbnails(stills), strict=True)):
@@ -72,6 +76,8 @@ def _pictures(part: Part, top: int) -> Iterator[dict[str, Any]]:
             # A camera reuses names, and the browser must not take an old picture's decisions.
             "key": f"{item.id} {hashlib.sha256(thumbnail).hexdigest()[:12]}",
             "file": moment_id(path, item.span) if item.span else path,
+            "sha256": digests[row][0] if isinstance(digests[row], list) else "",
+            "unfamiliar": outcome.unfamiliar is not None and bool(outcome.unfamiliar[row]),
             "video": item.is_video,
             "thumbnail": base64.b64encode(thumbnail).decode(),
             "own": own,
