@@ -1,4 +1,4 @@
-"""The rows of the tables that `annotate` writes. Each table's header stands beside its rows."""
+"""The headers and rows of the tables that `annotate` writes."""
 
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any

@@ -83,6 +83,7 @@ class Packet:
         """None if the packet does not speak of keywords, or has only a tool's own."""
         nested = [own.trail(text) for own in (_LIGHTROOM, _DIGIKAM) for text in self._texts(own)]
         written, rejected = self._texts(_SUGGESTED), self._texts(_REJECTED)
+        rejected += self._texts(_ACCEPTED)  # Unless they are still there.
         flat = [(t,) if t in written else _LIGHTROOM.trail(t) for t in self._texts(_SUBJECT)]
         tools = [trail for trail in nested + flat if name_key(trail[0]) in _TOOLS and trail[1:]]
         trails = [trail for trail in nested if trail not in tools]
@@ -104,7 +105,7 @@ class Packet:
             without(present, written),
             list(dict.fromkeys(trails)),
             without(written, deleted),
-            without(union(rejected, deleted, self._texts(_ACCEPTED)), present),
+            without(union(rejected, deleted), present),
             copied,
         )
 
