@@ -9,7 +9,8 @@ from mmtopics._progress import progress
 from mmtopics.corpus import Corpus, Counts, Skipped
 from mmtopics.errors import counted, warn
 from mmtopics.features import clips
-from mmtopics.features.cache import Still, describe_all
+from mmtopics.features.cache import Still
+from mmtopics.features.extraction import describe_all
 from mmtopics.features.extractor import Extractor, Regions
 from mmtopics.io.item import Item, moment_id, split_moment
 

@@ -236,3 +236,20 @@ def test_a_label_that_wins_no_region_still_shows_where_it_is():
     outcome = Outcome(corpus, None, None, None, [ranked])
     maps = {cat: "9090", tiger: "9040", grass: "0909"}
     assert _regions(Part(None, corpus, outcome), 0, [tiger]) == {"columns": 2, "maps": maps}
+
+
+@pytest.mark.parametrize(
+    ("names", "flags", "warned"),
+    [
+        (("2019", "2020-06 Rome"), [], True),
+        (("2019", "2020-06 Rome"), ["--labels-from", "folders"], False),
+        (("red", "20155"), [], False),
+    ],
+)
+def test_training_on_dated_folders_is_questioned(tmp_path, capsys, names, flags, warned):
+    for name, colour in zip(names, (RED, BLUE), strict=True):
+        write_photo(tmp_path / "Photos" / name / "a.jpg", colour, colour)
+    small = ["--model", "mmlda", "--topics", "2", "--visual-words", "2", "--max-iter", "2"]
+    command = ["train", str(tmp_path / "Photos"), "--out", str(tmp_path / "m"), *small, *flags]
+    assert main(command) == 0
+    assert ("no file has keywords" in capsys.readouterr().err) == warned

@@ -10,7 +10,7 @@ from scipy.special import erf, softmax
 
 from mmtopics import InputError, read_corpus
 from mmtopics.cli import main
-from mmtopics.features import cache, vit
+from mmtopics.features import extraction, vit
 from mmtopics.features.dinov2 import Dinov2
 from tests import checkpoints
 from tests.checkpoints import HEADS, LAYERS, SIDE, WIDTH
@@ -111,7 +111,7 @@ def test_an_interrupted_extraction_goes_on_from_its_last_block(monkeypatch):
             raise KeyboardInterrupt
         return finish(self, prepared)
 
-    monkeypatch.setattr(cache, "_BLOCK", 2)
+    monkeypatch.setattr(extraction, "_BLOCK", 2)
     monkeypatch.setattr(Dinov2, "finish", counted)
     with pytest.raises(KeyboardInterrupt):
         read_corpus(path, features=RECIPE)

@@ -8,8 +8,9 @@ from threadpoolctl import threadpool_limits
 
 from mmtopics.errors import InputError
 from mmtopics.features import codebook
-from mmtopics.features.cache import Still, describe_all
+from mmtopics.features.cache import Still
 from mmtopics.features.codebook import fingerprint, learn_codebook, nearest_words
+from mmtopics.features.extraction import describe_all
 from mmtopics.features.gist import gist
 from mmtopics.features.projection import Projection
 from mmtopics.features.recipes import extractor_for

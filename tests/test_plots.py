@@ -5,7 +5,7 @@ import pytest
 from matplotlib.patches import Rectangle
 from PIL import Image
 
-from mmtopics import M3LDA, MMLDA, InputError, TrMMLDA, plots, read_corpus
+from mmtopics import M3LDA, MMLDA, Corpus, InputError, TrMMLDA, plots, read_corpus
 
 # The first is not valid mathematics, so a plot that parsed it would fail to draw.
 COLOURS = {"$\\red$": (220, 30, 30), "green": (30, 200, 40), "blue": (30, 40, 220)}
@@ -80,7 +80,13 @@ def test_the_regression_matrix_is_centred_across_text_topics(corpus):
     np.testing.assert_allclose(shown.get_array().sum(0), 0, atol=1e-4)
 
 
-def test_what_cannot_be_plotted_is_named(model):
+def test_what_cannot_be_plotted_is_named(model, corpus):
+    with pytest.raises(InputError, match="pictures number 2, but the titles 1"):
+        plots.gallery(corpus.paths[:2], ["one"])
+    with pytest.raises(InputError, match="pictures number 2, but the lists of regions 3"):
+        plots.region_labels(corpus.paths[:2], model.annotate_regions(corpus[:3]))
+    with pytest.raises(InputError, match="`paths` only if read from pictures"):
+        plots.gallery(Corpus.from_counts([[1]]).paths)
     with pytest.raises(InputError, match="M3LDA has no regression matrix"):
         plots.regression_matrix(model)
     with pytest.raises(InputError, match="numbered from 0 to 2"):

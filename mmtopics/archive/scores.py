@@ -71,9 +71,9 @@ class KeptScores:
 
     def _keys(self, items: Sequence[Item]) -> list[str]:
         """The file's hash, then all else that prediction reads. Empty if it cannot be opened."""
-        new = [cache.Still(item.path) for item in items if item.path not in self._hashes]
-        for still, place in zip(new, cache.entries("", new), strict=True):
-            self._hashes[still.path] = "" if isinstance(place, str) else place.name
+        new = [item.path for item in items if item.path not in self._hashes]
+        for path, found in zip(new, cache.content_hashes(new), strict=True):
+            self._hashes[path] = "" if isinstance(found, str) else found[0]
         hashes = (self._hashes[item.path] for item in items)
         return [
             found and f"{found} {item.span} {item.tags!a}"

@@ -176,6 +176,7 @@ def _training_corpus(
     """With its keywords' hierarchy. Unlabelled pictures are described only if they can teach."""
     from mmtopics._reading import documents_of
     from mmtopics.estimators.m3lda import LabelsAsTopics
+    from mmtopics.io.folder import warn_of_dates
     from mmtopics.io.item import Source
     from mmtopics.io.sources import Reading, read_source
 
@@ -184,6 +185,8 @@ def _training_corpus(
         return documents_of(data, source, features, estimator.verbose), []
     if not (labelled := [item for item in source.items if item.labels]):
         raise InputError(f"{data}: no document has a label, so there is nothing to learn")
+    if not reading["labels_from"]:
+        warn_of_dates(source)
     used = source._replace(items=labelled) if isinstance(estimator, LabelsAsTopics) else source
     corpus = documents_of(data, used, features, estimator.verbose)
     if estimator.verbose:

@@ -1,24 +1,18 @@
-"""What is found from each picture or frame, kept on disk by the file's bytes and the recipe."""
+"""What is found from each picture or frame, kept on disk by the file's bytes."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import safetensors.numpy
+from typing import NamedTuple
 
 from mmtopics._files import cache_folder, write_atomically
 from mmtopics._memo import remembered
 from mmtopics.errors import InputError
-from mmtopics.features.extractor import Extractor, Regions
 from mmtopics.features.parallel import map_pictures
 from mmtopics.features.pictures import Picture, check_file
-from mmtopics.features.recipes import identity
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
-# An interrupted run loses the work on at most this many pictures.
-_BLOCK = 128
 
 
 class Still(NamedTuple):
@@ -32,11 +26,6 @@ class Still(NamedTuple):
         return self.path if self.seconds is None else read_frame(self.path, self.seconds)
 
 
-class _Missing(NamedTuple):
-    entry: Path
-    prepared: Any
-
-
 def content_hashes(paths: Sequence[Path]) -> list[list[str] | str]:
     """Each file's SHA-256 in a list, or the reason that it is unreadable."""
     return remembered("sha256", paths, lambda new: map_pictures(_content_hash, new))
@@ -44,37 +33,12 @@ def content_hashes(paths: Sequence[Path]) -> list[list[str] | str]:
 
 def entries(name: str, stills: Sequence[Still]) -> list[Path | str]:
     """Where each is kept under this name, or the reason that its file is unreadable."""
-    hashes = content_hashes([still.path for still in stills])
+    folder, hashes = cache_folder() / name, content_hashes([still.path for still in stills])
     times = ("" if still.seconds is None else f"-{still.seconds:.3f}" for still in stills)
     return [
-        found
-        if isinstance(found, str)
-        else cache_folder() / name / found[0][:2] / (found[0][2:] + time)
+        found if isinstance(found, str) else folder / found[0][:2] / (found[0][2:] + time)
         for found, time in zip(hashes, times, strict=True)
     ]
-
-
-def describe_all(extractor: Extractor, stills: Sequence[Still]) -> Iterator[Regions | str]:
-    """For each in order, its regions or the reason that it is unreadable."""
-    settings = hashlib.sha256(identity(extractor.recipe).encode()).hexdigest()
-
-    def fetch(job: tuple[Still, Path | str]) -> Regions | _Missing | str:
-        still, entry = job
-        if isinstance(entry, str):
-            return entry
-        if arrays := load(entry):
-            return Regions(**safetensors.numpy.load(arrays))
-        return _Missing(entry, extractor.prepare(still.opened()))
-
-    for start in range(0, len(stills), _BLOCK):
-        block = stills[start : start + _BLOCK]
-        places = entries(f"{extractor.name}-{settings[:16]}", block)
-        found = map_pictures(fetch, list(zip(block, places, strict=True)))
-        missing = [one.prepared for one in found if isinstance(one, _Missing)]
-        fresh = iter(extractor.finish(missing) if missing else ())
-        yield from [
-            _kept(one.entry, next(fresh)) if isinstance(one, _Missing) else one for one in found
-        ]
 
 
 def _content_hash(path: Path) -> list[str]:
@@ -99,10 +63,3 @@ def store(entry: Path, content: bytes) -> None:
     with suppress(OSError):  # A full or read-only cache costs only time.
         entry.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(entry, hashlib.sha256(content).digest() + content, durable=False)
-
-
-def _kept(entry: Path, regions: Regions) -> Regions:
-    # safetensors scrambles an array that is not in C order.
-    ordered = {name: a.copy("C") for name, a in regions._asdict().items() if a is not None}
-    store(entry, safetensors.numpy.save(ordered))
-    return regions

@@ -4,7 +4,6 @@ from functools import cache
 
 import numpy as np
 from jaxtyping import Float, UInt8
-from scipy import fft
 
 from mmtopics.features.grid import Grid
 from mmtopics.features.pictures import Picture, read_picture
@@ -21,6 +20,8 @@ def read_gist(path: Picture) -> Float[np.ndarray, " 1536"]:
 
 
 def gist(pixels: UInt8[np.ndarray, "96 96 3"]) -> Float[np.ndarray, "3 scales orientations 4 4"]:
+    from scipy import fft
+
     margins = (0, 0), (_MARGIN, _MARGIN), (_MARGIN, _MARGIN)
     planes = np.pad(np.log1p(pixels.transpose(2, 0, 1), dtype=np.float32), margins, "symmetric")
     low_pass, bank = _filters()
@@ -39,7 +40,7 @@ def gist(pixels: UInt8[np.ndarray, "96 96 3"]) -> Float[np.ndarray, "3 scales or
 @cache
 def _filters() -> tuple[Float[np.ndarray, "y x"], Float[np.ndarray, "scales orientations y x"]]:
     """Transfer functions: a Gaussian low-pass, and Gabor-like bumps in polar coordinates."""
-    across, down = np.meshgrid(*[fft.fftfreq(_SIDE + 2 * _MARGIN)] * 2)
+    across, down = np.meshgrid(*[np.fft.fftfreq(_SIDE + 2 * _MARGIN)] * 2)
     radius, angle = np.hypot(across, down), np.arctan2(down, across)
     peaks = 0.3 / 1.85 ** np.arange(SCALES)[:, None, None, None]
     directions = np.pi / ORIENTATIONS * np.arange(ORIENTATIONS)[:, None, None]

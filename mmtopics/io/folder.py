@@ -22,6 +22,7 @@ LABELS_FROM = "keywords", "folders", "annotations"
 # Previews and bins of Synology, Windows, macOS archives and Lightroom.
 _HOUSEKEEPING = "@eadir", "#recycle", "$recycle.bin", "__macosx", ".lrdata", ".lrcat-data"
 _MASKS = re.compile(r"(^|/)(segmentation\w*|masks?|scribbles)/", re.IGNORECASE)
+_DATED = re.compile(r"(19|20)\d\d(\d{4})?(?!\d)")
 _SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
 
 
@@ -54,6 +55,16 @@ def read_folder(folder: Path, labels_from: str | None, *, labelled: bool = True)
             "if the folders' names are the labels, add --labels-from folders"
         )
     return Source("a photo folder with keywords", items, skipped)
+
+
+def warn_of_dates(source: Source) -> None:
+    """An archive whose keywords are only in a catalogue looks like folders named by class."""
+    names = union(*(item.labels for item in source.items)) if source.kind == CLASS_FOLDERS else []
+    if 2 * len(dated := [name for name in names if _DATED.match(name)]) > len(names):
+        warn(
+            f"no file has keywords, so the labels are the folders' names: {listing(dated, 3)}; "
+            "if your keywords are in a catalogue, have its program save them to the files first"
+        )
 
 
 def with_keywords(items: list[Item]) -> list[Item]:

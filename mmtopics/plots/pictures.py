@@ -40,8 +40,12 @@ def gallery(
     pictures: Sequence[Picture], titles: Sequence[str] | None = None, *, columns: int = 4
 ) -> Figure:
     """Pictures under their titles, such as their labels or their ranks in a search."""
+    if pictures is None:
+        raise InputError("there are no pictures; a corpus has `paths` only if read from pictures")
+    titles = [""] * len(pictures) if titles is None else titles
+    _one_each(pictures, titles, "titles")
     figure, each = panels(len(pictures), columns, 3, 2.8)
-    for axes, picture, title in zip(each, pictures, titles or [""] * len(each), strict=True):
+    for axes, picture, title in zip(each, pictures, titles, strict=True):
         _show(axes, picture)
         axes.set_title(title, fontsize=9)
     return literal(figure)
@@ -59,15 +63,16 @@ def region_labels(
     Ten labels or fewer share one legend; otherwise each picture names its five largest.
     """
     figure = gallery(pictures, titles, columns=columns)
+    _one_each(pictures, regions, "lists of regions")
+    if any(region.box is None for found in regions for region in found):
+        raise InputError("these regions have no boxes to draw")
     regions = [found[: first_frame_length([region.box for region in found])] for found in regions]
     labels = Counter(region.label for found in regions for region in found)
     for axes, found in zip(figure.axes, regions, strict=True):
         own = [label for label, _ in Counter(region.label for region in found).most_common(5)]
         colours = dict(zip(own if len(labels) > 10 else labels, _palette(), strict=False))
         for box, label, _ in found:
-            if box is None:
-                raise InputError("these regions have no boxes to draw")
-            if label in colours:
+            if box and label in colours:
                 axes.add_patch(Rectangle(box[:2], *box[2:], facecolor=colours[label], alpha=0.5))
         key = [Patch(facecolor=colour, alpha=0.6) for colour in colours.values()], list(colours)
         if len(labels) > 10:
@@ -113,6 +118,11 @@ def topic_patches(
         text = f"{topic}: {', '.join(model.labels_[j] for j in best)}"
         own[0].text(-0.15, 0.5, text, transform=own[0].transAxes, ha="right", va="center", size=9)
     return literal(figure)
+
+
+def _one_each(pictures: Sequence[Picture], others: Sequence[Any], name: str) -> None:
+    if len(others) != len(pictures):
+        raise InputError(f"the pictures number {len(pictures)}, but the {name} {len(others)}")
 
 
 def _alpha(params: Any) -> Any:

@@ -1,0 +1,52 @@
+"""Running an extractor over many pictures, but for those whose regions the cache holds."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import safetensors.numpy
+
+from mmtopics.features import cache
+from mmtopics.features.cache import Still
+from mmtopics.features.extractor import Extractor, Regions
+from mmtopics.features.parallel import map_pictures
+from mmtopics.features.recipes import identity
+
+# An interrupted run loses the work on at most this many pictures.
+_BLOCK = 128
+
+
+class _Missing(NamedTuple):
+    entry: Path
+    prepared: Any
+
+
+def describe_all(extractor: Extractor, stills: Sequence[Still]) -> Iterator[Regions | str]:
+    """For each in order, its regions or the reason that it is unreadable."""
+    settings = hashlib.sha256(identity(extractor.recipe).encode()).hexdigest()
+
+    def fetch(job: tuple[Still, Path | str]) -> Regions | _Missing | str:
+        still, entry = job
+        if isinstance(entry, str):
+            return entry
+        if arrays := cache.load(entry):
+            return Regions(**safetensors.numpy.load(arrays))
+        return _Missing(entry, extractor.prepare(still.opened()))
+
+    for start in range(0, len(stills), _BLOCK):
+        block = stills[start : start + _BLOCK]
+        places = cache.entries(f"{extractor.name}-{settings[:16]}", block)
+        found = map_pictures(fetch, list(zip(block, places, strict=True)))
+        missing = [one.prepared for one in found if isinstance(one, _Missing)]
+        fresh = iter(extractor.finish(missing) if missing else ())
+        yield from [
+            _kept(one.entry, next(fresh)) if isinstance(one, _Missing) else one for one in found
+        ]
+
+
+def _kept(entry: Path, regions: Regions) -> Regions:
+    # safetensors scrambles an array that is not in C order.
+    ordered = {name: a.copy("C") for name, a in regions._asdict().items() if a is not None}
+    cache.store(entry, safetensors.numpy.save(ordered))
+    return regions
