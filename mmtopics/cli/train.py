@@ -180,12 +180,12 @@ def _training_corpus(
     from mmtopics.io.item import Source
     from mmtopics.io.sources import Reading, read_source
 
-    source = read_source(data, Reading(**reading))
+    source = read_source(data, asked := Reading(**reading))
     if not isinstance(source, Source):
         return documents_of(data, source, features, estimator.verbose), []
     if not (labelled := [item for item in source.items if item.labels]):
         raise InputError(f"{data}: no document has a label, so there is nothing to learn")
-    if not reading["labels_from"]:
+    if not asked.labels_from:
         warn_of_dates(source)
     used = source._replace(items=labelled) if isinstance(estimator, LabelsAsTopics) else source
     corpus = documents_of(data, used, features, estimator.verbose)
