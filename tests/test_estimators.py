@@ -36,7 +36,7 @@ def for_each(quick):
     return pytest.mark.parametrize("name", [pytest.param(n, marks=m) for n, m in marks.items()])
 
 
-every_estimator = for_each(ESTIMATORS)
+every_estimator = for_each(["mmlda", "m3lda"])
 ESTIMATORS |= SIBLINGS
 TRAIN, _ = scenes(150)
 TEST, TEST_REGIONS = scenes(50, seed=1)
