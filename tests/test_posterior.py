@@ -57,8 +57,8 @@ def test_gibbs_draws_open_in_arviz_and_chains_agree_on_their_predictions():
     assert topics.std(1).min() > 0.005  # Draws, and not their running mean.
     draws = posterior.to_arviz(corpus[:4])
     shares = draws.posterior["shares"]
-    assert shares.dims == ("chain", "draw", "document", "label")
-    assert tuple(shares["label"].values) == posterior.labels_
+    assert shares.dims == ("chain", "draw", "document", "word")
+    assert tuple(shares["word"].values) == posterior.labels_
     np.testing.assert_allclose(
         shares.mean(("chain", "draw")), posterior.predict_proba(corpus[:4]), atol=0.01
     )

@@ -51,7 +51,7 @@ class Posterior:
         """The draws for ArviZ: a DataTree or, before ArviZ 1.0, an InferenceData.
 
         Chains number their topics differently, so judge them by `shares`, which a `corpus` adds:
-        each draw's `predict_proba` for its documents.
+        each draw's `predict_proba` for its documents. Labels lie along the axis `word`.
         """
         try:
             import arviz
@@ -60,14 +60,15 @@ class Posterior:
             raise InputError("to_arviz needs ArviZ; pip install arviz") from None
 
         def dataset(draws: Draws) -> Any:
-            named = {"label_topics": ("label_topic", "label"), "shares": ("document", "label")}
+            # ArviZ 1 keeps the axis name "label" for itself.
+            named = {"label_topics": ("label_topic", "word"), "shares": ("document", "word")}
             arrays = {}
             for name, value in draws.items():
                 own = named.get(name, [f"{name}_dim_{axis}" for axis in range(value.ndim - 2)])
                 arrays[name] = ("chain", "draw", *own), value
             found = xarray.Dataset(arrays)
             ticks: dict[Any, Any] = {
-                "label": self.labels_,
+                "word": self.labels_,
                 "document": corpus.ids if corpus else (),
             }
             return found.assign_coords(
