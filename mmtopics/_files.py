@@ -3,16 +3,32 @@
 import os
 import secrets
 import shutil
+import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 
+def real_path(path: Path) -> Path:
+    """The path with its links followed. Unlike Path.resolve, this does not raise on a loop."""
+    return Path(os.path.realpath(path))
+
+
 @contextmanager
-def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
-    """A file that replaces `path` in one step. A cache may skip the `durable` flush."""
-    target = path.resolve()
+def replacing(
+    path: Path,
+    *,
+    durable: bool = True,
+    like: Path | None = None,
+    guard: AbstractContextManager[object] | None = None,
+) -> Iterator[BinaryIO]:
+    """A file that replaces `path` in one step, and keeps its owner, permissions and attributes.
+
+    A cache may skip the `durable` flush. A new file gets the owner and permissions of `like`.
+    The `guard` is entered around that one step, and may raise to prevent it.
+    """
+    target = real_path(path)
     draft = target.with_name(f".{secrets.token_hex(8)}.part")
     try:
         with draft.open("xb") as file:
@@ -20,15 +36,32 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
+        _copy_access(target, like, draft)
+        with guard or nullcontext():
+            draft.replace(target)
     except OSError as error:
         # Name the file that the user asked for, not the draft.
         name = str(path) if error.filename in (None, str(draft)) else error.filename
         raise OSError(error.errno, error.strerror, name) from error
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
+
+
+def _copy_access(target: Path, like: Path | None, draft: Path) -> None:
+    """As far as the system allows: only root may give a file away, and FAT has no permissions."""
+    if (source := target if os.path.lexists(target) else like) is None:
+        return
+    status = source.stat()
+    for owner, group in ((-1, status.st_gid), (status.st_uid, -1)):
+        with suppress(OSError, AttributeError):  # Windows has no chown.
+            os.chown(draft, owner, group)
+    with suppress(OSError):
+        if source == target:
+            shutil.copystat(target, draft)
+            os.utime(draft)  # Photo managers notice a change by its time.
+        else:
+            draft.chmod(status.st_mode & 0o666 | stat.S_IWUSR)
 
 
 def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> None:

@@ -15,15 +15,21 @@ from mmtopics._files import cache_folder
 _SETTLED_NANOSECONDS = 2 * 10**9
 
 
-def stamp(path: Path) -> str | None:
-    """It differs whenever the file may. None if that cannot be told."""
+def signature(path: Path) -> tuple[int, int, int, int] | None:
+    """A file's inode, size and times, which change when it does. None if it is not there."""
     try:
         status = path.stat()
     except (OSError, ValueError):
         return None
-    if 0 <= time.time_ns() - status.st_mtime_ns < _SETTLED_NANOSECONDS:
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def stamp(path: Path) -> str | None:
+    """The signature as text, or None if the file is missing or too new for it to be trusted."""
+    found = signature(path)
+    if found is None or 0 <= time.time_ns() - found[2] < _SETTLED_NANOSECONDS:
         return None
-    return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    return " ".join(map(str, found))
 
 
 def remembered(

@@ -16,11 +16,11 @@ from mmtopics.corpus.sharded import Documents, ShardedCorpus, shards, whole
 from mmtopics.corpus.stored import write_corpus
 from mmtopics.errors import InputError
 from mmtopics.features.cache import Still
-from mmtopics.features.parallel import map_pictures
 from mmtopics.features.pictures import check_picture
 from mmtopics.features.recipes import extractor_for
 from mmtopics.io.item import Item, Source
 from mmtopics.io.sources import Reading, read_source
+from mmtopics.media.parallel import map_pictures
 
 Features = str | Mapping[str, Any]
 
@@ -60,7 +60,7 @@ def read_corpus(
     features: "dinov2", "sift" or "opponent-sift", the last two with "+gist" if wanted; a dict of a
         `name` and settings; or the `recipe` of another corpus.
     file_column, label_column, tag_column: a table's headings.
-    separator: each of its characters splits the labels or tags within a cell.
+    separator: each of its characters splits the labels or tags in a cell, or a file's keywords.
     labels_from: for a folder, "keywords", "folders" or "annotations". None looks at what is there.
     min_count: leave out labels that fewer documents have.
     review: a table from the review page, whose decisions change the labels.

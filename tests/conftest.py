@@ -9,6 +9,8 @@ from jaxtyping import install_import_hook
 typechecker = beartype(conf=BeartypeConf(is_pep484_tower=True))
 install_import_hook(["mmtopics.inference", "mmtopics.models"], "tests.conftest.typechecker")
 
+pytest_plugins = ["tests.archive_fixtures"]
+
 
 @pytest.fixture(autouse=True, scope="session")
 def _private_cache(tmp_path_factory):

@@ -1,9 +1,7 @@
-"""The whole job on a photo folder, and the review page in a browser."""
+"""The whole job on a photo folder."""
 
 import csv
 import io
-import json
-import shutil
 import subprocess
 import sys
 
@@ -11,47 +9,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mmtopics import Corpus, load
-from mmtopics.archive.collection import Part
+from mmtopics import load
 from mmtopics.cli import main
-from mmtopics.estimators.display import telling_topics
-from mmtopics.estimators.outcome import Outcome
 from mmtopics.features import sift
-from mmtopics.inference.prediction import Best
-from mmtopics.io.keywords import read_keywords
 from mmtopics.report import thumbnails
-from mmtopics.report.page import _regions
-from tests.archives import BLUE, COLOURS, GREEN, RED, halves, write_clip, write_photo
-from tests.tools import program
-
-NEW = {"new/a.jpg": (RED, GREEN), "new/b.jpg": (BLUE, BLUE)}
-
-
-@pytest.fixture(scope="module")
-def trained(tmp_path_factory):
-    folder, rng = tmp_path_factory.mktemp("archive"), np.random.default_rng(0)
-    for number in range(64):
-        own = rng.choice(list(COLOURS), 2)
-        write_photo(folder / f"Photos/{number}.jpg", *own, keywords=list(own), seed=number)
-    for name, own in NEW.items():
-        write_photo(folder / "Photos" / name, *own, seed=99)
-    write_clip(folder / "Photos/new/clip.mp4", [halves(one, one) for one in (RED, BLUE, RED)])
-    (folder / "Photos/broken.jpg").write_text("no")
-    flags = ["--features", "sift", "--visual-words", "3", "--topics", "3", "--max-iter", "20"]
-    assert main(["train", str(folder / "Photos"), "--out", str(folder / "m"), *flags]) == 0
-    return folder
-
-
-@pytest.fixture
-def run(trained, tmp_path, capsys, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(trained, tmp_path / "copy"))
-
-    def run(*arguments):
-        capsys.readouterr()
-        assert main(list(map(str, arguments))) == 0
-        return list(csv.DictReader(io.StringIO(capsys.readouterr().out)))
-
-    return run
+from tests.archives import BLUE, COLOURS, GREEN, NEW, RED, halves, write_photo
+from tests.sidecars import keywords
 
 
 def plain(label):
@@ -65,7 +28,7 @@ def test_reliable_suggestions_go_to_sidecars_and_nothing_else_changes(run, tmp_p
     assert set(photos.rglob("*.*")) == set(before)
     assert run("annotate", "m", "Photos", "--write-xmp") == planned
     for name, own in NEW.items():
-        assert set(read_keywords(photos / name, []).suggested) == set(own)
+        assert set(keywords(photos / name).suggested) == set(own)
     assert run("annotate", "m", "Photos", "--write-xmp") == []
     assert all(path.read_bytes() == content for path, content in before.items())
 
@@ -150,92 +113,6 @@ def test_extract_writes_a_corpus_that_the_other_commands_stream(run):
         for data in ("stored", "Photos")
     )
     assert stored[:5] == folder[:5]
-
-
-@pytest.fixture
-def page():
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-        browser = playwright.chromium.launch(executable_path=program("chromium"), args=quiet)
-        page, faults = browser.new_page(offline=True), []
-        page.on("pageerror", faults.append)
-        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-        page.on("dialog", lambda dialog: dialog.accept())
-        yield page
-        browser.close()
-    assert faults == []
-
-
-def test_a_review_by_keyboard_reaches_training_and_the_sidecars(run, page, tmp_path, capsys):
-    run("report", "m", "Photos", "--out", "review.html")
-    page.goto((tmp_path / "copy/review.html").as_uri())
-    assert page.locator(".card").count() == 3
-    assert (
-        page.locator("#large").evaluate("async (img) => (await img.decode(), img.naturalWidth)")
-        == 80
-    )
-    first, second, _ = page.locator("#suggestions .link").all_inner_texts()
-    assert ({first, second}, page.locator("b").count()) == ({RED, GREEN}, 0)
-
-    page.locator("#suggestions .link", has_text=RED).click()
-    shade = (
-        "(c) => [...c.getContext('2d').getImageData(0, 0, 4, 1).data].filter((_, n) => n % 4 == 3)"
-    )
-    assert [alpha > 100 for alpha in page.locator("#overlay").evaluate(shade)] == [0, 0, 1, 1]
-    for key in ("ArrowRight", "ArrowLeft", "a", "a", "u", "r"):
-        page.keyboard.press(key)
-    page.reload()
-    assert page.inner_text("#tally") == "1 accepted, 1 rejected"
-    page.select_option("#filter", "keyworded")
-    page.keyboard.press("/")
-    page.keyboard.type(f"{RED}\n")
-    page.keyboard.press("a")  # The best match has that label already.
-    assert page.inner_text("#tally") == "1 accepted, 1 rejected"
-    page.select_option("#filter", "bare")
-    page.keyboard.press("/")
-    page.keyboard.type(f"{BLUE.upper()} .jpg\n")
-    assert page.inner_text("#name") == "new/b.jpg"
-    page.fill("#add", "a;b")
-    page.press("#add", "Enter")
-    with page.expect_download() as download:
-        page.keyboard.press("s")
-    download.value.save_as("review.csv")
-    for view, selector, count in (
-        ("topics", ".topic", len(telling_topics(load("m").topics(), 3))),
-        ("labels", "tr", 4),
-        ("skipped", "tr", 2),
-    ):
-        page.click(f"[data-view={view}]")
-        assert page.locator(f"#{view} {selector}").count() == count
-
-    for data in (["review.csv"], ["Photos", "--review", "review.csv"]):
-        assert main(["inspect", *data, "--json"]) == 0
-        found = {
-            one["id"]: one["labels"] for one in json.loads(capsys.readouterr().out)["documents"]
-        }
-        assert (found["new/a.jpg"], found["new/b.jpg"], bool(found["0.jpg"])) == (
-            [first],
-            ["a;b"],
-            True,
-        )
-    run("annotate", "m", "Photos", "--write-xmp", "--review", "review.csv")
-    keywords = read_keywords(tmp_path / "copy/Photos/new/a.jpg", [])
-    assert (keywords.own, keywords.suggested, keywords.rejected) == ([first], [], [second])
-
-
-def test_a_label_that_wins_no_region_still_shows_where_it_is():
-    cat, tiger, grass = range(3)
-    ranked = Best(
-        np.array([[cat, tiger], [grass, cat], [cat, tiger], [grass, tiger]]),
-        np.array([[0.9, 0.04], [1, 0], [0.9, 0.01], [1, 0]]),
-    )
-    boxes = [[(x, y, 1, 1) for y in (0, 1) for x in (0, 1)]]
-    corpus = Corpus.from_regions([[0] * 4], n_words=1, boxes=boxes)
-    outcome = Outcome(corpus, None, None, None, [ranked])
-    maps = {cat: "9090", tiger: "9040", grass: "0909"}
-    assert _regions(Part(None, corpus, outcome), 0, [tiger]) == {"columns": 2, "maps": maps}
 
 
 @pytest.mark.parametrize(

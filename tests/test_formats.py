@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shutil
 
 import openpyxl
 import pytest
@@ -10,7 +11,7 @@ import pytest
 from mmtopics import DataWarning, InputError, read_corpus
 from mmtopics._reading import read_listing
 from mmtopics.io.captions import caption_words
-from tests.archives import packet, write_photo
+from tests.archives import FIXTURES, packet, write_photo
 
 
 def labels(path, **options):
@@ -28,7 +29,7 @@ def test_a_photo_folder_keeps_unlabelled_pictures_and_lists_what_it_cannot_read(
     assert labels(tmp_path) == {"2019/a.JPG": {"Sky", "sea"}, "2020/b.png": set()}
     reasons = dict(read_listing(tmp_path).skipped)
     assert reasons.keys() == {"broken.jpg", "raw.CR2", "phone.heic", "clip.mp4"}
-    assert "no decoder" in reasons["raw.CR2"]
+    assert "not a raw file" in reasons["raw.CR2"]
     assert labels(tmp_path, labels_from="folders") == {
         "2019/a.JPG": {"2019"},
         "2020/b.png": {"2020"},
@@ -164,6 +165,25 @@ def test_a_review_changes_the_labels_even_after_the_folder_has_moved(tmp_path):
     assert labels((tmp_path / "Photos").rename(tmp_path / "Moved"), review=review) == expected
     review.write_text(table.replace("kept", "maybe"))
     with pytest.raises(InputError, match="the decision 'maybe'"):
+        labels(review)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_released_review_table_opens_whole(version, tmp_path):
+    write_photo(tmp_path / "a.jpg", keywords=["sky", "dog"])
+    review = shutil.copy(FIXTURES / f"review-{version}.csv", tmp_path)
+    assert labels(review) == labels(tmp_path, review=review) == {"a.jpg": {"sky", "=1+1"}}
+
+
+def test_of_two_rows_on_one_label_the_later_decision_wins(tmp_path):
+    write_photo(tmp_path / "a.jpg")
+    rows = "a.jpg,cow,accepted,2021-01-01 00:00\na.jpg,cow,rejected,{}\n"
+    (review := tmp_path / "r.csv").write_text(
+        "file,label,decision,time\n" + rows.format("2020-12-31")
+    )
+    assert labels(review) == {"a.jpg": {"cow"}}
+    review.write_text("file,label,decision,time\n" + rows.format("1/2/20"))
+    with pytest.raises(InputError, match="the time '1/2/20'"):
         labels(review)
 
 

@@ -3,9 +3,9 @@ import pytest
 from PIL import ExifTags, Image, ImageCms
 
 from mmtopics.errors import InputError
-from mmtopics.features import pictures
 from mmtopics.features.grid import cover_grid, fit_grid
 from mmtopics.features.pictures import check_picture, read_picture, read_preview
+from mmtopics.media import files
 
 # How a camera stores an upright picture under each EXIF orientation.
 STORED = {
@@ -127,11 +127,12 @@ def test_each_unreadable_file_has_its_reason(tmp_path, monkeypatch, use):
     for name in ("cut.jpg", "cut.png"):
         noise.save(tmp_path / name)
         (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:-900])
-    noise.save(tmp_path / "raw.NEF", "TIFF")
+    noise.save(tmp_path / "raw.NEF", "BMP")
     noise.resize((101, 100)).save(tmp_path / "large.png")
-    monkeypatch.setattr(pictures, "MAX_PIXELS", 10_000)
+    monkeypatch.setattr(files, "MAX_PIXELS", 10_000)
     (tmp_path / "notes.jpg").write_text("shopping list")
     (tmp_path / "phone.heic").write_bytes(b"\0\0\0\x18ftypheic")
+    (tmp_path / "new.jxl").write_bytes(b"\xff\x0a")
     (tmp_path / "empty.jpg").touch()
     for name, reason in {
         "gone.jpg": "no such file",
@@ -140,8 +141,9 @@ def test_each_unreadable_file_has_its_reason(tmp_path, monkeypatch, use):
         "notes.jpg": "not a picture",
         "cut.jpg": "truncated",
         "cut.png": "truncated",
-        "raw.NEF": "no decoder",
-        "phone.heic": "no decoder",
+        "raw.NEF": "not a raw file",
+        "phone.heic": "damaged",
+        "new.jxl": "no decoder",
         "large.png": "larger than the limit",
         "x" * 5000: "cannot be read",
     }.items():

@@ -124,14 +124,16 @@ def test_the_ridge_is_scikit_learns_and_its_held_out_scores_are_refits(monkeypat
     gram = np.exp(-2 * ((rows[:, None] - rows) ** 2).sum(-1)) + 0.3 * tags @ tags.T
     monkeypatch.setattr(ridge, "_JITTER", 1e-6)
     monkeypatch.setattr("mmtopics.classifiers.kernel_machine._BLOCK", 16)
-    problem = ridge._Problem(rows, sparse.csr_array(tags), truth)
+    groups = np.array([0, 1, 2, 1, 1, *range(3, 38)])  # Rows 1, 3 and 4 are twins.
+    problem = ridge._Problem(rows, sparse.csr_array(tags), truth, groups)
     coefficients, held_out = ridge._solve(problem, np.arange(40), 2.0, 0.5, 0.3)
     centred, peer = truth - truth.mean(0), KernelRidge(alpha=0.5, kernel="precomputed")
     np.testing.assert_allclose(
         gram @ coefficients, peer.fit(gram, centred).predict(gram), atol=1e-3
     )
-    refit = peer.fit(gram[1:, 1:], centred[1:]).predict(gram[:1, 1:]) + truth.mean(0)
-    np.testing.assert_allclose(held_out[:1], refit, atol=1e-3)
+    for out in (groups == 0, groups == 1):
+        refit = peer.fit(gram[~out][:, ~out], centred[~out]).predict(gram[out][:, ~out])
+        np.testing.assert_allclose(held_out[out], refit + truth.mean(0), atol=1e-3)
 
 
 def test_the_stored_ridge_has_a_bounded_size_and_reads_the_tags(monkeypatch):
@@ -222,7 +224,7 @@ def test_a_label_rarer_than_any_that_calibration_saw_is_not_extrapolated_to():
 
 
 def test_pictures_far_from_all_in_training_are_told_from_the_rest():
-    machine = ridge.fit_ridge(TRAIN, 0).machine
-    least, far = novelty.least_likeness(machine), replace(TEST, regions=-TEST.regions)
+    machine, *_, groups = ridge.fit_ridge(TRAIN, 0)
+    least, far = novelty.least_likeness(machine, groups), replace(TEST, regions=-TEST.regions)
     assert np.mean(novelty.likeness(machine, TEST) < least) < 0.1
     assert np.mean(novelty.likeness(machine, far) < least) > 0.9

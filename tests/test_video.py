@@ -1,15 +1,13 @@
+import av
 import numpy as np
 import pytest
 
 from mmtopics import DataWarning, InputError, plots, read_corpus
-from mmtopics.features import clips, video
-from tests.archives import BLUE, COLOURS, GREEN, RED, halves, write_clip
+from mmtopics.features import clips
+from mmtopics.media import hdr, video
+from tests.archives import BLUE, GREEN, RED, colour, halves, write_clip
 
 SCENES = [RED, GREEN, BLUE, RED]
-
-
-def colour(pixel):
-    return min(COLOURS, key=lambda name: np.abs(np.subtract(COLOURS[name], pixel)).sum())
 
 
 @pytest.mark.parametrize(
@@ -24,13 +22,45 @@ def test_a_frame_is_the_one_showing_at_its_time(name, codec, tmp_path):
 
 
 def test_a_phone_clip_is_upright_and_an_anamorphic_one_unsqueezed(tmp_path):
-    turned = write_clip(tmp_path / "a.mp4", [halves(RED, BLUE)], rotation=90)
+    turned = write_clip(tmp_path / "a.mp4", [halves(RED, BLUE)], matrix=(0, 1, -1, 0))
     frame = video.read_frame(turned, 1)
     assert (frame.size, colour(frame.getpixel((20, 9)))) == ((40, 80), RED)
     boxes = read_corpus(turned).boxes
     assert (boxes[:, :2] + boxes[:, 2:]).max(0).tolist() == [40, 80]
     wide = write_clip(tmp_path / "b.mp4", [halves(RED, BLUE)], pixel_shape=2)
     assert video.read_frame(wide, 1).size == (160, 40)
+
+
+@pytest.mark.parametrize("swapped", [False, True])
+@pytest.mark.parametrize("signs", [(1, 1), (1, -1), (-1, 1), (-1, -1)])
+def test_a_clip_is_turned_and_mirrored_as_its_matrix_says(signs, swapped, tmp_path):
+    stored, (x, y) = halves(RED, BLUE), signs
+    stored.paste(halves(GREEN, GREEN), (0, 20))
+    path = write_clip(
+        tmp_path / "a.mp4", [stored], matrix=(0, y, x, 0) if swapped else (x, 0, 0, y)
+    )
+    expected = np.asarray(stored).swapaxes(0, int(swapped))[::y, ::x]
+    assert np.abs(np.asarray(video.read_frame(path, 1), float) - expected).mean() < 8
+
+
+# The signals for 18% grey and for white paper are those of ITU-R BT.2408, table 1.
+@pytest.mark.parametrize(
+    ("transfer", "grey", "white"), [(hdr.PQ, 0.38, 0.58), (hdr.HLG, 0.38, 0.75)]
+)
+def test_hdr_video_is_tone_mapped(transfer, grey, white, tmp_path):
+    signals = np.array([[0] * 3, [grey] * 3, [white] * 3, [1] * 3, [white, grey, grey]])
+    pixels = np.rint(65535 * signals).astype(np.uint16)[None].repeat(16, 0).repeat(16, 1)
+    with av.open(str(tmp_path / "a.mkv"), "w") as container:
+        stream = container.add_stream("ffv1", rate=25, width=80, height=16, pix_fmt="gbrp10le")
+        stream.codec_context.color_trc = transfer
+        container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb48le")))
+        container.mux(stream.encode())
+    black, mid, paper, peak, red = np.asarray(video.read_frame(tmp_path / "a.mkv", 0), int)[
+        8, 8::16
+    ]
+    assert (black.max(), np.ptp(mid) <= 1, np.ptp(paper) <= 1) == (0, True, True)
+    assert 95 < mid[0] < 125 < 225 < paper[0] < peak[0]
+    assert red[0] > 225 > 100 > red[1]
 
 
 def test_a_clip_is_one_document_or_timed_segments(tmp_path):

@@ -2,8 +2,10 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -17,6 +19,21 @@ def program(name):
 def exiftool(*arguments):
     command = [program("exiftool"), "-q", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, check=True, encoding="utf-8").stdout
+
+
+def embed(path, values):
+    """Have ExifTool set these fields, and remove those that are empty."""
+    settings = (f"-{name}={value}" for name, value in values.items())
+    exiftool("-m", "-overwrite_original", *settings, path)
+    return path
+
+
+def copy_keywords_in(folder):
+    """Run the manual's own command on `folder/Photos`."""
+    manual = (Path(__file__).parents[1] / "docs/photo-managers.md").read_text("utf-8")
+    program("exiftool")
+    command = re.search(r"```sh\n(exiftool .*?)```", manual, re.DOTALL)[1]
+    subprocess.run(command, shell=True, cwd=folder, capture_output=True, check=True)
 
 
 def fields(path):

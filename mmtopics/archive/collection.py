@@ -1,6 +1,6 @@
 """A saved model at work on DATA, a part at a time. JAX is imported only when it is needed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -17,8 +17,10 @@ from mmtopics.features.recipes import extractor_for, recipe_of
 from mmtopics.io.folder import CLASS_FOLDERS
 from mmtopics.io.item import Item, Source, split_moment, union, without
 from mmtopics.io.sources import Reading, read_source
+from mmtopics.media.identity import CHANGED, Snapshot
 
 if TYPE_CHECKING:
+    from mmtopics.archive.sidecars import Change
     from mmtopics.estimators.base import TopicModel
     from mmtopics.estimators.outcome import Outcome
 
@@ -36,6 +38,7 @@ class Collection:
         self._weights, self._reading = weights, reading
         self._kept = KeptScores(model_file, data)
         self.skipped: Sequence[Skipped] = ()
+        self._scored = Snapshot(())
 
     @cached_property
     def model(self) -> "TopicModel":
@@ -55,7 +58,7 @@ class Collection:
         ):
             names = union(*(without(item.labels, item.accepted) for item in source.items))
             if without(names, self.model.labels_) == names:  # Dates or places, and not classes.
-                bare = [item._replace(labels=list(item.accepted)) for item in source.items]
+                bare = [item._replace(labels=item.accepted) for item in source.items]
                 return source._replace(items=bare)
         return source
 
@@ -82,6 +85,8 @@ class Collection:
             for shard in shards(source):
                 yield Part(None, shard, model._apply(shard, items=items, given=given))
             return
+        self._scored = Snapshot(item.path for item in source.items)
+        self._kept.begin(self._scored)
         for own, corpus in _reading.parts_of(self.data, source, self._features, verbose=True):
             self.skipped = corpus.skipped
             if own:
@@ -89,8 +94,29 @@ class Collection:
                 self._kept.add(own, part.outcome.scores)
         self._kept.save(source.items, self.skipped)
 
+    def is_as_scored(self, item: Item) -> bool:
+        """Whether a file is still the one that `parts` read."""
+        return self._scored.unchanged(item.path)
+
+    def write_sidecars(
+        self, suggestions: Mapping[str, Mapping[str, float]], *, adobe: bool, dry_run: bool
+    ) -> Iterator["Change"]:
+        """Write every file's decisions, and the suggestions from `parts` under its id."""
+        from mmtopics.archive.sidecars import Change, SidecarWriter
+
+        items = [item for item in self.files("--write-xmp") if item.span is None]
+        hierarchies = self.model._state.hierarchy or (), [t for item in items for t in item.trails]
+        root = self.data if self.data.is_dir() else None
+        writer = SidecarWriter(root, hierarchies, adobe=adobe, dry_run=dry_run)
+        for item in items:
+            if (suggested := suggestions.get(item.id, {})) and not self.is_as_scored(item):
+                yield Change(item.id, "", "failed", CHANGED)
+                suggested = {}
+            yield from writer.write(item, suggested)
+
     def moments(self, files: Sequence[Item], seconds: float) -> tuple[list[Item], np.ndarray]:
         """Each picture and each segment of a video, and its scores, which are then kept."""
+        self._kept.begin(Snapshot(item.path for item in files))
         items = _describing.as_segments(files, seconds)
         if lacking := self._kept.lacking(items):
             skipped: list[Skipped] = []

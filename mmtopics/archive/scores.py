@@ -10,11 +10,13 @@ import numpy as np
 import safetensors.numpy
 from jaxtyping import Float
 
-from mmtopics._files import cache_folder
+from mmtopics._files import cache_folder, real_path
 from mmtopics.corpus import Skipped
 from mmtopics.errors import InputError
 from mmtopics.features import cache
 from mmtopics.io.item import Item
+from mmtopics.media.files import may_pass
+from mmtopics.media.identity import Snapshot, content_hashes
 
 
 def _version() -> str:
@@ -32,24 +34,30 @@ class KeptScores:
             raise InputError(f"{model_file}: no such model file")
         with model_file.open("rb") as file:
             digest = hashlib.file_digest(file, "sha256")
-        digest.update(json.dumps([_version(), str(data.resolve())]).encode())
+        digest.update(json.dumps([_version(), cache.DECODING, str(real_path(data))]).encode())
         self._entry = cache_folder() / "scores" / digest.hexdigest()
         # The model's labels and their training counts, once they are known.
         self.vocabulary: tuple[Sequence[str], np.ndarray] | None = None
         self._rows: dict[str, np.ndarray] = {}
         self._hashes: dict[Path, str] = {}
+        self._before = Snapshot(())
         if content := cache.load(self._entry):
             arrays = safetensors.numpy.load(content)
             keys, labels = json.loads(arrays["names"].tobytes())
             self.vocabulary = labels, arrays["totals"]
             self._rows = dict(zip(keys, arrays["scores"], strict=True))
 
+    def begin(self, before: Snapshot) -> None:
+        """Start on files that are as in the snapshot. Nothing is kept of one that then changes."""
+        self._before, self._hashes = before, {}
+
     def lacking(self, items: Sequence[Item]) -> list[Item]:
         pairs = zip(items, self._keys(items), strict=True)
         return [item for item, key in pairs if key and key not in self._rows]
 
     def add(self, items: Sequence[Item], scores: Float[np.ndarray, "documents labels"]) -> None:
-        self._rows |= zip(self._keys(items), scores.astype(np.float32), strict=True)
+        rows = zip(self._keys(items), scores.astype(np.float32), strict=True)
+        self._rows |= {key: row for key, row in rows if key}
 
     def table(self, items: Sequence[Item]) -> Float[np.ndarray, "documents labels"]:
         """A row of NaN stands for an item that could not be read."""
@@ -59,7 +67,7 @@ class KeptScores:
         """Keep what is known of these items' files, and that those without a row are unreadable."""
         assert self.vocabulary is not None
         # A fault of the disk or the network may pass, so such a file is tried again.
-        passing = {one.id for one in skipped if one.reason.startswith("cannot be read")}
+        passing = {one.id for one in skipped if may_pass(one.reason)}
         keys = list(filter(None, self._keys([item for item in tried if item.id not in passing])))
         files = {key.partition(" ")[0] for key in keys}
         keys = sorted({*keys, *(key for key in self._rows if key.partition(" ")[0] in files)})
@@ -70,11 +78,14 @@ class KeptScores:
         cache.store(self._entry, safetensors.numpy.save(arrays))
 
     def _keys(self, items: Sequence[Item]) -> list[str]:
-        """The file's hash, then all else that prediction reads. Empty if it cannot be opened."""
+        """The file's hash, then all else that prediction reads. Empty if unreadable or changed."""
         new = [item.path for item in items if item.path not in self._hashes]
-        for path, found in zip(new, cache.content_hashes(new), strict=True):
+        for path, found in zip(new, content_hashes(new), strict=True):
             self._hashes[path] = "" if isinstance(found, str) else found[0]
-        hashes = (self._hashes[item.path] for item in items)
+        changed = {
+            path for path in {item.path for item in items} if not self._before.unchanged(path)
+        }
+        hashes = ("" if item.path in changed else self._hashes[item.path] for item in items)
         return [
             found and f"{found} {item.span} {item.tags!a}"
             for item, found in zip(items, hashes, strict=True)

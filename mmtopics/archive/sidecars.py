@@ -1,87 +1,109 @@
-"""Merging suggestions and decisions into XMP sidecars. No original is ever opened to write."""
+"""Writing suggestions and decisions to a collection's sidecars. No original is opened to write."""
 
 import os
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
-from mmtopics._files import write_atomically
-from mmtopics.corpus.names import name_key
+from mmtopics.archive import merging, saving
 from mmtopics.errors import InputError
-from mmtopics.io.folder import MEDIA_SUFFIXES
-from mmtopics.io.item import Item, without
-from mmtopics.io.keywords import read_keywords, read_sidecar, sidecars
-from mmtopics.io.xmp import Packet, Trail
+from mmtopics.io.item import Item
+from mmtopics.io.metadata.embedded import Embedded, read_embedded
+from mmtopics.io.metadata.keywords import view_of
+from mmtopics.io.metadata.packet import FORBIDDEN
+from mmtopics.io.metadata.sidecars import FOR_EXTENSION, SidecarFinder
+from mmtopics.media import files
+
+_ATTEMPTS, _LONGEST_NAME = 20, 255
 
 
 class Change(NamedTuple):
+    """One thing that was done to a sidecar."""
+
     id: str
     sidecar: str
-    # "suggested", "accepted" or "rejected"; or "failed", with the reason as the label.
+    # "suggested", "accepted", "rejected" or "cleared". "updated" if it was only mended or brought
+    # in step with its picture. "failed", with the reason as the label.
     action: str
     label: str
     score: float | None = None
 
 
-def write_sidecars(
-    suggestions: Sequence[tuple[Item, Mapping[str, float]]],
-    known: Iterable[Sequence[str]] = (),
-    *,
-    adobe: bool,
-    dry_run: bool,
-) -> Iterator[Change]:
-    """A new sidecar is `a.jpg.xmp`, or for `adobe` `a.xmp`. One that needs no change is left.
+class SidecarWriter:
+    """Writes the sidecars of the files in one collection.
 
-    A label goes where the items' own hierarchies have it, or else where the `known` ones do.
+    Args:
+        root: The folder outside which nothing may be written. None allows each file's own.
+        hierarchies: Groups of trails, which say where keywords stand. A later group wins.
+        adobe: Write `a.xmp` wherever that name is the file's. Otherwise a new one is `a.jpg.xmp`.
+        dry_run: List the changes, but make none.
     """
-    suggestions = [(item, own) for item, own in suggestions if item.span is None]
-    folders = {item.path.parent for item, _ in suggestions}
-    files = (file for folder in folders for file in folder.iterdir())
-    stems = Counter(f.with_suffix("") for f in files if f.suffix.lower() in MEDIA_SUFFIXES)
-    trails = _places(known) | _places(trail for item, _ in suggestions for trail in item.trails)
-    for item, suggested in suggestions:
-        full = item.path.with_name(f"{item.path.name}.xmp")
-        existing, shared = sidecars(item.path), stems[item.path.with_suffix("")] > 1
-        # Where files differ only in their suffix, `a.xmp` may be another's, such as a raw file's.
-        usable = [path for path in existing if not shared or path.stem == item.path.name]
-        target = next(iter(usable), item.path.with_suffix(".xmp") if adobe and not shared else full)
-        try:
-            packet = read_sidecar(target) if os.path.lexists(target) else Packet()
-            changes = _merge(packet, item, suggested, trails)
-            if changes and not dry_run:
-                if target.exists() and not os.access(target, os.W_OK):
-                    raise InputError("the sidecar is read-only")
-                write_atomically(target, packet.to_bytes())
-        except (OSError, ValueError) as error:
-            changes = [("failed", str(getattr(error, "strerror", error)))]
-        for action, label in changes:
-            yield Change(item.id, target.name, action, label, suggested.get(label))
 
+    def __init__(
+        self,
+        root: Path | None = None,
+        hierarchies: Sequence[Iterable[Sequence[str]]] = (),
+        *,
+        adobe: bool = False,
+        dry_run: bool = False,
+    ) -> None:
+        self._root, self._adobe, self._dry_run = root, adobe, dry_run
+        self._places = {k: v for own in hierarchies for k, v in merging.places_in(own).items()}
+        self._finder = SidecarFinder()
 
-def _places(trails: Iterable[Sequence[str]]) -> dict[str, Trail]:
-    """The deepest place of each word that is in a hierarchy, by `name_key`."""
-    places = {tuple(own[: depth + 1]) for own in trails if own[1:] for depth in range(len(own))}
-    return {name_key(place[-1]): place for place in sorted(places, key=lambda p: (len(p), p))}
+    def write(self, item: Item, suggested: Mapping[str, float]) -> Iterator[Change]:
+        """Merge the scored suggestions and the item's decisions. A fault is a failed change."""
+        if not (targets := self._targets(item.path, bool(suggested or item.decisions))):
+            return
+        for label in filter(FORBIDDEN.search, [*suggested, *(d.label for d in item.decisions)]):
+            reason = f"the label {label!r} has a character that XMP cannot hold"
+            yield Change(item.id, targets[0].name, "failed", reason)
+        embedded = read_embedded(item.path)
+        standing = view_of(embedded, self._finder.find(item.path), []).keywords
+        plan = merging.make_plan(item, suggested, standing, self._places)
+        plan = plan.with_standing(standing) if len(targets) > 1 else plan
+        for target in targets:
+            try:
+                changes = self._update(item.path, target, plan, embedded)
+            except (OSError, InputError) as error:
+                changes = [("failed", str(getattr(error, "strerror", None) or error))]
+            for action, label in changes:
+                yield Change(item.id, target.name, action, label, suggested.get(label))
 
+    def _targets(self, path: Path, has_news: bool) -> list[Path]:
+        """The file's sidecars, with any that is to be made. One that another hides comes first."""
+        existing = self._finder.find(path).own
+        full, short = (path.with_name(f"{name}.xmp") for name in (path.name, path.stem))
+        wants_short = self._adobe or len(os.fsencode(full.name)) > _LONGEST_NAME
+        is_free = not any(map(os.path.lexists, (short, short.with_suffix(".XMP"))))
+        if wants_short and is_free and self._finder.claim(path, None) == "own":
+            existing += [short] * bool(has_news or existing)
+        return existing[::-1] or [full] * has_news
 
-def _merge(
-    packet: Packet, item: Item, suggested: Mapping[str, float], trails: Mapping[str, Trail]
-) -> list[tuple[str, str]]:
-    faults: list[str] = []
-    old = read_keywords(item.path, faults)
-    if packet.keywords() is None and (suggested or item.accepted or item.rejected):
-        if faults:
-            raise InputError(f"a sidecar would hide keywords that cannot be read: {faults[0]}")
-        packet.begin_with(old)
-    accepted = without(item.accepted, old.own)
-    rejected = without(item.rejected, [*old.own, *old.rejected])
-    known = [*old.own, *old.suggested, *old.rejected, *item.accepted, *item.rejected]
-    new = without(suggested, known)
-    for label in accepted:
-        packet.accept(label)
-    for label in (*accepted, *new):
-        packet.add(label, trails.get(name_key(label)), suggested=label in new)
-    for label in rejected:
-        packet.reject(label)
-    actions = {"accepted": accepted, "rejected": rejected, "suggested": new}
-    return [(action, label) for action, labels in actions.items() for label in labels]
+    def _update(
+        self, path: Path, target: Path, plan: merging.Plan, embedded: Embedded
+    ) -> list[tuple[str, str]]:
+        """Start again whenever another program has changed the sidecar since we read it."""
+        is_short = target.stem != path.name
+        for _ in range(_ATTEMPTS):
+            found = self._finder.find(path)
+            hidden = found._replace(
+                own=[one for one in found.own if one != target and not is_short]
+            )
+            try:
+                old = saving.read(target)
+                packet, changes = merging.merge(old, plan, embedded, hidden)
+            except InputError:
+                if not (plan.decisions or plan.suggestions):
+                    return []  # The sidecar is damaged, but we had nothing to add to it.
+                files.check_file(path)  # If the file has gone, that is the reason to give.
+                raise
+            if not changes:
+                return []
+            files.check_file(path)
+            if is_short and old is None:
+                packet.set_text(FOR_EXTENSION, FORBIDDEN.sub("", path.suffix[1:]))
+            saving.require_allowed(target, self._root or path.parent)
+            if self._dry_run or saving.replace(target, old, packet.to_bytes(), like=path):
+                return changes
+        raise InputError("another program keeps changing the sidecar")

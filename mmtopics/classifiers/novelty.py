@@ -1,7 +1,7 @@
 """Telling when a picture is unlike any in training, so that held-out figures do not cover it."""
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from mmtopics.classifiers.kernel_machine import (
     KernelMachine,
@@ -26,9 +26,9 @@ def likeness(machine: KernelMachine, corpus: Corpus) -> Float[np.ndarray, " docu
     return found
 
 
-def least_likeness(machine: KernelMachine) -> float:
-    """What nearly every landmark reaches among the others."""
+def least_likeness(machine: KernelMachine, groups: Int[np.ndarray, " landmarks"]) -> float:
+    """What nearly every landmark reaches among those that are not its twins."""
     similar = gaussian(machine.landmarks, machine.landmarks, 1)
-    np.fill_diagonal(similar, 0)
+    similar[groups[:, None] == groups[None]] = 0
     # The margin keeps rounding from setting equal pictures apart.
     return 0.999 * float(np.quantile(similar.max(1), 1 - _FAMILIAR_SHARE, method="lower"))

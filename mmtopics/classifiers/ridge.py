@@ -14,6 +14,7 @@ from mmtopics._search import coordinate_search
 from mmtopics.classifiers import kernel_machine
 from mmtopics.classifiers.kernel_machine import KernelMachine, Rows, Scaling, blocks
 from mmtopics.corpus import Corpus
+from mmtopics.corpus.twins import twin_groups, twin_rows
 
 MAX_LANDMARKS = 5000
 _TUNING_ROWS = 2500
@@ -28,15 +29,18 @@ Scores = Float[np.ndarray, "documents labels"]
 
 class Ridge(NamedTuple):
     machine: KernelMachine
-    # Each training picture's scores from all the others.
+    # Each training picture's scores from all the others but its twins.
     held_out: Scores
     settings: dict[str, float]
+    # Each landmark's number from `twin_groups`.
+    landmark_groups: Int[np.ndarray, " landmarks"]
 
 
 class _Problem(NamedTuple):
     rows: Rows
     tags: sparse.csr_array
     truth: Scores
+    groups: Int[np.ndarray, " documents"]
 
 
 def fit_ridge(corpus: Corpus, seed: int) -> Ridge:
@@ -48,7 +52,8 @@ def fit_ridge(corpus: Corpus, seed: int) -> Ridge:
     rarity = np.log1p(len(corpus) / np.maximum(tags.sum(axis=0), 1))
     rarity /= np.sqrt(np.mean(tags @ rarity**2)) or 1
     weighted = sparse.csr_array(tags * rarity[None], dtype=np.float32)
-    problem = _Problem(scaling(features), weighted, corpus.labels.presence().astype(np.float32))
+    truth = corpus.labels.presence().astype(np.float32)
+    problem = _Problem(scaling(features), weighted, truth, twin_groups(corpus))
 
     order = np.random.default_rng(seed).permutation(len(corpus))
     sample = _Problem(*(part[order[:_TUNING_ROWS]] for part in problem))
@@ -67,7 +72,7 @@ def fit_ridge(corpus: Corpus, seed: int) -> Ridge:
         *(*scaling, np.array(settings["gamma"]), problem.rows[landmarks]),
         *(coefficients, by_tag.astype(np.float32), problem.truth.mean(0)),
     )
-    return Ridge(machine, held_out, settings)
+    return Ridge(machine, held_out, settings, problem.groups[landmarks])
 
 
 def _solve(
@@ -78,7 +83,7 @@ def _solve(
     tag_scale: float,
 ) -> tuple[Float[np.ndarray, "landmarks labels"], Scores]:
     """The coefficients, and the leave-one-out scores y − (y − fit) / (1 − leverage)."""
-    rows, tags, truth = problem
+    rows, tags, truth, groups = problem
     own_rows, own_tags, mean = rows[landmarks], tags[landmarks].T, truth.mean(0)
 
     def kernel(which: slice | np.ndarray) -> Rows:
@@ -103,4 +108,12 @@ def _solve(
         mapped = kernel(block) @ both.T
         leverage = np.minimum(np.square(mapped).sum(1, keepdims=True), 0.999)
         held_out[block] = truth[block] - (truth[block] - mean - mapped @ weights) / (1 - leverage)
+    for twins in twin_rows(groups):
+        # Leaving out several rows at once, 1 − leverage becomes a matrix.
+        mapped = kernel(twins) @ both.T
+        leverages, axes = np.linalg.eigh(mapped @ mapped.T)
+        residuals = axes.T @ (truth[twins] - mean - mapped @ weights)
+        held_out[twins] = truth[twins] - axes @ (
+            residuals / (1 - leverages.clip(max=0.999))[:, None]
+        )
     return both.T @ weights, held_out

@@ -10,6 +10,7 @@ from mmtopics.classifiers import kernel_machine
 from mmtopics.classifiers.kernel_machine import KernelMachine, Scaling
 from mmtopics.classifiers.logistic import fit_logistic
 from mmtopics.corpus import Corpus
+from mmtopics.corpus.twins import twin_groups
 from mmtopics.errors import InputError
 
 MAX_DOCUMENTS = 20_000
@@ -31,7 +32,8 @@ def fit_svms(corpus: Corpus, seed: int) -> KernelMachine:
     truth = corpus.labels.presence()
 
     held_out = np.zeros(truth.shape)
-    folds = np.random.default_rng(seed).permutation(len(rows)) % _FOLDS
+    groups = twin_groups(corpus)
+    folds = np.random.default_rng(seed).permutation(groups.max() + 1)[groups] % _FOLDS
     for test in (folds == fold for fold in range(_FOLDS)):
         coefficients, intercepts = _one_against_rest(gram[np.ix_(~test, ~test)], truth[~test])
         held_out[test] = gram[np.ix_(test, ~test)] @ coefficients + intercepts

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import typer
 
 from mmtopics._files import cache_folder
-from mmtopics.cli import annotate, apply, check, demo, describe, extract, train
+from mmtopics.cli import annotate, apply, check, demo, describe, extract, output, train
 from mmtopics.errors import DataWarning, InputError
 
 app = typer.Typer(
@@ -54,6 +54,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             _tell("error", error)
         except OSError as error:
             _tell("error", f"{error.filename}: {error.strerror}" if error.filename else error)
+        finally:
+            _flush()
     return 1
 
 
@@ -62,6 +64,14 @@ def _keep_compiled_code() -> None:
     if "jax" not in sys.modules and "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         os.environ["JAX_COMPILATION_CACHE_DIR"] = str(cache_folder() / "compiled")
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
+
+
+def _flush() -> None:
+    """Left until Python exits, a pipe that has been closed would print a traceback."""
+    try:
+        sys.stdout.flush()
+    except BrokenPipeError:
+        output.discard_output()
 
 
 def _tell(level: str, message: object) -> None:

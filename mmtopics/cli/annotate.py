@@ -61,12 +61,14 @@ def annotate(
     trusted = sidecars.trusted(collection, trust or "high") if write_xmp else set()
     if write_xmp or segments:
         collection.files("--write-xmp" if write_xmp else "--segments")
-    least, suggestions = 0.5 if min_score is None else min_score, []
+    least = 0.5 if min_score is None else min_score
+    suggestions: dict[str, dict[str, float]] = {}
     unfamiliar: list[str] = []
     with ExitStack() as files:
 
         def rows_to(path: Path | None, header: tuple[str, ...]) -> Any:
-            return files.enter_context(output.csv_rows(path, *header))
+            has_more = bool(regions or tag_labels or segments)
+            return files.enter_context(output.csv_rows(path, *header, outlast_reader=has_more))
 
         write = (out or not write_xmp) and rows_to(out, rows.LABELS)
         write_regions = regions and rows_to(regions, rows.REGIONS)
@@ -84,20 +86,19 @@ def annotate(
                 unfamiliar += compress(part.corpus.ids, odd)
             for item, own in zip(part.items or (), best, strict=False) if write_xmp else ():
                 chosen = {a.label: a.score for a in own if a.label in trusted and a.score >= least}
-                suggestions.append((item, chosen))
+                suggestions[item.id] = chosen
     if unfamiliar:
         held_back = write_xmp and trust != "any"
         fate = "left without suggestions (see --trust any)" if held_back else "with doubtful scores"
         count = counted(len(unfamiliar), "picture")
         warn(f"{count} unlike any in training, {fate}: {listing(unfamiliar, 3)}")
-        withheld = set(unfamiliar if held_back else ())
-        suggestions = [(item, {} if item.id in withheld else own) for item, own in suggestions]
+        suggestions |= {name: {} for name in unfamiliar if held_back}
     if isinstance(collection.source, Source):
         moments = collection.moments(collection.source.items, segment_seconds)  # For a search too.
         if segments:
             with output.csv_rows(segments, *rows.SEGMENTS) as write:
                 write(rows.segments(collection.model.labels_, *moments, top))
     if write_xmp:
-        sidecars.write_and_list(
-            suggestions, collection.model._state.hierarchy or (), sidecar_names == "adobe", dry_run
-        )
+        adobe = sidecar_names == "adobe"
+        changes = sidecars.write_and_list(collection, suggestions, adobe=adobe, dry_run=dry_run)
+        sidecars.sum_up(changes, dry_run=dry_run, beside_review=reading["review"] and not trust)

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from mmtopics._files import write_atomically
-from mmtopics.cli import options, output
+from mmtopics.cli import options, output, sidecars
 from mmtopics.cli.options import option
 
 
@@ -86,5 +86,7 @@ def report(
 
     output.require_writable(out, model_file, data, reading["review"])
     collection = options.collection(model_file, data, weights, reading)
-    write_atomically(out, render(collection, top).encode())
+    command = sidecars.review_command(model_file, data, weights, reading)
+    write_atomically(out, render(collection, top, command).encode(errors="backslashreplace"))
     print(f"saved {out}: {out.stat().st_size / 1e6:,.1f} MB", file=sys.stderr)
+    print(f"To write only the decisions that you save from it: {command}", file=sys.stderr)

@@ -41,7 +41,9 @@ _READING = {
     "file_column": Annotated[str | None, option("The table's column of picture paths.")],
     "label_column": Annotated[str | None, option("The table's column of labels.")],
     "tag_column": Annotated[str | None, option("The table's column of tags.")],
-    "separator": Annotated[str | None, option("The characters between the labels in a cell.")],
+    "separator": Annotated[
+        str | None, option("The characters between the labels in a cell or keyword.")
+    ],
     "labels_from": Annotated[
         Literal["keywords", "folders", "annotations"] | None,
         option("Where a folder's labels are. [default: wherever some are found]"),

@@ -5,13 +5,14 @@ import csv
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mmtopics._files import replacing
+from mmtopics._files import real_path, replacing
 from mmtopics.errors import InputError
+from mmtopics.media.files import MEDIA_SUFFIXES
 
 if TYPE_CHECKING:
     from mmtopics.estimators import M3LDAPlus
@@ -24,8 +25,8 @@ def require_writable(path: Path | None, *others: Path | None) -> None:
     """Refuse a bad destination before the work, not after it."""
     if path is None:
         return
-    from mmtopics.io.folder import MEDIA_SUFFIXES
-
+    with suppress(FileNotFoundError):
+        path.stat()  # A link that leads back to itself fails here.
     if path.exists() and path.suffix.lower() in {*MEDIA_SUFFIXES, ".xmp"}:
         raise InputError(f"{path} is a picture, video or sidecar; write somewhere else")
     if path.is_dir():
@@ -34,19 +35,23 @@ def require_writable(path: Path | None, *others: Path | None) -> None:
         with path.open("rb") as file:
             if _REVIEW_HEADER in file.read(64):
                 raise InputError(f"{path} holds a review's decisions; write somewhere else")
-    if not path.resolve().parent.is_dir():
+    if not real_path(path).parent.is_dir():
         raise InputError(f"cannot write {path}: the folder {path.parent} does not exist")
-    if not os.access(path.resolve().parent, os.W_OK):
+    if not os.access(real_path(path).parent, os.W_OK):
         raise InputError(f"cannot write {path}: the folder is read-only")
-    if path.resolve() in {other.resolve() for other in others if other}:
+    if real_path(path) in {real_path(other) for other in others if other}:
         raise InputError(f"{path} is also another of this command's files; write somewhere else")
 
 
 @contextmanager
 def csv_rows(
-    path: Path | None, *header: str
+    path: Path | None, *header: str, outlast_reader: bool = False
 ) -> Iterator[Callable[[Iterable[Sequence[Any]]], None]]:
-    """Yield a function that writes rows. A file appears only once it is complete."""
+    """Yield a function that writes rows. A file appears only once it is complete.
+
+    A reader such as `head` may close standard output early, which ends the command. With
+    `outlast_reader` the command has other work to finish, so it goes on and the rows are dropped.
+    """
     with replacing(path) if path else nullcontext() as file:
         writer = csv.writer(
             codecs.getwriter("utf-8")(file) if file else sys.stdout, lineterminator="\n"
@@ -54,10 +59,20 @@ def csv_rows(
         waiting = [header]  # Nothing is printed before there is a result.
 
         def write(rows: Iterable[Sequence[Any]]) -> None:
-            writer.writerows(map(_cell, row) for row in chain(waiting, rows))
+            try:
+                writer.writerows(map(_cell, row) for row in chain(waiting, rows))
+            except BrokenPipeError:
+                if not outlast_reader:
+                    raise
+                discard_output()
             waiting.clear()
 
         yield write
+
+
+def discard_output() -> None:
+    """Send standard output nowhere, now that its reader has gone."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def times(span: Sequence[float]) -> list[str]:

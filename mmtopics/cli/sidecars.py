@@ -1,7 +1,12 @@
 """`annotate --write-xmp`: which labels may be written, and the account of what was."""
 
+import os
+import shlex
+import subprocess
 import sys
 from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from mmtopics.cli import output
@@ -9,11 +14,13 @@ from mmtopics.errors import InputError, counted, listing, warn
 
 if TYPE_CHECKING:
     from mmtopics.archive.collection import Collection
+    from mmtopics.archive.sidecars import Change
 
 LeastTrust = Literal["reviewed", "high", "medium", "any"]
 
 
 def trusted(collection: "Collection", trust: LeastTrust) -> set[str]:
+    """The labels that may be written without a review."""
     model = collection.model
     if trust in ("reviewed", "any"):
         return set(model.labels_ if trust == "any" else ())
@@ -27,24 +34,52 @@ def trusted(collection: "Collection", trust: LeastTrust) -> set[str]:
     return found
 
 
-def write_and_list(suggestions: list[Any], hierarchy: Any, adobe: bool, dry_run: bool) -> None:
-    from mmtopics.archive.sidecars import Change, write_sidecars
+def review_command(
+    model_file: Path, data: Path, weights: str | None, reading: Mapping[str, Any]
+) -> str:
+    """The command that writes a review's decisions and nothing else, from the table's folder."""
+    words = ["mmtopics", "annotate", str(model_file.absolute()), str(data.absolute())]
+    if weights and Path(weights).is_dir():
+        weights = str(Path(weights).absolute())
+    for name, value in {"weights": weights, **reading}.items():
+        if value is not None and name != "review":
+            words += [f"--{name.replace('_', '-')}", str(value)]
+    words += ["--write-xmp", "--trust", "reviewed", "--review", "review.csv"]
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+
+
+def write_and_list(
+    collection: "Collection",
+    suggestions: Mapping[str, Mapping[str, float]],
+    *,
+    adobe: bool,
+    dry_run: bool,
+) -> list["Change"]:
+    """Write each file's scored suggestions, given by its id, and print every change as CSV."""
+    from mmtopics.archive.sidecars import Change
 
     changes = []
-    with output.csv_rows(None, *Change._fields) as write:
+    with output.csv_rows(None, *Change._fields, outlast_reader=True) as write:
         write(())
-        for change in write_sidecars(suggestions, hierarchy, adobe=adobe, dry_run=dry_run):
+        for change in collection.write_sidecars(suggestions, adobe=adobe, dry_run=dry_run):
             write([change])
             changes.append(change)
-    failed = [f"{change.id}: {change.label}" for change in changes if change.action == "failed"]
+    return changes
+
+
+def sum_up(changes: list["Change"], *, dry_run: bool, beside_review: bool) -> None:
+    """Say how much was written, and raise InputError if anything could not be."""
     made = Counter(change.action for change in changes)
-    n_changed = len({change.id for change in changes}) - len(failed)
-    print(
-        f"{'would change' if dry_run else 'changed'} {counted(n_changed, 'sidecar')}: "
-        + ", ".join(
-            f"{made[action]:,} {action}" for action in ("suggested", "accepted", "rejected")
-        ),
-        file=sys.stderr,
-    )
-    if failed:
-        raise InputError(f"left {counted(len(failed), 'sidecar')} unchanged: {listing(failed, 3)}")
+    n_changed = len({(one.id, one.sidecar) for one in changes if one.action != "failed"})
+    counts = [f"{made[action]:,} {action}" for action in ("suggested", "accepted", "rejected")]
+    counts += [f"{made[action]:,} {action}" for action in ("cleared", "updated") if made[action]]
+    verb = "would change" if dry_run else "changed"
+    print(f"{verb} {counted(n_changed, 'sidecar')}: {', '.join(counts)}", file=sys.stderr)
+    if beside_review and made["suggested"]:
+        warn(
+            f"{counted(made['suggested'], 'keyword')} that nobody reviewed "
+            f"{'would be' if dry_run else 'were'} written too; "
+            "--trust reviewed writes only your decisions"
+        )
+    if failed := [f"{one.id}: {one.label}" for one in changes if one.action == "failed"]:
+        raise InputError(f"could not make {counted(len(failed), 'change')}: {listing(failed, 3)}")

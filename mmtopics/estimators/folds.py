@@ -8,6 +8,7 @@ from jaxtyping import Int
 
 from mmtopics.classifiers.calibration import STARTS, Clues
 from mmtopics.corpus import Corpus
+from mmtopics.corpus.twins import twin_groups
 from mmtopics.estimators import ranking
 from mmtopics.estimators.encoding import Vocabulary
 from mmtopics.estimators.outcome import Outcome
@@ -26,13 +27,20 @@ class Fold(NamedTuple):
 
 
 def deal(corpus: Corpus, labels: Vocabulary, seed: int) -> list[Int[np.ndarray, " _"]]:
-    """Each fold's rows. Dealing by their rarest labels puts examples of each in every fold."""
-    if len(corpus) < FEWEST_DOCUMENTS:
+    """Each fold's rows. Dealing by their rarest labels puts examples of each in every fold.
+
+    Twins go into the fold of the first of them.
+    """
+    groups = twin_groups(corpus)
+    firsts = np.unique(groups, return_index=True)[1]
+    if len(firsts) < FEWEST_DOCUMENTS:
         return []
     rng = np.random.default_rng(seed)
     rarest = corpus.labels.presence()[:, np.argsort(labels.totals, kind="stable")].argmax(1)
-    order = np.lexsort((rng.random(len(corpus)), rarest))
-    return [rng.permutation(order[fold::_N_FOLDS]) for fold in range(_N_FOLDS)]
+    order = np.lexsort((rng.random(len(firsts)), rarest[firsts]))
+    turn = np.argsort(order)[groups]
+    rows = np.argsort(turn, kind="stable")
+    return [rng.permutation(rows[turn[rows] % _N_FOLDS == fold]) for fold in range(_N_FOLDS)]
 
 
 def without(corpus: Corpus, rows: Int[np.ndarray, " rows"]) -> Corpus:

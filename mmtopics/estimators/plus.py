@@ -118,7 +118,7 @@ class M3LDAPlus(LabelsAsTopics):
         notes = {
             "chosen": chosen | {f"ridge_{name}": value for name, value in ridge.settings.items()},
             "held_out": outcome and {"documents": len(corpus), **outcome.summary(truth, 5, 0)},
-            "least_likeness": novelty.least_likeness(ridge.machine),
+            "least_likeness": novelty.least_likeness(ridge.machine, ridge.landmark_groups),
             "reliability": [
                 one._asdict() for one in reliability.measure(labels.words, truth, outcome)
             ],

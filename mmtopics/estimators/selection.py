@@ -12,6 +12,7 @@ from sklearn.base import clone
 
 from mmtopics.corpus import Corpus
 from mmtopics.corpus.sharded import Documents, whole
+from mmtopics.corpus.twins import twin_groups
 from mmtopics.errors import DataWarning, InputError, listing
 from mmtopics.estimators import settings
 from mmtopics.estimators.base import TopicModel
@@ -87,9 +88,11 @@ def choose(
 
 
 def _split(corpus: Corpus, share: float, seed: int | None) -> tuple[Corpus, Corpus]:
-    labelled = np.flatnonzero(corpus.labels.row_totals())
+    groups = twin_groups(corpus)
+    is_labelled = corpus.labels.row_totals() > 0
+    labelled = np.unique(groups[is_labelled])
     if not 0 < share < 1 or not 0 < round(share * len(labelled)) < len(labelled):
         raise InputError(f"cannot hold out {share} of {len(labelled)} labelled documents")
-    held = np.zeros(len(corpus), bool)
-    held[np.random.default_rng(seed).permutation(labelled)[: round(share * len(labelled))]] = True
-    return corpus[~held], corpus[held]
+    chosen = np.random.default_rng(seed).permutation(labelled)[: round(share * len(labelled))]
+    held = np.isin(groups, chosen)
+    return corpus[~held], corpus[held & is_labelled]

@@ -7,10 +7,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mmtopics._files import cache_folder, write_atomically
-from mmtopics._memo import remembered
-from mmtopics.errors import InputError
-from mmtopics.features.parallel import map_pictures
-from mmtopics.features.pictures import Picture, check_file
+from mmtopics.features.pictures import Picture
+from mmtopics.media.identity import content_hashes
+from mmtopics.media.video import read_frame
+
+# Raise this when videos give other frames, or more files can be read. It renews the cached frames
+# and scores.
+DECODING = 2
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
@@ -21,33 +24,17 @@ class Still(NamedTuple):
     seconds: float | None = None
 
     def opened(self) -> Picture:
-        from mmtopics.features.video import read_frame
-
         return self.path if self.seconds is None else read_frame(self.path, self.seconds)
-
-
-def content_hashes(paths: Sequence[Path]) -> list[list[str] | str]:
-    """Each file's SHA-256 in a list, or the reason that it is unreadable."""
-    return remembered("sha256", paths, lambda new: map_pictures(_content_hash, new))
 
 
 def entries(name: str, stills: Sequence[Still]) -> list[Path | str]:
     """Where each is kept under this name, or the reason that its file is unreadable."""
     folder, hashes = cache_folder() / name, content_hashes([still.path for still in stills])
-    times = ("" if still.seconds is None else f"-{still.seconds:.3f}" for still in stills)
+    times = ("" if one.seconds is None else f"-{one.seconds:.3f}-{DECODING}" for one in stills)
     return [
         found if isinstance(found, str) else folder / found[0][:2] / (found[0][2:] + time)
         for found, time in zip(hashes, times, strict=True)
     ]
-
-
-def _content_hash(path: Path) -> list[str]:
-    check_file(path)
-    try:
-        with path.open("rb") as file:
-            return [hashlib.file_digest(file, "sha256").hexdigest()]
-    except OSError as error:
-        raise InputError(f"cannot be read ({error.strerror})") from error
 
 
 def load(entry: Path) -> bytes | None:

@@ -9,7 +9,8 @@ import numpy as np
 from mmtopics._memo import remembered
 from mmtopics.errors import InputError
 from mmtopics.features.extractor import Regions
-from mmtopics.features.parallel import map_pictures
+from mmtopics.media.parallel import map_pictures
+from mmtopics.media.video import duration
 
 FRAMES_OF_A_CLIP, MAX_SEGMENTS = 8, 1000
 SEGMENT_SECONDS = 2.0
@@ -21,8 +22,6 @@ def durations(paths: Sequence[Path]) -> list[float | str]:
     """Each video's length in seconds, or the reason that it is unreadable."""
 
     def measure(new: list[Path]) -> list[list[float] | str]:
-        from mmtopics.features.video import duration
-
         return map_pictures(lambda path: [duration(path)], new)
 
     found = remembered("duration", paths, measure) if paths else []

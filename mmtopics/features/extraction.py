@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,8 +11,9 @@ import safetensors.numpy
 from mmtopics.features import cache
 from mmtopics.features.cache import Still
 from mmtopics.features.extractor import Extractor, Regions
-from mmtopics.features.parallel import map_pictures
 from mmtopics.features.recipes import identity
+from mmtopics.media.identity import Snapshot
+from mmtopics.media.parallel import map_pictures
 
 # An interrupted run loses the work on at most this many pictures.
 _BLOCK = 128
@@ -26,18 +28,21 @@ def describe_all(extractor: Extractor, stills: Sequence[Still]) -> Iterator[Regi
     """For each in order, its regions or the reason that it is unreadable."""
     settings = hashlib.sha256(identity(extractor.recipe).encode()).hexdigest()
 
-    def fetch(job: tuple[Still, Path | str]) -> Regions | _Missing | str:
+    def fetch(before: Snapshot, job: tuple[Still, Path | str]) -> Regions | _Missing | str:
         still, entry = job
         if isinstance(entry, str):
             return entry
         if arrays := cache.load(entry):
             return Regions(**safetensors.numpy.load(arrays))
-        return _Missing(entry, extractor.prepare(still.opened()))
+        prepared = extractor.prepare(still.opened())
+        before.require_unchanged(still.path)
+        return _Missing(entry, prepared)
 
     for start in range(0, len(stills), _BLOCK):
         block = stills[start : start + _BLOCK]
+        before = Snapshot(still.path for still in block)
         places = cache.entries(f"{extractor.name}-{settings[:16]}", block)
-        found = map_pictures(fetch, list(zip(block, places, strict=True)))
+        found = map_pictures(partial(fetch, before), list(zip(block, places, strict=True)))
         missing = [one.prepared for one in found if isinstance(one, _Missing)]
         fresh = iter(extractor.finish(missing) if missing else ())
         yield from [

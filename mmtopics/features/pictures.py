@@ -1,28 +1,20 @@
 """Decoding a picture as a viewer shows it, at no more pixels than its patches need."""
 
 import io
-import stat
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 
 import numpy as np
 from jaxtyping import UInt8
-from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
+from PIL import Image, ImageCms
 
-from mmtopics.errors import InputError
 from mmtopics.features.grid import Grid
-
-MAX_PIXELS = 120_000_000
+from mmtopics.media.images import Decoded, Size, decoded
 
 # A file, or a frame of a video.
 Picture = Path | Image.Image
 
-_TOO_LARGE = f"larger than the limit of {MAX_PIXELS // 10**6} megapixels; scale it down"
-_NO_DECODER = "no decoder for this format; convert it to JPEG"
-# Pillow would open many of these as TIFF, and return the thumbnail.
-_RAW_SUFFIXES = {".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".pef", ".raf", ".rw2", ".srw"}
-_RAW_SUFFIXES |= {".3fr", ".crw", ".iiq", ".nrw", ".rwl", ".sr2", ".x3f"}
 _TURN_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -42,14 +34,13 @@ def read_picture(
 
     `grid_for` lays the patches out, given the width and height.
     """
-    with _opened(path) as image:
-        width, height = image.size
-        grid = grid_for(width, height)
+
+    def needed(width: int, height: int) -> Size:
         # JPEG can decode at a fraction of its size. Twice the need leaves room to filter.
-        image.draft(None, (2 * patch * grid.columns, 2 * patch * grid.rows))
-        image.load()
-        # Read after loading, since Pillow has by then turned a TIFF and dropped its tag.
-        orientation = _orientation(image)
+        grid = grid_for(width, height)
+        return 2 * patch * grid.columns, 2 * patch * grid.rows
+
+    with _decoded(path, needed) as (image, orientation, (width, height)):
         picture = _resizable(image)
         if orientation in _TURN_UPRIGHT:
             picture = picture.transpose(_TURN_UPRIGHT[orientation])
@@ -77,58 +68,14 @@ def read_preview(
 
 def check_picture(path: Picture) -> None:
     """Raise the InputError that `read_picture` would, at less cost."""
-    with _opened(path) as image:
-        image.draft(None, (1, 1))
-        image.load()
+    with _decoded(path, lambda *_: (1, 1)):
+        pass
 
 
-def check_file(path: Path) -> None:
-    """Refuse what can be told from the name and the directory entry."""
-    try:
-        status = path.stat()
-    except (FileNotFoundError, ValueError):
-        raise InputError("no such file") from None
-    except OSError as error:
-        raise InputError(f"cannot be read ({error.strerror})") from error
-    if not stat.S_ISREG(status.st_mode):
-        raise InputError("not a file")
-    if not status.st_size:
-        raise InputError("empty file")
-    if path.suffix.lower() in _RAW_SUFFIXES:
-        raise InputError(_NO_DECODER)
-
-
-@contextmanager
-def _opened(path: Picture) -> Iterator[Image.Image]:
+def _decoded(path: Picture, needed: Callable[[int, int], Size]) -> AbstractContextManager[Decoded]:
     if isinstance(path, Image.Image):
-        yield path
-        return
-    check_file(path)
-    try:
-        # Given a name, Pillow maps a plain TIFF into memory, and scrambles a sideways one.
-        with path.open("rb") as file, Image.open(file) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise InputError(_TOO_LARGE)
-            if image.format == "EPS":  # Pillow would run it through Ghostscript.
-                raise InputError(_NO_DECODER)
-            yield image
-    except (InputError, MemoryError):
-        raise
-    except Image.DecompressionBombError:
-        raise InputError(_TOO_LARGE) from None
-    except UnidentifiedImageError:
-        heif = path.suffix.lower() in (".avif", ".heic", ".heif", ".hif", ".jxl")
-        raise InputError(_NO_DECODER if heif else "not a picture") from None
-    except Exception as error:  # Each of Pillow's decoders fails in its own way.
-        if isinstance(error, OSError) and error.errno:
-            raise InputError(f"cannot be read ({error.strerror})") from error
-        raise InputError(f"truncated or damaged ({error})") from error
-
-
-def _orientation(image: Image.Image) -> int:
-    with suppress(Exception):  # A viewer still shows a picture whose EXIF is damaged.
-        return int(image.getexif()[ExifTags.Base.Orientation])
-    return 1
+        return nullcontext(Decoded(path, 1, path.size))
+    return decoded(path, needed)
 
 
 def _resizable(image: Image.Image) -> Image.Image:

@@ -1,92 +1,71 @@
-"""A file's keywords: from its sidecar, or else its embedded XMP, or else its IPTC."""
+"""Labelling files by their own keywords, and saying what was doubtful about them."""
 
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from pathlib import Path
-from typing import Any
+import re
+from collections.abc import Sequence
 
-from PIL import Image, IptcImagePlugin
+from mmtopics.corpus.names import name_key
+from mmtopics.errors import counted, listing, warn
+from mmtopics.io.item import Item, Keywords, among, union, without
+from mmtopics.io.metadata.keywords import read_keywords
+from mmtopics.io.metadata.sidecars import SidecarFinder
 
-from mmtopics.errors import InputError
-from mmtopics.io.item import union, without
-from mmtopics.io.label_xml import MAX_XML_BYTES
-from mmtopics.io.xmp import Keywords, Packet
-
-_IPTC_KEYWORDS = 2, 25
+# A comma may belong to a keyword, as in "New York, NY" and "1,000". These marks seldom do.
+_PLAINLY_JOINED = re.compile(r";|(?<!\d),(?!\s)|,(?![\s\d])")
 
 
-def sidecars(path: Path) -> list[Path]:
-    """Those that exist, digiKam's and darktable's `a.jpg.xmp` before Adobe's `a.xmp`."""
-    names = (stem + suffix for stem in (path.name, path.stem) for suffix in (".xmp", ".XMP"))
-    return [sidecar for sidecar in map(path.with_name, names) if sidecar.is_file()]
+def with_records(items: Sequence[Item]) -> list[Item]:
+    """The items with their `keywords` read, and their labels as they were."""
+    found, faults, finder = [], [], SidecarFinder()
+    for item in items:
+        own: list[str] = []
+        found.append(item._replace(keywords=item.keywords or read_keywords(item.path, own, finder)))
+        faults += [f"{item.id}: {fault}" for fault in own]
+    if faults:
+        warn(f"passed over {counted(len(faults), 'set')} of keywords: {listing(faults, 3)}")
+    return found
 
 
-def read_sidecar(path: Path) -> Packet:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_XML_BYTES + 1)
-        return Packet(content) if content.strip() else Packet()
-    except (OSError, InputError) as error:
-        raise InputError(f"{path.name}: {getattr(error, 'strerror', error)}") from error
+def with_keywords(items: Sequence[Item], separator: str | None = None) -> list[Item]:
+    """The items with their keywords as labels. Each character of `separator` splits a keyword."""
+    found, overruled = [], []
+    for item in with_records(items):
+        assert item.keywords is not None
+        found.append(item._replace(labels=_split(item.keywords, separator)))
+        if missed := without(item.keywords.overruled, found[-1].labels):
+            overruled.append(f"{item.id}: {', '.join(missed[:3])}")
+    if overruled:
+        warn(
+            f"left out keywords of {counted(len(overruled), 'file')}, since a sidecar wins over a "
+            f"picture's own XMP, and XMP over IPTC and EXIF: {listing(overruled, 3)}"
+        )
+    if separator is None:
+        _warn_of_joined(union(*(item.labels for item in found)))
+    return found
 
 
-def read_keywords(path: Path, faults: list[str]) -> Keywords:
-    """`faults` gains the reason for each source that had to be passed over."""
-    return _first(_sources(path), faults)
+def _split(keywords: Keywords, separator: str | None) -> list[str]:
+    """Some programs store all of a picture's keywords as one entry."""
+    accepted = among(keywords.own, keywords.with_verdict("accepted"))
+    given = without(keywords.own, accepted)
+    if separator:
+        marks = separator.strip() or separator
+    elif len(given) == 1 and _PLAINLY_JOINED.search(given[0]):
+        marks = ";" if ";" in given[0] else ","
+    else:
+        return keywords.own
+    return union(*(re.split(f"[{re.escape(marks)}]", word) for word in given), accepted)
 
 
-def _first(sources: Iterator[Callable[[], Keywords | None]], faults: list[str]) -> Keywords:
-    for source in sources:
-        try:
-            found = source()
-        except InputError as error:
-            faults.append(str(error))
-            continue
-        if found and found.copied is not None:
-            # A sidecar that we began must not hide what has changed in the picture since.
-            hidden = _first(sources, faults).own
-            kept = without(found.own, without(found.copied, hidden))
-            own = union(kept, without(hidden, found.copied))
-            return found._replace(own=own, rejected=without(found.rejected, own))
-        if found:
-            return found
-    return Keywords([])
-
-
-def _sources(path: Path) -> Iterator[Callable[[], Keywords | None]]:
-    for sidecar in sidecars(path):
-        yield lambda sidecar=sidecar: read_sidecar(sidecar).keywords()  # type: ignore[misc]
-    packet, iptc = None, []
-    # Whatever is wrong with the picture is reported when it is decoded.
-    with suppress(Exception), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        with Image.open(path) as image:
-            packet = image.info.get("xmp") or _after_the_pixels(image, path)
-            iptc = _as_list((IptcImagePlugin.getiptcinfo(image) or {}).get(_IPTC_KEYWORDS))
-    if isinstance(packet, bytes | str):
-        content = (packet.encode() if isinstance(packet, str) else packet).strip(b"\0 \r\n\t")
-        yield lambda: Packet(content).keywords()
-    yield lambda: Keywords(union(map(_iptc_text, iptc)))
-
-
-def _after_the_pixels(image: Any, path: Path) -> Any:
-    """Pillow finds a PNG's trailing XMP only by decoding it."""
-    if image.format == "PNG":
-        with path.open("rb") as file:
-            file.seek(max(path.stat().st_size - 2**18, 0))
-            if b"XML:com.adobe.xmp" in file.read():
-                return image.text.get("XML:com.adobe.xmp")
-    return None
-
-
-def _as_list(value: bytes | list[bytes] | None) -> list[bytes]:
-    return [value] if isinstance(value, bytes) else list(filter(None, value or []))
-
-
-def _iptc_text(raw: bytes) -> str:
-    """Programs write UTF-8 without declaring it. The standard's default is Latin."""
-    try:
-        return raw.rstrip(b"\0").decode()
-    except UnicodeDecodeError:
-        return raw.rstrip(b"\0").decode("cp1252", "replace")
+def _warn_of_joined(labels: Sequence[str]) -> None:
+    known = set(map(name_key, labels))
+    parts = {label: re.split("[,;]", label) for label in labels}
+    joined = [
+        label
+        for label, own in parts.items()
+        if len(own) > 2 or (len(own) == 2 and known.issuperset(map(name_key, own)))
+    ]
+    if joined:
+        warn(
+            f"{listing(joined, 3)} kept whole, though it may be several keywords; "
+            "--separator ';,' splits keywords at both marks"
+        )

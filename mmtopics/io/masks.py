@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Int
 from PIL import Image
 
+from mmtopics._files import real_path
 from mmtopics.errors import InputError
 from mmtopics.io.text import read_text
 
@@ -17,7 +18,7 @@ def read_classes(folder: Path) -> list[str]:
     """From the folder of masks, or the one that holds it."""
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder of masks")
-    for path in (folder / _CLASSES, folder.resolve().parent / _CLASSES):
+    for path in (folder / _CLASSES, real_path(folder).parent / _CLASSES):
         if path.is_file():
             return read_text(path).rstrip().splitlines()
     raise InputError(f"{folder}: no {_CLASSES} in it or beside it, to name each value of a mask")

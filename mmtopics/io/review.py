@@ -1,18 +1,44 @@
 """The table that the review page saves: a row for each file, label and decision."""
 
-import hashlib
+import os
 import re
 from collections import defaultdict
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote_to_bytes
 
+from mmtopics._files import real_path
 from mmtopics.corpus.names import name_key
 from mmtopics.errors import InputError, counted, listing, warn
-from mmtopics.io.item import Item, union, without
+from mmtopics.io.item import Decision, Item, Span, among, moment_id, union, without
+from mmtopics.media.identity import content_hashes
+
+KIND = "a review table"
 
 # "kept" marks a keyword that the picture already had.
-_DECISIONS = {"kept": "kept", "accepted": "accepted", "rejected": "rejected", "": ""}
-_DECISIONS |= {"accept": "accepted", "reject": "rejected"}
+_VERDICTS: dict[str, Any] = {word: word for word in ("kept", "accepted", "rejected", "cleared")}
+_VERDICTS |= {"accept": "accepted", "reject": "rejected", "clear": "cleared"}
+# A table cannot be trusted to keep these in a name: controls, bytes that are not text, and more.
+_FRAGILE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]|^\\s|\\s$|#t=")
+_URL = "file://"
+
+
+def file_cell(path: Path, span: Span | None) -> str:
+    """How a table names a file or moment: by its path, or by a URL if that is safer."""
+    path = path.absolute()
+    fragile = _FRAGILE.search(str(path)) or "\\" in path.as_posix()
+    name = path.as_uri() if fragile else str(path)
+    return moment_id(name, span) if span else name
+
+
+def path_in(name: str) -> str:
+    """The path that `file_cell` gave this name."""
+    if not name.startswith(f"{_URL}/"):
+        return name
+    path = os.fsdecode(unquote_to_bytes(name.removeprefix(_URL)))
+    return path.removeprefix("/") if os.name == "nt" else path
 
 
 def unescaped(cell: str) -> str:
@@ -20,47 +46,147 @@ def unescaped(cell: str) -> str:
     return re.sub(r"^'(?=[=+\-@'])", "", cell)
 
 
-def decided(item: Item, labels: Sequence[str], decisions: Sequence[str]) -> Item:
-    """A later row overrules an earlier one, and a row without a decision counts for nothing."""
-    if unknown := [cell for cell in decisions if name_key(cell) not in _DECISIONS]:
-        raise InputError(f"the decision {unknown[0]!r} is not 'accepted', 'rejected' or 'kept'")
-    rows = zip(map(unescaped, labels), map(name_key, decisions), strict=True)
-    last = {name_key(label): (label, _DECISIONS[decision]) for label, decision in rows if decision}
-    kept, accepted, rejected = (
-        union(label for label, decision in last.values() if decision == wanted)
-        for wanted in ("kept", "accepted", "rejected")
-    )
-    return item._replace(labels=kept + accepted, accepted=accepted, rejected=rejected)
+def timestamp(moment: datetime) -> str:
+    """As `Decision.time` has it."""
+    return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def decided(item: Item, rows: Sequence[tuple[str, str, str]]) -> Item:
+    """The item with its rows' labels, verdicts and times. Its labels are those that were kept.
+
+    Of two rows on one label, the one with the later time wins, or else the lower one. A row
+    without a verdict counts for nothing.
+    """
+    latest: dict[str, Decision] = {}
+    for label, verdict, time in rows:
+        if not (verdict and label):
+            continue
+        if name_key(verdict) not in _VERDICTS:
+            raise InputError(
+                f"the decision {verdict!r} is not 'accepted', 'rejected', 'cleared' or 'kept'"
+            )
+        one = Decision(unescaped(label), _VERDICTS[name_key(verdict)], time and _parsed(time))
+        earlier = latest.get(key := name_key(one.label))
+        if not (earlier and one.time and one.time < earlier.time):
+            latest[key] = one
+    kept = union(one.label for one in latest.values() if str(one.verdict) == "kept")
+    decisions = [one for one in latest.values() if str(one.verdict) != "kept"]
+    return item._replace(labels=kept, decisions=sorted(decisions, key=lambda one: one.time))
+
+
+def _parsed(time: str) -> str:
+    try:
+        moment = datetime.fromisoformat(time)
+        return timestamp(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
+    except (ValueError, OverflowError):
+        raise InputError(
+            f"the time {time!r} is not like 2026-01-31T09:30:00.000Z; restore or empty that cell"
+        ) from None
+
+
+def applied(items: Sequence[Item]) -> list[Item]:
+    """The items with their accepted labels, and without those that were rejected or cleared."""
+    # `a|b` is the keyword b under a, unless the data has a label that is spelled so.
+    whole = {name_key(label) for item in items for label in item.labels if "|" in label}
+    found = []
+    for item in items:
+        labels = item.labels
+        for one in item.decisions:
+            label = one.label if name_key(one.label) in whole else one.keyword
+            ours = among([label], item.keywords.with_verdict("accepted") if item.keywords else ())
+            if one.verdict == "accepted":
+                labels = union(labels, [label])
+            elif one.verdict == "rejected" or ours:
+                labels = without(labels, [label])
+        found.append(item._replace(labels=labels))
+    return found
 
 
 def reviewed(items: Sequence[Item], review: Sequence[Item]) -> list[Item]:
-    """The items with the review's decisions."""
-    review = [row for row in review if row.accepted or row.rejected]
-    paths = {(item.path.resolve(), item.span): row for row, item in enumerate(items)}
-    namesakes, items, strangers = defaultdict(list), list(items), list[str]()
-    for number, item in enumerate(items):
-        namesakes[item.path.name, item.span].append(number)
-    for one in review:
-        row = paths.get((one.path.resolve(), one.span))
-        if row is None and not one.path.exists():
-            moved = (n for n in namesakes[one.path.name, one.span] if _is_same(items[n], one))
-            row = min(moved, key=lambda n: items[n].id != one.id, default=None)
+    """The items with the review's decisions, but for those that the files have overtaken."""
+    items, review = list(items), [one for one in review if one.decisions]
+    strangers, stale = [], []
+    for one, row in zip(review, _rows_of(review, items), strict=True):
         if row is None:
             strangers.append(one.id)
             continue
-        labels = without(union(items[row].labels, one.accepted), one.rejected)
-        items[row] = items[row]._replace(
-            labels=labels, accepted=one.accepted, rejected=one.rejected
-        )
+        item = items[row]
+        recorded = item.keywords.decisions if item.keywords else ()
+        fresh = [own for own in one.decisions if own.overrules(recorded)]
+        stale += [f"{item.id}: {own.label}" for own in one.decisions if _undone(own, fresh, item)]
+        decisions = sorted([*item.decisions, *fresh], key=lambda own: own.time)
+        items[row] = item._replace(decisions=decisions)
     if strangers:
         warn(f"the data lacks {counted(len(strangers), 'reviewed file')}: {listing(strangers, 3)}")
-    return items
+    if stale:
+        warn(
+            f"ignored {counted(len(stale), 'decision')} that a later change to the keywords has "
+            f"undone: {listing(stale, 3)}"
+        )
+    return applied(items)
 
 
-def _is_same(item: Item, reviewed: Item) -> bool:
-    """Cameras reuse names, so a file that has moved is known by its hash, if there is one."""
-    if not reviewed.sha256:
-        return item.id == reviewed.id
-    with suppress(OSError), item.path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest() == reviewed.sha256
-    return False
+def _undone(decision: Decision, fresh: Sequence[Decision], item: Item) -> bool:
+    if decision in fresh or item.keywords is None:
+        return False
+    is_there = bool(among([decision.keyword], item.keywords.own))
+    return decision.verdict != "cleared" and is_there != (decision.verdict == "accepted")
+
+
+def _rows_of(review: Sequence[Item], items: Sequence[Item]) -> list[int | None]:
+    """The item that each reviewed file now is.
+
+    Files move and cameras reuse names, so a file's bytes count for more than its path. One whose
+    bytes are found nowhere has been edited, and is still known by its path.
+    """
+    by_path = {(real_path(item.path), item.span): row for row, item in enumerate(items)}
+    by_path |= {(item.path.absolute(), item.span): row for row, item in enumerate(items)}
+    by_id = {(item.id, item.span): row for row, item in enumerate(items)}
+    rows: list[int | None] = []
+    moved = []
+    for one, digest in zip(review, _digests(review), strict=True):
+        places = ((path, one.span) for path in (one.path.absolute(), real_path(one.path)))
+        row = next((by_path[place] for place in places if place in by_path), None)
+        if row is None and not (one.sha256 or os.path.exists(one.path)):
+            row = by_id.get((one.id, one.span))
+        if one.sha256 not in ("", digest):
+            moved.append(len(rows))
+        rows.append(row)
+    if moved:
+        _find_by_bytes(review, items, rows, moved)
+    return rows
+
+
+def _find_by_bytes(
+    review: Sequence[Item], items: Sequence[Item], rows: list[int | None], moved: list[int]
+) -> None:
+    by_digest: Mapping[tuple[str, Span | None], list[int]] = defaultdict(list)
+    for row, (item, digest) in enumerate(zip(items, _digests(items), strict=True)):
+        by_digest[digest, item.span].append(row)
+    lost, edited = set(moved), []
+    taken = {row for number, row in enumerate(rows) if number not in lost}
+    for number in moved:
+        one = review[number]
+        if copies := [row for row in by_digest[one.sha256, one.span] if row not in taken]:
+            # Of equal files, the one whose name is most like the reviewed one's.
+            likeness = [
+                (items[n].id == one.id, items[n].path.name == one.path.name) for n in copies
+            ]
+            rows[number] = copies[likeness.index(max(likeness))]
+            taken.add(rows[number])
+            lost.remove(number)
+    for number in sorted(lost):
+        if rows[number] in taken:  # Another reviewed file has moved to its path.
+            rows[number] = None
+        elif rows[number] is not None:
+            edited.append(review[number].id)
+    if edited:
+        warn(
+            f"{counted(len(edited), 'file')} changed after the review, and still got its "
+            f"decisions: {listing(edited, 3)}"
+        )
+
+
+def _digests(items: Sequence[Item]) -> list[str]:
+    found = content_hashes([item.path for item in items])
+    return ["" if isinstance(one, str) else one[0] for one in found]

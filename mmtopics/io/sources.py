@@ -8,9 +8,10 @@ from mmtopics.corpus.stored import is_stored, open_corpus
 from mmtopics.errors import InputError, listing
 from mmtopics.io import annotations, coco, folder, lda_c, review
 from mmtopics.io.captions import common_words
-from mmtopics.io.item import Item, Source
+from mmtopics.io.item import Item, Source, relative_id
 from mmtopics.io.mulan import read_arff
 from mmtopics.io.table import read_table
+from mmtopics.media.files import MEDIA_SUFFIXES
 
 _OTHER_WORKBOOKS = {".numbers", ".ods", ".xls"}
 
@@ -47,12 +48,12 @@ def read_source(path: Path, reading: Reading, *, labelled: bool = True) -> Docum
         )
         return reader(path)
     source = _files(path, suffix, reading, labelled)
-    items = source.items
+    items = review.applied(source.items) if source.kind == review.KIND else source.items
     if reading.review is not None:
         if Path(reading.review).suffix.lower() == ".html":
             raise InputError(f"{reading.review} is the page; press Save table in it, and give that")
         decisions = read_table(Path(reading.review))
-        if decisions.kind != "a review table":
+        if decisions.kind != review.KIND:
             raise InputError(
                 f"{reading.review}: no 'decision' column; save it from the review page"
             )
@@ -67,17 +68,26 @@ def _files(path: Path, suffix: str, reading: Reading, labelled: bool) -> Source:
     always = "min_count", "review"
     if reading.labels_from not in (None, *folder.LABELS_FROM):
         raise InputError(f"--labels-from takes one of {listing(folder.LABELS_FROM)}")
-    if not path.exists():
-        raise InputError(f"{path}: No such file or directory")
+    if reading.separator == "":
+        raise InputError("the separator is empty; give a character such as ';'")
+    try:
+        path.stat()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
     if path.is_dir():
-        reading.allow_only(path, "labels_from", *always)
+        reading.allow_only(path, "labels_from", "separator", *always)
         if reading.labels_from in (None, "annotations") and (file := coco.find_coco(path)):
+            reading.allow_only(path, "labels_from", *always)
             return _from_json(file, reading)
-        return folder.read_folder(path, reading.labels_from, labelled=labelled)
-    if suffix in folder.MEDIA_SUFFIXES | annotations.SUFFIXES:
+        return folder.read_folder(path, reading.labels_from, reading.separator, labelled=labelled)
+    if suffix in MEDIA_SUFFIXES:
+        from mmtopics.io.keywords import with_keywords
+
+        reading.allow_only(path, "separator", *always)
+        item = Item(relative_id(path, path.parent), path, [])
+        return Source("one file", with_keywords([item], reading.separator))
+    if suffix in annotations.SUFFIXES:
         reading.allow_only(path, *always)
-        if suffix in folder.MEDIA_SUFFIXES:
-            return Source("one file", folder.with_keywords([Item(path.name, path, [])]))
         return _from_json(path, reading) if suffix == ".json" else _one_annotation(path)
     if suffix == ".model":
         raise InputError(f"{path} is a model; DATA is a folder, a table or a data set")

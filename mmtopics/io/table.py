@@ -30,8 +30,6 @@ def read_table(
     min_count: int | None = None,
 ) -> Source:
     """One item for each distinct file, in order of first mention."""
-    if separator == "":
-        raise InputError("the separator is empty; give a character such as ';'")
     texts = workbook.sheets(path) if path.suffix.lower() in workbook.SUFFIXES else [read_text(path)]
     try:
         named = {"file": file_column, "label": label_column, "tag": tag_column}
@@ -41,7 +39,7 @@ def read_table(
         columns = list(zip(*rows, strict=True))
         headings = [name_key(name) for name in header.names]
         if "decision" in headings and "label" in header.columns:
-            return Source("a review table", _reviewed(path.parent, header, columns, headings))
+            return Source(review.KIND, _reviewed(path.parent, header, columns, headings))
         return Source("a table", _items(path.parent, header, columns, separator, min_count))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
@@ -94,7 +92,7 @@ def _by_file(folder: Path, files: Sequence[str]) -> list[tuple[Item, list[int]]]
     found: dict[Any, tuple[Item, list[int]]] = {}
     for row, file in enumerate(files):
         name, span = split_moment(file)
-        item = Item(file, locate([folder], name), [], span=span)
+        item = Item(file, locate([folder], review.path_in(name)), [], span=span)
         found.setdefault((item.path, span), (item, []))[1].append(row)
     return list(found.values())
 
@@ -131,12 +129,15 @@ def _reviewed(
     """Each cell is one label, whatever marks it holds."""
     files = list(map(review.unescaped, columns[header.columns["file"]]))
     ids = list(map(review.unescaped, columns[headings.index("id")])) if "id" in headings else files
-    digests = columns[headings.index("sha256")] if "sha256" in headings else [""] * len(files)
-    labels, decisions = columns[header.columns["label"]], columns[headings.index("decision")]
+    digests, times = (
+        columns[headings.index(name)] if name in headings else [""] * len(files)
+        for name in ("sha256", "time")
+    )
+    labels, verdicts = columns[header.columns["label"]], columns[headings.index("decision")]
     return [
         review.decided(
-            item._replace(id=ids[rows[0]] or item.id, sha256=digests[rows[0]]),
-            *([column[row] for row in rows] for column in (labels, decisions)),
+            item._replace(id=ids[rows[0]] or item.id, sha256=digests[rows[0]].lower()),
+            [(labels[row], verdicts[row], times[row]) for row in rows],
         )
         for item, rows in _by_file(folder, files)
     ]

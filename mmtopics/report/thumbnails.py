@@ -8,14 +8,17 @@ from PIL import Image
 
 from mmtopics.features import cache
 from mmtopics.features.cache import Still
-from mmtopics.features.parallel import map_pictures
 from mmtopics.features.pictures import read_preview
+from mmtopics.media.identity import Snapshot
+from mmtopics.media.parallel import map_pictures
 
 LONGEST, _QUALITY = 320, 55
 
 
-def thumbnails(stills: Sequence[Still]) -> list[bytes]:
-    """Empty for a file that can no longer be read."""
+def thumbnails(wanted: Sequence[Still | str]) -> list[bytes]:
+    """Empty for a file that can no longer be read, or that has a reason in place of its still."""
+    stills = [still for still in wanted if isinstance(still, Still)]
+    before = Snapshot(still.path for still in stills)
 
     def one(job: tuple[Still, Path | str]) -> bytes | str:
         still, entry = job
@@ -23,9 +26,12 @@ def thumbnails(stills: Sequence[Still]) -> list[bytes]:
             return entry
         if (content := cache.load(entry)) is None:
             pixels = read_preview(still.opened(), LONGEST)[0]
+            before.require_unchanged(still.path)
             Image.fromarray(pixels).save(file := io.BytesIO(), "WEBP", quality=_QUALITY, method=2)
             cache.store(entry, content := file.getvalue())
         return content
 
     jobs = list(zip(stills, cache.entries(f"thumbnails-{LONGEST}", stills), strict=True))
-    return [found if isinstance(found, bytes) else b"" for found in map_pictures(one, jobs)]
+    made = dict(zip(stills, map_pictures(one, jobs), strict=True))
+    found = (made[still] if isinstance(still, Still) else still for still in wanted)
+    return [content if isinstance(content, bytes) else b"" for content in found]

@@ -6,10 +6,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from PIL import Image
 
 from mmtopics.errors import InputError
-from mmtopics.features.pictures import MAX_PIXELS, check_file
+from mmtopics.media import files, hdr
 
 # A playlist under a video's name would otherwise make FFmpeg open whatever it lists.
 _OPTIONS = {
@@ -18,6 +19,7 @@ _OPTIONS = {
 }
 # In a format without an index, a seek can land after the time that it asks for.
 _SEEK_EARLIER = 0, 3, 30, None
+_DISK_FAULTS = errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.EACCES
 
 
 def duration(path: Path) -> float:
@@ -33,7 +35,7 @@ def duration(path: Path) -> float:
 
 
 def read_frame(path: Path, seconds: float) -> Image.Image:
-    """The frame that is showing at this time, upright and with square pixels."""
+    """The frame that is showing at this time: upright, in sRGB and with square pixels."""
     for earlier in _SEEK_EARLIER:
         with _opened(path) as (container, stream):
             start, shown = stream.start_time or 0, None
@@ -46,17 +48,41 @@ def read_frame(path: Path, seconds: float) -> Image.Image:
                     break
                 shown = frame
             if shown is not None:
-                width = round(shown.width * (stream.sample_aspect_ratio or 1))
-                picture = shown.to_image(width=max(width, 1), height=shown.height)
-                return picture.rotate(shown.rotation, expand=True)  # type: ignore[no-any-return]
+                width = max(round(shown.width * (stream.sample_aspect_ratio or 1)), 1)
+                return _upright(_in_srgb(shown, width), shown)
     raise InputError("truncated or damaged (it has no frame)")
+
+
+def tags(path: Path) -> dict[str, str]:
+    """The text fields of the file and of its video stream, by their names in lower case."""
+    with _opened(path) as (container, stream):
+        fields = {**stream.metadata, **container.metadata}
+        return {name.lower(): text for name, text in fields.items()}
+
+
+def _in_srgb(frame: Any, width: int) -> Image.Image:
+    if frame.color_trc not in (hdr.PQ, hdr.HLG):
+        return frame.to_image(width=width, height=frame.height)  # type: ignore[no-any-return]
+    pixels = frame.to_ndarray(width=width, height=frame.height, format="rgb48le")
+    return Image.fromarray(hdr.tone_mapped(pixels, frame.color_trc))
+
+
+def _upright(picture: Image.Image, frame: Any) -> Image.Image:
+    """Apply the display matrix, by which a phone says how to turn and mirror its frames."""
+    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
+        return picture
+    # A player shows the point (x, y) at (a x + c y, b x + d y).
+    (a, b), (c, d) = np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)[:2, :2] / 2**16
+    if a * d < b * c:
+        picture = picture.transpose(Image.Transpose.FLIP_TOP_BOTTOM)
+    return picture.rotate(round(-np.degrees(np.arctan2(b, a))), expand=True)
 
 
 @contextmanager
 def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
     import av
 
-    check_file(path)
+    files.check_file(path)
     try:
         with (
             path.open("rb") as file,
@@ -66,18 +92,12 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
             if stream is None or stream.codec_context is None:
                 raise InputError("it has no video that can be decoded")
             n_pixels = stream.codec_context.width * stream.codec_context.height
-            if n_pixels * max(stream.sample_aspect_ratio or 1, 1) > MAX_PIXELS:
-                raise InputError(
-                    f"its frames are above the limit of {MAX_PIXELS // 10**6} megapixels"
-                )
+            if n_pixels * max(stream.sample_aspect_ratio or 1, 1) > files.MAX_PIXELS:
+                raise files.too_large(files.MAX_PIXELS)
             yield container, stream
     except (av.FFmpegError, OSError, UnicodeDecodeError) as error:
-        reason = getattr(error, "strerror", error)
-        if getattr(error, "errno", None) in (
-            errno.EIO,
-            errno.ESTALE,
-            errno.ETIMEDOUT,
-            errno.EACCES,
-        ):
-            raise InputError(f"cannot be read ({reason})") from error
-        raise InputError(f"not a video, or damaged ({reason})") from error
+        if getattr(error, "errno", None) in _DISK_FAULTS:
+            raise files.unreadable(error) from error
+        raise InputError(
+            f"not a video, or damaged ({getattr(error, 'strerror', error)})"
+        ) from error

@@ -1,0 +1,43 @@
+"""Files that show the same photograph, such as a raw file and the JPEG that came with it.
+
+If one is held out while the other trains, the held-out figures flatter the model.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable
+
+import numpy as np
+from jaxtyping import Int
+
+from mmtopics.corpus.corpus import Corpus
+from mmtopics.media.files import is_raw
+
+
+def twin_groups(corpus: Corpus) -> Int[np.ndarray, " documents"]:
+    """A number for each document that only its twins share. They count up from 0 as they appear.
+
+    Twins have one name but for the suffix. They lie in one folder, unless one of them is a raw
+    file, since those are often kept apart. Two photographs that share a name by chance may thus
+    be taken for twins, which does no harm to a split.
+    """
+    if corpus.paths is None:
+        return np.arange(len(corpus))
+    raw_names = {path.stem.casefold() for path in corpus.paths if is_raw(path)}
+    names = [path.stem.casefold() for path in corpus.paths]
+    keys: list[Hashable] = [
+        name if name in raw_names else (path.parent, name)
+        for name, path in zip(names, corpus.paths, strict=True)
+    ]
+    suffixes = defaultdict(set)
+    for key, path in zip(keys, corpus.paths, strict=True):
+        suffixes[key].add(path.suffix.lower())
+    numbers: dict[Hashable, int] = {}
+    keys = [key if len(suffixes[key]) > 1 else row for row, key in enumerate(keys)]
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys], int)
+
+
+def twin_rows(groups: Int[np.ndarray, " documents"]) -> list[Int[np.ndarray, " _"]]:
+    """The rows of each group that has more than one."""
+    shared = np.flatnonzero(np.bincount(groups)[groups] > 1)
+    shared = shared[np.argsort(groups[shared], kind="stable")]
+    return np.split(shared, np.flatnonzero(np.diff(groups[shared])) + 1) if len(shared) else []

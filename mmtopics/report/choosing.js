@@ -1,0 +1,198 @@
+// Which pictures are shown, which are selected, and where the cursor is.
+
+const PAGE = 60, MOST_SHARED_ROWS = 12;
+const state = {
+  view: "pictures",
+  shown: [],
+  // The cursor: a picture among those shown, and a row of its labels, or -1 for none.
+  at: 0,
+  row: 0,
+  // The labels that were searched for, or the topic that was chosen.
+  asked: [],
+  topic: null,
+  selected: new Set(),
+  // The label whose regions are lit, and a message about the last step.
+  outlined: null,
+  notice: "",
+};
+
+const isOpen = (picture, label) => !isOwn(picture, label) && !verdictOn(picture, label);
+const FILTERS = {
+  all: () => true,
+  bare: (picture) => !picture.own.length,
+  keyworded: (picture) => picture.own.length,
+  open: (picture) => picture.suggestions.some(([label]) => isOpen(picture, label)),
+  written: (picture) => picture.written.length,
+};
+
+// The pictures that a decision applies to.
+function targets() {
+  return state.selected.size ? [...state.selected] : state.shown.slice(state.at, state.at + 1);
+}
+
+function distinct(names) {
+  const first = new Map();
+  for (const name of names) if (!first.has(keyOf(name))) first.set(keyOf(name), name);
+  return [...first.values()];
+}
+
+// What was searched for comes first, then the suggestions, then anything else that was decided.
+function labelsOf(picture) {
+  const decided = decisionsOf(picture).filter((one) => one.verdict !== "cleared" || picture.made.has(keyOf(one.label)));
+  const names = [...state.asked, ...picture.suggestions.map(([label]) => label), ...decided.map((one) => one.label)];
+  return distinct(names).filter((label) => !isOwn(picture, label))
+    .map((label) => decisionOn(picture, keyOf(label))?.label ?? label);
+}
+
+// The labels that can be decided now. For a selection, those offered on most of its pictures.
+function rows() {
+  const chosen = targets();
+  if (!state.selected.size) return chosen.flatMap(labelsOf);
+  const counts = new Map(), added = [];
+  for (const picture of chosen) {
+    for (const [label] of picture.suggestions) counts.set(label, (counts.get(label) ?? 0) + 1);
+    for (const one of decisionsOf(picture)) if (picture.made.has(keyOf(one.label))) added.push(one.label);
+  }
+  const commonest = ranked([...counts.keys()], (label) => counts.get(label)).slice(0, MOST_SHARED_ROWS);
+  return distinct([...state.asked, ...commonest, ...added]);
+}
+
+// Searching
+
+function ranked(among, value) {
+  return among.map((one) => [value(one), one]).sort((a, b) => b[0] - a[0]).map(([, one]) => one);
+}
+
+const topicScore = (topic) => (picture) =>
+  topic.reduce((sum, [column, share]) => sum + share * score(picture, column), 0);
+
+// Every label by its key: the model's, the pictures' own, and those that were added here.
+function vocabulary() {
+  const found = new Map();
+  for (const picture of pictures) {
+    for (const label of picture.own) found.set(keyOf(label), label);
+    for (const one of decisionsOf(picture)) if (one.verdict === "accepted") found.set(keyOf(one.label), one.label);
+  }
+  for (const label of labels) found.set(keyOf(label), label);
+  return found;
+}
+
+// The longest run of words that is a label wins. Other words must be in the name or the keywords.
+function parse(query) {
+  const words = folded(query).split(" ").filter(Boolean), known = vocabulary();
+  const asked = [], others = [];
+  while (words.length) {
+    const find = (n) => [words.slice(0, n).join(" ")].flatMap((run) => [run, run.replace(/[,;]$/, "")])
+      .map((run) => known.get(keyOf(run))).find(Boolean);
+    let length = words.length;
+    while (length && !find(length)) length--;
+    if (length) asked.push(find(length));
+    else others.push(words[0]);
+    words.splice(0, length || 1);
+  }
+  return [distinct(asked), others];
+}
+
+function search() {
+  const [asked, others] = parse($("search").value);
+  const scored = asked.filter((label) => columnOf.has(keyOf(label)));
+  const mentions = (picture, text) => {
+    const accepted = decisionsOf(picture).filter((one) => one.verdict === "accepted").map((one) => one.label);
+    return folded([picture.id, ...picture.own, ...accepted].join(" ")).includes(text);
+  };
+  // The model has no score for a label that it never saw, so that finds only the pictures with it.
+  const matching = pictures.filter((picture) => others.every((word) => mentions(picture, word)) &&
+    asked.every((label) => scored.includes(label) || has(picture, label) || folded(picture.id).includes(keyOf(label))));
+  let shown = matching.filter(FILTERS[$("filter").value]);
+  if (state.topic) shown = ranked(shown, topicScore(state.topic));
+  if (scored.length) {
+    const chance = (picture, label) => has(picture, label) + score(picture, columnOf.get(keyOf(label)));
+    shown = ranked(shown, (picture) => scored.reduce((all, label) => all * chance(picture, label), 1));
+  }
+  const order = scored.length ? scored : (state.topic ?? []).slice(0, 4).map(([column]) => labels[column]);
+  $("found").textContent = $("found").title = `${shown.length.toLocaleString("en")} shown` +
+    (matching.length && !shown.length ? `, but ${matching.length.toLocaleString("en")} under “All”` : "") +
+    (order.length ? `, best first for ${order.join(" + ")}` : "") +
+    (others.length ? `; no label is called “${others.join(" ")}”, so names were searched` : "");
+  Object.assign(state, { shown, asked, selected: new Set() });
+  show("pictures");
+  // A review that has begun resumes. Otherwise the best match comes first.
+  const hasBegun = shown.some((picture) => (asked.length ? asked : labelsOf(picture)).some((label) => verdictOn(picture, label)));
+  if (hasBegun) moveToOpen(0, 0);
+  else moveTo(0);
+}
+
+// The cursor
+
+const isAsked = (label) => state.asked.some((one) => keyOf(one) === keyOf(label));
+
+// In a search, only the labels that were searched for count, so that one can be swept quickly.
+function firstOpenRow(picture, from = 0, isSweep = state.asked.length > 0) {
+  return labelsOf(picture).findIndex((label, row) => row >= from && isOpen(picture, label) && (!isSweep || isAsked(label)));
+}
+
+function moveTo(at, row = null, notice = "") {
+  const before = state.shown[state.at];
+  state.at = Math.max(0, Math.min(at, state.shown.length - 1));
+  const picture = state.shown[state.at], names = rows();
+  if (row !== null) {
+    state.row = Math.min(row, names.length - 1);
+  } else if (picture && !state.selected.size && firstOpenRow(picture) >= 0) {
+    state.row = firstOpenRow(picture);
+  } else {
+    // Where a picture already has what was searched for, a sweep must not decide another label.
+    state.row = names.length && (!state.asked.length || isAsked(names[0])) ? 0 : -1;
+  }
+  // A picture is first shown whole, unless a label was searched for.
+  state.outlined = (row !== null || state.asked.length ? names[state.row] ?? state.asked[0] : null) ?? null;
+  state.notice = notice;
+  draw(picture !== before || row === null);
+}
+
+// Go to the first picture from `start` on that has something undecided, or else stop at `last`.
+function moveToOpen(start, last) {
+  const isWaiting = (picture) => firstOpenRow(picture) >= 0;
+  const next = state.shown.findIndex((picture, at) => at >= start && isWaiting(picture));
+  if (next >= 0) return moveTo(next);
+  const skipped = state.shown.filter(isWaiting).length;
+  moveTo(last, -1, skipped ? `That was the last. ${skipped} before it are undecided.` : "Nothing shown is left to decide.");
+}
+
+function decideAndMove(verdict) {
+  const label = rows()[state.row], picture = state.shown[state.at];
+  if (!picture) return;
+  if (label) decide(targets(), label, verdict);
+  if (state.selected.size) return moveTo(state.at, state.row);
+  const row = label ? firstOpenRow(picture, state.row + 1, isAsked(label)) : -1;
+  if (row >= 0) moveTo(state.at, row);
+  else moveToOpen(state.at + 1, state.at);
+}
+
+function undoAndMove() {
+  const [restored, label] = undo();
+  if (!restored.length) return;
+  if (!state.shown.includes(restored[0])) state.shown.unshift(restored[0]);
+  state.selected = new Set(restored.length > 1 ? restored : []);
+  state.at = state.shown.indexOf(restored[0]);
+  moveTo(state.at, rows().findIndex((name) => keyOf(name) === keyOf(label)));
+  draw(true);
+}
+
+// Selecting
+
+function setSelected(chosen, isSelected, at = state.at) {
+  for (const picture of chosen) state.selected[isSelected ? "add" : "delete"](picture);
+  moveTo(at);
+}
+
+// With `asRange`, every picture from the cursor to this one is selected.
+function toggleSelected(at, asRange = false) {
+  const picture = state.shown[at];
+  if (asRange) setSelected(state.shown.slice(Math.min(at, state.at), Math.max(at, state.at) + 1), true, at);
+  else if (picture) setSelected([picture], !state.selected.has(picture), at);
+}
+
+function pageOfCursor() {
+  const start = state.at - (state.at % PAGE);
+  return [start, state.shown.slice(start, start + PAGE)];
+}

@@ -1,0 +1,162 @@
+// The Pictures view. Users' words reach the page only as text nodes, never as markup.
+
+const MOST_IN_MOSAIC = 12;
+const trustOf = new Map(data.reliability.map((row) => [keyOf(row.label), row]));
+const source = (picture) => `data:image/webp;base64,${picture.thumbnail}`;
+const shownName = (label) => levelsOf(label).join(" › ");
+const percent = (share) => share < 0.005 ? "<1%" : `${Math.round(100 * share)}%`;
+
+function make(tag, properties = {}, ...children) {
+  const element = Object.assign(document.createElement(tag), properties);
+  element.append(...children);
+  return element;
+}
+
+// Null for a label that the model does not know.
+function chanceOf(picture, label) {
+  const column = columnOf.get(keyOf(label));
+  const exact = picture.suggestions.find(([name]) => keyOf(name) === keyOf(label))?.[1];
+  return column === undefined ? null : exact ?? score(picture, column);
+}
+
+// Whether the label stands in the sidecar, although nobody has reviewed it.
+function isWritten(picture, label) {
+  return picture.written.some((name) => keyOf(name) === keyOf(label));
+}
+
+// With `follow`, the sheet scrolls to the cursor. A decision alone never scrolls it.
+function draw(follow = false) {
+  const [start, onPage] = pageOfCursor(), count = state.shown.length;
+  const tiles = onPage.map((picture, n) => tile(picture, start + n));
+  const hadFocus = document.activeElement.matches(".card");
+  if (tiles.length !== $("grid").children.length || tiles.some((one, n) => one !== $("grid").children[n])) {
+    $("grid").replaceChildren(...tiles);
+  }
+  const current = tiles[state.at - start];
+  if (follow && $("sheet").scrollHeight > $("sheet").clientHeight) current?.scrollIntoView({ block: "nearest" });
+  if (hadFocus) current?.firstChild.focus({ preventScroll: true });
+  $("place").textContent = count ? `${start + 1}–${start + onPage.length}` : "";
+  $("previous").disabled = !start;
+  $("next").disabled = start + PAGE >= count;
+  $("select-none").disabled = !state.selected.size;
+  $("detail").hidden = !count;
+  if (count) drawDetail(state.shown[state.at]);
+  drawTally();
+}
+
+function tile(picture, at) {
+  picture.tile ??= make("div", { className: "tile" },
+    make("button", { className: "card", title: picture.id },
+      make("img", { src: source(picture), alt: picture.id }), make("div")),
+    make("input", { type: "checkbox", ariaLabel: `Select ${picture.id}` }));
+  const [card, box] = picture.tile.children;
+  const own = picture.own.map((label) => make("span", { className: "kept" }, label));
+  const offered = labelsOf(picture).flatMap((label) => {
+    const chance = chanceOf(picture, label), verdict = verdictOn(picture, label), written = isWritten(picture, label);
+    const isLikely = chance !== null && chance >= data.leastScore;
+    if (!(isLikely || verdict || written)) return [];
+    const className = `${verdict ?? (chance < 0.5 ? "quiet" : "")} ${written ? "written" : ""}`;
+    return make("span", { className }, isLikely ? `${shownName(label)} ${percent(chance)}` : shownName(label));
+  });
+  card.lastChild.replaceChildren(picture.video ? "▶ " : "", ...own, ...offered);
+  card.ariaCurrent = at === state.at ? "true" : null;
+  card.onclick = (event) => {
+    if (event.shiftKey || event.ctrlKey || event.metaKey || state.selected.size) return toggleSelected(at, event.shiftKey);
+    moveTo(at);
+    $("detail").scrollIntoView({ block: "nearest" }); // In a narrow window it lies above the sheet.
+  };
+  box.checked = state.selected.has(picture);
+  box.onclick = (event) => toggleSelected(at, event.shiftKey);
+  return picture.tile;
+}
+
+function drawDetail(picture) {
+  const chosen = targets(), many = state.selected.size > 0, names = rows();
+  const count = `${chosen.length.toLocaleString("en")} selected`;
+  $("name").textContent = $("name").title = many ? `${count}: a decision applies to all` : picture.id;
+  $("frame").hidden = many;
+  $("mosaic").hidden = !many;
+  $("mosaic").replaceChildren(...(many ? chosen.slice(-MOST_IN_MOSAIC) : [])
+    .map((one) => make("img", { src: source(one), alt: one.id })));
+  Object.assign($("large"), { src: source(picture), alt: picture.id });
+  $("unfamiliar").hidden = many || !picture.unfamiliar;
+  $("nothing").hidden = names.length > 0;
+  const outline = (label) => () => {
+    state.outlined = state.outlined === label ? null : label;
+    drawOverlay(picture);
+  };
+  $("own").replaceChildren(...(many ? [] : picture.own).map((label) =>
+    make("button", { className: "kept", title: "Already a keyword", onclick: outline(label) }, label)));
+  const buttons = () => [...$("suggestions").querySelectorAll("button")];
+  const focused = buttons().indexOf(document.activeElement);
+  $("suggestions").replaceChildren(...names.map((label, row) => labelRow(chosen, label, row)));
+  buttons()[focused]?.focus({ preventScroll: true });
+  drawOverlay(many ? {} : picture);
+}
+
+function labelRow(chosen, label, row) {
+  const open = chosen.filter((picture) => !isOwn(picture, label));
+  const verdicts = new Set(open.map((picture) => verdictOn(picture, label)));
+  const made = verdicts.size === 1 ? [...verdicts][0] : null;
+  const chance = state.selected.size ? null : chanceOf(chosen[0], label);
+  const button = (verdict, sign, verb) => make("button", {
+    title: verb, ariaLabel: `${verb} ${label}`, ariaPressed: String(made === verdict),
+    onclick() {
+      decide(chosen, label, made === verdict ? "cleared" : verdict);
+      moveTo(state.at, row);
+    },
+  }, sign);
+  const remarks = state.selected.size ? selectionRemarks(chosen, label) : pictureRemarks(chosen[0], label, chance);
+  return make("li", { ariaCurrent: row === state.row ? "true" : null },
+    make("button", { className: `link ${made ?? ""}`, onclick: () => moveTo(state.at, row) }, shownName(label)),
+    make("span", { className: "chance", title: "The chance that the label applies" }, chance === null ? "" : percent(chance)),
+    button("accepted", "✓", "Accept"), button("rejected", "✗", "Reject"),
+    make("small", {}, ...remarks));
+}
+
+function pictureRemarks(picture, label, chance) {
+  const given = picture.given.get(keyOf(label)), held = trustOf.get(keyOf(label)), remarks = [];
+  const inFile = given?.inFile ? { accepted: "written", deleted: "deleted since" }[given.verdict] : null;
+  if (isWritten(picture, label)) remarks.push(make("span", { className: "written" }, "written, not reviewed"));
+  else if (inFile) remarks.push(make("span", {}, inFile));
+  // Trust is measured on scores of 50% or more, and says nothing of a lower one.
+  if (held && chance >= 0.5) {
+    const title = `In held-out pictures, this label was right ${held.right} times in ${held.suggested}`;
+    remarks.push(make("span", { className: `trust ${held.trust}`, title }, `label's trust: ${held.trust}`));
+  }
+  return remarks;
+}
+
+function selectionRemarks(chosen, label) {
+  const counts = {
+    "have it": chosen.filter((picture) => has(picture, label)),
+    "rejected": chosen.filter((picture) => verdictOn(picture, label) === "rejected"),
+    "undecided": chosen.filter((picture) => isOpen(picture, label)),
+  };
+  return Object.entries(counts).filter(([, some]) => some.length)
+    .map(([words, some]) => make("span", {}, `${some.length.toLocaleString("en")} ${words}`));
+}
+
+function drawOverlay({ regions }) {
+  const canvas = $("overlay"), map = regions?.maps[columnOf.get(keyOf(state.outlined ?? ""))];
+  canvas.hidden = !map;
+  const hint = !regions ? "" : !state.outlined ? "Choose a label to see where it is."
+    : map ? `Bright regions speak most for ${state.outlined}.` : `No region stands out for ${state.outlined}.`;
+  Object.assign($("where"), { textContent: state.notice || hint, className: state.notice ? "notice" : "quiet" });
+  if (!map) return;
+  Object.assign(canvas, { width: regions.columns, height: map.length / regions.columns });
+  const pen = canvas.getContext("2d");
+  [...map].forEach((digit, n) => {
+    pen.fillStyle = `rgb(0 0 0 / ${0.8 * (1 - digit / 9)})`;
+    pen.fillRect(n % regions.columns, Math.floor(n / regions.columns), 1, 1);
+  });
+}
+
+function drawTally() {
+  const counts = { accepted: 0, rejected: 0, deleted: 0, cleared: 0 };
+  for (const picture of pictures) for (const { verdict } of decisionsOf(picture)) counts[verdict]++;
+  const unsaved = hasUnsaved();
+  $("tally").textContent = `${counts.accepted} accepted, ${counts.rejected + counts.deleted} rejected${unsaved ? ", not saved" : ""}`;
+  $("tally").className = unsaved ? "notice" : "quiet";
+  $("forgetful").hidden = storageWorks;
+}
