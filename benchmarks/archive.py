@@ -1,53 +1,27 @@
 """Keyword an archive made from Corel5K: python -m benchmarks.archive DATA FOLDER
 
-It needs ExifTool. FOLDER gets copies of the photographs, and a cache that starts empty.
+It needs ExifTool, darktable and libheif's heif-enc. FOLDER gets copies of the photographs, and a
+cache that starts empty.
 """
 
 import csv
 import hashlib
 import json
 import os
-import random
 import shutil
 import signal
 import subprocess
 import sys
 import threading
 import time
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks import darktable
+from benchmarks.sample_archive import N_KEYWORDED, build
 from mmtopics import metrics
-
-N_KEYWORDED, N_ADDED = 1500, 50
-
-
-def build(data: Path, photos: Path) -> tuple[dict[str, set[str]], list[str]]:
-    """The true labels of the pictures without keywords, and those that are held back to add."""
-    rows = []
-    for split in ("train", "test"):
-        with (data / f"corel5k/{split}.csv").open(newline="") as file:
-            rows += [row for row in csv.DictReader(file) if row["labels"]]
-    random.Random(0).shuffle(rows)
-    for row in rows[:-N_ADDED]:
-        (photos / row["file"]).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(data / "corel5k" / row["file"], photos / row["file"])
-    keywords = [
-        {
-            "SourceFile": row["file"],
-            "XMP:Subject" if n % 3 else "IPTC:Keywords": row["labels"].split(";"),
-        }
-        for n, row in enumerate(rows[:N_KEYWORDED])
-    ]
-    (table := photos.parent / "keywords.json").write_text(json.dumps(keywords))
-    names = [row["file"] for row in rows[:N_KEYWORDED]]
-    subprocess.run(
-        ["exiftool", "-q", "-overwrite_original", f"-json={table}", *names], cwd=photos, check=True
-    )
-    shutil.copytree(data / "formats/photos", photos / "odd", copy_function=shutil.copyfile)
-    truth = {row["file"]: set(row["labels"].split(";")) for row in rows[N_KEYWORDED:-N_ADDED]}
-    return truth, [row["file"] for row in rows[-N_ADDED:]]
 
 
 def run(folder: Path, name: str, *arguments: str, kill_when: str | None = None) -> None:
@@ -96,10 +70,23 @@ def score(folder: Path, truth: dict[str, set[str]]) -> None:
     )
 
 
+def compare_in_darktable(before: darktable.Shown, after: darktable.Shown) -> None:
+    fields = [(path, field) for path, own in before.items() for field in own]
+    missing = [(path, field) for path, field in fields if field not in after.get(path, ())]
+    print(
+        f"darktable showed {len(fields):,} fields of {len(before):,} files;",
+        f"{len(missing):,} are missing now, and it shows {sum(map(len, after.values())):,}",
+    )
+    print("  by kind of file:", dict(Counter(path.suffix.lower() for path in before)))
+    for path, field in missing:
+        print("  missing:", path, field)
+
+
 def main(data: Path, folder: Path) -> None:
     (photos := folder / "Photos").mkdir(parents=True)
     truth, later = build(data, photos)
     before = hashes(photos)
+    shown_before = darktable.shown(sorted(before), folder / "darktable-before")
     train, model = ("train", "Photos", "--out", "archive.model"), ("archive.model", "Photos")
     report = "report", *model, "--out", "review.html"
     write = "annotate", *model, "--write-xmp", "--out", "labels.csv"
@@ -114,6 +101,7 @@ def main(data: Path, folder: Path) -> None:
     after = hashes(photos)
     n_same = sum(after.get(path) == digest for path, digest in before.items())
     print(f"{n_same:,} of {len(before):,} originals unchanged")
+    compare_in_darktable(shown_before, darktable.shown(sorted(before), folder / "darktable-after"))
     for name in later:
         (photos / name).parent.mkdir(exist_ok=True)
         shutil.copyfile(data / "corel5k" / name, photos / name)

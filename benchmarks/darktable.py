@@ -5,6 +5,7 @@ import subprocess
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import closing
+from datetime import datetime, timedelta
 from pathlib import Path
 
 _COLUMNS = "datetime_taken", "latitude", "longitude", "altitude", "maker", "model", "lens"
@@ -17,10 +18,10 @@ _QUERIES = [
     "SELECT imgid, 'keyword', name FROM tagged_images JOIN data.tags ON tagid = data.tags.id",
 ]
 
+Shown = dict[Path, set[tuple[str, object]]]
 
-def shown(
-    files: Sequence[Path], work: Path, *, write_sidecars: bool = False
-) -> dict[Path, set[tuple[str, object]]]:
+
+def shown(files: Sequence[Path], work: Path, *, write_sidecars: bool = False) -> Shown:
     """Import the files into a new library in `work`, and return each one's fields and values.
 
     `work` also gets a small export of each, such as `a.dng.jpg`. A keyword is its last level.
@@ -40,9 +41,17 @@ def shown(
         query = "SELECT images.id, folder, filename FROM images JOIN film_rolls f ON film_id = f.id"
         paths = {number: Path(folder, name) for number, folder, name in database.execute(query)}
         for number, name, value in (row for query in _QUERIES for row in database.execute(query)):
+            if name == "datetime_taken" and value == _time_of_file(paths[number]):
+                continue  # darktable found no date in the picture, and shows this in its place.
             if value or (name == "colour" and value == 0):
                 found[paths[number]].add((name, _rounded(name, value)))
     return dict(found)
+
+
+def _time_of_file(path: Path) -> int:
+    """As darktable counts time: in microseconds since the year 1."""
+    modified = datetime.fromtimestamp(int(path.stat().st_mtime))
+    return (modified - datetime.min) // timedelta(microseconds=1)
 
 
 def _rounded(name: str, value: object) -> object:

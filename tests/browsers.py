@@ -152,6 +152,9 @@ def firefox(downloads):
     options.binary_location, options.enable_bidi = program("firefox-esr"), True
     options.unhandled_prompt_behavior = "accept"
     options.add_argument("-headless")
+    options.set_preference("network.dns.disabled", True)  # The page is local: call no one.
+    options.set_preference("network.proxy.type", 0)
+    options.set_preference("dom.disable_beforeunload", True)  # Or unsaved tabs block quitting.
     options.set_preference("browser.download.folderList", 2)
     options.set_preference("browser.download.dir", str(downloads))
     options.set_preference("browser.download.alwaysOpenPanel", False)

@@ -149,8 +149,9 @@ def test_tabs_keep_each_others_decisions_and_know_what_is_not_saved(report):
 
 def test_decisions_that_the_released_page_kept_are_taken_over(report):
     tab = report()
-    stored = f"JSON.stringify([[pictures[64].key, [[{json.dumps(RED)}, 'accepted']]]])"
-    tab.run(f"window.eval({json.dumps(f'localStorage.setItem(data.key, {stored})')})")
+    data = json.loads(PAGE.read_text("utf-8").split('type="application/json">')[1].split("</")[0])
+    stored = json.dumps([[data["pictures"][-1]["key"], [[RED, "accepted"]]]])
+    tab.run(f"localStorage.setItem({json.dumps(data['key'])}, {json.dumps(stored)})")
     assert tab.open(PAGE).text("#tally") == "1 accepted, 0 rejected, not saved"
 
 
