@@ -1,4 +1,4 @@
-"""A corpus as a folder of shards. docs/architecture.md describes the files."""
+"""A corpus as a folder of shards. docs/formats.md describes the files."""
 
 import os
 import re

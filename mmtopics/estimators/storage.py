@@ -1,4 +1,4 @@
-"""A fitted model as arrays and a JSON header. docs/architecture.md describes the file."""
+"""A fitted model as arrays and a JSON header. docs/formats.md describes the file."""
 
 import json
 from collections.abc import Mapping, Sequence

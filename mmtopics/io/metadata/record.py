@@ -1,6 +1,6 @@
 """Our own properties in a sidecar, which say what we wrote there and what its owner decided.
 
-docs/architecture.md describes the format.
+docs/formats.md describes the format.
 """
 
 from collections.abc import Iterable
