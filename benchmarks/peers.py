@@ -11,7 +11,7 @@ from scipy import sparse
 
 from benchmarks.quality import ALPHA, BETA
 from mmtopics import Corpus
-from mmtopics._machine import usable_cores
+from mmtopics._utils.machine import usable_cores
 
 
 class Point(NamedTuple):

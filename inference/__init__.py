@@ -1,11 +1,18 @@
 """Hand-derived kernels on one protocol, and the drivers that run them."""
 
-from mmtopics.inference.checkpoint import Checkpoint
-from mmtopics.inference.exposure import Conditional, Sampler, Update, Variational
-from mmtopics.inference.kernel import Info, Kernel, Prediction
-from mmtopics.inference.prediction import predict
-from mmtopics.inference.stochastic import fit_stochastic
-from mmtopics.inference.training import Fit, fit
+from mmtopics.inference.drivers.checkpoint import Checkpoint
+from mmtopics.inference.drivers.prediction import predict
+from mmtopics.inference.drivers.stochastic import fit_stochastic
+from mmtopics.inference.drivers.training import Fit, fit
+from mmtopics.inference.protocol import (
+    Conditional,
+    Info,
+    Kernel,
+    Prediction,
+    Sampler,
+    Update,
+    Variational,
+)
 
 __all__ = [
     "Checkpoint",

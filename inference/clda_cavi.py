@@ -8,11 +8,15 @@ import jax.numpy as jnp
 from jax.nn import softmax
 from jaxtyping import Array, Float, Key, PRNGKeyArray
 
-from mmtopics.inference import dirichlet, emission, guides, lda, mmlda_cavi
-from mmtopics.inference.emission import PerTopic, dot
-from mmtopics.inference.exposure import Update, Variational
-from mmtopics.inference.kernel import Info, Kernel, Prediction
+from mmtopics.inference import mmlda_cavi
+from mmtopics.inference.blocks import dirichlet, emission, lda
+from mmtopics.inference.blocks.dirichlet import dirichlet_divergence
+from mmtopics.inference.blocks.emission import PerTopic
 from mmtopics.inference.mmlda_cavi import Global, Stats
+from mmtopics.inference.numerics.arrays import dot
+from mmtopics.inference.predictors.given_labels import own_labels
+from mmtopics.inference.protocol import Info, Kernel, Prediction, Update, Variational
+from mmtopics.inference.reference import guides
 from mmtopics.models.batch import Batch
 from mmtopics.models.clda import Params, Priors
 
@@ -57,7 +61,7 @@ def bound(state: Global, local: Local, batch: Batch) -> Float[Array, " documents
     n_regions = jnp.maximum(lda.lengths(batch.regions), 1)[:, None, None]
     terms = local.picks * (dot(caption, local.phi.mT) - lda.safe_log(n_regions * local.picks))
     words = (terms * batch.regions.weights[:, None] * batch.labels.weights[..., None]).sum((1, 2))
-    return regions + words - dirichlet.divergence(local.gamma, state.params.alpha)
+    return regions + words - dirichlet_divergence(local.gamma, state.params.alpha)
 
 
 def statistics(state: Global, local: Local, batch: Batch) -> Stats:
@@ -113,7 +117,7 @@ def explain(keys: Key[Array, " documents"], params: Params, batch: Batch) -> Pre
     """The E-step with the caption, then the words that would pick each region."""
     state = Global(params, Priors())  # No local update reads the priors.
     local = _e_step(state, init_local(keys[0], state, batch), batch, _EXPLAINING_STEPS)
-    return lda.own_labels(dot(local.phi, params.label_topics), batch)
+    return own_labels(dot(local.phi, params.label_topics), batch)
 
 
 def kernel(priors: Priors) -> Kernel:

@@ -8,13 +8,14 @@ import jax.numpy as jnp
 from jax.nn import softmax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from mmtopics.inference import clda_cavi, draws, emission, gibbs, lda, mmlda_gibbs
-from mmtopics.inference.emission import dot
-from mmtopics.inference.exposure import Conditional, Sampler
-from mmtopics.inference.gibbs import Global, Tokens
-from mmtopics.inference.kernel import Info, Kernel
+from mmtopics.inference import clda_cavi, mmlda_gibbs
+from mmtopics.inference.blocks import emission, gibbs, lda
+from mmtopics.inference.blocks.gibbs import Global, Tokens
 from mmtopics.inference.mmlda_cavi import Stats
-from mmtopics.inference.uniforms import uniform
+from mmtopics.inference.numerics import draws
+from mmtopics.inference.numerics.arrays import dot
+from mmtopics.inference.numerics.draws import uniform
+from mmtopics.inference.protocol import Conditional, Info, Kernel, Sampler
 from mmtopics.models.batch import Batch
 from mmtopics.models.clda import Priors
 

@@ -9,10 +9,18 @@ from jax.scipy.special import digamma, gammaln
 from jax.tree_util import Partial
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from mmtopics.inference import dirichlet, emission, guides, label_slots, lda, m3lda_predict, topics
-from mmtopics.inference.exposure import Update, Variational
-from mmtopics.inference.kernel import Info, Kernel, as_arrays
-from mmtopics.inference.label_slots import PerSlot, Stats, TagWeights, modalities, word_topics
+from mmtopics.inference.blocks import dirichlet, emission, label_slots, lda, topics
+from mmtopics.inference.blocks.dirichlet import dirichlet_divergence
+from mmtopics.inference.blocks.label_slots import (
+    PerSlot,
+    Stats,
+    TagWeights,
+    modalities,
+    word_topics,
+)
+from mmtopics.inference.predictors import five_steps
+from mmtopics.inference.protocol import Info, Kernel, Update, Variational, as_arrays
+from mmtopics.inference.reference import guides
 from mmtopics.models.batch import Batch, Sizes
 from mmtopics.models.m3lda import Params, Priors
 
@@ -77,7 +85,7 @@ def update_mix(state: Global, local: Local, batch: Batch) -> Local:
 def _label_bound(state: Global, local: Local, batch: Batch) -> Float[Array, " documents"]:
     labels = emission.log_likelihood(state.params.label_topics, batch.labels)
     tokens = lda.token_bound(local.phi, labels, dirichlet.expected_log(local.gamma), batch.labels)
-    return tokens - dirichlet.divergence(local.gamma, state.params.alpha)
+    return tokens - dirichlet_divergence(local.gamma, state.params.alpha)
 
 
 def bound(state: Global, local: Local, batch: Batch) -> Float[Array, " documents"]:
@@ -101,7 +109,7 @@ def init_global(priors: Priors, key: PRNGKeyArray, sizes: Sizes) -> Global:
     priors = as_arrays(priors)
     alpha = jnp.full(sizes.n_topics, priors.alpha)
     flat = label_slots.posterior_mean(alpha, priors, Stats.zeros(sizes, priors))
-    uneven = topics.nearly_equal(key, priors.label, sizes.n_topics, sizes.n_labels)
+    uneven = topics.initial_topics(key, priors.label, sizes.n_topics, sizes.n_labels)
     return Global(flat._replace(label_topics=uneven), priors)
 
 
@@ -142,11 +150,12 @@ def weighted_step(
     tag_weights: TagWeights, key: PRNGKeyArray, state: Global, local: Local, batch: Batch
 ) -> tuple[Local, Stats, Info]:
     """λ weighs the counts behind q(θ′) and not the topics' own, so the bound need not rise."""
-    pairs = zip((batch.regions, *batch.tags), label_slots.emphases(tag_weights, batch), strict=True)
-    weighted: list[Any] = [items._replace(weights=items.weights * w) for items, w in pairs]
-    local, _, info = local_step(
-        key, state, local, Batch(weighted[0], batch.labels, (*weighted[1:],))
+    pairs = zip(
+        (batch.regions, *batch.tags), label_slots.token_weights(tag_weights, batch), strict=True
     )
+    weighted: list[Any] = [items._replace(weights=items.weights * w) for items, w in pairs]
+    reweighted = batch._replace(regions=weighted[0], tags=tuple(weighted[1:]))
+    local, _, info = local_step(key, state, local, reweighted)
     return local, statistics(state, local, batch), info
 
 
@@ -171,7 +180,21 @@ def params(state: Global) -> Params:
 
 
 def kernel(priors: Priors, tag_weights: TagWeights = None) -> Kernel:
-    """`tag_weights` is λ for each modality of tags."""
+    """Variational EM for M3LDA. The paper only samples, so docs/derivations.md derives this.
+
+    The kernel predicts by the paper's five steps, but not with the settings of the `M3LDA`
+    estimator. That sets η by the length of its training documents, which a kernel never sees, so
+    here η is `priors.eta`. The kernel also runs 4 chains of 10 + 30 sweeps and not 16 of 10 + 25,
+    because `verify` predicts thousands of times. To choose these settings, use the estimator.
+
+    Args:
+        priors: The model's priors.
+        tag_weights: λ for each modality of tags. None counts every region and tag alike. With
+            weights, the bound need not rise at every pass.
+
+    Returns:
+        The kernel.
+    """
     updates = (
         Update(update_phi, {"phi": "simplex"}),
         Update(update_gamma, {"gamma": "positive"}),
@@ -183,9 +206,10 @@ def kernel(priors: Priors, tag_weights: TagWeights = None) -> Kernel:
         update_topics, {"label_topics": "simplex", "visual_topics": visual, "tag_topics": "simplex"}
     )
     step = Partial(weighted_step, tag_weights)
-    return Kernel(
+    settings = five_steps.Settings(priors.eta, tag_weights=tag_weights)
+    training = Kernel(
         *(Partial(init_global, priors), init_local, step, global_step, params),
-        Partial(m3lda_predict.predict, m3lda_predict.Settings(priors.eta, tag_weights=tag_weights)),
+        Partial(five_steps.predict, settings),
         prior_term,
         topic_counts=lda.expected_topic_counts,
         samples_to_predict=True,
@@ -195,3 +219,4 @@ def kernel(priors: Priors, tag_weights: TagWeights = None) -> Kernel:
             init_local, updates, (m_step,), bound, statistics, guides.m3lda, merges_labels=False
         ),
     )
+    return five_steps.with_prediction(training, priors.eta, settings)

@@ -1,7 +1,7 @@
-"""The M3LDA paper's own sampler, one token at a time, as a plain reference for `m3lda_gibbs`.
+"""The M3LDA paper's own sampler. Equation numbers are those of Nguyen, Zhan and Zhou (2013).
 
-θ′ and φ are integrated out, so each draw depends on the one before, across documents too. The
-label-topic part is independent of it, and is plain LDA. Regions must be words.
+θ′, φ(c) and φ(t) are integrated out, so each draw depends on the one before, across documents too.
+The label-topic part is independent of those draws, and is sampled as in `m3lda_gibbs`.
 """
 
 from typing import Any, NamedTuple
@@ -9,38 +9,57 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax.scipy.special import betaln, gammaln
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jax.tree_util import Partial
+from jaxtyping import Array, Float, Int, Num, PRNGKeyArray
 
-from mmtopics.inference import label_slots
-from mmtopics.models.batch import Bags, Batch, Items, Sizes
+from mmtopics.errors import InputError
+from mmtopics.inference import m3lda_gibbs
+from mmtopics.inference.blocks import gibbs, label_slots
+from mmtopics.inference.blocks.gibbs import Global
+from mmtopics.inference.blocks.label_slots import Stats, TagWeights, modalities
+from mmtopics.inference.m3lda_gibbs import Local
+from mmtopics.inference.numerics import draws
+from mmtopics.inference.protocol import Info, Kernel
+from mmtopics.models.batch import Bags, Batch
 from mmtopics.models.m3lda import Priors
+from mmtopics.models.parts import Gaussian
+
+# One number for each of a document's labels.
+PerSlot = Float[Array, " slots"]
 
 
-class State(NamedTuple):
-    # The label slot of each region (v), then of each tag (g).
-    slots: tuple[Int[Array, "documents _"], ...]
-    by_document: Int[Array, "documents slots"]  # N(CLn) + N(TLn)
-    by_word: tuple[Int[Array, "labels _"], ...]  # N(CL), then each N(TL)
+class _WordCounts(NamedTuple):
+    """N(CL) or N(TL), and its sum over the words."""
+
+    by_word: Int[Array, "labels words"]
+    totals: Int[Array, " labels"]
 
 
-def _bag(items: Items, document: Array, position: Array) -> tuple[Array, Array]:
-    """One item's words and their counts, which are zero on padding."""
-    present = items.weights[document, position]
-    ids = jnp.asarray(items[0])[document, position]
-    if isinstance(items, Bags):
-        return ids, jnp.asarray(present * items.counts[document, position], jnp.int32)
-    return ids[None], jnp.asarray(present, jnp.int32)[None]
+def region_conditional(
+    in_document: PerSlot,
+    by_word: Float[Array, "slots bag"],
+    totals: PerSlot,
+    bag: Num[Array, " bag"],
+) -> PerSlot:
+    """Eq. 2: log p(v_i = y | the rest), up to a constant. No count includes region i itself.
+
+    The rising factorials overflow, so they stay in log space. Powers in their place would be wrong
+    as soon as a region repeats a word.
+
+    Args:
+        in_document: N(CLn)_y + N(TLn)_y + α′_y, for each of the document's labels y.
+        by_word: N(CL)_cy + β(c), for each word c of the region.
+        totals: The same, summed over the whole vocabulary.
+        bag: x_ic, how often the region has each of its words.
+    """
+    numerator = _log_rising(by_word, bag[None]).sum(1)
+    denominator = _log_rising(totals, bag.sum())
+    return jnp.log(in_document) + numerator - denominator
 
 
-def _add(state: State, batch: Batch, m: int, document: Array, position: Array, sign: int) -> State:
-    items, slot = label_slots.modalities(batch)[m], state.slots[m][document, position]
-    words, counts = _bag(items, document, position)
-    by_word = list(state.by_word)
-    label = jnp.asarray(batch.labels.ids)[document, slot]
-    by_word[m] = by_word[m].at[label, words].add(sign * counts)
-    present = jnp.asarray(items.weights[document, position], jnp.int32)
-    by_document = state.by_document.at[document, slot].add(sign * present)
-    return State(state.slots, by_document, tuple(by_word))
+def tag_conditional(in_document: PerSlot, by_word: PerSlot, totals: PerSlot) -> PerSlot:
+    """Eq. 3: log p(g_i = y | the rest), with N(TL) and β(t). Eq. 2 for one word has this form."""
+    return jnp.log(in_document * by_word / totals)
 
 
 def _log_rising(start: Array, n: Array) -> Array:
@@ -49,52 +68,106 @@ def _log_rising(start: Array, n: Array) -> Array:
     return jnp.where(n > 0, gammaln(some) - betaln(some, start), 0)
 
 
-def log_conditional(
-    state: State, batch: Batch, priors: Priors, m: int, document: Array, position: Array
-) -> Float[Array, " slots"]:
-    """Eq. 2 (m = 0) and eq. 3, up to a constant, for a state that has the item taken out.
+def _redraw_modality(
+    key: PRNGKeyArray,
+    modality: int,
+    tag_weights: TagWeights,
+    state: Global,
+    local: Local,
+    batch: Batch,
+    by_word: Int[Array, "labels words"],
+) -> Int[Array, "documents width"]:
+    """Visit each region (modality 0) or each tag of a modality, one document after another."""
+    items, beta = modalities(batch)[modality], state.priors.tag if modality else state.priors.visual
+    n_slots, is_bag = batch.labels.weights.shape[1], isinstance(items, Bags)
+    token_weights = label_slots.token_weights(tag_weights, batch)
+    counts = [
+        gibbs.tally(slots, own.weights, n_slots)
+        for slots, own in zip(local.slots, modalities(batch), strict=True)
+    ]
+    held_still = label_slots.slot_prior(state.priors, batch)
+    held_still += sum(token_weights[m] * own for m, own in enumerate(counts) if m != modality)
+    # A single word is a bag of one.
+    ids = jnp.asarray(items[0]) if is_bag else jnp.asarray(items[0])[..., None]
+    bags = jnp.broadcast_to(getattr(items, "counts", 1), ids.shape).astype(jnp.int32)
+    gumbel = -jnp.log(-jnp.log(draws.uniform(key, (*items.weights.shape, n_slots)) * (1 - 1e-7)))
 
-    The rising factorials overflow, so they stay in log space. Powers in their place would
-    be wrong as soon as a region repeats a word.
+    def visit_document(table: _WordCounts, document: Any) -> tuple[_WordCounts, Array]:
+        labels, prior, token_weight, own_counts, tokens = document
+
+        def add(carry: Any, slot: Array, times: Array, words: Array, bag: Array) -> Any:
+            (by_word, totals), own = carry
+            by_word = by_word.at[labels[slot], words].add(times * bag)
+            totals = totals.at[labels[slot]].add(times * bag.sum(dtype=bag.dtype))
+            return _WordCounts(by_word, totals), own.at[slot].add(times)
+
+        def visit_token(carry: Any, token: Any) -> tuple[Any, Array]:
+            old, present, words, bag, noise = token
+            carry = add(carry, jnp.maximum(old, 0), -present * (old >= 0), words, bag)
+            (by_word, totals), own = carry
+            in_document = prior + token_weight * own
+            smoothed = by_word[labels[:, None], words[None]] + beta
+            smoothed_totals = totals[labels] + beta * by_word.shape[1]
+            if is_bag:
+                # Where a bag lists a word twice, its second entry starts where the first ended.
+                smoothed += jnp.tril((words[:, None] == words[None]) * bag[None], -1).sum(1)[None]
+                logs = region_conditional(in_document, smoothed, smoothed_totals, bag)
+            else:
+                logs = tag_conditional(in_document, smoothed[:, 0], smoothed_totals)
+            new = jnp.argmax(logs + noise).astype(old.dtype)
+            return add(carry, new, present, words, bag), new
+
+        (table, _), drawn = jax.lax.scan(visit_token, (table, own_counts), tokens)
+        return table, drawn
+
+    tokens = local.slots[modality], items.weights.astype(jnp.int32), ids, bags, gumbel
+    documents = batch.labels.ids, held_still, token_weights[modality], counts[modality], tokens
+    start = _WordCounts(by_word, by_word.sum(1, dtype=by_word.dtype))
+    return jax.lax.scan(visit_document, start, documents)[1]
+
+
+def local_step(
+    tag_weights: TagWeights, key: PRNGKeyArray, state: Global, local: Local, batch: Batch
+) -> tuple[Local, Stats, Info]:
+    """Redraw every region by eq. 2, then every tag by eq. 3. The batch is the whole corpus."""
+    topic_key, mix_key, *keys = jax.random.split(key, 2 + len(local.slots))
+    # Before the first sweep nothing is assigned, so nothing is counted.
+    assigned: list[Any] = [
+        items._replace(weights=items.weights * (slots >= 0))
+        for items, slots in zip(modalities(batch), local.slots, strict=True)
+    ]
+    before = m3lda_gibbs.statistics(
+        state,
+        local._replace(slots=tuple(jnp.maximum(slots, 0) for slots in local.slots)),
+        batch._replace(regions=assigned[0], tags=tuple(assigned[1:])),
+    )
+    for m, by_word in enumerate((before.visual, *before.tags)):
+        drawn = _redraw_modality(keys[m], m, tag_weights, state, local, batch, by_word)
+        local = local._replace(slots=(*local.slots[:m], drawn, *local.slots[m + 1 :]))
+    # No draw above reads θ′ or the φ that `global_step` draws. They complete the posterior sample.
+    mix = draws.dirichlet(mix_key, m3lda_gibbs.mix_posterior(tag_weights, state, local, batch))
+    z = m3lda_gibbs.label_topics(state, local, batch).redraw(topic_key)
+    local = local._replace(z=z, mix=mix)
+    return local, m3lda_gibbs.statistics(state, local, batch), Info(jnp.zeros(len(z)))
+
+
+def kernel(priors: Priors, tag_weights: TagWeights = None) -> Kernel:
+    """Collapsed Gibbs sampling for M3LDA, one token at a time, as its paper describes.
+
+    It has the posterior of `m3lda_gibbs.kernel`, and predicts as that does. A sweep is far slower,
+    runs on one device, and holds the whole corpus in memory.
+
+    Args:
+        priors: The model's priors. Regions must be words, so `visual` is a number.
+        tag_weights: λ for each modality of tags. None counts every region and tag alike.
+
+    Returns:
+        The kernel.
     """
-    words, counts = _bag(label_slots.modalities(batch)[m], document, position)
-    beta: Any = priors.tag if m else priors.visual
-    table = state.by_word[m][jnp.asarray(batch.labels.ids)[document]] + beta
-    # Where a bag lists a word twice, its second entry starts where the first ended.
-    earlier = jnp.tril((words[:, None] == words[None]) * counts[None], -1).sum(1)
-    each, total = table[:, words] + earlier[None], table.sum(1)
-    numerator = _log_rising(each, counts[None]).sum(1)
-    denominator = _log_rising(total, counts.sum())
-    prior = label_slots.slot_prior(priors, batch)[document]
-    return jnp.log(state.by_document[document] + prior) + numerator - denominator
-
-
-def start(slots: tuple[Array, ...], batch: Batch, sizes: Sizes) -> State:
-    """The counts that follow from these assignments."""
-    n_words = sizes.n_visual_words, *sizes.n_tags
-    tables = (jnp.zeros((sizes.n_labels, n), jnp.int32) for n in n_words)
-    state = State(slots, jnp.zeros(batch.labels.weights.shape, jnp.int32), tuple(tables))
-    return _visit_all(state, lambda state, m, d, n: _add(state, batch, m, d, n, 1))
-
-
-def sweep(key: PRNGKeyArray, state: State, batch: Batch, priors: Priors) -> State:
-    def redraw(state: State, m: int, document: Array, position: Array) -> State:
-        state = _add(state, batch, m, document, position, -1)
-        own_key = jax.random.fold_in(jax.random.fold_in(key, m), document)
-        logits = log_conditional(state, batch, priors, m, document, position)
-        drawn = jax.random.categorical(jax.random.fold_in(own_key, position), logits)
-        slots = list(state.slots)
-        slots[m] = slots[m].at[document, position].set(drawn.astype(slots[m].dtype))
-        return _add(state._replace(slots=tuple(slots)), batch, m, document, position, 1)
-
-    return _visit_all(state, redraw)
-
-
-def _visit_all(state: State, visit: Any) -> State:
-    for m, slots in enumerate(state.slots):
-
-        def step(index: Array, state: State, m: int = m, width: int = slots.shape[1]) -> Any:
-            return visit(state, m, index // width, index % width)
-
-        state = jax.lax.fori_loop(0, slots.size, step, state)
-    return state
+    if isinstance(priors.visual, Gaussian):
+        raise InputError(
+            "the collapsed sampler needs visual words; set n_visual_words (--visual-words), "
+            "or use method='gibbs'"
+        )
+    blocked = m3lda_gibbs.kernel(priors, tag_weights)
+    return blocked._replace(local_step=Partial(local_step, tag_weights), couples_documents=True)

@@ -14,21 +14,22 @@ import jax.numpy as jnp
 from jax.tree_util import Partial
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from mmtopics.inference import (
-    draws,
-    emission,
-    gibbs,
-    label_slots,
-    m3lda_predict,
-    mmlda_gibbs,
-    topics,
+from mmtopics.inference import mmlda_gibbs
+from mmtopics.inference.blocks import emission, gibbs, label_slots, topics
+from mmtopics.inference.blocks.gibbs import Global
+from mmtopics.inference.blocks.label_slots import (
+    PerSlot,
+    Stats,
+    TagWeights,
+    modalities,
+    word_topics,
 )
-from mmtopics.inference.exposure import Conditional, Sampler
-from mmtopics.inference.gibbs import Global
-from mmtopics.inference.kernel import Info, Kernel, as_arrays
-from mmtopics.inference.label_slots import PerSlot, Stats, TagWeights, modalities, word_topics
-from mmtopics.inference.lda_sweep import LdaTokens
-from mmtopics.inference.uniforms import uniform
+from mmtopics.inference.blocks.lda_sweep import LdaTokens
+from mmtopics.inference.numerics import draws
+from mmtopics.inference.numerics.arrays import take
+from mmtopics.inference.numerics.draws import uniform
+from mmtopics.inference.predictors import five_steps
+from mmtopics.inference.protocol import Conditional, Info, Kernel, Sampler, as_arrays
 from mmtopics.models.batch import Batch, Sizes
 from mmtopics.models.m3lda import Params, Priors
 
@@ -53,9 +54,11 @@ def topic_counts(state: Global, local: Local, batch: Batch) -> Array:
 def mix_posterior(tag_weights: TagWeights, state: Global, local: Local, batch: Batch) -> PerSlot:
     """θ′ | v, g ~ Dirichlet(N(CLn) + N(TLn) + α′): the first factor of eq. 2 and 3."""
     concentration = label_slots.slot_prior(state.priors, batch)
-    emphases = label_slots.emphases(tag_weights, batch)
-    for slots, items, emphasis in zip(local.slots, modalities(batch), emphases, strict=True):
-        concentration += emphasis * gibbs.tally(slots, items.weights, concentration.shape[1])
+    token_weights = label_slots.token_weights(tag_weights, batch)
+    for slots, items, token_weight in zip(
+        local.slots, modalities(batch), token_weights, strict=True
+    ):
+        concentration += token_weight * gibbs.tally(slots, items.weights, concentration.shape[1])
     return concentration
 
 
@@ -93,19 +96,31 @@ def init_local(key: PRNGKeyArray, state: Global, batch: Batch) -> Local:
 def local_step(
     tag_weights: TagWeights, key: PRNGKeyArray, state: Global, local: Local, batch: Batch
 ) -> tuple[Local, Stats, Info]:
-    params, labels = state.params, jnp.asarray(batch.labels.ids)
+    """Draw the labels' topics, then θ′, then the slot of every region and tag."""
     topic_key, mix_key, *keys = jax.random.split(key, 2 + len(local.slots))
     z = label_topics(state, local, batch).redraw(topic_key)
     mix = draws.dirichlet(mix_key, mix_posterior(tag_weights, state, local, batch))
     local = local._replace(z=z, mix=mix)
-    slots, counts, starts = [], [], jnp.arange(0, labels.size, labels.shape[1])[:, None]
-    for m, (table, items) in enumerate(zip(word_topics(params), modalities(batch), strict=True)):
-        slots.append(draw_slots(uniform(keys[m], items.weights.shape), m, state, local, batch))
-        label = emission.take(labels.ravel(), starts + slots[m])
-        counts.append(emission.assigned_counts(label, items, *table.shape))
-    label_counts = emission.assigned_counts(z, batch.labels, *params.label_topics.shape)
-    stats = Stats(label_counts, counts[0], tuple(counts[1:]))
-    return local._replace(slots=tuple(slots)), stats, Info(jnp.zeros(len(labels)))
+    slots = (
+        draw_slots(uniform(keys[m], items.weights.shape), m, state, local, batch)
+        for m, items in enumerate(modalities(batch))
+    )
+    local = local._replace(slots=tuple(slots))
+    return local, statistics(state, local, batch), Info(jnp.zeros(len(z)))
+
+
+def statistics(state: Global, local: Local, batch: Batch) -> Stats:
+    """How often each topic or label emitted each word."""
+    params, labels = state.params, jnp.asarray(batch.labels.ids)
+    starts = jnp.arange(0, labels.size, labels.shape[1])[:, None]
+    visual, *tags = (
+        emission.assigned_counts(take(labels.ravel(), starts + slots), items, *table.shape)
+        for slots, items, table in zip(
+            local.slots, modalities(batch), word_topics(params), strict=True
+        )
+    )
+    label = emission.assigned_counts(local.z, batch.labels, *params.label_topics.shape)
+    return Stats(label, visual, tuple(tags))
 
 
 def stats_term(state: Global, stats: Stats) -> Array:
@@ -148,7 +163,21 @@ def _slot_conditional(modality: int, state: Global, local: Local, batch: Batch) 
 
 
 def kernel(priors: Priors, tag_weights: TagWeights = None) -> Kernel:
-    """`tag_weights` is λ for each modality of tags. With it the chain has no stated target."""
+    """Blocked Gibbs sampling for M3LDA, with the posterior of the paper's eq. 2 and 3.
+
+    The kernel predicts by the paper's five steps, but not with the settings of the `M3LDA`
+    estimator. That sets η by the length of its training documents, which a kernel never sees, so
+    here η is `priors.eta`. The kernel also runs 4 chains of 10 + 30 sweeps and not 16 of 10 + 25,
+    because `verify` predicts thousands of times. To choose these settings, use the estimator.
+
+    Args:
+        priors: The model's priors.
+        tag_weights: λ for each modality of tags. None counts every region and tag alike. With
+            weights, the chain has no stated target.
+
+    Returns:
+        The kernel.
+    """
     step = Partial(local_step, tag_weights)
     conditionals = (
         Conditional("z", lambda *given: label_topics(*given).conditionals(), ("theta",)),
@@ -156,9 +185,10 @@ def kernel(priors: Priors, tag_weights: TagWeights = None) -> Kernel:
         Conditional("g_0", partial(_slot_conditional, 1)),
         Conditional("g_1", partial(_slot_conditional, 2)),
     )
-    return Kernel(
+    settings = five_steps.Settings(priors.eta, tag_weights=tag_weights)
+    training = Kernel(
         *(Partial(init_global, priors), init_local, step, global_step, params),
-        Partial(m3lda_predict.predict, m3lda_predict.Settings(priors.eta, tag_weights=tag_weights)),
+        Partial(five_steps.predict, settings),
         stats_term=stats_term,
         topic_counts=topic_counts,
         samples=True,
@@ -166,3 +196,4 @@ def kernel(priors: Priors, tag_weights: TagWeights = None) -> Kernel:
         samples_to_predict=True,
         sampler=Sampler(to_sites, from_sites, conditionals),
     )
+    return five_steps.with_prediction(training, priors.eta, settings)

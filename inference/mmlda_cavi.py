@@ -8,11 +8,14 @@ import jax.numpy as jnp
 from jax.tree_util import Partial
 from jaxtyping import Array, Float, Key, PRNGKeyArray
 
-from mmtopics.inference import dirichlet, emission, guides, lda, topics
-from mmtopics.inference.emission import PerTopic, Tally, dot
-from mmtopics.inference.exposure import Update, Variational
-from mmtopics.inference.kernel import Info, Kernel, Prediction, as_arrays
-from mmtopics.inference.lda import Gamma
+from mmtopics.inference.blocks import dirichlet, emission, lda, topics
+from mmtopics.inference.blocks.dirichlet import dirichlet_divergence
+from mmtopics.inference.blocks.emission import PerTopic, TopicStats
+from mmtopics.inference.blocks.lda import Gamma
+from mmtopics.inference.numerics.arrays import dot
+from mmtopics.inference.predictors.given_labels import own_labels
+from mmtopics.inference.protocol import Info, Kernel, Prediction, Update, Variational, as_arrays
+from mmtopics.inference.reference import guides
 from mmtopics.models.batch import Batch, Sizes
 from mmtopics.models.mmlda import Params, Priors
 
@@ -27,8 +30,8 @@ class Local(NamedTuple):
 
 
 class Stats(NamedTuple):
-    visual: Tally
-    label: Tally
+    visual: TopicStats
+    label: TopicStats
 
 
 def init_global(priors: Priors, key: PRNGKeyArray, sizes: Sizes) -> Global:
@@ -36,8 +39,8 @@ def init_global(priors: Priors, key: PRNGKeyArray, sizes: Sizes) -> Global:
     priors = as_arrays(priors)
     start = Params(
         jnp.full(sizes.n_topics, priors.alpha),
-        topics.nearly_equal(visual_key, priors.visual, sizes.n_topics, sizes.n_visual_words),
-        topics.nearly_equal(label_key, priors.label, sizes.n_topics, sizes.n_labels),
+        topics.initial_topics(visual_key, priors.visual, sizes.n_topics, sizes.n_visual_words),
+        topics.initial_topics(label_key, priors.label, sizes.n_topics, sizes.n_labels),
     )
     return Global(start, priors)
 
@@ -69,8 +72,8 @@ def local_step(
 def update_topics(state: Any, stats: Any) -> Any:
     """β(k, ·) ∝ expected counts + prior (eq. 19 and 20 of the tr-mmLDA paper)."""
     updated = state.params._replace(
-        visual_topics=topics.estimate(stats.visual, state.priors.visual),
-        label_topics=topics.estimate(stats.label, state.priors.label),
+        visual_topics=topics.estimate_topics(stats.visual, state.priors.visual),
+        label_topics=topics.estimate_topics(stats.label, state.priors.label),
     )
     return state._replace(params=updated)
 
@@ -99,7 +102,7 @@ def predict(keys: Key[Array, " documents"], params: Params, batch: Batch) -> Pre
 
 def explain(keys: Key[Array, " documents"], params: Params, batch: Batch) -> Prediction:
     """The E-step with the caption, then each region's share in each of its words."""
-    return lda.own_labels(dot(with_caption(params, batch)[1], params.label_topics), batch)
+    return own_labels(dot(with_caption(params, batch)[1], params.label_topics), batch)
 
 
 def with_caption(
@@ -145,7 +148,7 @@ def bound(state: Global, local: Plain, batch: Batch) -> Float[Array, " documents
     return (
         lda.token_bound(local.phi, visual, log_theta, batch.regions)
         + lda.token_bound(local.label_phi, text, log_theta, batch.labels)
-        - dirichlet.divergence(local.gamma, params.alpha)
+        - dirichlet_divergence(local.gamma, params.alpha)
     )
 
 

@@ -8,12 +8,12 @@ import jax.numpy as jnp
 from jax.tree_util import Partial
 from jaxtyping import Array, Int, PRNGKeyArray
 
-from mmtopics.inference import emission, gibbs, mmlda_cavi, topics
-from mmtopics.inference.exposure import Conditional, Sampler
-from mmtopics.inference.gibbs import Global
-from mmtopics.inference.kernel import Info, Kernel
-from mmtopics.inference.lda_sweep import LdaTokens
+from mmtopics.inference import mmlda_cavi
+from mmtopics.inference.blocks import emission, gibbs, topics
+from mmtopics.inference.blocks.gibbs import Global
+from mmtopics.inference.blocks.lda_sweep import LdaTokens
 from mmtopics.inference.mmlda_cavi import Stats
+from mmtopics.inference.protocol import Conditional, Info, Kernel, Sampler
 from mmtopics.models.batch import Batch, Items, Sizes
 from mmtopics.models.mmlda import Params, Priors
 
@@ -60,7 +60,7 @@ def stats_term(state: Global, stats: Any) -> Array:
 
 def init_global(priors: Priors, key: PRNGKeyArray, sizes: Sizes) -> Global:
     start, priors = mmlda_cavi.init_global(priors, key, sizes)
-    visual = topics.nothing_seen(priors.visual, *start.visual_topics.shape)
+    visual = topics.zero_counts(priors.visual, *start.visual_topics.shape)
     nothing = Stats(visual, jnp.zeros_like(start.label_topics))
     return Global(start, nothing, jnp.zeros((), int), priors)
 

@@ -9,12 +9,15 @@ from jax.nn import logsumexp, softmax
 from jax.tree_util import Partial
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from mmtopics.inference import dirichlet, emission, guides, lda, mmlda_cavi, regression, topics
-from mmtopics.inference.emission import PerTopic, Tally, dot
-from mmtopics.inference.exposure import Update, Variational
-from mmtopics.inference.kernel import Info, Kernel, as_arrays
-from mmtopics.inference.lda import caption
-from mmtopics.inference.trmmlda_predict import explain, predict
+from mmtopics.inference import mmlda_cavi
+from mmtopics.inference.blocks import dirichlet, emission, lda, regression, topics
+from mmtopics.inference.blocks.dirichlet import dirichlet_divergence
+from mmtopics.inference.blocks.emission import PerTopic, TopicStats
+from mmtopics.inference.blocks.lda import caption
+from mmtopics.inference.numerics.arrays import dot
+from mmtopics.inference.predictors.topic_regression import explain, predict
+from mmtopics.inference.protocol import Info, Kernel, Update, Variational, as_arrays
+from mmtopics.inference.reference import guides
 from mmtopics.models.batch import Batch, Sizes
 from mmtopics.models.trmmlda import Params, Priors
 
@@ -42,8 +45,8 @@ class Local(NamedTuple):
 
 
 class Stats(NamedTuple):
-    visual: Tally
-    label: Tally
+    visual: TopicStats
+    label: TopicStats
     moments: regression.Moments
 
 
@@ -167,7 +170,7 @@ def bound(state: Global, local: Local, batch: Batch) -> Float[Array, " documents
     ratio = params.precision[None] * local.x_variance
     x_terms = (1 + jnp.log(ratio) - ratio - params.precision[None] * residual**2).sum(-1) - spread
 
-    plain_lda = regions - dirichlet.divergence(local.gamma, params.alpha)
+    plain_lda = regions - dirichlet_divergence(local.gamma, params.alpha)
     return plain_lda + jnp.where(share > 0, text_terms + x_terms / 2, 0)
 
 
@@ -201,8 +204,8 @@ def init_global(priors: Priors, key: PRNGKeyArray, sizes: Sizes) -> Global:
     n_text_topics = sizes.n_text_topics or sizes.n_topics
     start = Params(
         jnp.full(sizes.n_topics, priors.alpha),
-        topics.nearly_equal(visual_key, priors.visual, sizes.n_topics, sizes.n_visual_words),
-        topics.nearly_equal(label_key, priors.label, n_text_topics, sizes.n_labels),
+        topics.initial_topics(visual_key, priors.visual, sizes.n_topics, sizes.n_visual_words),
+        topics.initial_topics(label_key, priors.label, n_text_topics, sizes.n_labels),
         regression=jnp.zeros((n_text_topics, sizes.n_topics)),
         intercept=jnp.zeros(n_text_topics),
         precision=jnp.full(n_text_topics, as_arrays(_START_PRECISION)),

@@ -9,23 +9,15 @@ from jax.nn import softmax
 from jax.tree_util import Partial
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from mmtopics.inference import (
-    draws,
-    emission,
-    gibbs,
-    lda,
-    mmlda_gibbs,
-    regression,
-    topics,
-    trmmlda_cavi,
-    trmmlda_predict,
-)
-from mmtopics.inference.emission import dot
-from mmtopics.inference.exposure import Conditional, Sampler
-from mmtopics.inference.gibbs import Global, Tokens
-from mmtopics.inference.kernel import Info, Kernel
+from mmtopics.inference import mmlda_gibbs, trmmlda_cavi
+from mmtopics.inference.blocks import emission, gibbs, lda, regression, topics
+from mmtopics.inference.blocks.gibbs import Global, Tokens
+from mmtopics.inference.numerics import draws
+from mmtopics.inference.numerics.arrays import dot
+from mmtopics.inference.numerics.draws import uniform
+from mmtopics.inference.predictors import topic_regression
+from mmtopics.inference.protocol import Conditional, Info, Kernel, Sampler
 from mmtopics.inference.trmmlda_cavi import PerTextTopic, Stats, per_region
-from mmtopics.inference.uniforms import uniform
 from mmtopics.models.batch import Batch, Sizes
 from mmtopics.models.trmmlda import Priors
 
@@ -88,7 +80,7 @@ def init_global(priors: Priors, key: PRNGKeyArray, sizes: Sizes) -> Global:
     start, priors = trmmlda_cavi.init_global(priors, key, sizes)
     zz = jnp.zeros((sizes.n_topics, sizes.n_topics))
     moments = regression.Moments(jnp.zeros(()), zz, start.regression, start.intercept)
-    visual = topics.nothing_seen(priors.visual, *start.visual_topics.shape)
+    visual = topics.zero_counts(priors.visual, *start.visual_topics.shape)
     nothing = jax.tree.map(jnp.zeros_like, Stats(visual, start.label_topics, moments))
     return Global(start, nothing, jnp.zeros((), int), priors)
 
@@ -152,9 +144,9 @@ def kernel(priors: Priors) -> Kernel:
     )
     return Kernel(
         *(Partial(init_global, priors), init_local, local_step, global_step, params),
-        trmmlda_predict.predict,
+        topic_regression.predict,
         stats_term=mmlda_gibbs.stats_term,
-        explain=trmmlda_predict.explain,
+        explain=topic_regression.explain,
         topic_counts=mmlda_gibbs.region_topic_counts,
         samples=True,
         sampler=Sampler(to_sites, from_sites, conditionals),

@@ -7,12 +7,13 @@ Each module has `model` (explicit assignments), `summed_model` (assignments summ
 from mmtopics.models import clda, m3lda, mmlda, parts, trmmlda
 from mmtopics.models.batch import Bags, Batch, Sizes, Vectors, Words, pad
 from mmtopics.models.parts import Gaussian
-from mmtopics.models.simulation import score, simulate
+from mmtopics.models.simulation import Simulation, score, simulate
 
 __all__ = [
     "Bags",
     "Batch",
     "Gaussian",
+    "Simulation",
     "Sizes",
     "Vectors",
     "Words",

@@ -3,14 +3,19 @@
 Padding has weight 0 and adds nothing to any density, bound or statistic.
 """
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple, NoReturn
 
+import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.tree_util import DictKey
 from jaxtyping import Array, Float, Int
 from scipy import sparse
 
 from mmtopics.corpus import Corpus, Counts
+from mmtopics.corpus.extras import ExtraTables
+from mmtopics.errors import InputError, listing
 
 Data = Array | np.ndarray
 
@@ -45,25 +50,82 @@ class Vectors(NamedTuple):
 Items = Words | Bags | Vectors
 
 
+class MissingExtraError(InputError, KeyError):
+    """A model or kernel asked for an extra that its documents lack."""
+
+    __str__ = InputError.__str__  # KeyError would put the message in quotes.
+
+
+class Extras(dict[str, Any]):
+    """A batch's extras by name: a dict that says what to do when one is missing."""
+
+    def __missing__(self, name: str) -> NoReturn:
+        others = listing(list(self)) or "none"
+        raise MissingExtraError(
+            f"the model reads the extra {name!r}, and the corpus has {others}; "
+            f"give it as extras=, or read it from a table with --extra-column {name}"
+        )
+
+
+jax.tree_util.register_pytree_with_keys(
+    Extras,
+    lambda extras: ([(DictKey(n), extras[n]) for n in sorted(extras)], tuple(sorted(extras))),
+    lambda names, values: Extras(zip(names, values, strict=True)),
+)
+
+
 class Batch(NamedTuple):
+    """Some documents as rectangular arrays, with one row for each. `pad` makes one from a corpus.
+
+    Attributes:
+        regions: `Words`, `Bags` or `Vectors`.
+        labels: The documents' labels. In prediction they all have weight 0.
+        tags: One `Words` for each modality of tags.
+        label_prior: Documents × labels: each document's own part of M3LDA's ξ, which only
+            prediction reads.
+        extras: The corpus's extras by name, each as documents × 1 × its own shape, like any site
+            in the plate of documents.
+        mask: For each row, 1 if it is a real document and 0 if it is padding. The library always
+            fills it in. In a batch of your own, None means that every row is real.
+    """
+
     regions: Items
     labels: Words
     tags: tuple[Words, ...] = ()
-    # Each document's own share of M3LDA's ξ, which only prediction reads.
     label_prior: Float[Data, "*documents labels"] | None = None
+    extras: Mapping[str, Any] = Extras()
+    mask: Float[Data, "*documents"] | None = None
 
 
 class Sizes(NamedTuple):
+    """How many topics a model has, and how large its vocabularies are.
+
+    Attributes:
+        n_topics: K.
+        n_visual_words: The size of the visual vocabulary. For continuous regions, their dimensions.
+        n_labels: The size of the vocabulary of labels.
+        n_tags: The size of each vocabulary of tags.
+        n_text_topics: tr-mmLDA's L. None means the same as `n_topics`.
+    """
+
     n_topics: int
-    # For continuous regions, their dimensions.
     n_visual_words: int
     n_labels: int
     n_tags: tuple[int, ...] = ()
-    # tr-mmLDA's L. None means the same as n_topics.
     n_text_topics: int | None = None
 
     @classmethod
     def of(cls, corpus: Corpus, n_topics: int, n_text_topics: int | None = None) -> "Sizes":
+        """Read the vocabularies' sizes from a corpus.
+
+        Args:
+            corpus: The documents that the model will see.
+            n_topics: K.
+            n_text_topics: tr-mmLDA's L.
+
+        Returns:
+            The sizes of a model for that corpus.
+        """
         n_tags = tuple(counts.n_words for counts in corpus.tags.values())
         regions = corpus.regions
         n_columns = regions.n_words if isinstance(regions, Counts) else regions.shape[-1]
@@ -89,7 +151,7 @@ def widths(corpus: Corpus, merge: bool = False) -> Int[np.ndarray, "documents fi
     return np.stack([regions, bag, *text], axis=1).astype(np.int64)
 
 
-def room_for_all(corpus: Corpus, merge: bool) -> Int[np.ndarray, " fields"]:
+def widths_for_all(corpus: Corpus, merge: bool) -> Int[np.ndarray, " fields"]:
     room = widths(corpus, merge).max(axis=0, initial=0)
     if merge and room[1]:
         # Once one document needs bags, no document's regions are merged.
@@ -111,16 +173,29 @@ def pad(
     entry, which suits a variational kernel but not a sampler.
     """
     rows = len(corpus) if rows is None else rows
-    room = room_for_all(corpus, merge) if room is None else room
+    room = widths_for_all(corpus, merge) if room is None else room
     n_regions, bag, *text_room = map(int, room)
     labels, *tags = (
         _pad_words(counts.matrix, merge, rows, width)
         for counts, width in zip((corpus.labels, *corpus.tags.values()), text_room, strict=True)
     )
-    prior = corpus.label_priors
-    if prior is not None:
-        prior = np.pad(prior.astype(jnp.result_type(float)), ((0, rows - len(corpus)), (0, 0)))
-    return Batch(_pad_regions(corpus, merge, rows, n_regions, bag), labels, tuple(tags), prior)
+    real = jnp.result_type(float)
+    prior = None if corpus.label_priors is None else _more_rows(corpus.label_priors, rows, real)
+    regions = _pad_regions(corpus, merge, rows, n_regions, bag)
+    mask = _more_rows(np.ones(len(corpus)), rows, real)
+    return Batch(regions, labels, tuple(tags), prior, pad_extras(corpus.extras, rows), mask)
+
+
+def pad_extras(extras: ExtraTables, rows: int) -> Extras:
+    """A corpus's extras as a batch holds them. Padding is 0."""
+    types = {"f": jnp.result_type(float), "i": np.int32}
+    return Extras({n: _more_rows(t, rows, types[t.dtype.kind])[:, None] for n, t in extras.items()})
+
+
+def _more_rows(table: np.ndarray, rows: int, dtype: Any) -> np.ndarray:
+    padded = np.zeros((rows, *table.shape[1:]), dtype)
+    padded[: len(table)] = table
+    return padded
 
 
 def _pad_regions(corpus: Corpus, merge: bool, rows: int, width: int, bag: int) -> Items:

@@ -12,9 +12,6 @@ from mmtopics.models.topic_counts import sum_over_topics
 
 __all__ = ["Params", "Priors", "model", "summed_model"]
 
-# The caption depends on z̄, so `summed_model` takes one region at a time.
-SUMS_MERGED_REGIONS = False
-
 
 def model(batch: Batch, sizes: Sizes, priors: Priors) -> None:
     """Each caption word picks a region y uniformly, and comes from that region's topic.

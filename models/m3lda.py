@@ -12,8 +12,6 @@ from mmtopics.models import parts
 from mmtopics.models.batch import Batch, Data, Items, Sizes
 from mmtopics.models.parts import Scalar, TopicPrior, Topics
 
-SUMS_MERGED_REGIONS = True
-
 
 class Priors(NamedTuple):
     """Dirichlet concentrations. A document's labels share η between them."""

@@ -10,9 +10,6 @@ from mmtopics.models import parts
 from mmtopics.models.batch import Batch, Sizes
 from mmtopics.models.parts import Scalar, TopicPrior
 
-# Whether `summed_model` accepts one weighted entry for equal regions.
-SUMS_MERGED_REGIONS = True
-
 
 class Priors(NamedTuple):
     """Dirichlet concentrations: α for topic proportions, β for each kind of topic.

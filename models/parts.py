@@ -30,8 +30,27 @@ TopicPrior = Scalar | Gaussian
 
 
 def documents(batch: Batch) -> Any:
-    """The plate of documents. A site inside it has shape (documents, 1 or positions, ...)."""
-    return numpyro.plate("documents", batch.regions.weights.shape[0], dim=-2)
+    """The plate of documents. Rows of padding add nothing to the density of a site inside it.
+
+    Args:
+        batch: The documents.
+
+    Returns:
+        A NumPyro plate. A site inside it has the shape documents × 1 × its event, or documents ×
+        positions × its event inside `each`.
+    """
+    return _Documents(batch)
+
+
+class _Documents(numpyro.plate):  # type: ignore[misc]
+    def __init__(self, batch: Batch) -> None:
+        super().__init__("documents", batch.regions.weights.shape[0], dim=-2)
+        self._mask = batch.mask
+
+    def process_message(self, message: dict[str, Any]) -> None:
+        super().process_message(message)
+        if message["type"] == "sample" and self._mask is not None:
+            message["fn"] = message["fn"].mask(self._mask[:, None] > 0)
 
 
 @contextmanager
@@ -69,7 +88,7 @@ def assign(name: str, probabilities: Float[Array, "... choices"]) -> Int[Array, 
 
 
 def emit(
-    name: str, topics: Topics, topic: Int[Array, "documents width"], items: Items
+    name: str, topics: Topics, topic: Int[Array, "documents _"], items: Items
 ) -> Shaped[Data, "documents width ..."]:
     """Draw or observe each item's words, or its vector, from its topic."""
     own = jnp.asarray(topics)[topic]
@@ -97,7 +116,22 @@ def log_likelihoods(topics: Topics, items: Items) -> Float[Array, "documents wid
 def emit_from_mixture(
     name: str, topics: Topics, proportions: Float[Array, "documents 1 topics"], items: Items
 ) -> None:
-    """Observe the items with their assignments summed out: Π_n Σ_k θ_k p(item n | k)."""
+    """Observe the items with their assignments summed out: Π_n Σ_k θ_k p(item n | k).
+
+    Call it inside `documents`, and outside `each`. If the items have no values, they are drawn.
+
+    Args:
+        name: The site: "regions", "labels", or "tags_0" and so on.
+        topics: Topics × words, from `draw_topics`.
+        proportions: θ, as documents × 1 × topics.
+        items: The batch's regions, labels, or one modality of its tags.
+    """
+    if items[0] is None:
+        # The assignment is no site of this model, so it is drawn outside the trace.
+        topic = dist.Categorical(proportions).expand(items.weights.shape).sample(numpyro.prng_key())
+        with each(f"each_of_{name}", items.weights):
+            emit(name, topics, topic, items)
+        return
     by_item = logsumexp(log_likelihoods(topics, items), axis=-1, b=proportions)
     numpyro.factor(name, (items.weights * by_item).sum(1, keepdims=True))
 

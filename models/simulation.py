@@ -11,9 +11,11 @@ from numpyro.infer.util import log_density
 from scipy import sparse
 
 from mmtopics.corpus import Corpus
+from mmtopics.corpus.extras import ExtraTables, checked_extras
 from mmtopics.errors import InputError, listing
-from mmtopics.models.batch import Bags, Batch, Items, Sizes, Vectors, Words, pad
+from mmtopics.models.batch import Bags, Batch, Extras, Items, Sizes, Vectors, Words, pad, pad_extras
 from mmtopics.models.parts import Gaussian
+from mmtopics.models.responses import DrawResponses
 
 Model = Callable[[Batch, Sizes, Any], None]
 
@@ -60,23 +62,61 @@ def simulate(
     words_per_region: int = 1,
     params: Any = None,
     seed: int = 0,
+    extras: Mapping[str, Any] | None = None,
 ) -> Simulation:
-    """Draw a corpus. `regions`, `labels` and `tags` are lengths: one number, or one a document.
+    """Run a model forwards, to draw a corpus and its latent variables.
 
-    The parameters come from their priors unless `params` gives them. A `Gaussian` visual prior
-    gives continuous regions.
+    Args:
+        model: A NumPyro model, called as `model(batch, sizes, priors)`.
+        sizes: The numbers of topics and of words.
+        priors: The model's priors. If `priors.visual` is a `Gaussian`, the regions are vectors.
+        n_documents: How many documents to draw.
+        regions: The number of regions in a document: one number, or one for each document.
+        labels: The number of labels, likewise.
+        tags: The number of tags of each modality, likewise.
+        words_per_region: More than 1 makes each region a bag of words.
+        params: The model's parameters, as its `Params`. None draws them from their priors.
+        seed: The random seed.
+        extras: Covariates by name, each with a row for each document. An extra that the model
+            only observes, as in `obs=batch.extras["stars"]`, is drawn if it is not given.
+
+    Returns:
+        The corpus, the latent sites and the batch that was drawn.
+
+    Examples:
+        >>> from mmtopics.models import Sizes, mmlda, simulate
+        >>> sizes = Sizes(n_topics=2, n_visual_words=9, n_labels=4)
+        >>> drawn = simulate(mmlda.model, sizes, mmlda.Priors(), n_documents=3, regions=5, labels=2)
+        >>> drawn.corpus
+        <Corpus: 3 documents, 15 regions of 9 visual words, 4 labels>
+        >>> drawn.sites["theta"].shape
+        (3, 1, 2)
     """
 
     def blank(lengths: Any) -> Words:
         lengths = np.broadcast_to(lengths, n_documents)
         return Words(None, (np.arange(max(lengths.max(), 1)) < lengths[:, None]).astype(float))
 
-    pictures = blank_regions(blank(regions).weights, priors, words_per_region)
-    shape = Batch(pictures, blank(labels), tuple(blank(tags) for _ in sizes.n_tags))
+    covariates = given_extras(extras)
+    if wrong := [name for name, table in covariates.items() if len(table) != n_documents]:
+        raise InputError(f"extras: {listing(wrong)} must have a row for each of {n_documents}")
+    shape = Batch(
+        blank_regions(blank(regions).weights, priors, words_per_region),
+        blank(labels),
+        tuple(blank(tags) for _ in sizes.n_tags),
+        extras=pad_extras(covariates, n_documents),
+        mask=np.ones(n_documents),
+    )
     given = {} if params is None else as_sites(params)
-    sites = _draw(model, sizes, priors, shape, given, jax.random.key(seed))
-    batch = take_observed(shape, sites)
+    sites, responses = _draw(model, sizes, priors, shape, given, jax.random.key(seed))
+    batch = take_observed(shape, sites, responses)
     return Simulation(_as_corpus(batch, sizes), sites, batch)
+
+
+def given_extras(extras: Mapping[str, Any] | None) -> ExtraTables:
+    """The extras that have values. None in place of one asks for it to be drawn."""
+    named = {} if extras is None else dict(extras)
+    return checked_extras({name: values for name, values in named.items() if values is not None})
 
 
 def blank_regions(weights: Any, priors: Any, words_per_region: int) -> Items:
@@ -90,21 +130,30 @@ def blank_regions(weights: Any, priors: Any, words_per_region: int) -> Items:
 
 @partial(jax.jit, static_argnums=(0, 1))
 def _draw(model: Model, sizes: Sizes, priors: Any, shape: Batch, given: Any, key: Any) -> Any:
-    seeded = handlers.seed(handlers.substitute(model, given), key)
+    drawing = DrawResponses(model)
+    seeded = handlers.seed(handlers.substitute(drawing, given), key)
     trace = handlers.trace(seeded).get_trace(shape, sizes, priors)
-    return {name: site["value"] for name, site in trace.items() if site["type"] != "plate"}
+    drawn = {n: s for n, s in trace.items() if s["type"] != "plate" and not s.get("is_observed")}
+    sites = {name: site["value"] for name, site in drawn.items()}
+    return sites, drawing.take_responses(sites)
 
 
-def take_observed(shape: Batch, sites: dict[str, Any]) -> Batch:
-    """Move the drawn words out of `sites`, into a batch like `shape`."""
+def take_observed(shape: Batch, sites: dict[str, Any], responses: Mapping[str, Any]) -> Batch:
+    """Move the drawn words out of `sites`, into a batch like `shape` that has the responses too."""
+    if missing := [name for name in ("regions", "labels") if name not in sites]:
+        raise InputError(f"the model draws no site named {listing(missing)}")
     tags = (
         words._replace(ids=sites.pop(f"tags_{index}"))
         for index, words in enumerate(shape.tags)
         if f"tags_{index}" in sites
     )
     observed: dict[str, Any] = {shape.regions._fields[0]: sites.pop("regions")}
-    regions = shape.regions._replace(**observed)
-    return Batch(regions, shape.labels._replace(ids=sites.pop("labels")), tuple(tags))
+    return shape._replace(
+        regions=shape.regions._replace(**observed),
+        labels=shape.labels._replace(ids=sites.pop("labels")),
+        tags=tuple(tags),
+        extras=Extras({**shape.extras, **responses}),
+    )
 
 
 def score(
@@ -145,6 +194,7 @@ def _as_corpus(batch: Batch, sizes: Sizes) -> Corpus:
         for index, drawn in enumerate(batch.tags)
     }
     labels = count(*batch.labels, sizes.n_labels)
+    extras = {name: np.asarray(values)[:, 0] for name, values in batch.extras.items()}
     if isinstance(regions, Vectors):
-        return Corpus.from_regions(None, labels, tags, vectors=own)
-    return Corpus.from_regions(own, labels, tags, n_words=sizes.n_visual_words)
+        return Corpus.from_regions(None, labels, tags, vectors=own, extras=extras)
+    return Corpus.from_regions(own, labels, tags, n_words=sizes.n_visual_words, extras=extras)

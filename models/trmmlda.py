@@ -13,9 +13,6 @@ from mmtopics.models.batch import Batch, Sizes
 from mmtopics.models.parts import Scalar, TopicPrior
 from mmtopics.models.topic_counts import sum_over_topics
 
-# The caption depends on z̄, so `summed_model` takes one region at a time.
-SUMS_MERGED_REGIONS = False
-
 
 class Priors(NamedTuple):
     """The Dirichlet concentrations of mmLDA, and the priors that the paper leaves out.

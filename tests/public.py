@@ -7,35 +7,37 @@ from importlib import import_module
 
 import typer
 
-from mmtopics import Corpus, ShardedCorpus, checks
+from mmtopics import Corpus, Hit, Outcome, ShardedCorpus, checks
 from mmtopics.cli import app
 from mmtopics.corpus import Counts, Skipped
-from mmtopics.estimators import ranking, reliability, selection
-from mmtopics.estimators.base import Hit
+from mmtopics.estimators import ranking, selection
 from mmtopics.models.simulation import Simulation
+from mmtopics.plus import reliability
 
 MODELS = "mmlda", "clda", "trmmlda", "m3lda"
 MODULES = {
-    **dict.fromkeys(
-        ["", ".checks", ".inference", ".metrics", ".models", ".models.parts", ".plots"]
-    ),
+    **dict.fromkeys(["", ".checks", ".inference", ".inference.blocks", ".metrics", ".models"]),
+    **dict.fromkeys([".models.parts", ".plots"]),
     **{f".models.{model}": ["Params", "Priors", "model", "summed_model"] for model in MODELS},
     **{f".inference.{m}_{method}": ["kernel"] for m in MODELS for method in ("cavi", "gibbs")},
+    ".inference.m3lda_collapsed": ["kernel"],
 }
-# Users receive these, and do not make them.
+# The first release returned these without exporting them, so they are also pinned by bare name.
 RESULTS = (
     *(ranking.Annotation, ranking.RegionLabel, ranking.TagLabel, Hit, reliability.Reliability),
     *(selection.Choice, selection.Trial, Simulation, Skipped, Counts),
 )
-NOT_CONSTRUCTED = Corpus, ShardedCorpus, checks.Posterior, Counts
+NOT_CONSTRUCTED = Corpus, ShardedCorpus, checks.Posterior, Counts, Outcome
 # Where a class has other members, which are the library's own.
 MEMBERS = {
     "Counts": ["matrix", "named_rows", "names", "words"],
     "Checkpoint": [],
+    "Outcome": ["annotations", "prior", "regions", "scores", "shares", "tags", "unfamiliar"],
     "ShardedCorpus": ["load", "shards", "skipped"],
     "Corpus": [
         *("boxes", "codebook", "from_counts", "from_regions", "ids", "labelled", "labels", "paths"),
         *("recipe", "region_totals", "skipped", "tags", "visual_counts", "with_label_priors"),
+        *("extras", "with_extras"),
     ],
 }
 
@@ -49,14 +51,21 @@ def _signature(function):
     return str(inspect.Signature([plain(one) for one in parameters if one.name != "self"]))
 
 
+def is_called_by_users(thing):
+    if not inspect.isclass(thing):
+        return callable(thing)
+    return thing not in NOT_CONSTRUCTED and not issubclass(thing, Exception)
+
+
 def _lines(name, thing):
-    if inspect.ismodule(thing) or not callable(thing):
-        yield name
-    elif not inspect.isclass(thing):
-        yield name + _signature(thing)
-    else:
-        made = thing not in NOT_CONSTRUCTED and not issubclass(thing, Exception)
-        yield name + (_signature(thing) if made else "")
+    for own, member in _with_members(name, thing):
+        yield own + (_signature(member) if is_called_by_users(member) else "")
+
+
+def _with_members(name, thing):
+    yield name, thing
+    if inspect.isclass(thing):
+        made = is_called_by_users(thing)
         ours = (vars(base) for base in thing.__mro__ if base.__module__.startswith("mmtopics"))
         settings = inspect.signature(thing).parameters if made else ()
         fields = (
@@ -67,7 +76,7 @@ def _lines(name, thing):
             if member.startswith("set_") and member.endswith("_request"):
                 continue  # scikit-learn's metadata routing
             assert member in found
-            yield from _lines(f"{name}.{member}", getattr(thing, member, None))
+            yield from _with_members(f"{name}.{member}", getattr(thing, member, None))
 
 
 def _choices(annotation):
@@ -75,14 +84,26 @@ def _choices(annotation):
         yield from [part] if isinstance(part, str) else _choices(part)
 
 
-def interface():
+def exported():
     for suffix, names in MODULES.items():
         module = import_module(f"mmtopics{suffix}")
         for name in names or module.__all__:
-            yield from _lines(f"{module.__name__}.{name}", getattr(module, name))
+            yield f"{module.__name__}.{name}", getattr(module, name)
+
+
+def documented():
+    """Each public class, function, method and property."""
+    members = (pair for name, thing in exported() for pair in _with_members(name, thing))
+    return [(name, one) for name, one in members if callable(one) or isinstance(one, property)]
+
+
+def interface():
+    for name, thing in exported():
+        yield from _lines(name, thing)
     for result in RESULTS:
         yield from _lines(result.__name__, result)
-    commands = typer.main.get_command(app).commands
+    commands = (group := typer.main.get_command(app)).commands
+    yield "$ mmtopics --version" * any("--version" in one.opts for one in group.params)
     for function in (command.callback for command in app.registered_commands):
         name, declared = function.__name__, inspect.signature(function).parameters
         for one in commands[name].params:

@@ -1,11 +1,14 @@
-"""The manual's Python examples run."""
+"""The examples in the manual and in the docstrings run, and every public name explains itself."""
 
+import doctest
+import inspect
 import re
 from pathlib import Path
 
 import pytest
 
 from mmtopics import write_scenes
+from tests.public import documented, is_called_by_users
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "notebooks/README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -35,3 +38,32 @@ def test_links_lead_to_files_and_headings(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
+
+
+DOCUMENTED = dict(documented())
+DOCTESTS = {one.__qualname__: one for one in DOCUMENTED.values() if ">>>" in (one.__doc__ or "")}
+
+
+@pytest.mark.example
+@pytest.mark.numpyro
+@pytest.mark.parametrize("name", DOCTESTS)
+def test_a_docstrings_example_gives_what_it_shows(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    test = doctest.DocTestParser().get_doctest(DOCTESTS[name].__doc__, {}, name, None, None)
+    failed, attempted = doctest.DocTestRunner().run(test)
+    assert (failed, attempted > 0) == (0, True)
+
+
+def test_every_public_name_explains_its_parameters_and_result():
+    unexplained = []
+    for name, thing in DOCUMENTED.items():
+        text = inspect.cleandoc(thing.__doc__ or "")
+        signature = inspect.signature(thing) if is_called_by_users(thing) else inspect.Signature()
+        wanted = [rf"^    \**{one}: " for one in signature.parameters if one != "self"]
+        if not inspect.isclass(thing) and signature.return_annotation not in (
+            None,
+            signature.empty,
+        ):
+            wanted.append("^(Returns|Yields):")
+        unexplained += [(name, one) for one in [r"\.", *wanted] if not re.search(one, text, re.M)]
+    assert unexplained == []

@@ -32,7 +32,7 @@ def test_a_stored_notebook_is_small_and_ran_from_top_to_bottom(path):
     assert path.stat().st_size < 500_000
 
 
-@pytest.mark.notebook
+@pytest.mark.example
 @NOTEBOOKS
 def test_a_notebook_runs(path, tmp_path):
     notebook = nbformat.read(path, 4)

@@ -73,7 +73,7 @@ def _regions(folder: Folder) -> None:
     svms, gist = plus(folder), folder.corpora("corel5k/{}.csv", "sift+gist")[1][rows]
     no_blobs = Corpus.from_counts(np.zeros((len(gist), 0)), picture_vectors=gist.picture_vectors)
     columns = [svms.labels_.index(label) for label in model.labels_]
-    chances = svms._apply(no_blobs).prior[:, columns]
+    chances = svms.infer(no_blobs).prior[:, columns]
     shown = test[rows].with_label_priors(2 * corel.ALL_PATCHES * chances)
     figure = plots.region_labels(shown.paths, model.annotate_regions(shown))
     folder.figure("gallery-m3lda-regions", figure)

@@ -12,7 +12,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from mmtopics import Corpus, load, read_corpus
-from mmtopics._files import write_atomically
+from mmtopics._utils.files import write_atomically
 
 COLUMNS = {"map": "MAP", "precision": "P", "recall": "R", "ap": "AP"}
 

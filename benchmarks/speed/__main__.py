@@ -5,7 +5,7 @@ import argparse
 import jax
 
 from benchmarks.speed import kernels, pairs
-from mmtopics._machine import usable_cores
+from mmtopics._utils.machine import usable_cores
 
 PARTS = {
     "scikit-learn": pairs.equal_iterations,

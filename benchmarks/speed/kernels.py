@@ -10,8 +10,9 @@ import numpy as np
 from benchmarks import corpora
 from benchmarks.peers import seconds_of
 from mmtopics import M3LDA, MMLDA, CorrLDA, TrMMLDA
-from mmtopics.inference import fit, lda
-from mmtopics.inference.emission import dot
+from mmtopics.inference import fit
+from mmtopics.inference.blocks import lda
+from mmtopics.inference.numerics.arrays import dot
 from mmtopics.models import Batch, Sizes, pad
 
 # An accelerator needs a larger corpus to be busy.

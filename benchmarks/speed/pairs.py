@@ -12,7 +12,7 @@ from benchmarks import corpora, peers
 from benchmarks.peers import Point, seconds_of
 from benchmarks.quality import ALPHA, BETA, completion_perplexity
 from mmtopics import M3LDA, MMLDA, Corpus, TrMMLDA
-from mmtopics.inference import emission
+from mmtopics.inference.blocks import emission
 
 PRIORS = {"topic_smoothing": ALPHA, "visual_smoothing": BETA, "label_smoothing": BETA, "tol": 0}
 ETA = 20.0

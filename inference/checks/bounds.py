@@ -20,7 +20,7 @@ from mmtopics.inference.checks.subject import (
     rows,
     sample_sites,
 )
-from mmtopics.inference.exposure import Support, Update, Variational
+from mmtopics.inference.protocol import Support, Update, Variational
 from mmtopics.models.batch import Batch
 from mmtopics.models.simulation import as_sites
 

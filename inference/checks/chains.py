@@ -9,11 +9,11 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
 
-from mmtopics.inference import numpyro_fits
 from mmtopics.inference.checks.enumeration import sampler_of
 from mmtopics.inference.checks.report import Result
 from mmtopics.inference.checks.significance import largest_z, paired_z
 from mmtopics.inference.checks.subject import N_REPLICATES, Sites, Subject, cast, compiled, rows
+from mmtopics.inference.reference import numpyro_fits
 from mmtopics.models.batch import Batch
 from mmtopics.models.simulation import as_sites, from_sites
 

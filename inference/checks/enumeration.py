@@ -14,7 +14,7 @@ from mmtopics.inference.checks.report import Result
 from mmtopics.inference.checks.significance import chi_square_z, largest_z, paired_z
 from mmtopics.inference.checks.subject import Sites, Subject, cast, compiled, rows
 from mmtopics.inference.checks.tables import Grid
-from mmtopics.inference.exposure import Conditional, Sampler
+from mmtopics.inference.protocol import Conditional, Sampler
 from mmtopics.models.batch import Batch
 
 _EXACT = 1e-6

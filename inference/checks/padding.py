@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mmtopics.inference.checkpoint import by_name
 from mmtopics.inference.checks.report import Result
 from mmtopics.inference.checks.subject import Sites, Subject, cast, compiled, rows
+from mmtopics.inference.numerics.arrays import by_name
 from mmtopics.models.batch import Batch
 
 _ROUNDING = 1e-5

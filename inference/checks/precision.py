@@ -28,7 +28,8 @@ def _merged(batch: Batch, labels_too: bool) -> Batch:
         return Words(ids, weights)
 
     labels = merge(batch.labels) if labels_too else batch.labels
-    return Batch(merge(batch.regions), labels, tuple(map(merge, batch.tags)))
+    tags = tuple(map(merge, batch.tags))
+    return batch._replace(regions=merge(batch.regions), labels=labels, tags=tags)
 
 
 def _em(

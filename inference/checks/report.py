@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from mmtopics import _html
+from mmtopics._utils import html
 
 
 class Result(NamedTuple):
@@ -61,4 +61,4 @@ class Report:
 
     def _repr_html_(self) -> str:
         failed = [number for number, result in enumerate(self) if not result.passed]
-        return _html.table(self.summary(), HEADINGS, map(cells, self), failed)
+        return html.table(self.summary(), HEADINGS, map(cells, self), failed)

@@ -1,7 +1,7 @@
 """A model and its kernel, with the small ragged corpora that the checks draw from that model."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -11,9 +11,11 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 from numpyro import handlers
 
+from mmtopics.corpus.extras import ExtraTables
 from mmtopics.inference.checks.seeding import seeded
-from mmtopics.inference.kernel import Kernel
-from mmtopics.models.batch import Bags, Batch, Sizes, Words
+from mmtopics.inference.protocol import Kernel
+from mmtopics.models.batch import Bags, Batch, Sizes, Words, pad_extras
+from mmtopics.models.responses import DrawResponses
 from mmtopics.models.simulation import Model, as_sites, blank_regions, from_sites, take_observed
 
 Sites = dict[str, Any]
@@ -73,6 +75,8 @@ class Subject:
     summed_model: Model | None
     words_per_region: int
     seed: int
+    # Extras that the model does not draw. Their rows are repeated to fill the documents.
+    covariates: ExtraTables = field(default_factory=dict)
 
     def key(self, purpose: int) -> PRNGKeyArray:
         return jax.random.fold_in(jax.random.key(self.seed), purpose)
@@ -88,14 +92,18 @@ class Subject:
             Words(None, jnp.asarray(np.arange(n.max()) < n[:, None], float)) for n in lengths.T
         )
         pictures = blank_regions(regions.weights, self.priors, self.words_per_region)
-        return Batch(pictures, labels, (tags,) * len(self.sizes.n_tags))
+        every = np.arange(self.n_documents)
+        covariates = {name: table[every % len(table)] for name, table in self.covariates.items()}
+        extras = jax.tree.map(jnp.asarray, pad_extras(covariates, self.n_documents))
+        all_tags = (tags,) * len(self.sizes.n_tags)
+        return Batch(pictures, labels, all_tags, extras=extras, mask=jnp.ones(self.n_documents))
 
     def draw(self, key: PRNGKeyArray, given: Mapping[str, Any]) -> tuple[Sites, Batch]:
         """The latent sites and the data, drawn from the model where they are not `given`."""
-        blank = self.blank()
-        drawn = sample_sites(self.model, given, blank, self.sizes, self.priors, key=key)
-        sites = {name: site["value"] for name, site in drawn.items()}
-        return sites, take_observed(blank, sites)
+        blank, drawing = self.blank(), DrawResponses(self.model)
+        drawn = sample_sites(drawing, given, blank, self.sizes, self.priors, key=key)
+        sites = {name: site["value"] for name, site in drawn.items() if not site["is_observed"]}
+        return sites, take_observed(blank, sites, drawing.take_responses(sites))
 
     @cached_property
     def draw_replicates(self) -> Callable[[PRNGKeyArray], tuple[Sites, Batch]]:

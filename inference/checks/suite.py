@@ -1,6 +1,6 @@
 """Running every check that applies to a kernel."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import Any
 
@@ -12,9 +12,9 @@ from mmtopics.inference.checks import bounds, enumeration, padding, precision, s
 from mmtopics.inference.checks.chains import Chains
 from mmtopics.inference.checks.report import Report, Result
 from mmtopics.inference.checks.subject import Subject
-from mmtopics.inference.kernel import Kernel
+from mmtopics.inference.protocol import Kernel
 from mmtopics.models.batch import Sizes
-from mmtopics.models.simulation import Model
+from mmtopics.models.simulation import Model, given_extras
 
 # Small enough to sum and integrate exactly, and unequal so that a swapped axis shows.
 TINY = Sizes(n_topics=3, n_visual_words=5, n_labels=4, n_text_topics=2)
@@ -31,14 +31,42 @@ def verify(
     only: Collection[str] | None = None,
     name: str = "",
     seed: int = 0,
+    extras: Mapping[str, Any] | None = None,
 ) -> Report:
-    """Hold a kernel to a NumPyro model, on ragged documents drawn from that model.
+    """Check a kernel against its NumPyro model, on tiny documents that the model itself draws.
 
-    The kernel must have been made with these `priors`. NUTS runs only with a `summed_model`.
-    `only` picks among "bound", "precision" and "svi" for a variational kernel, and among
-    "conditionals", "invariance", "geweke" and "nuts" for a sampler. Both have "padding".
+    Args:
+        model: The NumPyro model, with explicit assignments.
+        kernel: A kernel with a `variational` or a `sampler` part. It must have been made with
+            these `priors`.
+        priors: The model's priors.
+        summed_model: The model with its assignments summed out. Only with it is a sampler compared
+            with NUTS.
+        sizes: The numbers of topics and words. They must be small enough for exact sums.
+        words_per_region: More than 1 makes each region a bag of words.
+        only: The groups of checks to run: among "bound", "precision" and "svi" for a variational
+            kernel, and "conditionals", "invariance", "geweke" and "nuts" for a sampler. Both have
+            "padding". None runs all that apply.
+        name: What the report calls the kernel.
+        seed: The random seed.
+        extras: A few rows of each covariate that the model reads, by name. Responses are drawn.
+
+    Returns:
+        A `Report`, which is true if every check passed.
+
+    Examples:
+        >>> from mmtopics.checks import verify
+        >>> from mmtopics.inference import mmlda_cavi
+        >>> from mmtopics.models import mmlda
+        >>> priors = mmlda.Priors(alpha=0.8)
+        >>> verify(mmlda.model, mmlda_cavi.kernel(priors), priors, only=["padding"]).summary()
+        '1 of 1 checks passed'
     """
-    subject = Subject(model, kernel, sizes, priors, summed_model, words_per_region, seed)
+    if not isinstance(kernel, Kernel):
+        raise InputError("verify takes a Kernel, such as kernel(priors), and not what makes one")
+    subject = Subject(
+        model, kernel, sizes, priors, summed_model, words_per_region, seed, given_extras(extras)
+    )
     checks: dict[str, Callable[[], list[Result]]] = {}
     if kernel.variational is not None:
         checks["bound"] = partial(bounds.check_bound, subject)
@@ -46,8 +74,9 @@ def verify(
         checks["svi"] = partial(same_family.check_svi, subject)
     elif kernel.sampler is not None:
         chains = Chains(subject)
-        checks["conditionals"] = partial(enumeration.check_conditionals, subject)
-        checks["invariance"] = partial(enumeration.check_invariance, subject)
+        if not kernel.couples_documents:  # These two take one document at a time.
+            checks["conditionals"] = partial(enumeration.check_conditionals, subject)
+            checks["invariance"] = partial(enumeration.check_invariance, subject)
         checks["geweke"] = chains.check_geweke
         if summed_model is not None:
             checks["nuts"] = chains.check_nuts

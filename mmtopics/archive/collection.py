@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from mmtopics import _describing, _query, _reading
-from mmtopics._query import Hit
+from mmtopics import _retrieval
+from mmtopics._retrieval import Hit
 from mmtopics.archive.scores import KeptScores
 from mmtopics.corpus import Corpus, Skipped
 from mmtopics.corpus.sharded import Documents, shards
@@ -18,10 +18,11 @@ from mmtopics.io.folder import CLASS_FOLDERS
 from mmtopics.io.item import Item, Source, split_moment, union, without
 from mmtopics.io.sources import Reading, read_source
 from mmtopics.media.identity import CHANGED, Snapshot
+from mmtopics.reading import corpora, describing
 
 if TYPE_CHECKING:
     from mmtopics.archive.sidecars import Change
-    from mmtopics.estimators.base import TopicModel
+    from mmtopics.estimators.base import Estimator
     from mmtopics.estimators.outcome import Outcome
 
 
@@ -33,19 +34,24 @@ class Part(NamedTuple):
 
 
 class Collection:
-    def __init__(self, model_file: Path, data: Path, weights: str | None, reading: Reading) -> None:
-        self.model_file, self.data = model_file, data
+    """A saved model and its data. `own` is the user's estimator, if the model needs their code."""
+
+    def __init__(
+        self, model_file: Path, data: Path, weights: str | None, reading: Reading, own: Any = None
+    ) -> None:
+        self.model_file, self.data, self._own = model_file, data, own
         self._weights, self._reading = weights, reading
-        self._kept = KeptScores(model_file, data)
+        # A user's code can change while the model's file does not.
+        self._kept = KeptScores(model_file, data, cached=own is None)
         self.skipped: Sequence[Skipped] = ()
         self._scored = Snapshot(())
 
     @cached_property
-    def model(self) -> "TopicModel":
-        from mmtopics.estimators import load
+    def model(self) -> "Estimator":
+        from mmtopics._registry import load
 
-        model = load(self.model_file)
-        self._kept.vocabulary = model.labels_, model._state.encoding.labels.totals
+        model = load(self.model_file, model=self._own)
+        self._kept.vocabulary = model.labels_, model.label_counts_
         return model
 
     @cached_property
@@ -68,7 +74,7 @@ class Collection:
 
     def documents(self) -> Documents:
         self.model.verbose = True
-        return _reading.documents_of(self.data, self.source, self._features, verbose=True)
+        return corpora.documents_of(self.data, self.source, self._features, verbose=True)
 
     def files(self, purpose: str) -> list[Item]:
         if not isinstance(self.source, Source):
@@ -83,15 +89,16 @@ class Collection:
         model.verbose = not isinstance(source, Source)
         if not isinstance(source, Source):
             for shard in shards(source):
-                yield Part(None, shard, model._apply(shard, items=items, given=given))
+                yield Part(None, shard, model.infer(shard, items=items, given_labels=given))
             return
         self._scored = Snapshot(item.path for item in source.items)
         self._kept.begin(self._scored)
-        for own, corpus in _reading.parts_of(self.data, source, self._features, verbose=True):
+        for own, corpus in corpora.parts_of(self.data, source, self._features, verbose=True):
             self.skipped = corpus.skipped
             if own:
-                yield (part := Part(own, corpus, model._apply(corpus, items=items, given=given)))
-                self._kept.add(own, part.outcome.scores)
+                outcome = model.infer(corpus, items=items, given_labels=given)
+                yield Part(own, corpus, outcome)
+                self._kept.add(own, outcome.scores)
         self._kept.save(source.items, self.skipped)
 
     def is_as_scored(self, item: Item) -> bool:
@@ -105,7 +112,7 @@ class Collection:
         from mmtopics.archive.sidecars import Change, SidecarWriter
 
         items = [item for item in self.files("--write-xmp") if item.span is None]
-        hierarchies = self.model._state.hierarchy or (), [t for item in items for t in item.trails]
+        hierarchies = self.model.hierarchy_, [t for item in items for t in item.trails]
         root = self.data if self.data.is_dir() else None
         writer = SidecarWriter(root, hierarchies, adobe=adobe, dry_run=dry_run)
         for item in items:
@@ -117,11 +124,11 @@ class Collection:
     def moments(self, files: Sequence[Item], seconds: float) -> tuple[list[Item], np.ndarray]:
         """Each picture and each segment of a video, and its scores, which are then kept."""
         self._kept.begin(Snapshot(item.path for item in files))
-        items = _describing.as_segments(files, seconds)
+        items = describing.as_segments(files, seconds)
         if lacking := self._kept.lacking(items):
             skipped: list[Skipped] = []
             self.model.verbose, extractor = False, extractor_for(self._features)
-            for own, corpus in _describing.described(lacking, extractor, skipped, verbose=True):
+            for own, corpus in describing.described(lacking, extractor, skipped, verbose=True):
                 self._kept.add(own, self.model.label_scores(corpus))
             self._kept.save(items, skipped)
         return items, self._kept.table(items)
@@ -132,10 +139,10 @@ class Collection:
             _ = self.model
         assert self._kept.vocabulary is not None
         source = read_source(self.data, self._reading, labelled=False)
-        columns = _query.columns_of(query, *self._kept.vocabulary)
+        columns = _retrieval.columns_of(query, *self._kept.vocabulary)
         if not isinstance(source, Source):
             self.source = source
-            return _query.best_hits(
+            return _retrieval.best_hits(
                 ((p.corpus.ids, p.outcome.scores) for p in self.parts()), columns, top
             )
         items, scores = self.moments(source.items, seconds)
@@ -146,7 +153,7 @@ class Collection:
                 raise InputError(f"{self.data}: {message}; mmtopics inspect gives the reasons")
             warn(message)
         ids = [item.id for item, is_read in zip(items, read, strict=True) if is_read]
-        hits = _query.best_hits([(ids, scores[read].astype(float))], columns, None)
+        hits = _retrieval.best_hits([(ids, scores[read].astype(float))], columns, None)
         best: dict[str, Hit] = {}
         for hit in hits:
             best.setdefault(split_moment(hit.id)[0] if len(source.items) > 1 else hit.id, hit)

@@ -27,7 +27,9 @@ class Plan(NamedTuple):
     def trail(self, label: str) -> Trail:
         """Where a label goes: where it says itself, or else where the archive keeps it."""
         trail = trail_of(label)
-        return trail if trail[1:] else self.places.get(name_key(label), trail)
+        place = self.places.get(name_key(label), trail)
+        # At the top level, the label keeps its own spelling: "people" beside "People|Marie Curie".
+        return place if place[1:] and not trail[1:] else trail
 
     def with_standing(self, standing: Keywords) -> "Plan":
         """The plan with what the file has recorded already, to keep two sidecars alike."""

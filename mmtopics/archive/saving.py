@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from mmtopics._files import cache_folder, real_path, replacing
+from mmtopics._utils.files import cache_folder, real_path, replacing
 from mmtopics.errors import InputError
 from mmtopics.io.metadata import sidecars
 from mmtopics.io.walking import is_library

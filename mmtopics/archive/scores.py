@@ -3,14 +3,14 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from importlib import metadata
 from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
 from jaxtyping import Float
 
-from mmtopics._files import cache_folder, real_path
+from mmtopics._utils.files import cache_folder, real_path
+from mmtopics._version import __version__
 from mmtopics.corpus import Skipped
 from mmtopics.errors import InputError
 from mmtopics.features import cache
@@ -19,29 +19,22 @@ from mmtopics.media.files import may_pass
 from mmtopics.media.identity import Snapshot, content_hashes
 
 
-def _version() -> str:
-    try:
-        return metadata.version("mmtopics")
-    except metadata.PackageNotFoundError:  # A checkout that is not installed.
-        return ""
-
-
 class KeptScores:
-    def __init__(self, model_file: Path, data: Path) -> None:
+    def __init__(self, model_file: Path, data: Path, *, cached: bool = True) -> None:
         if model_file.is_dir():
             raise InputError(f"{model_file} is a folder; the model's file comes first")
         if not model_file.is_file():
             raise InputError(f"{model_file}: no such model file")
         with model_file.open("rb") as file:
             digest = hashlib.file_digest(file, "sha256")
-        digest.update(json.dumps([_version(), cache.DECODING, str(real_path(data))]).encode())
-        self._entry = cache_folder() / "scores" / digest.hexdigest()
+        digest.update(json.dumps([__version__, cache.DECODING, str(real_path(data))]).encode())
+        self._entry = cache_folder() / "scores" / digest.hexdigest() if cached else None
         # The model's labels and their training counts, once they are known.
         self.vocabulary: tuple[Sequence[str], np.ndarray] | None = None
         self._rows: dict[str, np.ndarray] = {}
         self._hashes: dict[Path, str] = {}
         self._before = Snapshot(())
-        if content := cache.load(self._entry):
+        if content := self._entry and cache.load(self._entry):
             arrays = safetensors.numpy.load(content)
             keys, labels = json.loads(arrays["names"].tobytes())
             self.vocabulary = labels, arrays["totals"]
@@ -75,7 +68,8 @@ class KeptScores:
         names = np.frombuffer(json.dumps([keys, labels]).encode(), np.uint8)
         arrays = {"names": names, "totals": totals.copy("C"), "scores": self._table(keys)}
         self._rows = dict(zip(keys, arrays["scores"], strict=True))
-        cache.store(self._entry, safetensors.numpy.save(arrays))
+        if self._entry:
+            cache.store(self._entry, safetensors.numpy.save(arrays))
 
     def _keys(self, items: Sequence[Item]) -> list[str]:
         """The file's hash, then all else that prediction reads. Empty if unreadable or changed."""
@@ -87,7 +81,7 @@ class KeptScores:
         }
         hashes = ("" if item.path in changed else self._hashes[item.path] for item in items)
         return [
-            found and f"{found} {item.span} {item.tags!a}"
+            found and f"{found} {item.span} {item.tags!a}{item.extras or ''}"
             for item, found in zip(items, hashes, strict=True)
         ]
 

@@ -13,17 +13,19 @@ from mmtopics.corpus import Corpus
 from mmtopics.errors import InputError
 
 
-class Foreign(NamedTuple):
+class SklearnClassifiers(NamedTuple):
     """For each label a fitted scikit-learn classifier, or its chance where it never varied."""
 
     by_label: list[Any]
 
 
-def fit_classifier(kind: Any, corpus: Corpus, seed: int) -> KernelMachine | Foreign:
+def fit_classifier(kind: Any, corpus: Corpus, seed: int) -> KernelMachine | SklearnClassifiers:
     if kind == "svm":
         return fit_svms(corpus, seed)
     features, truth = picture_features(corpus), corpus.labels.presence().T
-    return Foreign([clone(kind).fit(features, y) if 0 < y.mean() < 1 else y.mean() for y in truth])
+    return SklearnClassifiers(
+        [clone(kind).fit(features, y) if 0 < y.mean() < 1 else y.mean() for y in truth]
+    )
 
 
 def require_classifier(kind: Any, name: str) -> None:
@@ -33,7 +35,7 @@ def require_classifier(kind: Any, name: str) -> None:
 
 
 def chances(
-    classifier: KernelMachine | Foreign, corpus: Corpus
+    classifier: KernelMachine | SklearnClassifiers, corpus: Corpus
 ) -> Float[np.ndarray, "documents labels"]:
     """h: the probability that each label applies."""
     if isinstance(classifier, KernelMachine):

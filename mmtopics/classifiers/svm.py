@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from jaxtyping import Bool, Float
 
-from mmtopics._machine import usable_cores
+from mmtopics._utils.machine import usable_cores
 from mmtopics.classifiers import kernel_machine
 from mmtopics.classifiers.kernel_machine import KernelMachine, Scaling
 from mmtopics.classifiers.logistic import fit_logistic

@@ -5,11 +5,14 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from typing import Annotated
 
 import typer
 
-from mmtopics._files import cache_folder
+from mmtopics._utils.files import cache_folder
+from mmtopics._version import __version__
 from mmtopics.cli import annotate, apply, check, demo, describe, extract, output, train
+from mmtopics.cli.options import option
 from mmtopics.errors import DataWarning, InputError
 
 app = typer.Typer(
@@ -18,6 +21,23 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"mmtopics {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, option("Print the version.", "--version", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    pass
+
+
 for command in (
     demo.demo,
     extract.extract,

@@ -42,6 +42,7 @@ def annotate(
         Literal["digikam", "adobe"] | None, option("a.jpg.xmp, the default, or Adobe's a.xmp.")
     ] = None,
     weights: options.Weights = None,
+    code: options.OwnModel = None,
     **reading: Any,
 ) -> None:
     """Label each picture and clip, as CSV: id, rank, label, score, share."""
@@ -55,8 +56,8 @@ def annotate(
     from mmtopics.cli import rows
     from mmtopics.io.item import Source
 
-    collection = options.collection(model_file, data, weights, reading)
-    if tag_labels and not collection.model._state.encoding.tags:
+    collection = options.collection(model_file, code, data, weights, reading)
+    if tag_labels and not collection.model.tags_:
         raise InputError(f"--tag-labels needs a model that learned from tags; {model_file} did not")
     trusted = sidecars.trusted(collection, trust or "high") if write_xmp else set()
     if write_xmp or segments:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from mmtopics._files import write_atomically
+from mmtopics._utils.files import write_atomically
 from mmtopics.cli import options, output, sidecars
 from mmtopics.cli.options import option
 
@@ -21,13 +21,14 @@ def search(
     out: options.Out = None,
     segment_seconds: options.SegmentSeconds = 2.0,
     weights: options.Weights = None,
+    code: options.OwnModel = None,
     **reading: Any,
 ) -> None:
     """List the best matches to all the words, as CSV: id, rank, score, and a video's start, end."""
     from mmtopics.io.item import split_moment
 
     output.require_writable(out, model_file, data, reading["review"])
-    collection = options.collection(model_file, data, weights, reading)
+    collection = options.collection(model_file, code, data, weights, reading)
     hits = collection.search(" ".join(query), top, segment_seconds)
     names, spans = zip(*(split_moment(hit.id) for hit in hits), strict=True)
     timed = ("start", "end") if any(spans) else ()
@@ -47,19 +48,21 @@ def evaluate(
     ] = None,
     as_json: options.Json = False,
     weights: options.Weights = None,
+    code: options.OwnModel = None,
     **reading: Any,
 ) -> None:
     """Score the model against the data's own labels, beside the label-frequency baseline."""
-    from mmtopics.corpus.sharded import whole
+    from mmtopics.corpus.sharded import in_memory
+    from mmtopics.estimators.display import title_of
     from mmtopics.estimators.evaluation import every_metric, pixel_accuracies
     from mmtopics.io.masks import read_classes
 
-    collection = options.collection(model_file, data, weights, reading)
+    collection = options.collection(model_file, code, data, weights, reading)
     model, classes = collection.model, read_classes(masks) if masks else []
     corpus = collection.documents()
     if masks:
-        options.require_boxes(collection, corpus := whole(corpus), "--masks")
-        outcome = model._apply(corpus, items=True)
+        options.require_boxes(collection, corpus := in_memory(corpus), "--masks")
+        outcome = model.infer(corpus, items=True)
         result = every_metric(corpus, outcome, top, balance)
         for name, accuracy in pixel_accuracies(outcome, masks, classes).items():
             result[name]["pixel_accuracy"] = accuracy
@@ -69,7 +72,7 @@ def evaluate(
         print(json.dumps(result, indent=2))
         return
     print(f"{result['documents']:,} documents, {result['labels']:,} labels; P, R and F1 at {top}")
-    output.print_scores(type(model).__name__, result)
+    output.print_scores(title_of(model), result)
 
 
 @options.reads_data
@@ -79,14 +82,15 @@ def report(
     out: Annotated[Path, option("Where to write the page.", metavar="FILE.html")],
     top: Annotated[int, option("Suggestions for each picture.", min=1, max=50)] = 5,
     weights: options.Weights = None,
+    code: options.OwnModel = None,
     **reading: Any,
 ) -> None:
     """Write one HTML page in which to browse, search, and accept or reject suggestions."""
-    from mmtopics.report.page import render
+    from mmtopics.archive.page.rendering import render
 
     output.require_writable(out, model_file, data, reading["review"])
-    collection = options.collection(model_file, data, weights, reading)
-    command = sidecars.review_command(model_file, data, weights, reading)
+    collection = options.collection(model_file, code, data, weights, reading)
+    command = sidecars.review_command(model_file, code, data, weights, reading)
     write_atomically(out, render(collection, top, command).encode(errors="backslashreplace"))
     print(f"saved {out}: {out.stat().st_size / 1e6:,.1f} MB", file=sys.stderr)
     print(f"To write only the decisions that you save from it: {command}", file=sys.stderr)

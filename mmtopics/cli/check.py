@@ -1,25 +1,34 @@
 """`mmtopics check`."""
 
 import os
+from collections.abc import Iterable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from functools import partial
-from itertools import product
 from multiprocessing import get_context
 from typing import Annotated, Literal, get_args
 
 import typer
 
-from mmtopics._machine import usable_cores
+from mmtopics._utils.machine import usable_cores
+from mmtopics.cli import own_model
 from mmtopics.cli.options import option
+from mmtopics.errors import InputError
 
 ModelName = Literal["mmlda", "clda", "trmmlda", "m3lda"]
-Method = Literal["cavi", "gibbs"]
+Method = Literal["cavi", "gibbs", "collapsed"]
 _MOST_WORKERS = 4
 
 
 def check(
-    model: Annotated[ModelName | None, option("Only this model.")] = None,
+    model: Annotated[
+        ModelName | None,
+        option(
+            "Only mmlda, clda, trmmlda or m3lda, or FILE.py:NAME for a TopicModel of your own.",
+            metavar="NAME",
+            parser=own_model.stock_or_own(get_args(ModelName)),
+        ),
+    ] = None,
     method: Annotated[Method | None, option("Only this kind of kernel.")] = None,
     vectors: Annotated[bool, option("Continuous regions, in place of words.", "--vectors")] = False,
 ) -> None:
@@ -29,12 +38,18 @@ def check(
     import jax
     import numpyro
 
-    from mmtopics.inference.checks import report, stock
+    from mmtopics.checks import stock
+    from mmtopics.inference.checks import report
     from mmtopics.inference.checks.significance import FALSE_ALARM_RATE
 
-    kernels = list(
-        product([model] if model else get_args(ModelName), [method] if method else get_args(Method))
-    )
+    own = own_model.named_estimator(model) if model and model not in get_args(ModelName) else None
+    if own and (method or vectors):
+        raise InputError("--method and --vectors are for the stock models; leave them out")
+    kernels = [
+        k for k in stock.stock_kernels(vectors) if model in (None, k[0]) and method in (None, k[1])
+    ]
+    if not (kernels or own):
+        raise InputError(f"--method {method} is only for m3lda, and not with --vectors")
     print(f"{jax.devices()[0].device_kind}; jax {jax.__version__}, numpyro {numpyro.__version__}")
     print(report.line(report.HEADINGS), flush=True)
     results: list[report.Result] = []
@@ -42,7 +57,10 @@ def check(
     with ExitStack() as stack:
         # Nearly all the time is compilation. NumPyro's handlers cannot be shared by threads.
         workers = min(usable_cores(), len(kernels), _MOST_WORKERS)
-        if workers == 1 or jax.default_backend() == "tpu":
+        reports: Iterable[report.Report]
+        if own:
+            reports = [stock.verify_own(own)]
+        elif workers == 1 or jax.default_backend() == "tpu":
             reports = (verify(*kernel) for kernel in kernels)
         else:
             pool = ProcessPoolExecutor(workers, get_context("spawn"))

@@ -18,7 +18,7 @@ def demo(
     import numpy as np
 
     from mmtopics import _scenes, load, plots, read_corpus
-    from mmtopics.estimators import BY_NAME
+    from mmtopics._registry import BY_NAME
 
     _scenes.claim(out, "demo", *_scenes.FILES, "annotated.png", "*.model")
     training, held_out = _scenes.compose(600, 200)

@@ -5,7 +5,7 @@ import sys
 from collections import Counter
 from typing import Annotated, Any
 
-from mmtopics.cli import options, output
+from mmtopics.cli import options, output, own_model
 from mmtopics.errors import InputError, counted
 
 _COMMONEST = 20
@@ -14,23 +14,27 @@ _COMMONEST = 20
 def topics(
     model_file: options.ModelFile,
     top: Annotated[int, options.option("Labels for each topic.", min=1)] = 10,
+    code: options.OwnModel = None,
 ) -> None:
     """List each topic's likeliest labels."""
-    from mmtopics.estimators import display, load
+    from mmtopics import load
+    from mmtopics.estimators import display
 
-    model = load(model_file)
-    shown = display.telling_topics(every := model.topics(top), len(model.labels_))
+    model = load(model_file, model=code and own_model.named_estimator(code))
+    shown = display.informative_topics(every := model.topics(top), len(model.labels_))
     if len(shown) < len(every):
         print(f"left out {counted(len(every) - len(shown), 'flat topic')}", file=sys.stderr)
     for number, labels in shown.items():
         print(f"{number:>3}  " + ", ".join(f"{label} {chance:.2f}" for label, chance in labels))
 
 
-def reliability(model_file: options.ModelFile, as_json: options.Json = False) -> None:
+def reliability(
+    model_file: options.ModelFile, as_json: options.Json = False, code: options.OwnModel = None
+) -> None:
     """Show how an m3lda+ model did on held-out training pictures, and label by label."""
-    from mmtopics.estimators import M3LDAPlus, load
+    from mmtopics import M3LDAPlus, load
 
-    model = load(model_file)
+    model = load(model_file, model=code and own_model.named_estimator(code))
     if not isinstance(model, M3LDAPlus):
         raise InputError(f"{model_file} is not an m3lda+ model; only that holds pictures out")
     if as_json:
@@ -51,7 +55,7 @@ def inspect(
     **reading: Any,
 ) -> None:
     """Show how the data is understood, and what would be skipped, without extracting features."""
-    from mmtopics._reading import read_listing
+    from mmtopics.reading.corpora import read_listing
 
     documents, skipped, kind = read_listing(data, **reading)
     if as_json:

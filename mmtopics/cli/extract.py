@@ -19,9 +19,9 @@ def extract(
     **reading: Any,
 ) -> None:
     """Write the data as a corpus on disk, which the other commands then stream as DATA."""
-    from mmtopics import _reading
     from mmtopics.features.recipes import recipe_of
     from mmtopics.io.sources import Reading
+    from mmtopics.reading import corpora
 
-    corpus = _reading.extract(data, out, recipe_of(features, weights, patches), Reading(**reading))
+    corpus = corpora.extract(data, out, recipe_of(features, weights, patches), Reading(**reading))
     print(f"saved {out}: {counted(len(corpus), 'document')}", file=sys.stderr)

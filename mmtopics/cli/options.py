@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from mmtopics.cli import own_model
 from mmtopics.errors import InputError
 
 if TYPE_CHECKING:
@@ -52,7 +53,24 @@ _READING = {
     "review": Annotated[
         Path | None, option("Apply the decisions saved from a review page.", metavar="FILE.csv")
     ],
+    "extra_columns": Annotated[
+        list[str] | None,
+        option(
+            "A table's column of numbers, for a model of your own. Repeatable.",
+            "--extra-column",
+            metavar="NAME",
+        ),
+    ],
 }
+OwnModel = Annotated[
+    str | None,
+    option(
+        "If MODEL is a model of your own, its code.",
+        "--model",
+        metavar="FILE.py:NAME",
+        parser=own_model.stock_or_own(()),
+    ),
+]
 Weights = Annotated[
     str | None, option("DINOv2's name on Hugging Face, or its folder.", metavar="NAME|DIR")
 ]
@@ -75,11 +93,15 @@ def reads_data(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def collection(model_file: Path, data: Path, weights: str | None, reading: Any) -> "Collection":
+def collection(
+    model_file: Path, code: str | None, data: Path, weights: str | None, reading: Any
+) -> "Collection":
+    """The saved model at work on DATA. `code` is what `--model` was given."""
     from mmtopics.archive.collection import Collection
     from mmtopics.io.sources import Reading
 
-    return Collection(model_file, data, weights, Reading(**reading))
+    own = own_model.named_estimator(code) if code else None
+    return Collection(model_file, data, weights, Reading(**reading), own)
 
 
 def require_boxes(collection: "Collection", corpus: "Corpus", flag: str) -> None:

@@ -10,12 +10,12 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mmtopics._files import real_path, replacing
+from mmtopics._utils.files import real_path, replacing
 from mmtopics.errors import InputError
 from mmtopics.media.files import MEDIA_SUFFIXES
 
 if TYPE_CHECKING:
-    from mmtopics.estimators import M3LDAPlus
+    from mmtopics import M3LDAPlus
 
 _REVIEW_HEADER = b"label,decision"
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")

@@ -35,15 +35,19 @@ def trusted(collection: "Collection", trust: LeastTrust) -> set[str]:
 
 
 def review_command(
-    model_file: Path, data: Path, weights: str | None, reading: Mapping[str, Any]
+    model_file: Path, code: str | None, data: Path, weights: str | None, reading: Mapping[str, Any]
 ) -> str:
     """The command that writes a review's decisions and nothing else, from the table's folder."""
+    from mmtopics.io.sources import flag_of
+
     words = ["mmtopics", "annotate", str(model_file.absolute()), str(data.absolute())]
     if weights and Path(weights).is_dir():
         weights = str(Path(weights).absolute())
-    for name, value in {"weights": weights, **reading}.items():
-        if value is not None and name != "review":
-            words += [f"--{name.replace('_', '-')}", str(value)]
+    code = code and str(Path(code).absolute())
+    for name, given in {"model": code, "weights": weights, **reading}.items():
+        if given is not None and name != "review":
+            for value in given if isinstance(given, list) else [given]:
+                words += [flag_of(name), str(value)]
     words += ["--write-xmp", "--trust", "reviewed", "--review", "review.csv"]
     return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 

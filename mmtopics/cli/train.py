@@ -1,21 +1,22 @@
 """`mmtopics train`."""
 
+import copy
 import shlex
 import sys
 import textwrap
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
 import typer
 
-from mmtopics.cli import options, output
+from mmtopics.cli import options, output, own_model
 from mmtopics.cli.options import option
 from mmtopics.errors import InputError
 
 if TYPE_CHECKING:
-    from mmtopics.estimators.base import TopicModel
+    from mmtopics.estimators.base import Estimator
 
 Whole = int | None
 Real = float | None
@@ -28,7 +29,14 @@ def train(
     context: typer.Context,
     data: options.Data,
     out: Annotated[Path, option("Where to save the model.", metavar="MODEL")],
-    model: Annotated[ModelName, option("Which model.")] = "m3lda+",
+    model: Annotated[
+        ModelName,
+        option(
+            "m3lda+, mmlda, clda, trmmlda, m3lda, or FILE.py:NAME for an estimator of your own.",
+            metavar="NAME",
+            parser=own_model.stock_or_own(get_args(ModelName)),
+        ),
+    ] = "m3lda+",
     features: Annotated[
         options.Features | None,
         option("How pictures become regions. [default: dinov2 for m3lda+, or sift]"),
@@ -40,7 +48,7 @@ def train(
         option("Try values on held-out rows, as in topics=25,50. Repeatable.", metavar="FLAG=A,B"),
     ] = None,
     choose_by: Annotated[Metric, option("What --choose compares.")] = "map",
-    method: Annotated[str | None, option("cavi, svi or gibbs; by default, the paper's.")] = None,
+    method: Annotated[str | None, option("cavi, svi, gibbs, or m3lda's collapsed.")] = None,
     batch_size: Annotated[Whole, option("svi: documents in a minibatch.")] = None,
     learning_rate: Annotated[Real, option("svi: a constant weight for each minibatch.")] = None,
     devices: Annotated[
@@ -82,40 +90,45 @@ def train(
 ) -> None:
     """Train a model and save it. An interrupted run resumes when the command is repeated."""
     output.require_writable(out, data, reading["review"])
-    from mmtopics.estimators import BY_NAME, settings
+    from mmtopics._registry import BY_NAME
+    from mmtopics.estimators import settings
+    from mmtopics.estimators.definition import definition_of
     from mmtopics.features.recipes import recipe_of
-    from mmtopics.inference.devices import chosen
+    from mmtopics.inference.drivers.devices import chosen
     from mmtopics.io.sources import is_finished
 
-    kind, parameters = BY_NAME[model], {p.name: p for p in context.command.params}
-    known = {name for estimator in BY_NAME.values() for name in estimator().get_params()}
+    estimator: Any = BY_NAME[model]() if model in BY_NAME else own_model.named_estimator(model)
+    known = {name for kind in BY_NAME.values() for name in kind().get_params()}
+    flags = {one.name: one.opts[0] for one in context.command.params if one.name in known}
     given = {name: v for name, v in context.params.items() if name in known and v is not None}
     given |= {"devices": _value(devices)} if devices else {}
-    flags = {name: parameters[name].opts[0] for name in known}
+    if not learn_smoothing:  # The estimator in a user's file may have turned it on.
+        del given["learn_smoothing"]
     candidates = dict(_candidates(text, flags) for text in choose or ())
-    if foreign := sorted((given.keys() | candidates.keys()) - kind().get_params().keys()):
+    accepted = estimator.get_params().keys() | {"verbose"}
+    if foreign := sorted((given.keys() | candidates.keys()) - accepted):
         takers = [name for name, other in BY_NAME.items() if foreign[0] in other().get_params()]
         raise InputError(
             f"{flags[foreign[0]]} does not apply to --model {model}; it is for {', '.join(takers)}"
         )
     for name, values in candidates.items():
         for value in values:
-            settings.check(kind(**{name: value}), flags)
-    estimator = kind(**given)
+            settings.check(copy.copy(estimator).set_params(**{name: value}), flags)
+    vars(estimator).update(given)
     settings.check(estimator, flags)
     chosen(estimator.devices)  # A cluster is joined before the features use JAX.
     if (features or weights or patches) and is_finished(data):
         raise InputError(
             f"{data} is a finished corpus; leave out --features, --patches and --weights"
         )
-    recipe = recipe_of(features or kind._default_features, weights, patches)
+    recipe = recipe_of(features or definition_of(estimator).features, weights, patches)
     choice = (candidates, choose_by) if candidates else None
     trained = train_and_save(estimator, data, out, choice, features=recipe, **reading)
     if verbose and hasattr(trained, "reliability_"):
         _print_reliability(trained, out)
 
 
-def _candidates(text: str, flags: dict[str, str]) -> tuple[str, list[Any]]:
+def _candidates(text: str, flags: dict[Any, str]) -> tuple[str, list[Any]]:
     flag, _, values = text.partition("=")
     for name, own in flags.items():
         if values and own == f"--{flag.strip().lstrip('-')}":
@@ -134,16 +147,17 @@ def _value(text: str) -> Any:
 
 
 def train_and_save(
-    estimator: "TopicModel",
+    estimator: "Estimator",
     data: Path,
     out: Path,
     choice: tuple[dict[str, list[Any]], str] | None = None,
     features: Any = "sift",
     **reading: Any,
-) -> "TopicModel":
+) -> "Estimator":
     import jax
 
     from mmtopics import choose
+    from mmtopics.estimators.display import title_of
 
     began = time.monotonic()
     corpus, hierarchy = _training_corpus(estimator, data, features, reading)
@@ -156,13 +170,13 @@ def train_and_save(
     estimator.fit(corpus, checkpoint=checkpoint)
     if jax.process_index():  # The first host of a cluster saves for all.
         return estimator
-    estimator._fitted = estimator._state._replace(hierarchy=hierarchy)
+    estimator.hierarchy_ = hierarchy
     estimator.save(out)
     checkpoint.unlink(missing_ok=True)
     if estimator.verbose:
         ending = "converged after" if estimator.converged_ else "stopped at the limit of"
         print(
-            f"saved {out}: {type(estimator).__name__} on {len(corpus):,} documents and "
+            f"saved {out}: {title_of(estimator)} on {len(corpus):,} documents and "
             f"{len(estimator.labels_):,} labels, {ending} {estimator.n_iter_} passes, "
             f"{time.monotonic() - began:.0f} s",
             file=sys.stderr,
@@ -171,14 +185,14 @@ def train_and_save(
 
 
 def _training_corpus(
-    estimator: "TopicModel", data: Path, features: Any, reading: Any
+    estimator: "Estimator", data: Path, features: Any, reading: Any
 ) -> tuple[Any, list[tuple[str, ...]]]:
     """With its keywords' hierarchy. Unlabelled pictures are described only if they can teach."""
-    from mmtopics._reading import documents_of
-    from mmtopics.estimators.m3lda import LabelsAsTopics
+    from mmtopics.estimators.definition import definition_of
     from mmtopics.io.folder import warn_of_dates
     from mmtopics.io.item import Source
     from mmtopics.io.sources import Reading, read_source
+    from mmtopics.reading.corpora import documents_of
 
     source = read_source(data, asked := Reading(**reading))
     if not isinstance(source, Source):
@@ -187,7 +201,7 @@ def _training_corpus(
         raise InputError(f"{data}: no document has a label, so there is nothing to learn")
     if not asked.labels_from:
         warn_of_dates(source)
-    used = source._replace(items=labelled) if isinstance(estimator, LabelsAsTopics) else source
+    used = source._replace(items=labelled) if definition_of(estimator).needs_labels else source
     corpus = documents_of(data, used, features, estimator.verbose)
     if estimator.verbose:
         counts = f"{len(labelled):,} of {len(source.items):,} files have labels"

@@ -10,10 +10,11 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy import sparse
 
-from mmtopics import _html
+from mmtopics._utils import html
 from mmtopics.corpus.counts import Counts
+from mmtopics.corpus.extras import ExtraTables, checked_extras
 from mmtopics.corpus.regions import optional_table, stack_boxes, stack_vectors, stack_words
-from mmtopics.errors import InputError
+from mmtopics.errors import InputError, listing
 
 Names = Sequence[str] | None
 
@@ -57,11 +58,14 @@ class Corpus:
     # The file of each document, where it was read from one.
     paths: tuple[Path, ...] | None = None
     skipped: tuple[Skipped, ...] = ()
+    # Numbers for each document, by name: responses and covariates.
+    extras: ExtraTables = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         lengths = {"ids": len(self.ids), "labels": len(self.labels)}
         lengths |= {name: len(counts) for name, counts in self.tags.items()}
         lengths |= {name: len(table) for name, table in self._tables().items()}
+        lengths |= {f"extras[{name!r}]": len(table) for name, table in self.extras.items()}
         for what, length in lengths.items():
             if length != len(self):
                 raise InputError(f"{what}: {length} rows for {len(self)} documents")
@@ -79,6 +83,7 @@ class Corpus:
         label_names: Names = None,
         tag_names: Names | Mapping[str, Names] = None,
         codebook: str | None = None,
+        extras: Any = None,
     ) -> "Corpus":
         """Make a corpus in which every visual token is a region of its own.
 
@@ -92,6 +97,7 @@ class Corpus:
             repeats=counts.matrix.data,
             picture_vectors=optional_table(picture_vectors, "picture_vectors"),
             codebook=codebook,
+            extras=checked_extras(extras),
             **_text(len(counts), ids, labels, label_names, tags, tag_names),
         )
 
@@ -111,6 +117,7 @@ class Corpus:
         label_names: Names = None,
         tag_names: Names | Mapping[str, Names] = None,
         codebook: str | None = None,
+        extras: Any = None,
     ) -> "Corpus":
         """Make a corpus from one array a document, given as `words` or as `vectors`.
 
@@ -132,6 +139,7 @@ class Corpus:
             boxes=None if boxes is None else stack_boxes(boxes, lengths),
             picture_vectors=optional_table(picture_vectors, "picture_vectors"),
             codebook=codebook,
+            extras=checked_extras(extras),
             **_text(len(lengths), ids, labels, label_names, tags, tag_names),
         )
 
@@ -151,6 +159,7 @@ class Corpus:
             paths=None if self.paths is None else tuple(self.paths[row] for row in chosen),
             labels=self.labels.take(chosen),
             tags={name: counts.take(chosen) for name, counts in self.tags.items()},
+            extras={name: table[chosen] for name, table in self.extras.items()},
             **{name: table[chosen] for name, table in self._tables().items()},
             **self._region_fields(kept, offsets),
         )
@@ -162,9 +171,10 @@ class Corpus:
             else f"{self.regions.shape[-1]}-d vectors"
         )
         tags = "".join(f", {counts.n_words:,} {name}" for name, counts in self.tags.items())
+        extras = f", extras {listing(list(self.extras))}" if self.extras else ""
         return (
             f"<Corpus: {len(self):,} documents, {self.repeats.sum():,} regions of {kind}, "
-            f"{self.labels.n_words:,} labels{tags}>"
+            f"{self.labels.n_words:,} labels{tags}{extras}>"
         )
 
     def _repr_html_(self) -> str:
@@ -174,7 +184,7 @@ class Corpus:
         first = self[:5]
         words = (map("; ".join, own.named_rows()) for own in (first.labels, *first.tags.values()))
         rows = zip(first.ids, first.region_totals(), *words, strict=True)
-        return _html.table(caption.strip("<>"), ("id", "regions", "labels", *self.tags), rows)
+        return html.table(caption.strip("<>"), ("id", "regions", "labels", *self.tags), rows)
 
     @property
     def words(self) -> Counts:
@@ -192,6 +202,23 @@ class Corpus:
         if table is not None and (table < 0).any():
             raise InputError("label priors: none may be negative")
         return replace(self, label_priors=table)
+
+    def with_extras(self, extras: Any) -> "Corpus":
+        """Add numbers for each document, such as a response to predict or a covariate.
+
+        Args:
+            extras: A dict of names and arrays, each with one row for each document. A name that
+                the corpus already has is replaced.
+
+        Returns:
+            The same documents with those extras too.
+
+        Examples:
+            >>> corpus = Corpus.from_counts([[2, 0], [0, 3]]).with_extras({"stars": [5, 1]})
+            >>> corpus[1].extras
+            {'stars': array([1])}
+        """
+        return replace(self, extras=checked_extras({**self.extras, **checked_extras(extras)}))
 
     def region_totals(self) -> Int[np.ndarray, " documents"]:
         return np.asarray(np.diff(_offsets(self.repeats)[self.offsets]))
@@ -230,9 +257,10 @@ class Corpus:
 
     def _digest(self) -> str:
         """A hash of every number that training reads."""
-        digest = hashlib.sha256()
+        digest = hashlib.sha256("\0".join(self.extras).encode())
         text = self.labels, *self.tags.values()
-        for part in (self.offsets, self.repeats, self.regions, *text, *self._tables().values()):
+        tables = *self._tables().values(), *self.extras.values()
+        for part in (self.offsets, self.repeats, self.regions, *text, *tables):
             if isinstance(part, Counts):
                 matrix = part.matrix
                 parts = matrix.shape, matrix.indptr, matrix.indices, matrix.data

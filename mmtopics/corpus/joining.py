@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mmtopics._spool import spool
+from mmtopics._utils.temporary import memory_mapped
 from mmtopics.corpus.corpus import Corpus
 from mmtopics.corpus.counts import Counts
+from mmtopics.corpus.extras import joined_extras
 from mmtopics.corpus.names import name_key
 from mmtopics.errors import InputError
 
@@ -43,6 +44,7 @@ def join(parts: Sequence[Corpus]) -> Corpus:
         },
         paths=paths and tuple(chain.from_iterable(paths)),
         skipped=tuple(chain.from_iterable(part.skipped for part in parts)),
+        extras=joined_extras([part.extras for part in parts]),
         **tables,
     )
 
@@ -58,7 +60,7 @@ def join_mapped(parts: Iterable[Corpus]) -> Corpus:
                 part = replace(part, regions=np.empty((len(part.regions), 0)))
             light.append(part)
 
-    mapped, whole = spool(vectors()), join(light)
+    mapped, whole = memory_mapped(vectors()), join(light)
     return whole if mapped is None else replace(whole, regions=mapped)
 
 

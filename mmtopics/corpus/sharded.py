@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import TypeAlias
 
-from mmtopics._spool import Spooled
+from mmtopics._utils.temporary import TemporaryList
 from mmtopics.corpus.corpus import Corpus, Skipped
 from mmtopics.corpus.joining import join_mapped
 from mmtopics.errors import InputError
@@ -40,7 +40,7 @@ class ShardedCorpus:
         return f"<ShardedCorpus: {len(self):,} documents>"
 
     def _repr_html_(self) -> str:
-        return specimen(self)._first_documents(repr(self))
+        return first_shard(self)._first_documents(repr(self))
 
 
 Documents: TypeAlias = Corpus | ShardedCorpus
@@ -55,23 +55,25 @@ def shards(documents: Documents) -> Iterator[Corpus]:
     return documents.shards() if isinstance(documents, ShardedCorpus) else iter([documents])
 
 
-def specimen(documents: Documents) -> Corpus:
+def first_shard(documents: Documents) -> Corpus:
     """A corpus with the same vocabularies and kind of regions."""
     return next(shards(documents))
 
 
-def whole(documents: Documents) -> Corpus:
-    return documents.load() if isinstance(documents, ShardedCorpus) else specimen(documents)
+def in_memory(documents: Documents) -> Corpus:
+    return documents.load() if isinstance(documents, ShardedCorpus) else first_shard(documents)
 
 
-def mapped(
+def map_shards(
     documents: Documents, change: Callable[[Corpus], Corpus], *, costly: bool = False
 ) -> Documents:
     """Each shard changed as it is read, or if that is `costly`, once into a temporary file."""
     if not isinstance(documents, ShardedCorpus):
-        return change(specimen(documents))
+        return change(first_shard(documents))
     if costly:
-        return ShardedCorpus(Spooled(map(change, documents.shards())).__iter__, documents._length)
+        return ShardedCorpus(
+            TemporaryList(map(change, documents.shards())).__iter__, documents._length
+        )
     return ShardedCorpus(lambda: map(change, documents.shards()), documents._length)
 
 

@@ -11,15 +11,16 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mmtopics import _tensors
-from mmtopics._spool import narrowest
+from mmtopics._utils import tensors
+from mmtopics._utils.temporary import narrowest_integers
 from mmtopics.corpus.corpus import Corpus, Skipped
 from mmtopics.corpus.counts import Counts
 from mmtopics.corpus.joining import join
 from mmtopics.corpus.sharded import Documents, ShardedCorpus, shards
 from mmtopics.errors import InputError
 
-_VERSION = 1
+# Version 2 added extras. A corpus without any is still written as version 1.
+_VERSION = 2
 _INDEX = "corpus.safetensors"
 _OURS = re.compile(r"corpus\.safetensors|[0-9a-f]{8}-\d{6}\.safetensors|\.[0-9a-f]{16}\.part")
 # What a shard takes in memory. Prediction holds a row of scores for each of its documents.
@@ -53,14 +54,16 @@ def write_corpus(
         written[name] = len(shard)
     if not written:
         raise InputError(f"{folder}: there are no documents to write")
-    index = {
+    index: dict[str, Any] = {
         "shards": written,
         "vocabularies": {key: (c.n_words, c.names) for key, c in _counts(shard).items()},
         "codebook": shard.codebook,
         "recipe": shard.recipe,
         "skipped": skipped,
     }
-    _tensors.save(folder / _INDEX, "corpus", _VERSION, {}, index)
+    if shard.extras:  # An early shard may hold whole numbers where a later one has fractions.
+        index["extras"] = {name: table.dtype.name for name, table in shard.extras.items()}
+    tensors.save(folder / _INDEX, "corpus", _version_for(shard), {}, index)
     for file in folder.iterdir():
         if _OURS.fullmatch(file.name) and file.name not in {_INDEX, *written}:
             file.unlink()
@@ -70,7 +73,7 @@ def write_corpus(
 def open_corpus(path: str | os.PathLike[str]) -> ShardedCorpus:
     """Open a folder that `write_corpus` or `mmtopics extract` wrote, without reading its shards."""
     folder = Path(path).absolute()
-    _, index = _tensors.load(folder / _INDEX, "corpus", _VERSION)
+    _, index = tensors.load(folder / _INDEX, "corpus", _VERSION)
     names = sorted(index["shards"])
     if not all(map(_OURS.fullmatch, names)):
         raise InputError(f"{folder / _INDEX} is damaged: it names a file that is not a shard")
@@ -79,6 +82,10 @@ def open_corpus(path: str | os.PathLike[str]) -> ShardedCorpus:
         sum(index["shards"].values()),
         tuple(Skipped(*entry) for entry in index["skipped"]),
     )
+
+
+def _version_for(shard: Corpus) -> int:
+    return _VERSION if shard.extras else 1
 
 
 def _evened(parts: Iterable[Documents], skipped: list[Skipped]) -> Iterator[Corpus]:
@@ -115,7 +122,8 @@ def _bytes_before(part: Corpus) -> np.ndarray:
         own = 32 * regions.matrix.indptr[part.offsets].astype(np.int64)
     else:
         own = regions[:1].nbytes * part.offsets
-    return np.asarray(own + _DOCUMENT_BYTES * np.arange(len(part) + 1))
+    each = _DOCUMENT_BYTES + sum(table[:1].nbytes for table in part.extras.values())
+    return np.asarray(own + each * np.arange(len(part) + 1))
 
 
 def _counts(shard: Corpus) -> dict[str, Counts]:
@@ -129,16 +137,17 @@ def _write_shard(path: Path, shard: Corpus) -> None:
         own = counts.matrix
         parts = {"lengths": np.diff(own.indptr), "ids": own.indices, "counts": own.data}
         whole |= {f"{key}.{name}": array for name, array in parts.items()}
-    arrays = {name: narrowest(array) for name, array in whole.items() if array is not None}
+    arrays = {name: narrowest_integers(array) for name, array in whole.items() if array is not None}
     arrays |= {name: table for name in _TABLES if (table := getattr(shard, name)) is not None}
+    arrays |= {f"extras.{name}": table for name, table in shard.extras.items()}
     if not isinstance(shard.regions, Counts):
         arrays["vectors"] = shard.regions
     paths = shard.paths and [str(path.absolute()) for path in shard.paths]
-    _tensors.save(path, "shard", _VERSION, arrays, {"ids": shard.ids, "paths": paths})
+    tensors.save(path, "shard", _version_for(shard), arrays, {"ids": shard.ids, "paths": paths})
 
 
 def _read_shard(path: Path, index: Mapping[str, Any]) -> Corpus:
-    arrays, header = _tensors.load(path, "shard", _VERSION)
+    arrays, header = tensors.load(path, "shard", _VERSION)
 
     def starts(name: str) -> np.ndarray:
         return np.append(0, np.cumsum(arrays[name], dtype=np.int64))
@@ -167,5 +176,6 @@ def _read_shard(path: Path, index: Mapping[str, Any]) -> Corpus:
         codebook=index["codebook"],
         recipe=index["recipe"],
         paths=header["paths"] and tuple(map(Path, header["paths"])),
+        extras={n: arrays[f"extras.{n}"].astype(t) for n, t in index.get("extras", {}).items()},
         **tables,
     )

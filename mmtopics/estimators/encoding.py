@@ -1,8 +1,9 @@
 """What a model knows of its data, and how another corpus is put into the same terms."""
 
 import json
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from typing import Any
 
@@ -11,9 +12,10 @@ from jaxtyping import Float, Int
 from scipy import sparse
 
 from mmtopics.corpus import Corpus, Counts
+from mmtopics.corpus.extras import ExtraTables
 from mmtopics.corpus.joining import join_counts
 from mmtopics.corpus.names import name_key
-from mmtopics.corpus.sharded import Documents, mapped, shards, specimen
+from mmtopics.corpus.sharded import Documents, first_shard, map_shards, shards
 from mmtopics.errors import InputError, counted, listing, warn
 from mmtopics.features.codebook import fingerprint, learn_codebook, nearest_words
 from mmtopics.features.projection import Projection
@@ -85,6 +87,8 @@ class Encoding:
     recipe: Mapping[str, Any] | None
     # The width of the picture vectors in training; 0 if it had none.
     picture_width: int
+    # For each of training's extras: "f" for fractions or "i" for whole numbers, and its shape.
+    extras: Mapping[str, tuple[str, tuple[int, ...]]] = field(default_factory=dict)
 
     @classmethod
     def learn(
@@ -92,7 +96,7 @@ class Encoding:
     ) -> tuple["Encoding", Documents]:
         """The encoding of a training corpus, and that corpus in its terms."""
         centres = projection = None
-        if not isinstance((like := specimen(corpus)).regions, Counts):
+        if not isinstance((like := first_shard(corpus)).regions, Counts):
             n_words = suited_codebook(like.recipe) if n_visual_words is None else n_visual_words
             if n_words:
                 centres = learn_codebook(_some_vectors(corpus, seed), n_words, seed)
@@ -103,23 +107,24 @@ class Encoding:
                 projection = Projection.learn(_some_vectors(corpus, seed), seed)
                 concentration = float(concentration or _USUAL_CONCENTRATION)
                 change = partial(_projected, projection=projection, concentration=concentration)
-            like = specimen(corpus := mapped(corpus, change, costly=True))
+            like = first_shard(corpus := map_shards(corpus, change, costly=True))
         blank = cls(
             *(_NO_WORDS, {}, None if projection else _NO_WORDS, centres, projection, concentration),
             *(like.codebook, like.recipe, _picture_width(like)),
+            {name: (table.dtype.kind, table.shape[1:]) for name, table in like.extras.items()},
         )
         return reduce(cls._counting, shards(corpus), blank), corpus
 
     def extended(self, corpus: Documents) -> tuple["Encoding", Documents]:
         """Like `learn`, for more documents: their new words join the vocabularies."""
-        corpus = mapped(corpus, self._as_trained, costly=self.codebook is not None)
+        corpus = map_shards(corpus, self._as_trained, costly=self.codebook is not None)
         encoding = reduce(Encoding._counting, shards(corpus), self)
 
         def encode(shard: Corpus) -> Corpus:
             labels = encoding.labels.align(shard.labels, "label")
             return replace(encoding.encode(shard), labels=labels)
 
-        return encoding, mapped(corpus, encode)
+        return encoding, map_shards(corpus, encode)
 
     def _counting(self, corpus: Corpus) -> "Encoding":
         visual = self.visual
@@ -147,7 +152,56 @@ class Encoding:
             name: vocabulary.align(corpus.tags.get(name, absent), "tag")
             for name, vocabulary in self.tags.items()
         }
-        return replace(corpus, labels=self.labels.align(absent, "label"), tags=tags)
+        labels, extras = self.labels.align(absent, "label"), self._known_extras(corpus)
+        return replace(corpus, labels=labels, tags=tags, extras=extras)
+
+    def _known_extras(self, corpus: Corpus) -> ExtraTables:
+        """One that is missing, as a response is from new documents, matters only if it is read."""
+        if unused := [name for name in corpus.extras if name not in self.extras]:
+            warn(f"ignored {listing(unused)}: training saw no such extra")
+        found = {}
+        for name in sorted(corpus.extras.keys() & self.extras.keys()):
+            table, (kind, shape) = corpus.extras[name], self.extras[name]
+            if table.shape[1:] != shape:
+                raise InputError(
+                    f"extras[{name!r}]: each document has shape {table.shape[1:]}, "
+                    f"and in training it had {shape}"
+                )
+            is_whole = kind == "i" and (table == np.floor(table)).all()
+            found[name] = table.astype(np.int64 if is_whole else float)
+        return found
+
+    def example(self) -> Corpus:
+        """Four made-up documents in the model's terms, on which to try a model or a kernel."""
+        n_documents, n_regions = 4, 3
+
+        def spaced(vocabulary: Vocabulary, length: int) -> np.ndarray:
+            ids = np.linspace(0, len(vocabulary.totals) - 1, n_documents * length).astype(int)
+            return ids.reshape(length, n_documents).T
+
+        def counts(vocabulary: Vocabulary) -> np.ndarray:
+            size = len(vocabulary.totals)
+            return np.stack([np.bincount(row, minlength=size) for row in spaced(vocabulary, 2)])
+
+        def waves(*shape: int) -> np.ndarray:
+            return np.reshape(np.cos(np.arange(math.prod(shape)) ** 2), shape)
+
+        regions: dict[str, Any]
+        if self.visual is not None:
+            regions = {"words": spaced(self.visual, n_regions), "n_words": len(self.visual.totals)}
+        else:
+            assert self.projection is not None
+            raw = self.projection.mean + waves(n_documents * n_regions, len(self.projection.mean))
+            vectors = self.projection(raw, (self.concentration or 1) ** 0.5)
+            regions = {"vectors": np.split(vectors, n_documents)}
+        # Values from 0 to 1 suit most distributions.
+        made_up = {name: (waves(n_documents, *own[1]) + 2) / 4 for name, own in self.extras.items()}
+        extras = {n: v > 0.5 if self.extras[n][0] == "i" else v for n, v in made_up.items()}
+        tags = {name: counts(vocabulary) for name, vocabulary in self.tags.items()}
+        example = Corpus.from_regions(
+            labels=counts(self.labels), tags=tags, extras=extras, **regions
+        )
+        return replace(example, tags={name: example.tags[name] for name in tags})
 
     def for_classifier(self, corpus: Corpus) -> Corpus:
         """With picture vectors only if training had them."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mmtopics import _query, metrics
+from mmtopics import _retrieval, metrics
 from mmtopics.corpus.names import name_key
 from mmtopics.corpus.sharded import Documents, shards
 from mmtopics.errors import InputError, listing, warn
@@ -43,7 +43,7 @@ def retrieval_curves(
     if barren := [query for query in columns if not relevant[query].any()]:
         raise InputError(f"no document has the labels of {listing(barren)}")
     return {
-        query: metrics.precision_recall(relevant[query], _query.query_logs(scores, own))
+        query: metrics.precision_recall(relevant[query], _retrieval.query_logs(scores, own))
         for query, own in columns.items()
     }
 

@@ -1,7 +1,9 @@
-"""Running an estimator's stages of training: the driver, seeds, restarts and the checkpoint."""
+"""The steps of `fit`: encoding the corpus, running a driver from each start, and recording."""
 
 import hashlib
+import inspect
 import os
+import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,17 +13,30 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from mmtopics.corpus.sharded import Documents, shards
-from mmtopics.inference import stochastic, training
-from mmtopics.inference.checkpoint import Checkpoint
-from mmtopics.inference.kernel import Kernel
+from mmtopics.corpus import Corpus
+from mmtopics.corpus.sharded import Documents, first_shard, labelled, shards
+from mmtopics.errors import InputError
+from mmtopics.estimators import fingerprint, settings
+from mmtopics.estimators.definition import definition_of, is_stock
+from mmtopics.estimators.encoding import Encoding
+from mmtopics.estimators.fitted import Fitted
+from mmtopics.estimators.screening import Screened, screened_for
+from mmtopics.estimators.storage import FUNCTIONS, UNSAVED
+from mmtopics.features.recipes import suited_codebook
+from mmtopics.inference.blocks import smoothing
+from mmtopics.inference.drivers import devices, stochastic, training
+from mmtopics.inference.drivers.checkpoint import Checkpoint
+from mmtopics.inference.numerics.arrays import by_name
+from mmtopics.inference.protocol import Kernel
 from mmtopics.models import Sizes
 
-# They say how a model is run, and not what it is.
-UNSAVED = "verbose", "devices"
+# For a model that takes only words, where the features suggest no size.
+_USUAL_CODEBOOK = 256
 
 
 class Steps(NamedTuple):
+    """The settings of the stochastic driver."""
+
     batch_size: int | None
     learning_rate: Any
 
@@ -77,16 +92,99 @@ class Run:
         return max(fits, key=lambda fit: fit.objective)
 
 
+def run_for(estimator: Any, seed: int) -> Run:
+    """The driver that the estimator's settings ask for."""
+    by_steps = getattr(estimator, "method", None) == "svi"
+    steps = Steps(estimator.batch_size, estimator.learning_rate) if by_steps else None
+    found = devices.chosen(estimator.devices)
+    return Run(seed, estimator.max_iter, estimator.tol, estimator.verbose, found, steps=steps)
+
+
+def begin(
+    estimator: Any,
+    corpus: Documents,
+    *,
+    resumable: bool = False,
+    screen: Callable[[Any, Documents], Screened] = screened_for,
+) -> tuple[Documents, Fitted]:
+    """The corpus in the model's terms, and all of the fitted state that needs no kernel."""
+    if resumable and estimator.random_state is None:
+        raise InputError("a run can resume only with the same seed; set random_state")
+    settings.check(estimator)
+    place, definition = (
+        devices.Placement(devices.chosen(estimator.devices)),
+        definition_of(estimator),
+    )
+    if place.many_hosts and estimator.random_state is None:
+        raise InputError("several hosts must share a seed; set random_state")
+    seed = secrets.randbits(32) if estimator.random_state is None else int(estimator.random_state)
+    corpus, labels, items = screen(estimator, corpus)
+    n_words = estimator.n_visual_words
+    if n_words is None and definition.continuous is not None:
+        suited = suited_codebook(first_shard(corpus).recipe) or _USUAL_CODEBOOK
+        n_words = 0 if definition.continuous else suited
+    encoding, corpus = Encoding.learn(corpus, n_words, estimator.concentration, seed)
+    fitted = Fitted(None, encoding, np.empty(0), False, seed, len(corpus), labels, items)
+    return definition.prepare(estimator, corpus, fitted)
+
+
+def teachable(estimator: Any, corpus: Documents) -> Documents:
+    """The documents that the model can learn from."""
+    return labelled(corpus) if definition_of(estimator).needs_labels else corpus
+
+
+def training_kernel(estimator: Any, corpus: Corpus) -> Kernel:
+    """The estimator's kernel, which learns its priors too if that was asked for."""
+    kernel: Kernel = estimator._kernel(corpus)
+    return smoothing.learning(kernel) if estimator.learn_smoothing else kernel
+
+
+def learn(estimator: Any, run: Run, corpus: Documents, fitted: Fitted) -> Fitted:
+    """Train a `TopicModel` on what `begin` gave, from each of its random starts."""
+    like, start = (
+        first_shard(corpus := teachable(estimator, corpus)),
+        definition_of(estimator).start,
+    )
+    kernel, sizes = training_kernel(estimator, like), estimator._sizes(like)
+
+    def train(run: Run) -> training.Fit:
+        return run(kernel, corpus, sizes, start=start(estimator, run, corpus))
+
+    best = run.best_of(estimator.n_init, train)
+    n_documents = best.running.visited // len(best.history)
+    return recorded(estimator, fitted, best)._replace(n_documents=n_documents)
+
+
+def recorded(estimator: Any, fitted: Fitted, fit: training.Fit) -> Fitted:
+    """The state with what a driver found."""
+    priors = getattr(fit.state, "priors", getattr(estimator, "priors", None))
+    betas = {n: jax.tree.leaves(getattr(priors, n, None)) for n in ("visual", "label", "tag")}
+    stats, weight, visited = fit.running
+    running = by_name(stats if estimator.learn_smoothing else (stats,))
+    running |= {"weight": weight, "visited": visited}
+    return fitted._replace(
+        params=jax.device_get(fit.params),
+        history=fit.history,
+        converged=fit.converged,
+        smoothing={n: float(own[0]) for n, own in betas.items() if own and np.ndim(own[0]) == 0},
+        running={name: np.asarray(leaf) for name, leaf in running.items()},
+    )
+
+
 def open_checkpoint(
-    path: str | os.PathLike[str] | None, estimator: Any, corpus: Documents, seed: int
+    path: str | os.PathLike[str] | None, estimator: Any, corpus: Documents, fitted: Fitted
 ) -> Checkpoint | None:
+    """The checkpoint of a run with just this data, these settings and this code."""
     if path is None:
         return None
     # Defaults are left out, so that a release with a new setting still resumes an older run.
-    defaults, given = type(estimator)().get_params(), estimator.get_params(False)
+    defaults, given = inspect.signature(type(estimator)).parameters, estimator.get_params(False)
     if callable(schedule := given.get("learning_rate")):
         given["learning_rate"] = [float(schedule(2**power - 1)) for power in range(20)]
-    chosen = sorted((k, v) for k, v in given.items() if v != defaults[k] and k not in UNSAVED)
+    compared = given.keys() - {*UNSAVED, *FUNCTIONS, "priors"}
+    chosen = sorted((k, given[k]) for k in compared if given[k] != defaults[k].default)
     digests = "".join(shard._digest() for shard in shards(corpus))
-    identity = f"{type(estimator).__name__}{chosen}{seed}{digests}"
+    identity = f"{type(estimator).__name__}{chosen}{fitted.seed}{digests}"
+    if not is_stock(estimator) and hasattr(estimator, "_kernel"):
+        identity += fingerprint.program_digest(estimator, fitted.encoding)
     return Checkpoint(Path(path), hashlib.sha256(identity.encode()).hexdigest())

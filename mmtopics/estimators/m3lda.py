@@ -1,25 +1,24 @@
-from collections.abc import Mapping
+"""M3LDA as a preset of `TopicModel`."""
+
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
-from jax.tree_util import Partial
 
 from mmtopics.classifiers import choice as classifiers
-from mmtopics.corpus import Corpus, Counts, sharded
-from mmtopics.corpus.sharded import Documents
+from mmtopics.corpus import Corpus, Counts
+from mmtopics.corpus.sharded import Documents, in_memory
 from mmtopics.errors import InputError, listing
-from mmtopics.estimators.base import TopicModel
-from mmtopics.estimators.fitting import Run
-from mmtopics.estimators.incremental import Incremental
-from mmtopics.estimators.outcome import Outcome
-from mmtopics.estimators.ranking import Table, TagLabel
-from mmtopics.estimators.settings import checked, choice, late, number, whole
-from mmtopics.estimators.starting import shared_priors
-from mmtopics.estimators.storage import Fitted
-from mmtopics.inference import m3lda_cavi, m3lda_expected, m3lda_gibbs, m3lda_predict
-from mmtopics.inference.kernel import Kernel
-from mmtopics.models import m3lda
+from mmtopics.estimators.definition import Definition, Predictor
+from mmtopics.estimators.fitted import Fitted
+from mmtopics.estimators.presets import CHECKED_PRIORS, Preset, shared_priors
+from mmtopics.estimators.ranking import Table
+from mmtopics.estimators.settings import Setting, number, one_of, whole_number, with_settings
+from mmtopics.inference import m3lda_cavi, m3lda_collapsed, m3lda_gibbs
+from mmtopics.inference.predictors import five_steps, five_steps_expected
+from mmtopics.inference.protocol import Kernel, Prediction
+from mmtopics.models import Sizes, m3lda
 
 
 def _require_weights(value: Any, name: str) -> None:
@@ -29,148 +28,208 @@ def _require_weights(value: Any, name: str) -> None:
         raise InputError(f"{name} must be from 0 to 1, in all if there are several, not {value!r}")
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
-class LabelsAsTopics(TopicModel):
-    """What M3LDA and M3LDAPlus share.
+SETTINGS = {
+    "visual_smoothing": Setting(
+        "β, the Dirichlet prior on a label's visual words. For continuous regions, the precision "
+        "of the Normal prior on a label's mean.",
+        number(),
+    ),
+    "method": Setting(
+        'How to train. "gibbs" draws all the regions at once. "collapsed" is the paper\'s own '
+        'sampler, which has the same posterior but draws one at a time, far more slowly. "cavi" is '
+        'variational EM, and "svi" is the same with an M-step after each minibatch.',
+        one_of("gibbs", "cavi", "svi", "collapsed"),
+    ),
+    "tag_smoothing": Setting("β, the Dirichlet prior on a label's tags.", number()),
+    "label_strength": Setting(
+        "η in training: how evenly a document's labels share its regions and tags. None is 20 for "
+        "words, and 1,000 for continuous regions, where it keeps one label from taking another's.",
+        number(optional=True),
+    ),
+    "topic_strength": Setting(
+        "η in prediction: how much weight the label topics have beside the regions and tags. None "
+        "is twice the regions and tags of an average training document, and at least 20.",
+        number(least=0, optional=True),
+        for_prediction=True,
+    ),
+    "label_prior": Setting(
+        "ξ, the weight that every label has in prediction, besides what the topics give it.",
+        number(),
+        for_prediction=True,
+    ),
+    "classifier_strength": Setting(
+        "What the classifier's probability is multiplied by, before it is added to ξ. None means "
+        "`topic_strength`, as in the paper.",
+        number(least=0, optional=True),
+        for_prediction=True,
+    ),
+    "tag_weight": Setting(
+        "λ, the tags' share of a document's weight, or a dict with a share for each modality. None "
+        "counts every region and tag alike.",
+        _require_weights,
+    ),
+    "modalities": Setting(
+        'What to read: "all", "visual" to ignore the tags, or "tags" to ignore the regions.',
+        one_of("all", "visual", "tags"),
+    ),
+    "classifier": Setting(
+        '"svm", or a scikit-learn classifier, which makes this the paper\'s M3LDA+. It is trained '
+        "for each label, on the corpus's picture vectors or else its pooled regions.",
+        classifiers.require_classifier,
+    ),
+    "prediction": Setting(
+        '"sample" runs the paper\'s five steps. "expect" takes their expectations, which is far '
+        'faster but follows a single mode. "auto" samples for words, and takes expectations for '
+        "continuous regions.",
+        one_of("auto", "sample", "expect"),
+        for_prediction=True,
+    ),
+    "n_chains": Setting(
+        "How many chains prediction averages. More chains help more than more sweeps.",
+        whole_number(most=1024),
+        for_prediction=True,
+    ),
+    "burn_in": Setting(
+        "The sweeps that each chain discards.", whole_number(0, 10**6), for_prediction=True
+    ),
+    "n_sweeps": Setting(
+        "The sweeps that each chain then averages.", whole_number(most=10**6), for_prediction=True
+    ),
+}
 
-    tag_smoothing: β for each label's tags.
-    label_strength: η in training: how evenly a document's labels share its regions and tags.
-        None is 20 for words, and 1,000 for continuous regions, whose labels bleed less then.
-    topic_strength: η in prediction: the weight of the label topics.
-    label_prior: ξ, what every label gets in prediction besides the topics' share.
-    classifier_strength: what a classifier's probability is multiplied by, to add to ξ.
-    tag_weight: λ, the tags' share of a document's weight, or a dict of one for each modality.
-    modalities: "all"; "visual" ignores the tags; "tags" ignores the regions.
-    """
 
-    topic_smoothing: float = number(0.02)
-    visual_smoothing: float = number(0.03)
-    label_smoothing: float = number(0.1)
-    tag_smoothing: float = number(0.03)
-    label_strength: float | None = number(None)
-    topic_strength: float | None = late(number(None, least=0))
-    label_prior: float = late(number(0.01))
-    classifier_strength: float | None = late(number(None, least=0))
-    tag_weight: float | Mapping[str, float] | None = checked(None, _require_weights)
-    modalities: str = choice("all", "visual", "tags")
+def _priors(model: "M3LDA", corpus: Corpus) -> m3lda.Priors:
+    eta = model.label_strength or (20 if isinstance(corpus.regions, Counts) else 1000)
+    return m3lda.Priors(*shared_priors(model, corpus), float(model.tag_smoothing), float(eta))
 
-    _module: ClassVar[Any] = m3lda
 
-    def _priors(self, corpus: Corpus) -> m3lda.Priors:
-        eta = self.label_strength or (20 if isinstance(corpus.regions, Counts) else 1000)
-        return m3lda.Priors(*shared_priors(self, corpus), float(self.tag_smoothing), float(eta))
+def _tag_weights(model: "M3LDA", corpus: Corpus) -> tuple[float, ...] | None:
+    weights = model.tag_weight
+    if weights is None or not corpus.tags:
+        return None
+    if not isinstance(weights, Mapping):
+        return (float(weights) / len(corpus.tags),) * len(corpus.tags)
+    if weights.keys() != corpus.tags.keys():
+        raise InputError(f"tag_weight needs a weight for each of {listing(list(corpus.tags))}")
+    return tuple(float(weights[name]) for name in corpus.tags)
 
-    def _tag_weights(self, corpus: Corpus) -> tuple[float, ...] | None:
-        weights = self.tag_weight
-        if weights is None or not corpus.tags:
-            return None
-        if not isinstance(weights, Mapping):
-            return (float(weights) / len(corpus.tags),) * len(corpus.tags)
-        if weights.keys() != corpus.tags.keys():
-            raise InputError(f"tag_weight needs a weight for each of {listing(list(corpus.tags))}")
-        return tuple(float(weights[name]) for name in corpus.tags)
 
-    def _teaching(self, corpus: Documents) -> Documents:
-        return sharded.labelled(corpus)
+def _chosen_modalities(model: "M3LDA", corpus: Corpus) -> Corpus:
+    if model.modalities == "tags":
+        nothing = corpus._keep_regions(np.zeros(len(corpus.repeats), bool))
+        unseen: dict[str, Any] = dict.fromkeys(("picture_vectors", "codebook", "boxes", "places"))
+        return replace(nothing, regions=Counts.empty(0, 1), **unseen)
+    return replace(corpus, tags={}) if model.modalities == "visual" else corpus
 
-    def _readable(self, corpus: Corpus) -> Corpus:
-        if self.modalities == "tags":
-            nothing = corpus._keep_regions(np.zeros(len(corpus.repeats), bool))
-            unseen: dict[str, Any] = dict.fromkeys(
-                ("picture_vectors", "codebook", "boxes", "places")
-            )
-            return replace(nothing, regions=Counts.empty(0, 1), **unseen)
-        return replace(corpus, tags={}) if self.modalities == "visual" else corpus
 
-    def _five_steps(
-        self, corpus: Corpus, settings: m3lda_predict.Settings, *predict: Any
-    ) -> Kernel:
-        """The kernel with `predict`, a function and its first arguments, under these settings."""
-        # A label that training never saw has flat topics, which would attract every odd region.
-        xi = settings.xi * np.where(self._state.encoding.labels.totals > 0, 1, 1e-6)
-        settings = replace(settings, xi=xi, tag_weights=self._tag_weights(corpus))
-        explain = Partial(
-            m3lda_predict.explain, Partial(*predict), self._priors(corpus).eta, settings
-        )
-        return self._kernel(corpus)._replace(predict=Partial(*predict, settings), explain=explain)
+def _with_classifier(model: "M3LDA", corpus: Documents, fitted: Fitted) -> tuple[Documents, Fitted]:
+    if model.classifier is None:
+        return corpus, fitted
+    if model.modalities == "tags":
+        raise InputError("a classifier reads the pictures, which modalities='tags' leaves out")
+    labelled = in_memory(corpus).labelled()
+    classifier = classifiers.fit_classifier(model.classifier, labelled, fitted.seed)
+    return corpus, fitted._replace(classifier=classifier)
 
-    def _eta(self) -> float:
-        usual = max(20, 2 * self._state.items_per_document)
-        return float(usual if self.topic_strength is None else self.topic_strength)
 
-    def annotate_tags(
-        self, corpus: Documents, *, given_labels: bool = False
-    ) -> list[list[TagLabel]]:
-        """The likeliest label of each known tag of each document, as in `annotate_regions`."""
-        outcomes = self._outcomes(corpus, items=True, given=given_labels)
-        return [own for _, found in outcomes for own in found.tags()]
+def _topic_strength(model: "M3LDA") -> float:
+    usual = max(20, 2 * model._state.items_per_document)
+    return float(usual if model.topic_strength is None else model.topic_strength)
+
+
+def five_step_kernel(
+    model: "M3LDA", corpus: Corpus, steps: Callable[..., Prediction] | None = None
+) -> Kernel:
+    """The kernel that predicts with the model's settings: by its own five steps, or by `steps`."""
+    has_words = isinstance(corpus.regions, Counts)
+    samples = not steps and (
+        has_words if model.prediction == "auto" else model.prediction == "sample"
+    )
+    # A label that training never saw has flat topics, which would attract every odd region.
+    xi = model.label_prior * np.where(model.label_counts_ > 0, 1, 1e-6)
+    lengths = model.n_sweeps, model.burn_in, model.n_chains
+    settings = five_steps.Settings(
+        _topic_strength(model), xi, *lengths, _tag_weights(model, corpus)
+    )
+    steps = steps or (five_steps.predict if samples else five_steps_expected.predict)
+    kernel = model._kernel(corpus)._replace(samples_to_predict=samples)
+    return five_steps.with_prediction(kernel, _priors(model, corpus).eta, settings, steps)
 
 
 def with_more_prior(corpus: Corpus, xi: Table) -> Corpus:
-    return replace(
-        corpus, label_priors=xi + (0 if corpus.label_priors is None else corpus.label_priors)
-    )
+    """The corpus with `xi` added to any label priors of its own."""
+    own = 0 if corpus.label_priors is None else corpus.label_priors
+    return replace(corpus, label_priors=xi + own)
 
 
+def _predictor(model: "M3LDA", corpus: Corpus) -> Predictor:
+    kernel, fitted = five_step_kernel(model, corpus), model._state
+    if fitted.classifier is None:
+        return Predictor(kernel, corpus)
+    chances = classifiers.chances(fitted.classifier, fitted.encoding.for_classifier(corpus))
+    strength = model.classifier_strength
+    strength = _topic_strength(model) if strength is None else strength
+    return Predictor(kernel, with_more_prior(corpus, strength * chances), chances)
+
+
+@with_settings(SETTINGS)
 @dataclass(eq=False, repr=False, kw_only=True)
-class M3LDA(LabelsAsTopics, Incremental):
-    """Multi-modal multi-instance multi-label LDA: each region and tag comes from one label.
+class M3LDA(Preset):
+    """Multi-modal multi-instance multi-label LDA (Nguyen, Zhan and Zhou 2013).
 
-    Without tags it is the paper's MIML-LDA, and with a classifier the paper's M3LDA+.
+    Topics generate a document's labels, and each region or tag comes from one of those labels.
+    Without tags it is the paper's MIML-LDA. Only documents that have labels can teach it.
 
-    method: "gibbs" is the paper's, and the default.
-    classifier: "svm", or a scikit-learn classifier, to be trained for each label on the corpus's
-        picture vectors or else its pooled regions.
-    prediction: "sample" is the paper's five steps. "expect" takes their expectations, which is far
-        faster but follows a single mode. "auto" samples words, and takes expectations for
-        continuous regions.
-    n_chains, burn_in, n_sweeps: sampling averages `n_sweeps` sweeps of each chain, after
-        `burn_in` more.
-    topic_strength: None means twice the regions and tags of an average training document, and at
-        least 20.
-    classifier_strength: None means `topic_strength`, as in the paper.
-    tag_weight: None counts every region and tag alike.
-    For the other settings see `LabelsAsTopics`, `Incremental` and `TopicModel`.
+    Args:
+        {settings}
+
+    Examples:
+        >>> from mmtopics import M3LDA, Corpus
+        >>> labels, tags = [["sky"], ["grass"]] * 5, [["blue"], ["lawn"]] * 5
+        >>> corpus = Corpus.from_counts([[9, 0], [0, 9]] * 5, labels, tags)
+        >>> model = M3LDA(n_topics=2, max_iter=20).fit(corpus)
+        >>> [(one.tag, one.label) for one in model.annotate_tags(corpus[1])[0]]
+        [('lawn', 'grass')]
     """
 
-    method: str = choice("gibbs", "cavi", "svi")
-    classifier: Any = checked(None, classifiers.require_classifier)
-    prediction: str = late(choice("auto", "sample", "expect"))
-    n_chains: int = late(whole(16, most=1024))
-    burn_in: int = late(whole(10, least=0, most=10**6))
-    n_sweeps: int = late(whole(25, most=10**6))
+    topic_smoothing: float = 0.02
+    visual_smoothing: float = 0.03
+    label_smoothing: float = 0.1
+    method: str = "gibbs"
+    tag_smoothing: float = 0.03
+    label_strength: float | None = None
+    topic_strength: float | None = None
+    label_prior: float = 0.01
+    classifier_strength: float | None = None
+    tag_weight: float | Mapping[str, float] | None = None
+    modalities: str = "all"
+    classifier: Any = None
+    prediction: str = "auto"
+    n_chains: int = 16
+    burn_in: int = 10
+    n_sweeps: int = 25
 
-    _name = "m3lda"
-
-    def _kernel(self, corpus: Corpus) -> Kernel:
-        make = m3lda_cavi.kernel if self.method != "gibbs" else m3lda_gibbs.kernel
-        return make(self._priors(corpus), self._tag_weights(corpus))
-
-    def _learn(self, run: Run, corpus: Documents, fitted: Fitted) -> Fitted:
-        if self.classifier is not None:
-            if self.modalities == "tags":
-                raise InputError(
-                    "a classifier reads the pictures, which modalities='tags' leaves out"
-                )
-            classifier = classifiers.fit_classifier(
-                self.classifier, sharded.whole(corpus), fitted.seed
-            )
-            fitted = fitted._replace(classifier=classifier)
-        return super()._learn(run, corpus, fitted)
-
-    def _predictor(self, corpus: Corpus) -> Kernel:
-        words = isinstance(corpus.regions, Counts)
-        samples = words if self.prediction == "auto" else self.prediction == "sample"
-        lengths = self.n_sweeps, self.burn_in, self.n_chains
-        settings = m3lda_predict.Settings(self._eta(), self.label_prior, *lengths)
-        predict = m3lda_predict.predict if samples else m3lda_expected.predict
-        return self._five_steps(corpus, settings, predict)._replace(samples_to_predict=samples)
-
-    def _predict(self, encoded: Corpus, items: bool) -> Outcome:
-        if self._state.classifier is None:
-            return super()._predict(encoded, items)
-        pictures = self._state.encoding.for_classifier(encoded)
-        chances = classifiers.chances(self._state.classifier, pictures)
-        strength = self._eta() if self.classifier_strength is None else self.classifier_strength
-        outcome = super()._predict(with_more_prior(encoded, strength * chances), items)
-        return outcome._replace(prior=chances)
+    _definition = Definition(
+        "m3lda",
+        m3lda.model,
+        m3lda.summed_model,
+        m3lda.Params,
+        _priors,
+        {
+            "cavi": m3lda_cavi.kernel,
+            "gibbs": m3lda_gibbs.kernel,
+            "collapsed": m3lda_collapsed.kernel,
+        },
+        kernel_options=lambda model, corpus: {"tag_weights": _tag_weights(model, corpus)},
+        ignores=("extras",),
+        select=_chosen_modalities,
+        needs_labels=True,
+        merges_tokens=True,
+        prepare=_with_classifier,
+        predictor=_predictor,
+        check={
+            "priors": m3lda.Priors(*CHECKED_PRIORS, 0.9, 3.0),
+            "sizes": Sizes(3, 5, 4, n_tags=(3,), n_text_topics=2),
+            "words_per_region": 2,
+        },
+    )

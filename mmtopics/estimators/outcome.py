@@ -8,10 +8,11 @@ from jaxtyping import Bool
 
 from mmtopics import metrics
 from mmtopics.corpus import Corpus
+from mmtopics.errors import InputError
 from mmtopics.estimators import ranking
 from mmtopics.estimators.encoding import Vocabulary
 from mmtopics.estimators.ranking import Annotation, RegionLabel, Table, TagLabel
-from mmtopics.inference.prediction import Best
+from mmtopics.inference.drivers.prediction import TopLabels
 
 Item = TypeVar("Item")
 
@@ -19,13 +20,22 @@ _TABLES = "shares", "scores", "prior"
 
 
 class Outcome(NamedTuple):
+    """What a model's `infer` found for some documents.
+
+    Attributes:
+        scores: Documents × labels: the probability that each label applies.
+        shares: Documents × labels: the probability that each is the next word of the caption.
+        prior: The scores of the whole-picture classifier alone, or None if the model has none.
+        unfamiliar: Which pictures are unlike any in training, or None if the model cannot tell.
+    """
+
     # In the model's terms.
     corpus: Corpus
     labels: Vocabulary
     shares: Table
     scores: Table
     # The regions, then each modality of tags. Empty unless they were asked for.
-    items: Sequence[Best] = ()
+    items: Sequence[TopLabels] = ()
     # What a whole-picture classifier says by itself.
     prior: Table | None = None
     # The label counts behind each row, where they are not those of `labels`.
@@ -45,7 +55,16 @@ class Outcome(NamedTuple):
         # Within a document, the score and the share rank alike.
         return ranking.balanced(self.shares, self.labels.totals, balance)
 
-    def annotations(self, top: int, balance: float) -> list[list[Annotation]]:
+    def annotations(self, top: int = 5, balance: float = 0.0) -> list[list[Annotation]]:
+        """List each document's best labels.
+
+        Args:
+            top: How many labels to give each.
+            balance: Rank by share / frequency^balance.
+
+        Returns:
+            What the model's `annotate` gives.
+        """
         names = self.labels.words
         return [
             [Annotation(names[j], float(self.scores[i, j]), float(self.shares[i, j])) for j in row]
@@ -53,6 +72,12 @@ class Outcome(NamedTuple):
         ]
 
     def regions(self) -> list[list[RegionLabel]]:
+        """List each region's likeliest label. This needs `infer(..., items=True)`.
+
+        Returns:
+            What the model's `annotate_regions` gives.
+        """
+        self._require_items(1)
         (labels, chances), boxes, names = self.items[0], self.corpus.boxes, self.labels.words
         places = [None] * len(labels) if boxes is None else map(tuple, boxes.tolist())
         found = zip(places, labels[:, 0], chances[:, 0].tolist(), strict=True)
@@ -60,6 +85,12 @@ class Outcome(NamedTuple):
         return _by_document(flat, self.corpus.region_totals())
 
     def tags(self) -> list[list[TagLabel]]:
+        """List each tag's likeliest label. This needs `infer(..., items=True)`.
+
+        Returns:
+            What the model's `annotate_tags` gives.
+        """
+        self._require_items(1 + len(self.corpus.tags))
         documents: list[list[TagLabel]] = [[] for _ in self.shares]
         for (modality, counts), best in zip(self.corpus.tags.items(), self.items[1:], strict=True):
             words, names = counts.words, self.labels.words
@@ -71,6 +102,12 @@ class Outcome(NamedTuple):
             ):
                 document += own
         return documents
+
+    def _require_items(self, n_modalities: int) -> None:
+        if not self.items:
+            raise InputError("no region or tag was labelled; call infer with items=True")
+        if len(self.items) < n_modalities:
+            raise InputError("the kernel's Prediction has no `tags`, so it cannot label them")
 
     def summary(self, truth: np.ndarray, top: int, balance: float) -> dict[str, dict[str, float]]:
         """Every metric of the model, of its prior alone if it has one, and of label frequency."""

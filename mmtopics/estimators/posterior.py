@@ -1,5 +1,6 @@
 """Posterior draws of an estimator's model: by NumPyro's NUTS or SVI, or by our own sampler."""
 
+import copy
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -15,14 +16,15 @@ from sklearn.base import clone
 
 from mmtopics import metrics
 from mmtopics.corpus import Corpus
-from mmtopics.corpus.sharded import Documents, specimen, whole
-from mmtopics.errors import DataWarning, InputError, counted, warn
-from mmtopics.estimators.base import TopicModel
-from mmtopics.estimators.plus import M3LDAPlus
+from mmtopics.corpus.sharded import Documents, first_shard, in_memory
+from mmtopics.errors import DataWarning, InputError, counted, listing, warn
+from mmtopics.estimators import fitting
+from mmtopics.estimators.definition import definition_of
+from mmtopics.estimators.fitted import Fitted
 from mmtopics.estimators.ranking import Table
-from mmtopics.estimators.storage import Fitted
-from mmtopics.inference import numpyro_fits
-from mmtopics.inference.numpyro_fits import Draws
+from mmtopics.estimators.topic_model import TopicModel
+from mmtopics.inference.reference import numpyro_fits, summing
+from mmtopics.inference.reference.numpyro_fits import Draws
 from mmtopics.models import pad
 from mmtopics.models.simulation import as_sites, from_sites
 
@@ -94,14 +96,14 @@ class Posterior:
     ) -> Float[np.ndarray, "draws documents labels"]:
         """The draws are numbered through the chains, end to end."""
         flat = {name: value.reshape(-1, *value.shape[2:]) for name, value in self.draws.items()}
-        model, fitted, shares = clone(self._shell), self._shell._state, []
-        encoded = self._shell._inputs(whole(corpus))
+        model, fitted, shares = copy.copy(self._shell), self._shell._state, []
+        encoded = self._shell._inputs(in_memory(corpus))
         with warnings.catch_warnings():
             for index in numbers.tolist():
                 fields = from_sites(fitted.params, {name: v[index] for name, v in flat.items()})
                 params = fitted.params._replace(**fields)
                 model._fitted = fitted._replace(params=params, seed=fitted.seed + index)
-                shares.append(model._infer(encoded, items=False)[0])
+                shares.append(model._predict(encoded, items=False).shares)
                 warnings.simplefilter("ignore", DataWarning)  # Once is enough.
         return np.array(shares)
 
@@ -167,19 +169,23 @@ def fit_gibbs(
     It takes a corpus of any size, and keeps the parameters of every `thinning`-th sweep.
     """
     _require_positive(n_chains=n_chains, n_warmup=n_warmup, n_draws=n_draws, thinning=thinning)
-    shell, corpus, fitted = _begun(estimator, corpus, method="gibbs")
-    like = specimen(corpus := shell._teaching(corpus))
+    sampler = "collapsed" if getattr(estimator, "method", None) == "collapsed" else "gibbs"
+    shell, corpus, fitted = _begun(estimator, corpus, method=sampler)
+    like = first_shard(corpus := fitting.teachable(shell, corpus))
     kernel, sizes, kept = shell._kernel(like), shell._sizes(like), []
+    draw = kernel.sampler.draw if kernel.sampler else kernel.params
     n_sweeps = n_warmup + n_draws * thinning
     for chain in range(n_chains):
-        run, sweeps = replace(shell._run(fitted.seed), restart=chain), count(1 - n_warmup)
+        run, sweeps = (
+            replace(fitting.run_for(shell, fitted.seed), restart=chain),
+            count(1 - n_warmup),
+        )
 
         def keep(state: Any, sweeps: Iterator[int] = sweeps) -> None:
-            assert kernel.sampler is not None
             if (sweep := next(sweeps)) > 0 and sweep % thinning == 0:
-                kept.append(jax.device_get(as_sites(kernel.sampler.draw(state))))
+                kept.append(jax.device_get(as_sites(draw(state))))
 
-        start = shell._start(run, corpus)
+        start = definition_of(shell).start(shell, run, corpus)
         fit = replace(run, max_iter=n_sweeps, tol=0)(kernel, corpus, sizes, start=start, watch=keep)
     shell._fitted = fitted._replace(params=fit.params)
     draws = jax.tree.map(lambda *own: np.reshape(own, (n_chains, n_draws, *own[0].shape)), *kept)
@@ -195,22 +201,29 @@ def _require_positive(**settings: float) -> None:
 def _begun(
     estimator: TopicModel, corpus: Documents, **settings: Any
 ) -> tuple[TopicModel, Documents, Fitted]:
-    if isinstance(estimator, M3LDAPlus) or getattr(estimator, "classifier", None) is not None:
+    if not isinstance(estimator, TopicModel) or getattr(estimator, "classifier", None) is not None:
         raise InputError("a classifier is no part of the NumPyro model; fit a plain M3LDA")
     if estimator.learn_smoothing:
         raise InputError("the NumPyro model's priors are fixed; leave out learn_smoothing")
-    shell = clone(estimator).set_params(**settings)
-    return shell, *shell._begin(corpus)
+    shell = clone(estimator)
+    vars(shell).update(settings)
+    return shell, *fitting.begin(shell, corpus)
 
 
 def _fit(estimator: TopicModel, corpus: Corpus, method: Callable[..., Draws]) -> Posterior:
     shell, encoded, fitted = _begun(estimator, corpus)
-    corpus = whole(encoded)
+    corpus = in_memory(encoded)
     sizes, kernel = shell._sizes(corpus), shell._kernel(corpus)
     key = jax.random.key(np.uint32(fitted.seed))
-    batch = pad(corpus, merge=shell._module.SUMS_MERGED_REGIONS)
+    definition = definition_of(shell)
+    arguments = pad(corpus, merge=definition.merges_tokens), sizes, shell._priors(corpus)
     with jax.numpy_rank_promotion("allow"), numpyro.validation_enabled(False):
-        draws = method(shell._module.summed_model, (batch, sizes, shell._priors(corpus)), key)
+        if definition.summed_model is None:
+            summing.require_summable(definition.model, arguments)
+        draws = method(definition.summed_model or summing.summed(definition.model), arguments, key)
     start = jax.jit(lambda: kernel.params(kernel.init_global(key, sizes)))()
+    # α is a fixed prior. Any other parameter without draws would silently keep its random start.
+    if undrawn := sorted(as_sites(start).keys() - draws.keys() - {"alpha"}):
+        raise InputError(f"the kernel's parameter {listing(undrawn)} is no site of the model")
     shell._fitted = fitted._replace(params=start)
     return Posterior(draws, shell)

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mmtopics.corpus import Corpus
-from mmtopics.corpus.sharded import Documents, mapped, shards
+from mmtopics.corpus.sharded import Documents, first_shard, map_shards, shards
 from mmtopics.errors import InputError, counted, listing, warn
+from mmtopics.estimators.definition import definition_of
 
 
 class Screened(NamedTuple):
@@ -19,7 +20,27 @@ class Screened(NamedTuple):
     items_per_document: float
 
 
+def readable(estimator: Any, corpus: Corpus) -> Corpus:
+    """The corpus without the parts that this model does not read."""
+    definition = definition_of(estimator)
+    if "label_priors" in definition.ignores and corpus.label_priors is not None:
+        warn(f"{type(estimator).__name__} has no place for label priors; M3LDA uses them")
+    empty: dict[str, Any] = {"tags": {}, "label_priors": None, "extras": {}}
+    ignored = {part: empty[part] for part in definition.ignores}
+    return definition.select(estimator, replace(corpus, **ignored))
+
+
+def screened_for(estimator: Any, corpus: Documents) -> Screened:
+    """`screen` what the model reads of a training corpus. Only prediction reads label priors."""
+    like, name = first_shard(corpus), type(estimator).__name__
+    for part, taker in (("tags", "M3LDA"), ("extras", "a TopicModel of your own")):
+        if part in definition_of(estimator).ignores and getattr(like, part):
+            warn(f"{name} has no place for {part} and ignores them; {taker} uses them")
+    return screen(map_shards(corpus, lambda s: readable(estimator, replace(s, label_priors=None))))
+
+
 def screen(corpus: Documents) -> Screened:
+    """Warn of documents that lack labels or regions, and refuse a corpus that cannot teach."""
     unlabelled: list[str] = []
     unpictured: list[str] = []
     used: set[str] = set()
@@ -41,7 +62,9 @@ def screen(corpus: Documents) -> Screened:
     _warn(unlabelled, "without labels, which cannot teach any")
     if len(unpictured) < n_documents:
         _warn(unpictured, "without visual words")
-    corpus = mapped(corpus, lambda s: replace(s, tags={n: s.tags[n] for n in s.tags if n in used}))
+    corpus = map_shards(
+        corpus, lambda s: replace(s, tags={n: s.tags[n] for n in s.tags if n in used})
+    )
     return Screened(corpus, n_labels / (n_documents - len(unlabelled)), n_items / n_documents)
 
 

@@ -11,11 +11,12 @@ import numpy as np
 from sklearn.base import clone
 
 from mmtopics.corpus import Corpus
-from mmtopics.corpus.sharded import Documents, whole
+from mmtopics.corpus.sharded import Documents, in_memory
 from mmtopics.corpus.twins import twin_groups
 from mmtopics.errors import DataWarning, InputError, listing
 from mmtopics.estimators import settings
-from mmtopics.estimators.base import TopicModel
+from mmtopics.estimators.base import Estimator
+from mmtopics.estimators.definition import definition_of
 
 METRICS = "perplexity", "precision", "recall", "f1", "map", "ap"
 
@@ -28,13 +29,13 @@ class Trial(NamedTuple):
 
 class Choice(NamedTuple):
     # A copy of the estimator with the best settings, not yet fitted.
-    best: TopicModel
+    best: Estimator
     # Best first.
     trials: list[Trial]
 
 
 def choose(
-    estimator: TopicModel,
+    estimator: Estimator,
     corpus: Documents,
     candidates: Mapping[str, Sequence[Any]],
     *,
@@ -49,7 +50,7 @@ def choose(
     scores the models that the rest train. A setting that only prediction reads needs no new
     training.
     """
-    if not isinstance(estimator, TopicModel):
+    if not isinstance(estimator, Estimator):
         raise InputError("choose takes an estimator, such as MMLDA(), with its brackets")
     if lone := [name for name, own in candidates.items() if np.isscalar(own) or own is None]:
         raise InputError(f"give a list of candidates for {listing(lone)}")
@@ -57,7 +58,7 @@ def choose(
         raise InputError(f"metric must be one of {listing(METRICS, 6)}, not {metric!r}")
     if unknown := sorted(candidates.keys() - estimator.get_params()):
         raise InputError(f"{type(estimator).__name__} has no setting {listing(unknown)}")
-    if unscored := sorted(candidates.keys() & estimator._item_settings):
+    if unscored := sorted(candidates.keys() & set(definition_of(estimator).item_settings)):
         raise InputError(
             f"in {type(estimator).__name__}, {listing(unscored)} changes only the labels of "
             "regions and tags, so no metric can choose it"
@@ -69,7 +70,7 @@ def choose(
         raise InputError("each setting needs at least one candidate")
     for tried in grid:
         settings.check(clone(estimator).set_params(**tried))
-    train, test = _split(whole(corpus), validation_fraction, estimator.random_state)
+    train, test = _split(in_memory(corpus), validation_fraction, estimator.random_state)
 
     trials, trained = [], None
     with warnings.catch_warnings():

@@ -1,56 +1,45 @@
 """A fitted model as arrays and a JSON header. docs/formats.md describes the file."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float
 
-from mmtopics import _tensors
-from mmtopics.classifiers.choice import Foreign
+from mmtopics._utils import tensors
+from mmtopics.classifiers.choice import SklearnClassifiers
 from mmtopics.classifiers.kernel_machine import KernelMachine
 from mmtopics.errors import InputError
+from mmtopics.estimators import fingerprint, stored_priors
+from mmtopics.estimators.definition import definition_of, is_stock
 from mmtopics.estimators.encoding import Encoding, Vocabulary
+from mmtopics.estimators.fitted import Fitted
+from mmtopics.estimators.own_models import name_of
 from mmtopics.features.projection import Projection
 from mmtopics.models.simulation import as_sites
 
 _KIND = "model"
-_VERSION = 1
+# Version 2 added users' own models. A stock model is still written as version 1.
+_VERSION = 2
 
-
-class Fitted(NamedTuple):
-    params: Any
-    encoding: Encoding
-    history: Float[np.ndarray, " passes"]
-    converged: bool
-    seed: int
-    n_documents: int
-    labels_per_document: float
-    # Regions and tags.
-    items_per_document: float
-    # Each β as training ended.
-    smoothing: Mapping[str, float] | None = None
-    classifier: KernelMachine | Foreign | None = None
-    # What only one kind of estimator learns: arrays by name, and JSON values.
-    extras: Mapping[str, np.ndarray] | None = None
-    notes: Mapping[str, Any] | None = None
-    # The blended Stats that `partial_fit` goes on from.
-    running: Mapping[str, np.ndarray] | None = None
-    # The nested keywords of the archive that `mmtopics train` read, each from its root down.
-    hierarchy: Sequence[Sequence[str]] | None = None
-
-
-_PLAIN = (
+# These say how a model is run, and not what it is.
+UNSAVED = "verbose", "devices"
+# These are code. A file holds only their names.
+FUNCTIONS = "model", "kernel", "summed_model"
+# Fields of `Fitted` and of `Encoding` whose names are keys of the header.
+_FITTED_KEYS = (
     *("converged", "seed", "n_documents", "labels_per_document", "items_per_document"),
     *("smoothing", "notes", "hierarchy"),
 )
-_PLAIN_ENCODING = "concentration", "codebook", "recipe", "picture_width"
+_ENCODING_KEYS = "concentration", "codebook", "recipe", "picture_width"
 
 
-def save(path: Path, name: str, settings: Mapping[str, Any], fitted: Fitted) -> None:
-    if isinstance(fitted.classifier, Foreign):
+def save(path: Path, estimator: Any) -> None:
+    """Write a fitted estimator."""
+    fitted: Fitted = estimator._state
+    if isinstance(fitted.classifier, SklearnClassifiers):
         raise InputError(
             "a scikit-learn classifier cannot be saved without pickling it; use classifier='svm' "
             "or M3LDAPlus, or keep it yourself and give its output to Corpus.with_label_priors"
@@ -64,58 +53,100 @@ def save(path: Path, name: str, settings: Mapping[str, Any], fitted: Fitted) -> 
         "totals": {key: words.totals for key, words in vocabularies.items()},
         "projection": encoding.projection._asdict() if encoding.projection else {},
         "classifier": fitted.classifier._asdict() if fitted.classifier else {},
-        "extras": fitted.extras or {},
+        "extras": fitted.arrays or {},
         "running": fitted.running or {},
     }
+    header = {
+        "model": definition_of(estimator).name,
+        "settings": _settings(estimator),
+        "names": {key: words.names for key, words in vocabularies.items()},
+        "tags": list(encoding.tags),
+        **{key: getattr(encoding, key) for key in _ENCODING_KEYS},
+        **{key: getattr(fitted, key) for key in _FITTED_KEYS},
+    }
+    if not is_stock(estimator):
+        header["code"] = {"class": type(estimator).__name__}
+    if header["model"] is None:
+        header["code"] |= {"model": name_of(estimator.model), "kernel": name_of(estimator.kernel)}
+        header["priors"] = stored_priors.to_json(estimator.priors)
+        header["document_extras"] = encoding.extras
+        # A kernel may refuse the made-up documents. `load` then has only the names to go by.
+        with suppress(Exception):
+            groups["behaviour"] = fingerprint.behaviour(estimator)
     arrays = {f"{group}.{key}": a for group, own in groups.items() for key, a in own.items()}
     arrays["history"] = fitted.history
     if encoding.centres is not None:
         arrays["centres"] = encoding.centres
-    header = {
-        "model": name,
-        "settings": json.loads(json.dumps(settings, default=lambda number: number.item())),
-        "names": {key: words.names for key, words in vocabularies.items()},
-        "tags": list(encoding.tags),
-        **{key: getattr(encoding, key) for key in _PLAIN_ENCODING},
-        **{key: getattr(fitted, key) for key in _PLAIN},
-    }
-    _tensors.save(path, _KIND, _VERSION, arrays, header)
+    tensors.save(path, _KIND, 1 if is_stock(estimator) else _VERSION, arrays, header)
 
 
-def load(path: Path, estimators: Mapping[str, Any]) -> Any:
-    arrays, header = _tensors.load(path, _KIND, _VERSION)
+def _settings(estimator: Any) -> dict[str, Any]:
+    """As JSON values. A subclass's constructor may leave out some settings, and add others."""
+    found = {}
+    for name in {*estimator._settings, *estimator.get_params(deep=False)}:
+        value = getattr(estimator, name)
+        is_schedule = name == "learning_rate" and callable(value)
+        if name in (*UNSAVED, *FUNCTIONS, "priors") or is_schedule:
+            continue
+        try:
+            found[name] = json.loads(json.dumps(value, default=lambda number: number.item()))
+        except (AttributeError, TypeError, ValueError):
+            raise InputError(
+                f"the setting {name} is not a number or text, so it cannot be saved"
+            ) from None
+    return found
 
-    def group(name: str) -> dict[str, np.ndarray]:
-        return {key.partition(".")[2]: a for key, a in arrays.items() if key.startswith(f"{name}.")}
 
-    def vocabulary(key: str) -> Vocabulary:
-        names = header["names"][key]
-        return Vocabulary(None if names is None else tuple(names), arrays[f"totals.{key}"])
+class ModelFile(NamedTuple):
+    """A model's file as it was read. Its methods raise KeyError or TypeError if it is damaged."""
 
-    def parameter(field: str) -> Any:
-        if field == "tag_topics":
-            return tuple(arrays[f"params.{field}_{i}"] for i in range(len(header["tags"])))
-        return arrays[f"params.{field}"]
+    arrays: Mapping[str, np.ndarray]
+    header: Mapping[str, Any]
 
-    try:
-        model = estimators[header["model"]](**header["settings"])
-        encoding = Encoding(
+    @classmethod
+    def read(cls, path: Path) -> "ModelFile":
+        """Read a file of this version or an earlier one."""
+        return cls(*tensors.load(path, _KIND, _VERSION))
+
+    def group(self, name: str) -> dict[str, np.ndarray]:
+        """The arrays whose keys begin with this name and a dot, by the rest of their keys."""
+        pairs = ((key.partition("."), array) for key, array in self.arrays.items())
+        return {rest: array for (first, _, rest), array in pairs if first == name}
+
+    def encoding(self) -> Encoding:
+        """What the model knows of its data."""
+
+        def vocabulary(key: str) -> Vocabulary:
+            names = self.header["names"][key]
+            return Vocabulary(None if names is None else tuple(names), self.arrays[f"totals.{key}"])
+
+        extras = self.header.get("document_extras", {})
+        return Encoding(
             vocabulary("labels"),
-            {name: vocabulary(f"tags_{i}") for i, name in enumerate(header["tags"])},
-            vocabulary("visual") if "visual" in header["names"] else None,
-            arrays.get("centres"),
-            Projection(**group("projection")) if group("projection") else None,
-            **{key: header[key] for key in _PLAIN_ENCODING},
+            {name: vocabulary(f"tags_{i}") for i, name in enumerate(self.header["tags"])},
+            vocabulary("visual") if "visual" in self.header["names"] else None,
+            self.arrays.get("centres"),
+            Projection(**self.group("projection")) if self.group("projection") else None,
+            **{key: self.header[key] for key in _ENCODING_KEYS},
+            extras={name: (kind, tuple(shape)) for name, (kind, shape) in extras.items()},
         )
-        model._fitted = Fitted(
-            model._module.Params(*map(parameter, model._module.Params._fields)),
-            encoding,
-            arrays["history"],
-            classifier=KernelMachine(**group("classifier")) if group("classifier") else None,
-            extras=group("extras"),
-            running=group("running"),
-            **{key: header[key] for key in _PLAIN if key in header},
+
+    def fitted(self, params_type: Any) -> Fitted:
+        """The whole state, with the parameters as a named tuple of this type."""
+        sites = self.group("params")
+
+        def field(name: str) -> Any:
+            """A field that is a tuple is stored as `name_0`, `name_1` and so on, or not at all."""
+            items = (sites.get(f"{name}_{index}") for index in range(len(sites)))
+            return sites.get(name, tuple(item for item in items if item is not None))
+
+        classifier = self.group("classifier")
+        return Fitted(
+            params_type._make(map(field, params_type._fields)),
+            self.encoding(),
+            self.arrays["history"],
+            classifier=KernelMachine(**classifier) if classifier else None,
+            arrays=self.group("extras"),
+            running=self.group("running"),
+            **{key: self.header[key] for key in _FITTED_KEYS if key in self.header},
         )
-    except (KeyError, TypeError) as error:
-        raise InputError(f"{path} is damaged or from a newer mmtopics ({error})") from error
-    return model

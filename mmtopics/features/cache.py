@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from mmtopics._files import cache_folder, write_atomically
+from mmtopics._utils.files import cache_folder, write_atomically
 from mmtopics.features.pictures import Picture
 from mmtopics.media.identity import content_hashes
 from mmtopics.media.video import read_frame

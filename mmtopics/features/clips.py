@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mmtopics._memo import remembered
+from mmtopics._utils.memo import remembered
 from mmtopics.errors import InputError
 from mmtopics.features.extractor import Regions
 from mmtopics.media.parallel import map_pictures

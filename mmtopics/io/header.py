@@ -35,8 +35,11 @@ class Header(NamedTuple):
     columns: dict[str, int]
 
 
-def find_header(text: str, named: dict[str, str | None]) -> Header:
-    """Find the header below any title. `named` holds the user's heading for each role."""
+def find_header(text: str, named: dict[str, str | None], extras: Sequence[str] = ()) -> Header:
+    """Find the header below any title. `named` holds the user's heading for each role.
+
+    Each heading among the `extras` gets a role of its own, such as "extra stars".
+    """
     lines = list(islice(io.StringIO(text, newline=""), _LINES_SEARCHED))
     rows = [
         Header(number, delimiter, names, {})
@@ -62,7 +65,7 @@ def find_header(text: str, named: dict[str, str | None]) -> Header:
     if not candidates:
         raise _no_column("file", named["file"], _likeliest_header(rows).names)
     header = max(candidates, key=likeness)
-    columns: dict[str, int] = {}
+    columns = {f"extra {name}": _extra_column(header.names, name) for name in extras}
     # A column that the user names for one role is not offered to another.
     for role in sorted(_HEADINGS, key=lambda role: named[role] is None):
         found = _matches(header.names, role, named[role])
@@ -77,6 +80,14 @@ def find_header(text: str, named: dict[str, str | None]) -> Header:
         elif named[role] is not None or role == "file":
             raise _no_column(role, named[role], header.names)
     return header._replace(columns=columns)
+
+
+def _extra_column(names: Sequence[str], wanted: str) -> int:
+    if not (found := _matches(names, "extra", wanted)):
+        raise InputError(f"no {wanted!r} column among {listing([name[:40] for name in names], 8)}")
+    if len(found := [column for column in found if names[column] == wanted] or found) > 1:
+        raise InputError(f"{len(found)} columns are named {wanted!r}; rename all but one")
+    return found[0]
 
 
 def _likeliest_header(rows: Sequence[Header]) -> Header:

@@ -3,7 +3,7 @@
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -78,6 +78,8 @@ class Item(NamedTuple):
     keywords: Keywords | None = None
     # Of the file that a review table's row was about.
     sha256: str = ""
+    # From a table's columns of numbers.
+    extras: Mapping[str, int | float] | None = None
 
     @property
     def is_video(self) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Int
 from PIL import Image
 
-from mmtopics._files import real_path
+from mmtopics._utils.files import real_path
 from mmtopics.errors import InputError
 from mmtopics.io.text import read_text
 

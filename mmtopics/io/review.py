@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote_to_bytes
 
-from mmtopics._files import real_path
+from mmtopics._utils.files import real_path
 from mmtopics.corpus.names import name_key
 from mmtopics.errors import InputError, counted, listing, warn
 from mmtopics.io.item import Decision, Item, Span, among, moment_id, union, without

@@ -1,5 +1,6 @@
 """Choosing the reader from the path."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,11 +27,17 @@ class Reading(NamedTuple):
     labels_from: str | None = None
     min_count: int | None = None
     review: str | Path | None = None
+    extra_columns: Sequence[str] | None = None
 
     def allow_only(self, path: Path, *names: str) -> None:
         for name, value in self._asdict().items():
             if value is not None and name not in names:
-                raise InputError(f"{path}: --{name.replace('_', '-')} does not apply; leave it out")
+                raise InputError(f"{path}: {flag_of(name)} does not apply; leave it out")
+
+
+def flag_of(option: str) -> str:
+    """The command's flag for one of the options of `Reading`."""
+    return f"--{option.replace('_', '-').replace('columns', 'column')}"
 
 
 def is_finished(path: Path) -> bool:

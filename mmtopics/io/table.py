@@ -14,6 +14,7 @@ from mmtopics.io import review, workbook
 from mmtopics.io.captions import caption_words, is_prose
 from mmtopics.io.header import Header, find_header
 from mmtopics.io.item import Item, Source, locate, split_moment, union
+from mmtopics.io.number_columns import numbers_in
 from mmtopics.io.text import read_text
 from mmtopics.io.words import holds_flags, is_set, split_lists
 
@@ -28,29 +29,37 @@ def read_table(
     tag_column: str | None = None,
     separator: str | None = None,
     min_count: int | None = None,
+    extra_columns: Sequence[str] | None = None,
 ) -> Source:
     """One item for each distinct file, in order of first mention."""
     texts = workbook.sheets(path) if path.suffix.lower() in workbook.SUFFIXES else [read_text(path)]
     try:
         named = {"file": file_column, "label": label_column, "tag": tag_column}
-        text, header = _only_table(texts, named)
+        text, header = _only_table(texts, named, extra_columns or ())
         if not (rows := list(_rows(text, header))):
             raise InputError("the table has a header but no rows")
         columns = list(zip(*rows, strict=True))
         headings = [name_key(name) for name in header.names]
         if "decision" in headings and "label" in header.columns:
+            if extra_columns:
+                raise InputError("--extra-column does not apply to a review table; leave it out")
             return Source(review.KIND, _reviewed(path.parent, header, columns, headings))
-        return Source("a table", _items(path.parent, header, columns, separator, min_count))
+        items = _items(path.parent, header, columns, separator, min_count)
+        if extra_columns:
+            items = _with_extras(items, path.parent, header, columns, extra_columns)
+        return Source("a table", items)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
 
-def _only_table(texts: list[str], named: dict[str, str | None]) -> tuple[str, Header]:
+def _only_table(
+    texts: list[str], named: dict[str, str | None], extras: Sequence[str]
+) -> tuple[str, Header]:
     """A workbook's other sheets may hold notes."""
     found, faults = [], []
     for text in texts or [""]:
         try:
-            found.append((text, find_header(text, named)))
+            found.append((text, find_header(text, named, extras)))
         except InputError as error:
             faults.append(error)
     if len(found) > 1:
@@ -121,6 +130,32 @@ def _items(
     return [
         item._replace(labels=a, tags=b) for (item, _), a, b in zip(files, labels, tags, strict=True)
     ]
+
+
+def _with_extras(
+    items: list[Item],
+    folder: Path,
+    header: Header,
+    columns: list[tuple[str, ...]],
+    names: Sequence[str],
+) -> list[Item]:
+    """A file that has several rows may give its number in any of them, but only one number."""
+    files, extras = _by_file(folder, columns[header.columns["file"]]), {}
+    for name in names:
+        cells = columns[header.columns[f"extra {name}"]]
+        pairs = [
+            (item.id, cell)
+            for item, rows in files
+            for cell in [cells[row] for row in rows if cells[row]] or [""]
+        ]
+        ids = [file for file, _ in pairs]
+        extras[name] = own = dict[str, int | float]()
+        for file, number in zip(ids, numbers_in(name, [c for _, c in pairs], ids), strict=True):
+            if own.setdefault(file, number) != number:
+                raise InputError(
+                    f"{file!r} has both {own[file]} and {number} in the column {name!r}"
+                )
+    return [item._replace(extras={n: own[item.id] for n, own in extras.items()}) for item in items]
 
 
 def _reviewed(

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from mmtopics._files import real_path
+from mmtopics._utils.files import real_path
 from mmtopics.corpus import Skipped
 from mmtopics.io.item import relative_id
 from mmtopics.media.files import unreadable

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from mmtopics._memo import remembered, signature
+from mmtopics._utils.memo import remembered, signature
 from mmtopics.errors import InputError
 from mmtopics.media import files
 from mmtopics.media.parallel import map_pictures

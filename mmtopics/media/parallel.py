@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from mmtopics._machine import usable_cores
+from mmtopics._utils.machine import usable_cores
 from mmtopics.errors import InputError
 
 Job = TypeVar("Job")

@@ -6,24 +6,24 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from mmtopics.errors import InputError
-from mmtopics.estimators.base import TopicModel
+from mmtopics.estimators.base import Estimator
+from mmtopics.estimators.display import title_of
 from mmtopics.metrics import Curve
 from mmtopics.plots.layout import chosen_topics, literal, panels
 
 
-def convergence(*models: TopicModel) -> Figure:
+def convergence(*models: Estimator) -> Figure:
     """Each model's training objective at every pass. They differ in kind, so each has a panel."""
     figure, each = panels(len(models), 4, 3.4, 2.6)
     for axes, model in zip(each, models, strict=True):
-        # M3LDAPlus has no `method`: it samples words.
-        sampled = getattr(model, "method", model._state.encoding.visual and "gibbs") == "gibbs"
+        sampled = model.method_ not in ("cavi", "svi")
         axes.plot(np.arange(model.n_iter_) + 1, model.history_)
         axes.set(xlabel="pass", ylabel="log-likelihood" if sampled else "bound")
-        axes.set_title(type(model).__name__ + ("" if model.converged_ else ", not converged"))
+        axes.set_title(title_of(model) + ("" if model.converged_ else ", not converged"))
     return figure
 
 
-def label_topics(model: TopicModel, topics: Sequence[int] | None = None, *, top: int = 6) -> Figure:
+def label_topics(model: Estimator, topics: Sequence[int] | None = None, *, top: int = 6) -> Figure:
     """The likeliest labels of each label topic; by default, of the first 20."""
     words = model.topics(top)
     topics = chosen_topics(topics, range(len(words)), 20)
@@ -37,14 +37,14 @@ def label_topics(model: TopicModel, topics: Sequence[int] | None = None, *, top:
     return literal(figure)
 
 
-def regression_matrix(model: TopicModel) -> Figure:
+def regression_matrix(model: Estimator) -> Figure:
     """tr-mmLDA's A + μ, centred across text topics, since the data fix no more than that.
 
     Visual topics are ordered by the text topic that they favour most.
     """
     params = model.params_
     if not hasattr(params, "regression"):
-        raise InputError(f"{type(model).__name__} has no regression matrix; TrMMLDA has")
+        raise InputError(f"{title_of(model)} has no regression matrix; TrMMLDA has")
     effect = params.regression + params.intercept[:, None]
     effect = effect - effect.mean(0)
     order, limit = np.argsort(effect.argmax(0), kind="stable"), np.abs(effect).max()

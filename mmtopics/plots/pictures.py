@@ -19,17 +19,17 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 
 from mmtopics import metrics
-from mmtopics._describing import stills_of
 from mmtopics.corpus import Corpus
 from mmtopics.errors import InputError
-from mmtopics.estimators.base import TopicModel
+from mmtopics.estimators.base import Estimator
 from mmtopics.estimators.ranking import RegionLabel
 from mmtopics.features.clips import first_frame_length
 from mmtopics.features.pictures import read_preview
-from mmtopics.inference import emission, lda, regression
+from mmtopics.inference.blocks import emission, lda, regression
 from mmtopics.io.item import Item
 from mmtopics.models import m3lda, pad, trmmlda
 from mmtopics.plots.layout import chosen_topics, literal, panels
+from mmtopics.reading.describing import stills_of
 
 Picture = np.ndarray | str | os.PathLike[str]
 
@@ -84,7 +84,7 @@ def region_labels(
 
 
 def topic_patches(
-    model: TopicModel, corpus: Corpus, topics: Sequence[int] | None = None, *, n_patches: int = 8
+    model: Estimator, corpus: Corpus, topics: Sequence[int] | None = None, *, n_patches: int = 8
 ) -> Figure:
     """Visual topics as their top labels, beside their most typical patch in several pictures.
 
@@ -94,6 +94,8 @@ def topic_patches(
     corpus = corpus[:: len(corpus) // (_SEARCHED + 1) + 1]
     if corpus.paths is None or corpus.boxes is None:
         raise InputError("topic_patches needs a corpus that was read from pictures")
+    if not hasattr(model.params_, "visual_topics"):
+        raise InputError("topic_patches needs a model with the parameter visual_topics")
     params, regions = jax.device_put((model.params_, pad(model.encode(corpus)).regions))
     phi = np.asarray(lda.fold_in(_alpha(params), params.visual_topics, regions))
     logs = np.asarray(emission.log_likelihood(params.visual_topics, regions))
@@ -126,15 +128,21 @@ def _one_each(pictures: Sequence[Picture], others: Sequence[Any], name: str) -> 
 
 
 def _alpha(params: Any) -> Any:
-    labels_are_topics = isinstance(params, m3lda.Params)
-    return jnp.full(len(params.visual_topics), 0.1) if labels_are_topics else params.alpha
+    """The prior on the visual topics, or a usual one where the model has none of that form."""
+    n_topics, alpha = len(params.visual_topics), getattr(params, "alpha", ())
+    has_own = np.shape(alpha) == (n_topics,) and not isinstance(params, m3lda.Params)
+    return alpha if has_own else jnp.full(n_topics, 0.1)
 
 
 def _words_of_visual_topics(params: Any) -> Float[np.ndarray, "topics labels"]:
     alone = np.eye(len(params.visual_topics), dtype=np.float32)
     if isinstance(params, trmmlda.Params):
         return np.asarray(regression.caption_words(params, jnp.asarray(alone)))
-    return alone if isinstance(params, m3lda.Params) else np.asarray(params.label_topics)
+    if isinstance(params, m3lda.Params):
+        return alone
+    # A user's model may have no label topics, or others than its visual ones.
+    label_topics = np.asarray(getattr(params, "label_topics", ()))
+    return label_topics if len(label_topics) == len(alone) else np.zeros((len(alone), 1))
 
 
 def _palette() -> list[Any]:

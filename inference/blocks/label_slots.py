@@ -1,0 +1,79 @@
+"""What M3LDA's kernels share: a document's own labels as the slots that its tokens pick."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from mmtopics.inference.blocks import lda, topics
+from mmtopics.inference.blocks.emission import TopicStats
+from mmtopics.models.batch import Batch, Items, Sizes
+from mmtopics.models.m3lda import Params, Priors
+from mmtopics.models.parts import TopicPrior
+
+PerSlot = Float[Array, "documents slots"]
+# λ of each modality of tags; the regions have what is left of 1. None counts all tokens alike.
+TagWeights = Sequence[Any] | None
+
+
+class Stats(NamedTuple):
+    label: Any
+    visual: Any
+    tags: tuple[Any, ...]
+
+    @classmethod
+    def zeros(cls, sizes: Sizes, priors: Priors) -> "Stats":
+        return cls(
+            jnp.zeros((sizes.n_topics, sizes.n_labels)),
+            topics.zero_counts(priors.visual, sizes.n_labels, sizes.n_visual_words),
+            tuple(jnp.zeros((sizes.n_labels, n)) for n in sizes.n_tags),
+        )
+
+
+def modalities(batch: Batch) -> tuple[Items, ...]:
+    """The regions and each kind of tag, less those of documents without labels."""
+    labelled = (lda.lengths(batch.labels) > 0)[:, None]
+    return tuple(m._replace(weights=m.weights * labelled) for m in (batch.regions, *batch.tags))
+
+
+def token_weights(tag_weights: TagWeights, batch: Batch) -> list[Float[Array, "documents 1"]]:
+    """What one token of each modality counts for (section 3.4): λ_m (M + G) / its length.
+
+    A modality that a document lacks gets no weight, and the others share it in proportion. If
+    they have none, its tokens count alike.
+    """
+    lengths = jnp.stack([lda.lengths(items) for items in (batch.regions, *batch.tags)])
+    if tag_weights is None:
+        return list(jnp.ones_like(lengths)[..., None])
+    shares = jnp.array([jnp.maximum(1 - sum(tag_weights), 0), *tag_weights])[:, None]
+    shares *= lengths > 0
+    present = shares.sum(0, keepdims=True)
+    weighted = shares * lengths.sum(0, keepdims=True) / jnp.maximum(present * lengths, 1e-9)
+    return list(jnp.where(present > 0, weighted, 1)[..., None])
+
+
+def word_topics(params: Params) -> tuple[Array, ...]:
+    """φ of each of the `modalities`."""
+    return params.visual_topics, *params.tag_topics
+
+
+def slot_prior(priors: Priors, batch: Batch) -> PerSlot:
+    """α′ = η N_y / L_n, over the document's own labels."""
+    n_labels = jnp.maximum(lda.lengths(batch.labels), 1)[:, None]
+    return jnp.asarray(priors.eta * batch.labels.weights) / n_labels
+
+
+def with_priors(priors: Priors, stats: Stats) -> list[tuple[TopicStats, TopicPrior]]:
+    """The label topics, the visual topics, then each tag modality's."""
+    tags = ((tally, priors.tag) for tally in stats.tags)
+    return [(stats.label, priors.label), (stats.visual, priors.visual), *tags]
+
+
+def as_params(alpha: Array, tables: Iterable[Array]) -> Params:
+    label, visual, *tags = tables
+    return Params(alpha, label, visual, tuple(tags))
+
+
+def posterior_mean(alpha: Array, priors: Priors, stats: Stats) -> Params:
+    return as_params(alpha, (topics.estimate_topics(*pair) for pair in with_priors(priors, stats)))

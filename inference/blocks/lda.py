@@ -1,0 +1,162 @@
+"""The variational E-step of plain LDA, which three of the models reduce to without a caption."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.nn import softmax
+from jaxtyping import Array, Float
+
+from mmtopics.inference.blocks import dirichlet, emission
+from mmtopics.inference.blocks.dirichlet import dirichlet_divergence
+from mmtopics.inference.blocks.emission import Evidence, PerTopic, Topics
+from mmtopics.inference.numerics.arrays import dot
+from mmtopics.models.batch import Batch, Items, Words
+
+Gamma = Float[Array, "documents topics"]
+Alpha = Float[Array, " topics"]
+
+
+_FRESH_STEPS, _BOLD_STEPS = 12, 18
+# A new document is settled once no topic's share of it moves by more than this in a step.
+_SETTLED = 1e-4
+_MAX_STEPS = 300
+# Tokens that move at once can chase each other, so each goes only part of the way.
+DAMPING = 0.7
+
+
+def even_start(alpha: Alpha, lengths: Float[Array, " documents"]) -> Gamma:
+    return alpha[None] + lengths[:, None] / alpha.size
+
+
+def step(alpha: Alpha, modalities: Sequence[Evidence], gamma: Gamma) -> Gamma:
+    """φ_nk ∝ β(k, w_n) exp E[log θ_k], then γ = α + Σ_n φ_n, without storing φ."""
+    weights = dirichlet.weights(gamma)
+    return alpha[None] + sum(modality.topic_counts(weights) for modality in modalities)
+
+
+def from_even_start(alpha: Alpha, modalities: Sequence[Evidence], n_tokens: Array) -> Gamma:
+    """γ without regard to any earlier value, which frees a document from topics it is stuck in."""
+    start = even_start(alpha, n_tokens)
+    gamma: Gamma = jax.lax.fori_loop(
+        0, _FRESH_STEPS, lambda _, g: step(alpha, modalities, g), start
+    )
+    return gamma
+
+
+def settled(alpha: Alpha, modalities: Sequence[Evidence], n_tokens: Array) -> Gamma:
+    """γ near its optimum, by steps that go twice as far in log γ.
+
+    Where γ is always left short of it, the M-step makes up for that with ever sharper topics.
+    """
+
+    def bold(_: Array, gamma: Gamma) -> Gamma:
+        return jnp.maximum(step(alpha, modalities, gamma) ** 2 / gamma, alpha[None])
+
+    near = jax.lax.fori_loop(0, _BOLD_STEPS, bold, even_start(alpha, n_tokens))
+    return step(alpha, modalities, near)
+
+
+def bound_at_best_phi(
+    alpha: Alpha, modalities: Sequence[Evidence], gamma: Gamma, n_tokens: Array
+) -> Float[Array, " documents"]:
+    """Σ_n log Σ_k β(k, w_n) exp E[log θ_k] − KL(q(θ) ‖ p(θ))."""
+    weights = dirichlet.weights(gamma)
+    log_factor = dirichlet.expected_log(gamma).max(-1) - weights.log.max(-1)
+    tokens = sum(modality.log_evidence(weights) for modality in modalities)
+    return tokens + n_tokens * log_factor - dirichlet_divergence(gamma, alpha)
+
+
+def best_of_two(
+    alpha: Alpha, modalities: Sequence[Evidence], gamma: Gamma, n_tokens: Array
+) -> tuple[Gamma, Float[Array, " documents"]]:
+    """γ and its bound, from a fresh start or from one more step, whichever is higher.
+
+    A fresh start finds far better optima; the other keeps the bound from ever falling.
+    """
+    both = jnp.stack([from_even_start(alpha, modalities, n_tokens), step(alpha, modalities, gamma)])
+    bounds = jax.lax.map(lambda g: bound_at_best_phi(alpha, modalities, g, n_tokens), both)
+    return jnp.where((bounds[0] > bounds[1])[:, None], both[0], both[1]), bounds.max(0)
+
+
+def responsibilities(topics: Topics, items: Items, gamma: Gamma) -> PerTopic:
+    """φ_nk ∝ p(item n | k) exp E[log θ_k]."""
+    return softmax(emission.log_likelihood(topics, items) + dirichlet.expected_log(gamma)[:, None])
+
+
+def totals(phi: PerTopic, items: Items) -> Gamma:
+    """Σ_n φ_n."""
+    return dot(items.weights[:, None], phi)[:, 0]
+
+
+def expected_topic_counts(state: Any, local: Any, batch: Batch) -> Gamma:
+    """γ − α, without the rounding that it leaves in a document of no tokens."""
+    counts = local.gamma - state.params.alpha[None]
+    return jnp.where(counts > 1e-6 * local.gamma, counts, 0)
+
+
+def lengths(items: Items) -> Float[Array, " documents"]:
+    return jnp.sum(items.weights, 1)
+
+
+def caption(batch: Batch) -> Words:
+    """The labels, less those of documents without regions to explain them."""
+    pictured = lengths(batch.regions) > 0
+    return batch.labels._replace(weights=batch.labels.weights * pictured[:, None])
+
+
+def token_bound(
+    phi: PerTopic, log_likelihood: PerTopic, log_prior: Gamma, items: Items
+) -> Float[Array, " documents"]:
+    """Σ_n Σ_k φ_nk (log p(item n | k) + E[log p(k)] − log φ_nk)."""
+    terms = phi * (log_likelihood + log_prior[:, None] - safe_log(phi))
+    return jnp.sum(items.weights * terms.sum(-1), -1)
+
+
+def safe_log(probabilities: Array) -> Array:
+    """A logarithm for 0 log 0 = 0."""
+    return jnp.log(jnp.maximum(probabilities, np.finfo(probabilities.dtype).tiny))
+
+
+def fold_in(alpha: Alpha, topics: Topics, regions: Items) -> PerTopic:
+    """p(z_n | regions) for new documents: φ_n ∝ p(r_n | k) (α + Σ_(m≠n) φ_m).
+
+    This integrates θ out (CVB0; Asuncion et al. 2009). Mean field is overconfident on short
+    documents. Each document stops on its own, so its neighbours cannot change its result.
+
+    Args:
+        alpha: The Dirichlet prior on a document's topic proportions.
+        topics: Topics × words, or topics × dimensions for vectors.
+        regions: A batch's regions, or any other items that those topics emit.
+
+    Returns:
+        φ, as documents × positions × topics.
+    """
+    likelihood, _ = emission.likelihood(topics, regions)
+
+    def target(others: PerTopic) -> PerTopic:
+        odds = likelihood * (alpha[None, None] + others)
+        return odds / odds.sum(-1, keepdims=True)
+
+    def advance(carry: tuple[PerTopic, Array, Array]) -> tuple[PerTopic, Array, Array]:
+        phi, moving, steps = carry
+        move = target(jnp.maximum(totals(phi, regions)[:, None] - phi, 0)) - phi
+        change = totals(jnp.abs(move), regions).max(-1)
+        phi = jnp.where(moving[:, None, None], phi + DAMPING * move, phi)
+        return phi, moving & (change > _SETTLED * lengths(regions)), steps + 1
+
+    phi, _, _ = jax.lax.while_loop(
+        lambda carry: carry[1].any() & (carry[2] < _MAX_STEPS),
+        advance,
+        (target(jnp.zeros_like(likelihood)), jnp.ones(len(likelihood), bool), jnp.zeros((), int)),
+    )
+    return phi
+
+
+def topic_frequencies(alpha: Alpha, phi: PerTopic, regions: Items) -> Gamma:
+    """E[z̄], or the prior's mean for a document without regions."""
+    n_regions = lengths(regions)[:, None]
+    mean = totals(phi, regions) / jnp.maximum(n_regions, 1)
+    return jnp.where(n_regions > 0, mean, (alpha / alpha.sum())[None])

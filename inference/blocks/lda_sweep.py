@@ -1,0 +1,91 @@
+"""A Gibbs sweep of plain LDA with θ integrated out: the tuned form of `gibbs.sweep`.
+
+Topics lie in a grid. A token picks a column from the columns' sums, which a CPU adds a whole row
+at a time, and then a topic in that column. No token's K probabilities are ever stored.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from mmtopics.inference.blocks import emission, gibbs
+from mmtopics.inference.blocks.emission import Topics
+from mmtopics.inference.blocks.gibbs import Assignments, Tokens
+from mmtopics.inference.numerics import draws
+from mmtopics.inference.numerics.arrays import add_at, take
+from mmtopics.models.batch import Items, Words
+
+# The grid's rows and columns are unrolled, so beyond this the plain form is used.
+_MOST_TOPICS = draws.MOST_UNROLLED**2
+
+
+class LdaTokens(NamedTuple):
+    """p(z_n = k | ·) ∝ (the other tokens' count of k + `others`_k + α_k) p(item n | k)."""
+
+    topics: Topics
+    items: Items
+    assignments: Assignments
+    alpha: Float[Array, " topics"]
+    # The counts of the document's tokens of another kind.
+    others: Float[Array, "rows topics"] | int = 0
+
+    def plain(self) -> Tokens:
+        likelihood, _ = emission.likelihood(self.topics, self.items)
+        rest = self.others + self.alpha[None]
+
+        def conditional_at(n: Array, others: Array) -> Array:
+            return gibbs.conditional(others + rest, likelihood[:, n])
+
+        return Tokens(self.assignments, self.items.weights, len(self.topics), conditional_at)
+
+    def conditionals(self) -> Float[Array, "rows width topics"]:
+        return self.plain().conditionals()
+
+    def redraw(self, key: PRNGKeyArray) -> Assignments:
+        n_topics, weights = len(self.topics), self.items.weights
+        if n_topics > _MOST_TOPICS:
+            return self.plain().redraw(key)
+        if isinstance(self.items, Words):
+            table, ids = self.topics.T, jnp.asarray(self.items.ids)
+        else:
+            table = emission.likelihood(self.topics, self.items)[0].reshape(-1, n_topics)
+            ids = jnp.arange(len(table)).reshape(weights.shape)
+        counts = self.others + gibbs.tally(self.assignments, weights, n_topics)
+        return _sweep(key, table, ids, jnp.asarray(weights), self.assignments, counts, self.alpha)
+
+
+def _sweep(
+    key: PRNGKeyArray,
+    table: Float[Array, "words topics"],
+    ids: Int[Array, "rows width"],
+    weights: Float[Array, "rows width"],
+    assignments: Assignments,
+    counts: Float[Array, "rows topics"],
+    alpha: Float[Array, " topics"],
+) -> Assignments:
+    n_columns = min(alpha.size, 16 if alpha.size <= 256 else draws.MOST_UNROLLED)
+    table, counts, prior = (
+        jnp.pad(each, ((0, 0), (0, -alpha.size % n_columns)))
+        for each in (table, counts, alpha[None])
+    )
+    (n_rows, size), starts = counts.shape, jnp.arange(len(counts)) * prior.size
+    bands = [slice(start, start + n_columns) for start in range(0, size, n_columns)]
+    down = jnp.arange(0, size, n_columns)[:, None]
+
+    def visit(flat: Array, token: Any) -> tuple[Array, Array]:
+        word, weight, old, u, v = token
+        flat = add_at(flat, starts + jnp.maximum(old, 0), -weight * (old >= 0))
+        others = flat.reshape(n_rows, size)
+        sums = sum((others[:, b] + prior[:, b]) * take(table[:, b], word) for b in bands)
+        column = draws.among(u, jnp.unstack(sums, axis=1))
+        topics = column[None] + down
+        odds = take(flat, starts[None] + topics) + take(prior[0], topics)
+        odds *= take(table.ravel(), word[None] * size + topics)
+        new = column + n_columns * draws.among(v, jnp.unstack(odds))
+        return add_at(flat, starts + new, weight), new
+
+    u, v = draws.uniform(key, (2, *ids.T.shape))
+    _, drawn = jax.lax.scan(visit, counts.ravel(), (ids.T, weights.T, assignments.T, u, v))
+    return drawn.T.astype(assignments.dtype)

@@ -1,0 +1,1 @@
+"""Running any kernel on a corpus: training, prediction, devices and checkpoints."""

@@ -1,0 +1,86 @@
+"""Saving a run as it goes, so that an interrupted one resumes to the same result."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from mmtopics._utils import tensors
+from mmtopics.errors import InputError, warn
+from mmtopics.inference.drivers.devices import Placement
+from mmtopics.inference.numerics.arrays import by_name
+
+_KIND = "checkpoint"
+_VERSION = 1
+
+
+class Checkpoint:
+    """One file for all the stages of a run, saved at most `every_seconds`.
+
+    `run` identifies the data and the settings: a file of another run is not resumed.
+    """
+
+    def __init__(self, path: str | Path, run: str, *, every_seconds: float = 5.0) -> None:
+        self._path, self._run, self._every_seconds = Path(path), run, every_seconds
+        self._arrays: dict[str, np.ndarray] = {}
+        self._stages: dict[str, Any] = {}
+        self._next_save = time.monotonic() + every_seconds
+        if self._path.exists():
+            arrays, header = tensors.load(self._path, _KIND, _VERSION)
+            if header["run"] == run:
+                self._arrays, self._stages = arrays, header["stages"]
+            else:
+                warn(f"{self._path} is from other data or settings; training starts afresh")
+
+    def resume(
+        self, stage: str, name: str, like: Any, place: Placement
+    ) -> tuple[Any, list[float], bool]:
+        """The stage's tree or None, its objective after each pass so far, and whether it ended."""
+        tree, saved = self.restore(stage, name, like), self._stages.get(stage)
+        if saved and tree is None:
+            warn(f"{self._path} is from another kernel, driver or size; training starts afresh")
+        history, ended = (
+            ([], False) if tree is None or not saved else (saved["history"], saved["ended"])
+        )
+        self.require_shared(len(history), place)
+        return tree, list(history), ended
+
+    def require_shared(self, position: int, place: Placement) -> None:
+        if np.ptp(place.of_each_host(position)):
+            raise InputError(f"the hosts see different checkpoints at {self._path}; share one")
+
+    def restore(self, stage: str, name: str, like: Any) -> Any:
+        """The saved tree, on the host, or None if it is laid out differently from `like`."""
+        named, structure = by_name(like), jax.tree.structure(like)
+        arrays = [self._arrays.get(f"{stage}/{name}.{path}") for path in named]
+        for array, leaf in zip(arrays, named.values(), strict=True):
+            if array is None or array.shape != leaf.shape:
+                return None
+        return jax.tree.unflatten(structure, arrays)
+
+    def due(self, place: Placement) -> bool:
+        return bool(place.of_each_host(time.monotonic() >= self._next_save)[0])
+
+    def save(
+        self, stage: str, trees: dict[str, Any], history: list[float], ended: bool, place: Placement
+    ) -> None:
+        if place.many_hosts and jax.process_index():
+            return
+        began = time.monotonic()
+        self._arrays = {k: v for k, v in self._arrays.items() if not k.startswith(stage + "/")}
+        for name, tree in trees.items():
+            for path, leaf in by_name(tree).items():
+                self._arrays[f"{stage}/{name}.{path}"] = np.asarray(leaf)
+        self._stages[stage] = {"history": list(history), "ended": ended}
+        header = {"run": self._run, "stages": self._stages}
+        try:
+            tensors.save(self._path, _KIND, _VERSION, self._arrays, header)
+        except OSError as error:
+            warn(f"no checkpoint was saved: {error}")
+        # However large the state, saving takes at most a twentieth of the run.
+        now = time.monotonic()
+        self._next_save = now + max(
+            self._every_seconds, 20 * (now - began) * bool(self._every_seconds)
+        )

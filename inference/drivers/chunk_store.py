@@ -1,0 +1,140 @@
+"""A run's chunks and Locals: on the devices where they fit, and otherwise streamed through them."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import PRNGKeyArray
+
+from mmtopics._utils.machine import require_memory
+from mmtopics._utils.temporary import TemporaryList, narrowest_integers
+from mmtopics.corpus.sharded import Documents, ShardedCorpus, first_shard
+from mmtopics.inference.drivers.chunking import plan
+from mmtopics.inference.drivers.devices import Placement, sharded
+from mmtopics.inference.drivers.threads import ChunkThreads, calls_lapack
+from mmtopics.inference.protocol import Kernel, traced
+from mmtopics.models.batch import Batch, Sizes
+
+# A corpus on disk is there to spare the host's memory.
+_MOST_RESIDENT_FROM_DISK = 2**29
+
+
+@partial(jax.jit, static_argnums=2)
+def init_global(function: Callable[..., Any], key: PRNGKeyArray, sizes: Sizes) -> Any:
+    return function(key, sizes)
+
+
+@jax.jit
+def call(function: Callable[..., Any], *arguments: Any) -> Any:
+    return function(*arguments)
+
+
+def stats_type(kernel: Kernel, state: Any, batch: Batch) -> Any:
+    """The shapes of the kernel's Stats, without running it."""
+    key = jax.random.key(0)
+    local = call.eval_shape(traced(kernel.init_local), key, state, batch)
+    return call.eval_shape(traced(kernel.local_step), key, state, local, batch)[1]
+
+
+class ChunkStore:
+    """With a `batch_size` it serves the stochastic driver, which keeps no Locals."""
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        corpus: Documents,
+        sizes: Sizes,
+        place: Placement,
+        *,
+        batch_size: int | None = None,
+        coarse: bool = False,
+        seed: int = 0,
+    ) -> None:
+        self.place = place
+        self.kernel = sharded(kernel, place.devices) if place.devices else kernel
+        self.layout = plan(
+            kernel, corpus, sizes, n_devices=place.count, batch_size=batch_size, coarse=coarse
+        )
+        self._shapes, self.lengths = zip(*self.layout.contents(), strict=True)
+        self._corpus, self._rng = corpus, np.random.default_rng(seed) if batch_size else None
+
+        key, nothing = jax.random.key(0), first_shard(corpus)[:0]
+        state = init_global.eval_shape(traced(kernel.init_global), key, sizes)
+        blanks = [self.layout.padded(nothing, shape) for shape in range(len(self.layout.shapes))]
+        self._batch_types = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype), blanks)
+        self._local_types = [
+            call.eval_shape(traced(kernel.init_local), key, state, batch) for batch in blanks
+        ]
+        self.stats_type = stats_type(kernel, state, blanks[0])
+        programs = (
+            (traced(kernel.init_local), key, state, blanks[0]),
+            (traced(kernel.local_step), key, state, self._local_types[0], blanks[0]),
+        )
+        self.lanes = ChunkThreads(
+            in_turn=place.devices is not None
+            or (len(self) > 1 and any(calls_lapack(call.trace(*each)) for each in programs))
+        )
+        self.streamed = self._must_stream(state, sizes, keeps_locals=not batch_size)
+
+    def __len__(self) -> int:
+        return len(self._shapes)
+
+    def local_type(self, index: int) -> Any:
+        return self._local_types[self._shapes[index]]
+
+    def batch(self, index: int) -> Batch:
+        return self.fetch(self._batches[index], self._batch_types[self._shapes[index]])  # type: ignore[no-any-return]
+
+    def keep(self, tree: Any) -> Any:
+        """A streamed run keeps its Locals on the host, where an assignment takes a byte or two."""
+        return self.compact(tree) if self.streamed else tree
+
+    def compact(self, tree: Any) -> Any:
+        return jax.tree.map(narrowest_integers, self.place.to_host(tree))
+
+    def fetch(self, kept: Any, types: Any) -> Any:
+        """What `keep` or `compact` gave, on the devices."""
+        if not isinstance(next(iter(jax.tree.leaves(kept)), None), np.ndarray):
+            return kept
+        return self.place.split(jax.tree.map(lambda a, t: a.astype(t.dtype), kept, types))
+
+    def pad_all(self) -> None:
+        """Lay out the chunks for `batch`. A run that its checkpoint has ended needs none."""
+        batches = self.layout.batches(self._corpus, self._rng)
+        self._batches: Any = (
+            TemporaryList(map(self.compact, batches))
+            if self.streamed
+            else list(map(self.place.split, batches))
+        )
+
+    def _must_stream(self, state: Any, sizes: Sizes, keeps_locals: bool) -> bool:
+        """Refuse a run that cannot fit either way."""
+        # The chunks under way each hold their own Stats, and a step has a few copies of its own.
+        tables = _bytes(state) * (6 + 3 * self.lanes.count)
+        advice = "use fewer topics (n_topics, --topics) or a smaller vocabulary"
+        require_memory(tables, "the topics", advice, self.place.memory())
+        uses = np.bincount(self._shapes, minlength=len(self._local_types))
+        resident = uses @ [_bytes(batch) for batch in self._batch_types]
+        resident += keeps_locals * uses @ [_bytes(local) for local in self._local_types]
+        room = (self.place.memory() - tables) * self.place.count / 3
+        if isinstance(self._corpus, ShardedCorpus) and jax.default_backend() == "cpu":
+            room = min(room, _MOST_RESIDENT_FROM_DISK)
+        if resident > room and keeps_locals:
+            whole = 1 if sizes.n_topics < 128 else 2
+            compact = uses @ [_bytes(local, whole) for local in self._local_types]
+            # A checkpoint holds the last copy, and writing it makes another.
+            advice = "use method='svi' (--method svi), which keeps nothing for a document"
+            require_memory(
+                3.0 * int(compact),
+                "the documents' latent variables",
+                advice,
+                self.place.host_memory(),
+            )
+        return bool(resident > room)
+
+
+def _bytes(tree: Any, whole: int = 4) -> int:
+    sizes = ((a.size, a.dtype) for a in jax.tree.leaves(tree))
+    return int(sum(size * (whole if kind.kind == "i" else kind.itemsize) for size, kind in sizes))

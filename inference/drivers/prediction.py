@@ -1,0 +1,167 @@
+"""The prediction driver. A document's result depends on the seed and its own content alone."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, UInt32
+
+from mmtopics._utils.progress import progress
+from mmtopics.corpus import Corpus, Counts
+from mmtopics.errors import InputError, warn
+from mmtopics.inference.drivers.chunking import prediction_chunks
+from mmtopics.inference.drivers.threads import ChunkThreads, calls_lapack
+from mmtopics.inference.protocol import Kernel, traced
+from mmtopics.models.batch import Batch
+
+MAX_ITEMS = 16_384
+_RANKS = 8
+
+
+class TopLabels(NamedTuple):
+    """The likeliest few labels of each item of one modality, best first, in the corpus's order."""
+
+    labels: Int[np.ndarray, "items ranks"]
+    chances: Float[np.ndarray, "items ranks"]
+
+    def evidence(self, label: int) -> Float[np.ndarray, " items"]:
+        """Each item's chance of the label, or 0 where it is not among the few."""
+        return np.asarray((self.chances * (self.labels == label)).sum(1))
+
+
+def predict(
+    kernel: Kernel, params: Any, corpus: Corpus, *, seed: int = 0, verbose: bool = False
+) -> Float[np.ndarray, "documents labels"]:
+    """p(next label word | document)."""
+    corpus = _thinned(corpus) if kernel.samples_to_predict else corpus
+    return _run(kernel, params, _unlabelled(corpus), seed, verbose, items=False)[0]
+
+
+def predict_items(
+    kernel: Kernel,
+    params: Any,
+    corpus: Corpus,
+    *,
+    given_labels: bool = False,
+    seed: int = 0,
+    verbose: bool = False,
+) -> tuple[Float[np.ndarray, "documents labels"], list[TopLabels]]:
+    """What `predict` gives, and the labels of the regions, then of each modality of tags.
+
+    With `given_labels`, each item takes one of its document's labels, so all must have some.
+    """
+    lengths = np.max(corpus._item_counts(), axis=0)
+    if lengths.max(initial=0) > MAX_ITEMS:
+        raise InputError(
+            f"document {corpus.ids[lengths.argmax()]!r} has {lengths.max():,} regions or tags; "
+            f"at most {MAX_ITEMS:,} can be labelled one by one"
+        )
+    if not given_labels:
+        return _run(kernel, params, _unlabelled(corpus), seed, verbose, items=True)
+    if kernel.explain is None:
+        raise InputError("this kernel cannot take a document's labels as given")
+    return _run(kernel._replace(predict=kernel.explain), params, corpus, seed, verbose, items=True)
+
+
+def _run(
+    kernel: Kernel, params: Any, corpus: Corpus, seed: int, verbose: bool, *, items: bool
+) -> tuple[Float[np.ndarray, "documents labels"], list[TopLabels]]:
+    params, shares = jax.device_put(params), np.empty((len(corpus), corpus.labels.n_words))
+    lengths = corpus._item_counts() if items else []
+    starts = [np.cumsum(each) - each for each in lengths]
+    shapes = [(each.sum(), min(_RANKS, corpus.labels.n_words)) for each in lengths]
+    found = [TopLabels(np.empty(shape, np.int32), np.empty(shape, np.float32)) for shape in shapes]
+    merge, done = not (items or kernel.samples_to_predict), 0
+
+    def arguments(batch: Batch) -> tuple[Any, ...]:
+        keys = _content_keys(seed, batch)
+        return traced(kernel.predict), keys, params, batch, items, corpus.labels.n_words
+
+    def visit(chunk: tuple[np.ndarray, Batch]) -> Any:
+        return chunk, jax.device_get(_chunk(*arguments(chunk[1])))
+
+    chunks = prediction_chunks(corpus, merge, _depth(params))
+    first = list(islice(chunks, 2))
+    lanes = ChunkThreads(
+        in_turn=len(first) < 2 or calls_lapack(_chunk.trace(*arguments(first[0][1])))
+    )
+    with progress("predicting", len(corpus), shown=verbose) as report:
+        for (rows, batch), (labels, best) in lanes.map(visit, chain(first, chunks)):
+            shares[rows] = labels[: len(rows)]
+            del found[len(best) :]  # A kernel need not label the tags.
+            for m, (chance, which) in enumerate(best):
+                at = np.nonzero((batch.regions, *batch.tags)[m].weights)
+                places = starts[m][rows[at[0]]] + at[1]
+                found[m].labels[places], found[m].chances[places] = which[at], chance[at]
+            report(done := done + len(rows))
+    return shares / shares.sum(1, keepdims=True), found
+
+
+def _thinned(corpus: Corpus) -> Corpus:
+    """Keep an evenly spaced sample of a very long document, since a sweep visits tokens in turn."""
+
+    def thin(counts: np.ndarray, offsets: np.ndarray, what: str) -> np.ndarray:
+        counts = counts.copy()
+        totals = np.diff(np.append(0, np.cumsum(counts))[offsets])
+        for row in np.flatnonzero(totals > MAX_ITEMS):
+            span = slice(offsets[row], offsets[row + 1])
+            counts[span] = np.diff(np.cumsum(counts[span]) * MAX_ITEMS // totals[row], prepend=0)
+            warn(f"read {MAX_ITEMS:,} of the {totals[row]:,} {what} of {corpus.ids[row]!r}")
+        return counts
+
+    tags = {name: Counts(counts.matrix.copy()) for name, counts in corpus.tags.items()}
+    for name, counts in tags.items():
+        counts.matrix.data = thin(counts.matrix.data, counts.matrix.indptr, name)
+    repeats = thin(corpus.repeats, corpus.offsets, "regions")
+    return replace(corpus, repeats=repeats, tags=tags)._keep_regions(repeats > 0)
+
+
+def _unlabelled(corpus: Corpus) -> Corpus:
+    return replace(corpus, labels=Counts.empty(len(corpus), corpus.labels.n_words))
+
+
+def _depth(params: Any) -> int:
+    """The most topics, or labels acting as topics, that a token may choose between."""
+    return int(max(leaf.shape[0] for leaf in jax.tree.leaves(params) if leaf.ndim))
+
+
+def _content_keys(seed: int, batch: Batch) -> UInt32[np.ndarray, "documents 2"]:
+    # The label prior is left out, since a classifier's last bits may depend on its batch.
+    content = jax.tree.leaves((batch.regions, batch.labels, batch.tags))
+    rows = np.hstack([np.reshape(a, (len(a), -1)).astype("<f4") for a in content])
+    digests = (hashlib.sha256(b"%d:" % seed + row.tobytes()).digest()[:8] for row in rows)
+    return np.frombuffer(b"".join(digests), "<u4").reshape(-1, 2)
+
+
+@partial(jax.jit, static_argnums=(4, 5))
+def _chunk(
+    predict: Callable[..., Any],
+    key_data: UInt32[Array, "documents 2"],
+    params: Any,
+    batch: Batch,
+    items: bool,
+    n_labels: int,
+) -> Any:
+    found = predict(jax.random.wrap_key_data(key_data, impl="threefry2x32"), params, batch)
+    _require_shape(found.labels, "labels", (len(key_data), n_labels))
+    best = []
+    each = zip((found.regions, *found.tags), (batch.regions, *batch.tags), strict=False)
+    for chances, modality in each if items else ():
+        wanted = *modality.weights.shape, n_labels
+        _require_shape(chances, "regions and tags", wanted, (wanted[0], 1, n_labels))
+        best.append(jax.lax.top_k(jnp.broadcast_to(chances, wanted), min(_RANKS, n_labels)))
+    return found.labels, best
+
+
+def _require_shape(chances: Any, field: str, *allowed: tuple[int, ...]) -> None:
+    if (shape := getattr(chances, "shape", None)) not in allowed:
+        raise InputError(
+            f"the kernel's Prediction has shape {shape} for the {field}, where this batch needs "
+            f"{allowed[0]}: documents first, and labels last"
+        )

@@ -1,0 +1,226 @@
+"""The batch driver: variational EM or blocked Gibbs, adding Stats over chunks."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from mmtopics._utils.progress import progress
+from mmtopics.corpus.counts import MAX_COUNT
+from mmtopics.corpus.sharded import Documents, in_memory
+from mmtopics.errors import InputError
+from mmtopics.inference.drivers.checkpoint import Checkpoint
+from mmtopics.inference.drivers.chunk_store import ChunkStore, call, init_global
+from mmtopics.inference.drivers.devices import Placement
+from mmtopics.inference.protocol import Kernel, traced
+from mmtopics.models.batch import Batch, Sizes
+
+# A sampler's objective is noisy, so it is compared between means over this many sweeps.
+_SAMPLER_WINDOW = 50
+
+
+class Running(NamedTuple):
+    """What stochastic steps go on from."""
+
+    # Stats for one average document, times `weight`.
+    stats: Any
+    weight: Any
+    # The documents that steps have read so far, with repeats.
+    visited: int
+
+
+class Fit(NamedTuple):
+    state: Any
+    params: Any
+    # The objective at each pass.
+    history: Float[np.ndarray, " passes"]
+    converged: bool
+    # Where the objective ended: for a sampler, its mean over the last sweeps.
+    objective: float
+    # Only to be handed to `fit_stochastic`.
+    running: Running
+
+
+def fit(
+    kernel: Kernel,
+    corpus: Documents,
+    sizes: Sizes,
+    key: PRNGKeyArray,
+    *,
+    max_iter: int = 100,
+    tol: float = 1e-4,
+    start: Mapping[str, Any] | None = None,
+    devices: Sequence[Any] | None = None,
+    checkpoint: Checkpoint | None = None,
+    stage: str = "training",
+    watch: Callable[[Any], None] | None = None,
+    verbose: bool = False,
+) -> Fit:
+    """Pass over the corpus until a pass gains less than `tol` nats a token, or `max_iter` times.
+
+    `start` gives parameters to begin from, by name. `devices` share the documents between them.
+    `stage` names the run in the progress and in the checkpoint. `watch` is called with the Global
+    after each pass.
+    """
+    if kernel.couples_documents:
+        if devices and len(devices) > 1:
+            raise InputError("this kernel visits documents in turn, so it runs on one device")
+        corpus = in_memory(corpus)
+    work = ChunkStore(kernel, corpus, sizes, place := Placement(devices))
+    if kernel.samples and (n_tokens := work.layout.n_tokens) > MAX_COUNT:
+        raise InputError(
+            f"a sampler counts at most {MAX_COUNT:,} tokens, not {n_tokens:,}; use method='svi'"
+        )
+    global_key, local_key, pass_key = jax.random.split(key, 3)
+    state, stats = first_state(kernel, global_key, sizes, start, place), None
+    window, least_gain = _SAMPLER_WINDOW if kernel.samples else 1, tol * work.layout.n_tokens
+    history, ended = list[float](), False
+    locals_: Any = None
+    if checkpoint:
+        saved, history, ended = checkpoint.resume(stage, "global", (state, work.stats_type), place)
+    if checkpoint and history:
+        state, stats = place.shared(saved)
+        # Another backend cuts other chunks. The parameters still carry over.
+        locals_ = checkpoint.restore(stage, "local", list(map(work.local_type, range(len(work)))))
+    if not ended:
+        work.pad_all()
+        locals_ = locals_ or _first_locals(work, local_key, state)
+
+    with progress(stage, max_iter, shown=verbose and not ended) as report:
+        while not ended:
+            state, stats, terms = _one_pass(work, pass_key, len(history), state, locals_)
+            history.append(finite(np.sum(jax.device_get(terms), dtype=np.float64), stage, history))
+            ended = len(history) >= max_iter or has_levelled(history, least_gain, window)
+            if checkpoint and (ended or checkpoint.due(place)):
+                kept = [] if ended else list(map(work.compact, locals_))
+                trees = {"global": place.to_host((state, stats)), "local": kept}
+                checkpoint.save(stage, trees, history, ended, place)
+            report(len(history))
+            if watch:
+                watch(state)
+    n_documents = sum(work.lengths)
+    mean = jax.tree.map(lambda a: np.asarray(a / n_documents, np.float32), place.to_host(stats))
+    return Fit(
+        state,
+        call(traced(kernel.params), state),
+        np.array(history),
+        has_levelled(history, least_gain, window),
+        float(np.mean(history[-window:])),
+        Running(mean, np.float32(1), n_documents * len(history)),
+    )
+
+
+def first_state(
+    kernel: Kernel,
+    key: PRNGKeyArray,
+    sizes: Sizes,
+    start: Mapping[str, Any] | None,
+    place: Placement,
+) -> Any:
+    state = init_global(traced(kernel.init_global), key, sizes)
+    if start is not None:
+        state = kernel.with_params(state, jax.device_put(place.to_host(dict(start))))
+    return place.shared(state)
+
+
+def finite(objective: Any, stage: str, history: list[float]) -> float:
+    if not np.isfinite(objective):
+        raise FloatingPointError(f"{stage}: pass {len(history) + 1} has no finite objective")
+    return float(objective)
+
+
+def has_levelled(history: list[float], least_gain: float, window: int) -> bool:
+    """Whether the last window of passes gained little, and no more than the one before.
+
+    The second condition waits out the slow start, while nearly equal topics drift apart.
+    """
+    if least_gain == 0 or len(history) < 3 * window + 2:
+        return False
+    before, latest = np.diff(np.reshape(history[-3 * window :], (3, window)).mean(1)) / window
+    return bool(
+        latest < least_gain if window > 1 else abs(latest) < least_gain and latest <= before
+    )
+
+
+def _added(results: Iterable[tuple[Any, Array]]) -> tuple[Any, list[Array]]:
+    """The chunks' Stats added in order, and their objectives for the host to add in float64."""
+    total, terms = None, []
+    for stats, objective in results:
+        total = stats if total is None else add(total, stats)
+        terms.append(objective)
+    return total, terms
+
+
+def _first_locals(work: ChunkStore, key: PRNGKeyArray, state: Any) -> list[Any]:
+    init = traced(work.kernel.init_local)
+
+    def one(index: int) -> Any:
+        return work.keep(_init_local(init, key, index, state, work.batch(index)))
+
+    return list(work.lanes.map(one, range(len(work))))
+
+
+def _one_pass(
+    work: ChunkStore, key: PRNGKeyArray, number: int, state: Any, locals_: Any
+) -> tuple[Any, Any, list[Array]]:
+    """Renews `locals_` in place. Unless the run is streamed, nothing here waits for a device."""
+    step = traced(work.kernel.local_step)
+
+    def visit(index: int) -> tuple[Any, Array]:
+        local = work.fetch(locals_[index], work.local_type(index))
+        local, stats, objective = _visit(step, key, number, index, state, local, work.batch(index))
+        locals_[index] = work.keep(local)
+        return stats, objective
+
+    stats, terms = _added(work.lanes.map(visit, range(len(work))))
+    functions: Any = work.kernel.global_step, work.kernel.prior_term, work.kernel.stats_term
+    steps = map(traced, functions)
+    state, prior = _finish(*steps, key, number, state, stats)
+    return state, stats, [prior, *terms]
+
+
+def chunk_key(key: PRNGKeyArray, number: Any, index: Any) -> PRNGKeyArray:
+    return jax.random.fold_in(jax.random.fold_in(key, number), index + 1)
+
+
+@jax.jit
+def add(first: Any, second: Any) -> Any:
+    return jax.tree.map(jnp.add, first, second)
+
+
+@jax.jit
+def _init_local(
+    init_local: Callable[..., Any], key: PRNGKeyArray, index: Any, state: Any, batch: Batch
+) -> Any:
+    return init_local(jax.random.fold_in(key, index), state, batch)
+
+
+@jax.jit
+def _visit(
+    local_step: Callable[..., Any],
+    key: PRNGKeyArray,
+    number: Any,
+    index: Any,
+    state: Any,
+    local: Any,
+    batch: Batch,
+) -> tuple[Any, Any, Float[Array, ""]]:
+    local, stats, info = local_step(chunk_key(key, number, index), state, local, batch)
+    return local, stats, info.objective.sum()
+
+
+@jax.jit
+def _finish(
+    global_step: Callable[..., Any],
+    prior_term: Callable[..., Any],
+    stats_term: Callable[..., Any],
+    key: PRNGKeyArray,
+    number: Any,
+    state: Any,
+    stats: Any,
+) -> tuple[Any, Float[Array, ""]]:
+    term = prior_term(state) + stats_term(state, stats)
+    return global_step(chunk_key(key, number, -1), state, stats), term

@@ -1,0 +1,1 @@
+"""Array operations, special functions and random draws, tuned for speed."""

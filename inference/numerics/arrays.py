@@ -1,0 +1,36 @@
+"""Small operations on arrays and on trees of them, in the forms that XLA runs fastest."""
+
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from mmtopics.models.batch import Data
+
+# GPUs and TPUs round matrix products to 10 bits or fewer by default, which would bias a bound.
+dot = partial(jnp.matmul, precision="highest")
+
+
+def row_sums(table: Float[Array, "rows columns"]) -> Float[Array, " rows"]:
+    """A CPU's fused `sum` would take the logarithms that feed it several times more slowly."""
+    return dot(table, jnp.ones(table.shape[1], table.dtype))
+
+
+def take(table: Array, rows: Int[Data, "*shape"]) -> Array:
+    """`table[rows]` without the range checks, which cost more than the look-up."""
+    return table.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def add_at(table: Array, rows: Int[Data, "*shape"], amounts: Data) -> Array:
+    return table.at[rows].add(amounts, mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def by_name(tree: Any) -> dict[str, Any]:
+    """The leaves, under names such as `0.params.alpha`. Files hold these, so fields keep theirs."""
+
+    def part(key: Any) -> str:
+        return str(next(getattr(key, n) for n in ("name", "idx", "key") if hasattr(key, n)))
+
+    return {".".join(map(part, path)): leaf for path, leaf in jax.tree.leaves_with_path(tree)}

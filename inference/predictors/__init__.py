@@ -1,0 +1,1 @@
+"""Predictions that several kernels share, whichever of them trained the model."""

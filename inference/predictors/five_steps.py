@@ -1,0 +1,232 @@
+"""M3LDA's five-step prediction, averaged over sweeps and chains.
+
+Equation numbers are those of Nguyen, Zhan and Zhou (2013), whose section 3.3 gives the steps.
+It is a heuristic: α′ changes between sweeps, so the chain has no stated target unless η = 0.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.tree_util import Partial
+from jaxtyping import Array, Float, Key, PRNGKeyArray
+
+from mmtopics.inference.blocks import emission, gibbs, label_slots
+from mmtopics.inference.blocks.gibbs import Chain
+from mmtopics.inference.numerics.arrays import dot
+from mmtopics.inference.numerics.draws import uniform
+from mmtopics.inference.protocol import Kernel, Prediction, traced
+from mmtopics.models.batch import Batch, Data, Words
+from mmtopics.models.m3lda import Params, Priors
+
+# One row for each chain of each document.
+PerLabel = Float[Array, "rows labels"]
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Settings:
+    """The weights in step 5, and how long to sample. A kernel alone predicts with the defaults."""
+
+    eta: Any = 20.0
+    # ξ: one number, or one for each label.
+    xi: Any = 0.01
+    n_sweeps: Any = 30
+    burn_in: Any = 10
+    n_chains: int = field(default=4, metadata={"static": True})
+    tag_weights: Any = None
+
+
+class _State(NamedTuple):
+    labels: tuple[Chain, ...]  # v, then each g
+    topics: tuple[Chain, ...]  # z for each of those labels
+    mix_prior: PerLabel  # α′
+    # Sums since burn-in: of the counts and α′ in eq. 4, and of each item's eq. 5 or eq. 6.
+    counts: PerLabel
+    priors: PerLabel
+    items: tuple[Float[Array, "rows _ labels"], ...]
+
+
+def label_proportions(counts: PerLabel, prior: PerLabel) -> PerLabel:
+    """Eq. 4: θ′_y = (N(CLn)_y + N(TLn)_y + α′_y) / Σ_y of the same. `counts` is the first two."""
+    weights = counts + prior
+    return weights / jnp.maximum(weights.sum(-1, keepdims=True), 1e-30)
+
+
+def region_conditional(
+    other_regions: PerLabel, tags: PerLabel | int, prior: PerLabel, likelihood: PerLabel
+) -> PerLabel:
+    """Eq. 5: p(v_i = y | ·) ∝ (N(CLn)_y without region i + N(TLn)_y + α′_y) Π_c φ(c)_yc^x_ic."""
+    return gibbs.conditional(other_regions + (prior + tags), likelihood)
+
+
+def tag_conditional(
+    other_tags: PerLabel, regions: PerLabel | int, prior: PerLabel, likelihood: PerLabel
+) -> PerLabel:
+    """Eq. 6: p(g_i = y | ·) ∝ (N(TLn)_y without tag i + N(CLn)_y + α′_y) φ(t)_yt.
+
+    Where there are several modalities of tags, `regions` counts the other modalities too.
+    """
+    return gibbs.conditional(other_tags + (prior + regions), likelihood)
+
+
+def mix_prior(
+    settings: Settings,
+    params: Params,
+    topic_counts: Float[Array, "rows topics"],
+    own_xi: Float[Data, "rows labels"] | None,
+) -> PerLabel:
+    """Step 5: α′ = η (φ(y) × θ) + ξ, where ξ has a common part and the document's own."""
+    theta = topic_counts + params.alpha[None]
+    expected = dot(theta / theta.sum(-1, keepdims=True), params.label_topics)
+    xi = jnp.reshape(settings.xi, (1, -1)) + (0 if own_xi is None else own_xi)
+    return jnp.asarray(settings.eta * expected + xi)
+
+
+def explain(
+    predict: Callable[..., Prediction],
+    eta: Any,
+    settings: Settings,
+    keys: Key[Array, " documents"],
+    params: Params,
+    batch: Batch,
+) -> Prediction:
+    """`predict` with α′ held at its value in training: η shared among the document's labels."""
+    rows, own = jnp.arange(len(keys))[:, None], jnp.zeros((len(keys), len(params.visual_topics)))
+    own = own.at[rows, batch.labels.ids].add(label_slots.slot_prior(Priors(eta=eta), batch))
+    return predict(
+        replace(settings, eta=0.0, xi=0.0), keys, params, batch._replace(label_prior=own)
+    )
+
+
+def item_likelihoods(
+    settings: Settings, params: Params, batch: Batch, region_logs: Array | None = None
+) -> list[Float[Array, "documents _ labels"]]:
+    """Up to a factor for each item. `region_logs` takes the place of the regions' own."""
+    regions, *tags = zip(label_slots.word_topics(params), (batch.regions, *batch.tags), strict=True)
+    of_tags = [emission.likelihood(*pair)[0] for pair in tags]
+    if region_logs is None and isinstance(batch.regions, Words):
+        return [emission.likelihood(*regions)[0], *of_tags]
+    logs = emission.log_likelihood(*regions) if region_logs is None else region_logs
+    # Beside a label that the prior rules out, all the others could underflow.
+    nothing = jnp.zeros((len(logs), params.alpha.size))
+    possible = mix_prior(settings, params, nothing, batch.label_prior) > 0
+    logs = jnp.where(possible[:, None], logs, -1e30)
+    return [jnp.exp(logs - logs.max(-1, keepdims=True)), *of_tags]
+
+
+def predict(
+    settings: Settings, keys: Key[Array, " documents"], params: Params, batch: Batch
+) -> Prediction:
+    """Eq. 4, with each count replaced by the sum of the conditionals that it was drawn from."""
+    n_chains, (n_topics, n_labels) = settings.n_chains, params.label_topics.shape
+    likelihoods = item_likelihoods(settings, params, batch)
+    present, token_weights, own_xi = jax.tree.map(
+        lambda leaf: jnp.repeat(leaf, n_chains, axis=0),
+        (
+            [items.weights for items in (batch.regions, *batch.tags)],
+            label_slots.token_weights(settings.tag_weights, batch),
+            batch.label_prior,
+        ),
+    )
+
+    def five_steps(sweep: Array, state: _State) -> _State:
+        label_keys, topic_keys = jax.vmap(
+            lambda key: jax.random.split(jax.random.fold_in(key, sweep)), out_axes=1
+        )(keys)
+        counts, priors, items = jax.tree.map(
+            lambda sums: jnp.where(sweep == settings.burn_in, 0, sums),
+            (state.counts, state.priors, state.items),
+        )
+
+        def label_conditional(m: int, n: Array, own: Array, others: Any) -> Array:
+            likelihood = jnp.repeat(likelihoods[m][:, n], n_chains, axis=0)
+            equation = tag_conditional if m else region_conditional
+            return equation(own, others, state.mix_prior, likelihood)
+
+        def topic_conditional(m: int, n: Array, own: Array, others: Any) -> Array:
+            likelihood = params.label_topics.T[labels[m].assignments[:, n]]
+            return gibbs.conditional(own + (params.alpha[None] + others), likelihood)
+
+        # Steps 1 and 2: a label for each region, then for each tag.
+        labels, expected, items = _sweep_modalities(
+            label_keys, present, state.labels, label_conditional, token_weights, items
+        )
+        # Steps 3 and 4: those labels are the words of an LDA document.
+        unweighted, nothing_kept = [1] * len(present), [None] * len(present)
+        topics, _, _ = _sweep_modalities(
+            topic_keys, present, state.topics, topic_conditional, unweighted, nothing_kept
+        )
+        topic_counts = jnp.stack([chain.counts for chain in topics]).sum(0)
+        prior = mix_prior(settings, params, topic_counts, own_xi)
+        return _State(labels, topics, prior, counts + expected, priors + prior, items)
+
+    n_rows = len(keys) * n_chains
+    start = _State(
+        tuple(Chain.empty(weights.shape, n_labels) for weights in present),
+        tuple(Chain.empty(weights.shape, n_topics) for weights in present),
+        mix_prior(settings, params, jnp.zeros((n_rows, n_topics)), own_xi),
+        jnp.zeros((n_rows, n_labels)),
+        jnp.zeros((n_rows, n_labels)),
+        tuple(jnp.zeros((*weights.shape, n_labels)) for weights in present),
+    )
+    end = jax.lax.fori_loop(0, settings.burn_in + settings.n_sweeps, five_steps, start)
+
+    def over_chains(sums: Array) -> Array:
+        return sums.reshape(len(keys), n_chains, *sums.shape[1:]).sum(1)
+
+    regions, *tags = (
+        sums / jnp.maximum(sums.sum(-1, keepdims=True), 1e-30)
+        for sums in map(over_chains, end.items)
+    )
+    shares = label_proportions(over_chains(end.counts), over_chains(end.priors))
+    return Prediction(shares, regions, tuple(tags))
+
+
+def with_prediction(
+    kernel: Kernel, eta: Any, settings: Settings, steps: Callable[..., Prediction] = predict
+) -> Kernel:
+    """An M3LDA kernel that predicts by these `steps`. `eta` is the η of training."""
+    steps = traced(steps)
+    return kernel._replace(
+        predict=Partial(steps, settings), explain=Partial(explain, steps, eta, settings)
+    )
+
+
+def _sweep_modalities(
+    keys: Key[Array, " documents"],
+    present: Sequence[Float[Array, "rows _"]],
+    chains: tuple[Chain, ...],
+    conditional: Callable[[int, Array, Array, Any], Float[Array, "rows choices"]],
+    token_weights: Sequence[Any],
+    kept: Sequence[Any],
+) -> tuple[tuple[Chain, ...], Float[Array, "rows choices"], Any]:
+    """Redraw each modality with the others held still. `kept` sums each one's conditionals.
+
+    `conditional` takes the modality, the position, the counts of that modality's other tokens,
+    and the counts of the other modalities.
+    """
+    updated, expected, kept = list(chains), jnp.zeros_like(chains[0].counts), list(kept)
+    for m, weights in enumerate(present):
+        rest = sum(token_weights[i] * c.counts for i, c in enumerate(updated) if i != m)
+
+        def conditional_at(n: Array, others: Array, m: int = m, rest: Any = rest) -> Array:
+            return conditional(m, n, token_weights[m] * others, rest)
+
+        u = _uniforms(keys, m, weights.shape)
+        updated[m], counts, kept[m] = gibbs.sweep(u, weights, updated[m], conditional_at, kept[m])
+        expected += token_weights[m] * counts
+    return tuple(updated), expected, tuple(kept)
+
+
+def _uniforms(
+    keys: Key[Array, " documents"], modality: int, shape: tuple[int, ...]
+) -> Float[Array, "rows width"]:
+    each = shape[0] // len(keys), shape[1]
+
+    def for_document(key: PRNGKeyArray) -> Array:
+        return uniform(jax.random.fold_in(key, modality), each)
+
+    return jax.vmap(for_document)(keys).reshape(shape)

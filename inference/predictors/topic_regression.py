@@ -1,0 +1,30 @@
+"""tr-mmLDA's prediction, whichever kernel trained it."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Key
+
+from mmtopics.inference.blocks import lda, regression
+from mmtopics.inference.numerics.arrays import dot
+from mmtopics.inference.predictors.given_labels import explain_by
+from mmtopics.inference.protocol import Prediction
+from mmtopics.models.batch import Batch
+from mmtopics.models.trmmlda import Params
+
+
+def predict(keys: Key[Array, " documents"], params: Params, batch: Batch) -> Prediction:
+    """With no caption the E-step is plain LDA. A region is read as a picture of its topic alone."""
+    phi = lda.fold_in(params.alpha, params.visual_topics, batch.regions)
+    z_mean = lda.topic_frequencies(params.alpha, phi, batch.regions)
+    weighted = phi * batch.regions.weights[..., None]
+    scatter = jax.vmap(jnp.diag)(weighted.sum(1)) - dot(weighted.mT, phi)
+    covariance = scatter / jnp.maximum(lda.lengths(batch.regions), 1)[:, None, None] ** 2
+    by_topic = jax.lax.map(
+        lambda pure: regression.caption_words(params, pure[None])[0], jnp.eye(params.alpha.size)
+    )
+    return Prediction(regression.caption_words(params, z_mean, covariance), dot(phi, by_topic))
+
+
+def explain(keys: Key[Array, " documents"], params: Params, batch: Batch) -> Prediction:
+    """No caption word belongs to one region here, so the regions are read as in `predict`."""
+    return explain_by(predict, keys, params, batch)

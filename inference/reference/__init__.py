@@ -1,0 +1,1 @@
+"""What the kernels are compared with: their guides, and NumPyro's own NUTS and SVI."""

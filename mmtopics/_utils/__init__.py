@@ -1,0 +1,1 @@
+"""Plumbing: files, memory, caches and progress."""

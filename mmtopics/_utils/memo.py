@@ -1,0 +1,61 @@
+"""Remembering facts about files, such as their hashes, for as long as the files do not change."""
+
+import json
+import os
+import sqlite3
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+from mmtopics._utils.files import cache_folder
+
+# Some file systems keep times this coarsely, so a newer file could change again unnoticed.
+_SETTLED_NANOSECONDS = 2 * 10**9
+
+
+def signature(path: Path) -> tuple[int, int, int, int] | None:
+    """A file's inode, size and times, which change when it does. None if it is not there."""
+    try:
+        status = path.stat()
+    except (OSError, ValueError):
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def stamp(path: Path) -> str | None:
+    """The signature as text, or None if the file is missing or too new for it to be trusted."""
+    found = signature(path)
+    if found is None or 0 <= time.time_ns() - found[2] < _SETTLED_NANOSECONDS:
+        return None
+    return " ".join(map(str, found))
+
+
+def remembered(
+    kind: str, paths: Sequence[Path], find: Callable[[list[Path]], list[Any]]
+) -> list[Any]:
+    """`find` gets the files that are new, and gives each a list, or text if it has a fault."""
+    keys = {path: (kind, os.fsencode(path.absolute()), stamp(path)) for path in paths}
+    known: dict[Path, Any] = {}
+    # A cache that is read-only, locked or damaged costs only time.
+    with suppress(OSError, sqlite3.Error), closing(_connect()) as database:
+        query = "SELECT fact FROM facts WHERE kind = ? AND path = ? AND stamp = ?"
+        for path, key in keys.items():
+            if row := database.execute(query, key).fetchone():
+                known[path] = json.loads(row[0])
+    if new := [path for path in keys if path not in known]:
+        known |= zip(new, find(new), strict=True)
+        rows = [(*keys[p], json.dumps(known[p])) for p in new if not isinstance(known[p], str)]
+        with suppress(OSError, sqlite3.Error), closing(_connect()) as database, database:
+            database.executemany("INSERT OR REPLACE INTO facts VALUES (?, ?, ?, ?)", rows)
+    return [known[path] for path in paths]
+
+
+def _connect() -> sqlite3.Connection:
+    cache_folder().mkdir(parents=True, exist_ok=True)
+    database = sqlite3.connect(cache_folder() / "files.sqlite")
+    database.execute(
+        "CREATE TABLE IF NOT EXISTS facts (kind, path, stamp, fact, UNIQUE(kind, path))"
+    )
+    return database

@@ -1,0 +1,3 @@
+"""The version, which the packaging reads from here too."""
+
+__version__ = "0.2.0"

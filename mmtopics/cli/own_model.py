@@ -1,0 +1,67 @@
+"""`--model FILE.py:NAME`: running a user's file, and taking the estimator that it defines."""
+
+import importlib.util
+import sys
+import traceback
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from mmtopics.errors import InputError, listing
+
+
+def stock_or_own(stock: Sequence[str]) -> Callable[[str], str]:
+    """A parser for `--model`, which takes these names too."""
+
+    def parse(text: str) -> str:
+        if text not in stock and not text.rpartition(":")[0].endswith(".py"):
+            choices = f"one of {listing(stock)}, nor " if stock else ""
+            raise typer.BadParameter(f"{text!r} is not {choices}FILE.py:NAME.")
+        return text
+
+    return parse
+
+
+def named_estimator(text: str) -> Any:
+    """An estimator, from the one that `FILE.py:NAME` names, from its class, or from a model."""
+    from sklearn.base import clone
+
+    from mmtopics.estimators.base import Estimator
+    from mmtopics.estimators.topic_model import TopicModel
+
+    file, _, name = text.rpartition(":")
+    defined = _run(Path(file))
+    if name not in defined:
+        others = [key for key, value in defined.items() if isinstance(value, Estimator)]
+        raise InputError(
+            f"{file} defines no {name!r}" + f"; it has {listing(others)}" * bool(others)
+        )
+    found = defined[name]
+    if isinstance(found, type) and issubclass(found, Estimator) and found is not TopicModel:
+        found = found()
+    if not isinstance(found, Estimator):
+        raise InputError(
+            f"{text} is not an estimator; define one in the file, as in "
+            f"mine = TopicModel({name}, priors=..., kernel=...), and name that"
+        )
+    return clone(found)
+
+
+def _run(file: Path) -> dict[str, Any]:
+    if not file.is_file():
+        raise InputError(f"{file}: no such file")
+    # Under its own name, the file could take the place of a module that the library imports.
+    spec = importlib.util.spec_from_file_location(f"mmtopics_model_{file.stem}", file)
+    assert spec is not None
+    assert spec.loader is not None
+    sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
+    sys.path.append(str(file.absolute().parent))  # For the modules beside it.
+    try:
+        spec.loader.exec_module(module)
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [f", line {one.lineno}" for one in frames if one.filename == spec.origin]
+        raise InputError(f"{file}{''.join(lines[-1:])}: {type(error).__name__}: {error}") from error
+    return vars(module)

@@ -1,0 +1,45 @@
+"""Checking and joining a corpus's extras: the numbers that belong to a whole document."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from jaxtyping import Num
+
+from mmtopics.corpus.counts import MAX_COUNT, numbers
+from mmtopics.errors import InputError, listing
+
+ExtraTables = Mapping[str, Num[np.ndarray, "documents *_"]]
+
+
+def checked_extras(extras: Any) -> ExtraTables:
+    """Each named array as finite numbers. Whole numbers stay whole, so that they can be classes."""
+    if extras is None:
+        return {}
+    if not hasattr(extras, "keys") or not all(isinstance(name, str) for name in extras):
+        raise InputError("extras: give a dict of names and arrays, such as {'stars': [3, 5]}")
+    return {name: _checked(extras[name], f"extras[{name!r}]") for name in sorted(extras)}
+
+
+def _checked(values: Any, what: str) -> np.ndarray:
+    array = numbers(values, what)
+    if not array.ndim or 0 in array.shape[1:]:
+        raise InputError(f"{what}: expected a number or a row of them for each document")
+    is_whole = array.dtype.kind != "f"
+    # A device holds them in 32 bits.
+    limit = MAX_COUNT if is_whole else float(np.finfo(np.float32).max)
+    if (wrong := np.argwhere(~(np.abs(array.astype(float)) <= limit))).size:
+        raise InputError(
+            f"{what}: row {wrong[0, 0]} holds {array[tuple(wrong[0])]}, which is NaN or beyond "
+            f"±{limit:.3g}; rescale it, or mark missing values in a second extra"
+        )
+    return array.astype(np.int64 if is_whole else np.promote_types(array.dtype, np.float32))
+
+
+def joined_extras(parts: Sequence[ExtraTables]) -> ExtraTables:
+    """The extras of several corpora, end to end."""
+    names = sorted({name for part in parts for name in part})
+    shapes = {n: {part[n].shape[1:] if n in part else None for part in parts} for n in names}
+    if unlike := [name for name in names if len(shapes[name]) > 1]:
+        raise InputError(f"the parts of a corpus must all have {listing(unlike)}, in one shape")
+    return {name: np.concatenate([part[name] for part in parts]) for name in names}

@@ -1,0 +1,82 @@
+"""All that sets one topic model apart from another. The rest of the library is generic."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from mmtopics.corpus import Corpus
+from mmtopics.corpus.sharded import Documents
+from mmtopics.estimators.fitted import Fitted
+from mmtopics.estimators.ranking import Table
+from mmtopics.inference.protocol import Kernel
+from mmtopics.models import Sizes
+from mmtopics.models.simulation import Model
+
+
+class Predictor(NamedTuple):
+    """What predicts for one corpus."""
+
+    kernel: Kernel
+    # With any label priors that a classifier has added.
+    corpus: Corpus
+    # That classifier's own probabilities.
+    prior: Table | None = None
+
+
+@dataclass(frozen=True)
+class Definition:
+    """A model, its priors and its kernels.
+
+    Each function is first given the estimator, whose settings it reads. A corpus that it is given
+    is in the model's own terms, except for `select`.
+    """
+
+    # On the command line and in saved files. A user's own model has none.
+    name: str | None
+    model: Model
+    # For NUTS and SVI. None sums the assignments out of `model`.
+    summed_model: Model | None
+    # The model's Params. None takes the type from the kernel.
+    params: Any
+    priors: Callable[[Any, Corpus], Any]
+    # For each method, what makes a kernel from the priors. "svi" uses that of "cavi".
+    kernels: Mapping[str, Callable[..., Kernel]]
+    # Further arguments to make the kernel with.
+    kernel_options: Callable[[Any, Corpus], Mapping[str, Any]] = lambda *_: {}
+    sizes: Callable[[Any, Corpus], Sizes] = lambda own, corpus: Sizes.of(corpus, own.n_topics)
+
+    # The features that `mmtopics train` extracts, unless it is told otherwise.
+    features: str = "sift"
+    # False if the model takes only words, so that vectors always get a codebook; True if it takes
+    # only vectors. None leaves that to the features.
+    continuous: bool | None = None
+    # Which of a corpus's "tags", "label_priors" and "extras" the model has no place for.
+    ignores: tuple[str, ...] = ()
+    # The corpus without the parts that the settings leave out.
+    select: Callable[[Any, Corpus], Corpus] = lambda _, corpus: corpus
+    # Whether only documents with labels can teach it.
+    needs_labels: bool = False
+    # Whether `summed_model` takes one weighted entry for equal tokens.
+    merges_tokens: bool = False
+
+    # Work between the encoding and the kernel, such as training a classifier.
+    prepare: Callable[[Any, Documents, Fitted], tuple[Documents, Fitted]] = lambda _, *own: own
+    # Given a `Run` and the corpus, some parameters to begin from, by name.
+    start: Callable[[Any, Any, Documents], Mapping[str, Any] | None] = lambda *_: None
+    # None predicts with the kernel that trains.
+    predictor: Callable[[Any, Corpus], Predictor] | None = None
+    # Settings that change only the labels of regions and tags, which `choose` cannot score.
+    item_settings: tuple[str, ...] = ()
+    # What `mmtopics check` gives to `verify`: the `priors`, and any other of its arguments.
+    check: Mapping[str, Any] | None = None
+
+
+def definition_of(estimator: Any) -> Definition:
+    """The definition of an estimator, or of a stock estimator's class."""
+    definition: Definition = estimator._definition
+    return definition
+
+
+def is_stock(estimator: Any) -> bool:
+    """Whether its class is one of the library's presets. A subclass of one is not."""
+    return isinstance(vars(type(estimator)).get("_definition"), Definition)

@@ -1,0 +1,191 @@
+"""The definition of a user's own model, and the faults in one that are found before training."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from numpyro import handlers
+from numpyro.distributions import constraints
+
+from mmtopics.corpus import Corpus, Counts
+from mmtopics.corpus.sharded import Documents, map_shards
+from mmtopics.errors import InputError, warn
+from mmtopics.estimators.definition import Definition
+from mmtopics.estimators.fitted import Fitted
+from mmtopics.estimators.settings import COMMON, Setting, one_of
+from mmtopics.inference.protocol import Kernel
+from mmtopics.models import Gaussian, pad
+from mmtopics.models.simulation import as_sites
+
+
+def _require_model(value: Any, name: str) -> None:
+    if not callable(value) or isinstance(value, type):
+        raise InputError(f"{name} must be a function of (batch, sizes, priors), not {value!r}")
+
+
+def _require_kernel(value: Any, name: str) -> None:
+    if not callable(value):
+        given = "a Kernel that is already made" if isinstance(value, Kernel) else repr(value)
+        raise InputError(f"{name} must be a function from the priors to a Kernel, not {given}")
+
+
+SETTINGS = {
+    "model": Setting(
+        "A NumPyro model, called as `model(batch, sizes, priors)`. It observes the sites "
+        '"regions" and "labels", and may read tags and extras.',
+        _require_model,
+    ),
+    "priors": Setting(
+        "What the model and the kernel are given as their priors: a named tuple of numbers or "
+        "arrays. If its field `visual` is a `Gaussian`, regions stay continuous."
+    ),
+    "kernel": Setting(
+        "A function that makes the model's `Kernel` from the priors.", _require_kernel
+    ),
+    "summed_model": Setting(
+        "The model with its assignments summed out, for `fit_nuts` and `fit_svi`. They need it "
+        "only if a token depends on another token's assignment. It is not saved.",
+        lambda value, name: None if value is None else _require_model(value, name),
+    ),
+    "learn_smoothing": Setting(
+        "Learn α and every Dirichlet β. The kernel needs `topic_counts`, and the fields of a stock "
+        "kernel."
+    ),
+    "n_visual_words": COMMON["n_visual_words"]._replace(
+        meaning="Where regions are vectors, the size of the k-means codebook that turns them into "
+        "words; 0 keeps them continuous. None is 0 if `priors.visual` is a `Gaussian`, and "
+        "otherwise 256, or 1,000 for OpponentSIFT."
+    ),
+    "method": Setting(
+        'None runs the kernel on the whole corpus at each pass; so does "cavi" for a variational '
+        'kernel, and "gibbs" for a sampler. "svi" takes an M-step after each minibatch.',
+        one_of("cavi", "svi", "gibbs", optional=True),
+    ),
+}
+
+
+def define(estimator: Any) -> Definition:
+    """The definition that a `TopicModel`'s own arguments give."""
+    return Definition(
+        None,
+        estimator.model,
+        estimator.summed_model,
+        params=None,
+        priors=lambda own, corpus: own.priors,
+        kernels=dict.fromkeys(("cavi", "gibbs"), partial(_kernel, estimator)),
+        continuous=isinstance(getattr(estimator.priors, "visual", None), Gaussian),
+        prepare=_checked,
+    )
+
+
+def name_of(function: Any) -> str:
+    """What a user calls their function or class."""
+    while isinstance(function, partial):
+        function = function.func
+    return str(getattr(function, "__name__", type(function).__name__))
+
+
+class _LastKernel:
+    """A kernel made of closures is compiled anew each time that it is made, so the last is kept."""
+
+    make: Any = None
+    priors: Any = None
+    # The priors as text too, since a dict of them can be changed in place.
+    text = ""
+    kernel: Kernel
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _LastKernel, ()  # Closures cannot be pickled.
+
+
+def keep_kernel(estimator: Any) -> _LastKernel:
+    """Where the estimator keeps its kernel. A shallow copy that is made afterwards shares it."""
+    last: _LastKernel = vars(estimator).setdefault("_last_kernel", _LastKernel())
+    return last
+
+
+def forget_kernel(estimator: Any) -> None:
+    """Have the kernel made anew, in case a function that it calls has been redefined."""
+    vars(estimator).pop("_last_kernel", None)
+
+
+def _kernel(estimator: Any, priors: Any) -> Kernel:
+    last, make = keep_kernel(estimator), estimator.kernel
+    _require_kernel(make, "kernel")
+    if not (last.make is make and last.priors is priors and last.text == repr(priors)):
+        last.kernel, last.make, last.priors, last.text = make(priors), make, priors, repr(priors)
+    if not isinstance(kernel := last.kernel, Kernel):
+        raise InputError(f"{name_of(estimator.kernel)}(priors) must return a Kernel")
+    if estimator.method and kernel.samples != (estimator.method == "gibbs"):
+        asker = "partial_fit, or " * (estimator.method == "svi") + f"method={estimator.method!r}"
+        kind = "a sampler" if kernel.samples else "a variational kernel"
+        raise InputError(f"{name_of(make)} makes {kind}, which does not suit {asker}")
+    return kernel
+
+
+def params_like(estimator: Any, corpus: Corpus) -> Any:
+    """The kernel's Params, with shapes in place of arrays."""
+    kernel, sizes = estimator._kernel(corpus), estimator._sizes(corpus)
+    return jax.eval_shape(lambda: kernel.params(kernel.init_global(jax.random.key(0), sizes)))
+
+
+def _checked(estimator: Any, corpus: Documents, fitted: Fitted) -> tuple[Documents, Fitted]:
+    """Refuse a model that does not suit the corpus, and leave out tags that it does not read."""
+    example = fitted.encoding.example()
+    sites = _trace(estimator, example)
+    _require_suited_topics(sites, has_words=isinstance(example.regions, Counts))
+    params = params_like(estimator, example)
+    fields = as_sites(params).values() if hasattr(params, "_asdict") else [None]
+    if not all(isinstance(field, jax.ShapeDtypeStruct) for field in fields):
+        raise InputError("the kernel's `params` must return a named tuple of arrays")
+    if example.tags and _runs_alike_without_tags(estimator, example, sites):
+        warn(f"{name_of(estimator.model)} has no place for tags and ignores them")
+        corpus = map_shards(corpus, lambda shard: replace(shard, tags={}))
+        fitted = fitted._replace(encoding=replace(fitted.encoding, tags={}))
+    return corpus, fitted
+
+
+class _Site(NamedTuple):
+    shape: tuple[int, ...]
+    on_simplex: bool
+
+
+def _require_suited_topics(sites: dict[str, _Site], has_words: bool) -> None:
+    if "visual_topics" not in sites or sites["visual_topics"].on_simplex == has_words:
+        return
+    if has_words:
+        raise InputError(
+            "the model's visual topics are mean vectors, but the regions are words; train on "
+            "vectors with n_visual_words=0, or make priors.visual a number"
+        )
+    raise InputError(
+        "the model's visual topics are distributions over words, but the regions are vectors; "
+        "set n_visual_words, or make priors.visual a Gaussian"
+    )
+
+
+def _trace(estimator: Any, example: Corpus) -> dict[str, _Site]:
+    """Run the model on shapes alone."""
+    found = {}
+
+    def run(batch: Any) -> None:
+        seeded = handlers.seed(estimator.model, 0)
+        trace = handlers.trace(seeded).get_trace(batch, estimator._sizes(example), estimator.priors)
+        for name, site in trace.items():
+            support = site["fn"].support if site["type"] == "sample" else None
+            while isinstance(support, constraints.independent):
+                support = support.base_constraint
+            found[name] = _Site(np.shape(site["value"]), support is constraints.simplex)
+
+    with jax.numpy_rank_promotion("allow"):
+        jax.eval_shape(run, pad(example))
+    return found
+
+
+def _runs_alike_without_tags(estimator: Any, example: Corpus, sites: Any) -> bool:
+    try:
+        return bool(_trace(estimator, replace(example, tags={})) == sites)
+    except (IndexError, TypeError, ValueError):
+        return False

@@ -1,0 +1,34 @@
+"""Turning a table's columns of numbers into extras."""
+
+import math
+import re
+from collections.abc import Sequence
+
+from mmtopics.errors import InputError
+
+_YES_OR_NO = {"true": 1, "yes": 1, "false": 0, "no": 0}
+# "1,234" is 1234 in some countries and 1.234 in others.
+_DOUBTFUL_COMMA = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
+
+
+def numbers_in(heading: str, cells: Sequence[str], files: Sequence[str]) -> list[int | float]:
+    """A number for each cell. `files` names each cell's row in a message."""
+    texts = [cell.replace("−", "-") for cell in cells]
+    commas = [text for text in texts if _DECIMAL_COMMA.fullmatch(text)]
+    if not all(map(_DOUBTFUL_COMMA.fullmatch, commas)) and not any("." in text for text in texts):
+        texts = [text.replace(",", ".") for text in texts]
+    numbers = list(map(_number, texts))
+    for number, cell, file in zip(numbers, cells, files, strict=True):
+        if not math.isfinite(number):
+            fault = f"{cell[:40]!r} is not a plain number such as 1234.5" if cell else "it is empty"
+            raise InputError(f"the column {heading!r} needs a number for {file!r}, but {fault}")
+    is_whole = all(number.is_integer() and abs(number) < 2**31 for number in numbers)
+    return [int(number) if is_whole else number for number in numbers]
+
+
+def _number(text: str) -> float:
+    try:
+        return float(_YES_OR_NO.get(text.casefold(), text))
+    except ValueError:
+        return math.nan

@@ -1,0 +1,1 @@
+"""M3LDAPlus, the default model for photographs. docs/photographs.md describes its parts."""

@@ -1,0 +1,91 @@
+"""From a classifier's scores and the topic model's evidence to the chance that a label applies.
+
+All labels share a dozen weights, so even a rare label is calibrated.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int, Num
+from scipy.special import expit
+
+from mmtopics.classifiers.logistic import fit_logistic
+
+Table = Float[np.ndarray, "documents labels"]
+
+_MOST_CASES, _TOPIC_STEPS = 1_200_000, 20
+# What a very small collection falls back on: a ridge score of ½ is about an even chance.
+_START = np.array([-4.0, 4.0, 1.0, 0, 0, 0, 0, 0.3, 0, 0, 0])
+STARTS = {"alone": _START[:7], "first": _START[:9], "final": _START}
+_PRECISION = np.array([0.1, *[1.0] * 10])
+
+
+class Evidence(NamedTuple):
+    """What is known of each label in each document. Only the first two are needed."""
+
+    ridge: Table
+    # How often training saw each label; a row for each document where their training differed.
+    totals: Num[np.ndarray, "#documents labels"]
+    # The log-odds that the regions give, beyond the label's frequency.
+    regions: Table | None = None
+    # From a first estimate of all the labels: the log of their number, and of what their topics
+    # expect of each, beyond its frequency.
+    context: Float[np.ndarray, "2 documents labels"] | None = None
+
+    def columns(self, rows: np.ndarray | slice) -> list[Table]:
+        ridge, totals = self.ridge[rows], np.broadcast_to(self.totals, self.ridge.shape)[rows]
+        logs = np.log(np.maximum(totals, _rarest_learnable(totals)) + 0.5)
+        commonness = logs - (logs * totals).sum(1, keepdims=True) / totals.sum(1, keepdims=True)
+        # A ridge's scores crowd near 0, where small differences are large odds.
+        spread = np.arcsinh(ridge / 0.05)
+        columns = [np.ones_like(ridge), ridge, spread, commonness, commonness**2]
+        columns += [ridge * commonness, spread * commonness]
+        if self.regions is not None:
+            columns += [self.regions[rows], self.regions[rows] * commonness]
+        return columns if self.context is None else [*columns, *self.context[:, rows]]
+
+    def chances(
+        self, weights: Float[np.ndarray, " weights"], rows: np.ndarray | slice = slice(None)
+    ) -> Table:
+        logits = sum(w * column for w, column in zip(weights, self.columns(rows), strict=True))
+        totals = np.broadcast_to(self.totals, self.ridge.shape)[rows]
+        # The weights know nothing of rarer labels, whose odds fall with their number instead.
+        logits += np.log(np.minimum((totals + 0.5) / (_rarest_learnable(totals) + 0.5), 1))
+        # Beyond this a double would round to exactly 1, and ties would spoil the ranking.
+        return np.where(totals > 0, expit(np.clip(logits, -27, 30)), 1e-12)
+
+    def fit(self, truth: np.ndarray, rows: np.ndarray) -> Float[np.ndarray, " weights"]:
+        """From these rows, whose evidence was found with each held out. Many give a sample."""
+        rows = rows[:: len(rows) * truth.shape[1] // _MOST_CASES + 1]
+        # A label that had one example or none to learn from says nothing of the weights.
+        learnable = np.broadcast_to(self.totals, truth.shape)[rows] > 1
+        features = np.column_stack([column[learnable] for column in self.columns(rows)])
+        n_weights = features.shape[1]
+        start, precision = _START[:n_weights], _PRECISION[:n_weights]
+        return fit_logistic(features, truth[rows][learnable], start, precision)
+
+
+def _rarest_learnable(
+    totals: Num[np.ndarray, "documents labels"],
+) -> Num[np.ndarray, "documents 1"]:
+    return np.asarray(
+        np.where(totals > 1, totals, totals.max(1, keepdims=True)).min(1, keepdims=True)
+    )
+
+
+def context(
+    first: Table,
+    alpha: Float[np.ndarray, " topics"],
+    label_topics: Float[np.ndarray, "topics labels"],
+    totals: Int[np.ndarray, " labels"],
+) -> Float[np.ndarray, "2 documents labels"]:
+    """`Evidence.context`, with the `first` chances as the fractional words of an LDA document."""
+    topics, theta = label_topics.astype(np.float64), np.ones((len(first), len(alpha)))
+    for _ in range(_TOPIC_STEPS):
+        theta = alpha + theta * ((first / (theta @ topics)) @ topics.T)
+    # Label y gave topic k the count first_y θ_k φ_ky / (θφ)_y, which is taken out again.
+    mixed = theta @ topics
+    others = np.maximum(mixed - first * (theta @ topics**2) / mixed, alpha @ topics)
+    expected = others / np.maximum(theta.sum(1, keepdims=True) - first, alpha.sum())
+    count = np.broadcast_to(np.log(first.sum(1, keepdims=True) + 0.1), first.shape)
+    return np.stack([count, np.log(expected * totals.sum() / (totals + 0.1))])

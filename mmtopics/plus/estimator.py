@@ -1,0 +1,178 @@
+"""The estimator M3LDAPlus: its settings, and how its parts make a prediction."""
+
+import copy
+import os
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Self
+
+from mmtopics.classifiers.kernel_machine import KernelMachine
+from mmtopics.corpus.sharded import Documents, in_memory
+from mmtopics.errors import warn
+from mmtopics.estimators import fitting, m3lda, ranking
+from mmtopics.estimators.base import Estimator
+from mmtopics.estimators.definition import definition_of
+from mmtopics.estimators.m3lda import M3LDA
+from mmtopics.estimators.outcome import Outcome
+from mmtopics.estimators.settings import COMMON, with_settings
+from mmtopics.plus import novelty, training
+from mmtopics.plus.calibration import Evidence
+from mmtopics.plus.region_model import RegionModel, plain_m3lda
+from mmtopics.plus.reliability import Reliability
+
+# Where one of these is None, training chooses it.
+_CHOSEN = {
+    "concentration": "κ, the precision of a continuous region, as a unit vector, about its label. "
+    "None trains with 30, and chooses one for labelling regions.",
+    "topic_strength": "η: the weight of the label topics in labelling regions and tags. None "
+    "chooses it.",
+    "classifier_strength": "The weight of a picture's own scores in labelling its regions and "
+    "tags. None chooses it.",
+    "tag_weight": "λ, the tags' share of a document's weight, or a dict with a share for each "
+    "modality. None trains with all tokens alike, and chooses one for labelling regions and tags.",
+}
+_SETTINGS = COMMON | m3lda.SETTINGS
+_SETTINGS |= {name: _SETTINGS[name]._replace(meaning=text) for name, text in _CHOSEN.items()}
+
+
+@with_settings(_SETTINGS)
+@dataclass(eq=False, repr=False)
+class M3LDAPlus(Estimator):
+    """The default model for photographs: an M3LDA beside a whole-picture classifier.
+
+    A picture's scores combine the classifier with what the M3LDA finds in its regions. They are
+    calibrated on training pictures that were held out, which also say how far each label can be
+    trusted, and choose the settings that are left as None.
+
+    Args:
+        {settings}
+
+    Examples:
+        >>> from mmtopics import Corpus, M3LDAPlus
+        >>> corpus = Corpus.from_counts([[9, 1], [1, 9]] * 10, [["sky"], ["grass"]] * 10)
+        >>> model = M3LDAPlus(n_topics=2, max_iter=5).fit(corpus)
+        >>> [(one.label, one.trust) for one in model.reliability_]
+        [('grass', 'high'), ('sky', 'high')]
+    """
+
+    n_topics: int = 50
+    _: KW_ONLY
+    max_iter: int = 500
+    tol: float = 1e-4
+    n_init: int = 1
+    topic_smoothing: float = M3LDA.topic_smoothing
+    visual_smoothing: float = M3LDA.visual_smoothing
+    label_smoothing: float = M3LDA.label_smoothing
+    learn_smoothing: bool = False
+    n_visual_words: int | None = None
+    concentration: float | None = None
+    random_state: int | None = 0
+    devices: int | str | None = None
+    verbose: bool = False
+    tag_smoothing: float = M3LDA.tag_smoothing
+    label_strength: float | None = None
+    topic_strength: float | None = None
+    label_prior: float = M3LDA.label_prior
+    classifier_strength: float | None = None
+    tag_weight: float | Mapping[str, float] | None = None
+    modalities: str = "all"
+
+    _definition = replace(
+        definition_of(M3LDA),
+        name="m3lda+",
+        features="dinov2",
+        prepare=lambda _, corpus, fitted: (corpus, fitted),
+        item_settings=("topic_strength", "classifier_strength", "label_prior"),
+        check=None,
+    )
+
+    @property
+    def m3lda_(self) -> M3LDA:
+        """The fitted M3LDA that this model holds, which can also predict by itself."""
+        return plain_m3lda(self._given(), self._state)
+
+    @property
+    def method_(self) -> str:
+        """The method that trained the M3LDA: "gibbs" on visual words, and "cavi" on vectors."""
+        return self.m3lda_.method
+
+    @property
+    def chosen_(self) -> dict[str, Any]:
+        """The settings that prediction uses where none is given, and the classifier's."""
+        return dict(self._note("chosen"))
+
+    @property
+    def held_out_(self) -> dict[str, Any] | None:
+        """As `evaluate`, with each training document held out. None if there were under six."""
+        found: dict[str, Any] | None = copy.deepcopy(self._note("held_out"))
+        return found
+
+    @property
+    def reliability_(self) -> list[Reliability]:
+        """For each of `labels_`, how far held-out documents say that it can be trusted."""
+        return [Reliability(**row) for row in self._note("reliability")]
+
+    def _note(self, name: str) -> Any:
+        return (self._state.notes or {})[name]
+
+    def _given(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._settings}
+
+    def fit(self, corpus: Documents, *, checkpoint: str | os.PathLike[str] | None = None) -> Self:
+        """Learn from a corpus, then calibrate and tune on three folds of it.
+
+        Args:
+            corpus: The training documents. Those with labels are all held in memory.
+            checkpoint: A file to keep up to date. The same call then resumes an interrupted run.
+
+        Returns:
+            The estimator itself.
+        """
+        corpus, fitted = fitting.begin(
+            self, corpus, resumable=checkpoint is not None, screen=training.labelled_in_memory
+        )
+        saved = fitting.open_checkpoint(checkpoint, self, corpus, fitted)
+        run = replace(fitting.run_for(self, fitted.seed), checkpoint=saved)
+        self._fitted = training.learn(self._given(), run, in_memory(corpus), fitted)
+        return self
+
+    def infer(
+        self, corpus: Documents, *, items: bool = False, given_labels: bool = False
+    ) -> Outcome:
+        """Predict once, where you want several forms of the result.
+
+        Args:
+            corpus: The documents. They are all held in memory.
+            items: Label each region and tag too.
+            given_labels: Where a document has labels, choose its items' from among them.
+
+        Returns:
+            The scores and shares, from which annotations and the items' labels follow.
+        """
+        corpus = in_memory(corpus)
+        encoded, encoding = self._inputs(corpus), self._state.encoding
+        machine, weights = self._state.classifier, self._state.arrays or {}
+        assert isinstance(machine, KernelMachine)
+        regions, pictures = (
+            RegionModel.from_arrays(self.m3lda_, weights),
+            encoding.for_classifier(encoded),
+        )
+        unfamiliar = novelty.likeness(machine, pictures) < self._note("least_likeness")
+        alone = Evidence(machine.decide(pictures), self.label_counts_[None])
+        evidence = alone._replace(regions=regions.log_odds(encoded))
+        evidence = evidence._replace(context=regions.context(evidence.chances(weights["first"])))
+        scores, prior = evidence.chances(weights["final"]), alone.chances(weights["alone"])
+        if encoded.label_priors is not None:
+            warn(
+                "M3LDAPlus uses label priors for regions and tags only; M3LDA uses them throughout"
+            )
+        found = []
+        if items:
+            given = encoding.labels.align(corpus.labels, "label") if given_labels else None
+            left_open = (name for name in _CHOSEN if getattr(self, name) is None)
+            chosen = {name: self._note("chosen")[name] for name in left_open}
+            found = regions.label_items(encoded, scores, given, **chosen)
+        shares = ranking.as_shares(scores)
+        return Outcome(
+            encoded, encoding.labels, shares, scores, found, prior, unfamiliar=unfamiliar
+        )

@@ -1,0 +1,79 @@
+"""Holding each of M3LDAPlus's training documents out once, and calibrating on what that shows."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Int
+
+from mmtopics.corpus import Corpus
+from mmtopics.corpus.twins import twin_groups
+from mmtopics.estimators import ranking
+from mmtopics.estimators.encoding import Vocabulary
+from mmtopics.estimators.outcome import Outcome
+from mmtopics.estimators.ranking import Table
+from mmtopics.plus.calibration import STARTS, Evidence
+from mmtopics.plus.region_model import RegionModel
+
+_N_FOLDS, FEWEST_DOCUMENTS = 3, 6
+
+
+class Fold(NamedTuple):
+    """Some rows, and what the model that the other rows trained makes of them."""
+
+    rows: Int[np.ndarray, " rows"]
+    model: RegionModel
+    # What that model's `log_odds` gives for the rows.
+    log_odds: Table
+
+
+def split(corpus: Corpus, labels: Vocabulary, seed: int) -> list[Int[np.ndarray, " _"]]:
+    """Each fold's rows. They are dealt by their rarest labels, so that every fold has examples.
+
+    Twins go into the fold of the first of them.
+    """
+    groups = twin_groups(corpus)
+    firsts = np.unique(groups, return_index=True)[1]
+    if len(firsts) < FEWEST_DOCUMENTS:
+        return []
+    rng = np.random.default_rng(seed)
+    rarest = corpus.labels.presence()[:, np.argsort(labels.totals, kind="stable")].argmax(1)
+    order = np.lexsort((rng.random(len(firsts)), rarest[firsts]))
+    turn = np.argsort(order)[groups]
+    rows = np.argsort(turn, kind="stable")
+    return [rng.permutation(rows[turn[rows] % _N_FOLDS == fold]) for fold in range(_N_FOLDS)]
+
+
+def without(corpus: Corpus, rows: Int[np.ndarray, " rows"]) -> Corpus:
+    return corpus[np.setdiff1d(np.arange(len(corpus)), rows)]
+
+
+def calibrate(
+    folds: Sequence[Fold], corpus: Corpus, labels: Vocabulary, ridge: Table
+) -> tuple[dict[str, np.ndarray], Outcome | None]:
+    """The weights of each stage, and the held-out predictions if there are folds.
+
+    A fold's predictions use the other rows' label frequencies and weights too, or a small
+    collection would flatter itself.
+    """
+    if not folds:
+        return dict(STARTS), None
+    truth, every = corpus.labels.presence(), np.arange(len(corpus))
+    (totals, regions), context = np.empty((2, *truth.shape)), np.empty((2, *truth.shape))
+    for fold in folds:
+        totals[fold.rows], regions[fold.rows] = fold.model.m3lda.label_counts_, fold.log_odds
+    weights = {}
+
+    def stage(name: str, evidence: Evidence) -> Table:
+        weights[name], chances = evidence.fit(truth, every), np.empty(truth.shape)
+        for rows, *_ in folds:
+            chances[rows] = evidence.chances(evidence.fit(truth, np.setdiff1d(every, rows)), rows)
+        return chances
+
+    first = stage("first", Evidence(ridge, totals, regions))
+    for fold in folds:
+        context[:, fold.rows] = fold.model.context(first[fold.rows])
+    scores = stage("final", Evidence(ridge, totals, regions, context))
+    prior = stage("alone", Evidence(ridge, totals))
+    shares = ranking.as_shares(scores)
+    return weights, Outcome(corpus, labels, shares, scores, prior=prior, frequencies=totals)

@@ -1,0 +1,167 @@
+"""From a path to a corpus."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mmtopics.corpus import Corpus, Counts, Skipped
+from mmtopics.corpus.joining import join_mapped
+from mmtopics.corpus.sharded import Documents, ShardedCorpus, in_memory, shards
+from mmtopics.corpus.stored import write_corpus
+from mmtopics.errors import InputError
+from mmtopics.features.cache import Still
+from mmtopics.features.pictures import check_picture
+from mmtopics.features.recipes import extractor_for
+from mmtopics.io.item import Item, Source
+from mmtopics.io.sources import Reading, read_source
+from mmtopics.media.parallel import map_pictures
+from mmtopics.reading import describing
+
+Features = str | Mapping[str, Any]
+
+
+class Entry(NamedTuple):
+    """A document's id and words, spelled as in the corpus."""
+
+    id: str
+    labels: tuple[str, ...]
+    tags: tuple[str, ...]
+
+
+class Listing(NamedTuple):
+    """What a corpus would hold, and what it would leave out."""
+
+    documents: list[Entry]
+    skipped: list[Skipped]
+    kind: str
+
+
+def read_corpus(
+    path: str | os.PathLike[str],
+    *,
+    features: Features = "sift",
+    file_column: str | None = None,
+    label_column: str | None = None,
+    tag_column: str | None = None,
+    separator: str | None = None,
+    labels_from: str | None = None,
+    min_count: int | None = None,
+    review: str | Path | None = None,
+    segment_seconds: float | None = None,
+    verbose: bool = False,
+    extra_columns: Sequence[str] | None = None,
+) -> Corpus:
+    """Read a folder, table, video or data set, and extract the features of its pictures.
+
+    The manual's page on inputs describes the formats. A file that cannot be read is left out with
+    a `DataWarning`, and listed in the corpus's `skipped`.
+
+    Args:
+        path: The folder or file.
+        features: "dinov2", "sift" or "opponent-sift", the last two with "+gist" if wanted; a dict
+            of a `name` and settings; or a model's `features_`.
+        file_column: The heading of a table's column of paths, if it is not a usual one.
+        label_column: The same for its labels.
+        tag_column: The same for its tags.
+        separator: Each of its characters splits the labels or tags in a cell, or a file's keywords.
+        labels_from: For a folder, "keywords", "folders" or "annotations". None looks at what is
+            there.
+        min_count: Leave out labels that fewer documents have.
+        review: A table from the review page, whose decisions change the labels.
+        segment_seconds: Make each video many documents of this length, with ids like `a.mp4#t=4,6`.
+        verbose: Show progress on standard error.
+        extra_columns: The headings of a table's columns of numbers, to keep as `extras`.
+
+    Returns:
+        The documents, with their regions as raw vectors. A model encodes them in `fit`.
+
+    Examples:
+        >>> from mmtopics import read_corpus, write_scenes
+        >>> train, test = write_scenes("scenes", n_train=8, n_test=2)
+        >>> read_corpus(test).ids
+        ('scenes/test-000.png', 'scenes/test-001.png')
+    """
+    columns = file_column, label_column, tag_column, separator
+    extras = [extra_columns] if isinstance(extra_columns, str) else list(extra_columns or ())
+    source = read_source(
+        Path(path), Reading(*columns, labels_from, min_count, review, extras or None)
+    )
+    if isinstance(source, Source) and segment_seconds is not None:
+        source = source._replace(items=describing.as_segments(source.items, segment_seconds))
+    return in_memory(documents_of(Path(path), source, features, verbose))
+
+
+def documents_of(
+    path: Path, source: Documents | Source, features: Features, verbose: bool
+) -> Documents:
+    """A corpus that is stored on disk stays there."""
+    extractor_for(features)
+    if not isinstance(source, Source):
+        return source
+    corpus = join_mapped(part for _, part in parts_of(path, source, features, verbose))
+
+    def used(counts: Counts) -> Counts:
+        """Without the words that only unreadable files had."""
+        columns = np.flatnonzero(counts.word_totals())
+        return Counts(counts.matrix[:, columns], tuple(counts.words[j] for j in columns.tolist()))
+
+    tags = {name: used(counts) for name, counts in corpus.tags.items()}
+    return replace(corpus, labels=used(corpus.labels), tags=tags)
+
+
+def parts_of(
+    path: Path, source: Source, features: Features, verbose: bool
+) -> Iterator[tuple[list[Item], Corpus]]:
+    """The last part is empty, and lists the unreadable files."""
+    skipped, n_read, part = list(source.skipped), 0, None
+    for items, part in describing.described(
+        source.items, extractor_for(features), skipped, verbose
+    ):
+        n_read += len(items)
+        yield items, part
+    if part is None:
+        hint = "; paths are relative to the table's folder" * ("table" in source.kind)
+        raise InputError(f"{path}: no picture could be read: {describing.reasons(skipped)}{hint}")
+    describing.warn_of_skipped(skipped, n_read)
+    yield [], replace(part[:0], skipped=tuple(skipped))
+
+
+def extract(path: Path, out: Path, features: Features, reading: Reading) -> ShardedCorpus:
+    """Write the data to a corpus on disk, holding one shard at a time."""
+    if isinstance(source := read_source(path, reading), Source):
+        return write_corpus(out, (part for _, part in parts_of(path, source, features, True)))
+    return write_corpus(out, source)
+
+
+def read_listing(path: str | os.PathLike[str], **reading: Any) -> Listing:
+    """What `read_corpus` would keep and skip, without extracting features."""
+    source = read_source(Path(path), Reading(**reading))
+    if not isinstance(source, Source):
+        rows = (_entries(s.ids, s.labels, s.tags.get("tags")) for s in shards(source))
+        return Listing(list(chain.from_iterable(rows)), list(source.skipped), "a finished corpus")
+
+    def check(stills: list[Still] | str) -> str | None:
+        if isinstance(stills, str):
+            return stills
+        check_picture(min(stills).opened())
+        return None
+
+    faults = zip(source.items, map_pictures(check, describing.stills_of(source.items)), strict=True)
+    items, skipped = [], list(source.skipped)
+    for item, fault in faults:
+        if fault:
+            skipped.append(Skipped(item.id, fault))
+        else:
+            items.append(item)
+    entries = _entries([item.id for item in items], *describing.words_of(items))
+    return Listing(entries, skipped, source.kind)
+
+
+def _entries(ids: Sequence[str], labels: Counts, tags: Counts | None) -> list[Entry]:
+    tags = Counts.empty(len(ids)) if tags is None else tags
+    return list(map(Entry, ids, labels.named_rows(), tags.named_rows()))

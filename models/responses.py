@@ -1,0 +1,62 @@
+"""Drawing a model's responses: the sites that it observes at one of a document's extras.
+
+A model says `obs=batch.extras["stars"]`, and nothing tells us that name beforehand. So the model is
+given extras that hand out a marker for any name, and a site that is observed at a marker is drawn.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from numpyro import handlers
+
+from mmtopics.errors import InputError, listing
+from mmtopics.models.batch import Batch, Extras
+
+
+@dataclass(frozen=True)
+class _Marker:
+    name: str
+
+
+class _MarkingExtras(Extras):
+    """The given extras, and a marker for any other name. It notes which were asked for."""
+
+    def __init__(self, given: Any) -> None:
+        super().__init__(given)
+        self.asked: list[str] = []
+
+    def __missing__(self, name: str) -> Any:
+        self.asked.append(name)
+        return _Marker(name)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name]
+
+
+class DrawResponses(handlers.Messenger):  # type: ignore[misc]
+    """A handler under which a model draws each response that its batch lacks."""
+
+    def __call__(self, batch: Batch, *arguments: Any) -> Any:
+        """Run the model."""
+        self._site_of: dict[str, str] = {}
+        extras = _MarkingExtras(batch.extras)
+        try:
+            return super().__call__(batch._replace(extras=extras), *arguments)
+        except (AttributeError, TypeError, ValueError) as error:
+            covariates = sorted({*extras.asked} - self._site_of.keys())
+            if not covariates or isinstance(error, InputError):
+                raise
+            raise InputError(
+                f"the model computes with the extra {listing(covariates)}, so it cannot be drawn; "
+                f"give its values, as in extras={{{covariates[0]!r}: array}}"
+            ) from error
+
+    def process_message(self, message: dict[str, Any]) -> None:
+        """Turn a site that is observed at a marker into one that is drawn."""
+        if message["type"] == "sample" and isinstance(message["value"], _Marker):
+            self._site_of[message["value"].name] = message["name"]
+            message.update(value=None, is_observed=False)
+
+    def take_responses(self, sites: dict[str, Any]) -> dict[str, Any]:
+        """Move the responses out of the values of the last run's sites, and name them as extras."""
+        return {extra: sites.pop(site) for extra, site in self._site_of.items()}

@@ -1,0 +1,164 @@
+"""Every kernel passes the checks, and the checks catch every planted bug.
+
+Statistical tests are seeded, and each fails a correct kernel at `checks.FALSE_ALARM_RATE`.
+"""
+
+import jax
+import numpy as np
+import pytest
+from scipy import stats
+
+from mmtopics import InputError, checks
+from mmtopics.checks import stock
+from mmtopics.cli import main
+from mmtopics.inference import mmlda_cavi
+from mmtopics.inference.checks import significance
+from mmtopics.models import Sizes, clda, mmlda
+from tests.bugs import BUGS, locate, plant
+
+MODELS = ["mmlda", "clda", "trmmlda", "m3lda"]
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize(("method", "only"), [("cavi", "bound"), ("gibbs", "conditionals")])
+def test_every_kernel_passes_its_exact_check(model, method, only):
+    report = stock.verify_stock(model, method, only=only)
+    assert report.passed, report
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("method", ["cavi", "gibbs"])
+def test_every_kernel_passes_every_check_on_other_documents(model, method):
+    words_per_region = 1 if model == "m3lda" else 2
+    report = stock.verify_stock(model, method, seed=1, words_per_region=words_per_region)
+    assert report.passed, report
+    assert len(report.results) == (8 if method == "cavi" else 7)
+
+
+@pytest.mark.parametrize("method", ["cavi", "gibbs"])
+def test_an_empty_document_adds_nothing(method):
+    report = stock.verify_stock("mmlda", method, only="padding")
+    assert report.passed, report
+
+
+@pytest.mark.parametrize(
+    ("model", "method", "only"),
+    [
+        pytest.param("m3lda", "cavi", "bound", marks=pytest.mark.slow),
+        ("clda", "gibbs", "conditionals"),
+    ],
+)
+def test_continuous_regions_pass_the_exact_checks(model, method, only):
+    report = stock.verify_stock(model, method, vectors=True, only=only)
+    assert report.passed, report
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("method", ["cavi", "gibbs"])
+def test_every_kernel_passes_every_check_on_continuous_regions(model, method):
+    report = stock.verify_stock(model, method, vectors=True)
+    assert report.passed, report
+
+
+def as_case(bug):
+    quick = (
+        bug.name
+        in (
+            "eq. 15 as printed",
+            "a token not taken out before its draw",
+        )
+        and bug.kernel != "clda gibbs"
+    )
+    return pytest.param(
+        bug, id=f"{bug.kernel}: {bug.name}", marks=() if quick else pytest.mark.slow
+    )
+
+
+@pytest.mark.parametrize("bug", list(map(as_case, BUGS)))
+def test_a_planted_bug_is_caught(bug, monkeypatch):
+    plant(monkeypatch, bug.function, bug.right, bug.wrong)
+    model, method, *vectors = bug.kernel.split()
+    report = stock.verify_stock(model, method, vectors=bool(vectors), only=bug.group)
+    caught = {result.check: result.discrepancy for result in report.failures}
+    assert not np.isnan(caught.get(bug.caught_by, np.nan)), report
+
+
+def test_every_kernel_has_three_planted_bugs_and_each_finds_its_function():
+    kernels = stock.stock_kernels(vectors=False)
+    assert len(kernels) == 9
+    for model, method in kernels:
+        assert sum(bug.kernel == f"{model} {method}" for bug in BUGS) >= 3
+    for bug in BUGS:
+        assert locate(bug.function, bug.right).__name__ == bug.function
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("words_per_region", [1, 2])
+def test_the_papers_own_sampler_passes_every_check_that_applies(words_per_region):
+    report = stock.verify_stock("m3lda", "collapsed", seed=1, words_per_region=words_per_region)
+    assert report.passed, report
+    assert [one.check for one in report] == ["geweke", "movement", "nuts", "r-hat", "padding"]
+
+
+@pytest.mark.slow
+def test_a_kernel_fails_against_a_model_with_other_priors():
+    report = checks.verify(
+        mmlda.model, mmlda_cavi.kernel(mmlda.Priors(0.8)), mmlda.Priors(0.9), only=["bound"]
+    )
+    assert {result.check for result in report.failures} >= {"bound", "gradients"}
+
+
+def test_what_cannot_be_checked_is_refused():
+    kernel = mmlda_cavi.kernel(clda.Priors())
+    with pytest.raises(InputError, match="neither"):
+        checks.verify(mmlda.model, kernel._replace(variational=None), mmlda.Priors())
+    with pytest.raises(InputError, match="'bound', 'precision', 'svi'"):
+        checks.verify(mmlda.model, kernel, mmlda.Priors(), only=["geweke"])
+
+
+@pytest.mark.slow
+def test_too_many_topics_to_integrate_are_refused():
+    kernel = mmlda_cavi.kernel(mmlda.Priors())
+    with pytest.raises(InputError, match="fewer topics"):
+        checks.verify(mmlda.model, kernel, mmlda.Priors(), sizes=Sizes(6, 5, 4), only="bound")
+
+
+def test_the_statistics_are_standard_normal_when_nothing_is_wrong():
+    rng = np.random.default_rng(0)
+    chances = rng.dirichlet(np.full(40, 0.3))
+    cells = np.arange(40)
+    chi = [
+        significance.chi_square_z(rng.choice(40, 5000, p=chances), cells, chances)
+        for _ in range(400)
+    ]
+    before = rng.standard_cauchy((2000, 300))
+    after = np.where(rng.random(before.shape) < 0.5, before, rng.standard_cauchy(before.shape))
+    for scores in (chi, significance.paired_z(before, after)):
+        assert stats.kstest(scores, stats.halfnorm.cdf).pvalue > checks.FALSE_ALARM_RATE
+
+
+def test_a_report_reads_as_text_and_as_html_and_nan_fails():
+    good, bad = checks.Result("a", 0.5, 1.0, "<b>", "mine"), checks.Result("b", np.nan, 1.0)
+    report = checks.Report((good, bad))
+    assert not report
+    assert report.failures == [bad]
+    assert repr(report).splitlines()[1].split() == ["mine", "a", "0.5", "1", "ok", "<b>"]
+    assert ">&lt;b&gt;</td>" in report._repr_html_()
+    assert "1 of 2 checks passed" in report._repr_html_()
+
+
+@pytest.mark.parametrize(("discrepancy", "status"), [(0.5, 0), (2.0, 1)])
+def test_the_command_fails_when_a_check_does(discrepancy, status, monkeypatch, capsys):
+    def verify(model, method, vectors):
+        return checks.Report(
+            (checks.Result("bound", discrepancy, 1.0, kernel=f"{model} {method}"),)
+        )
+
+    monkeypatch.setattr(stock, "verify_stock", verify)
+    assert main(["check", "--model", "clda", "--method", "cavi"]) == status
+    printed = capsys.readouterr().out
+    assert jax.__version__ in printed
+    assert ("FAILED" in printed) == bool(status)
+    assert "clda cavi" in printed
