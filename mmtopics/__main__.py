@@ -1,3 +1,5 @@
+"""Runs the command line for `python -m mmtopics`."""
+
 import sys
 
 from mmtopics.cli import main

@@ -16,12 +16,19 @@ Table = Float[np.ndarray, "documents labels"]
 
 
 class Hit(NamedTuple):
+    """A document that a search found.
+
+    Attributes:
+        id: The document's id in the corpus.
+        score: The product of its scores for the labels in the query. Higher is a better match.
+    """
+
     id: str
     score: float
 
 
 def query_logs(scores: Table, columns: list[int]) -> Float[np.ndarray, " documents"]:
-    """log p(all the query's labels apply), were they independent."""
+    """For each document, log p(all the query's labels apply), taking them as independent."""
     with np.errstate(divide="ignore"):
         return np.asarray(np.log(scores[:, columns]).sum(1))
 
@@ -29,7 +36,10 @@ def query_logs(scores: Table, columns: list[int]) -> Float[np.ndarray, " documen
 def best_hits(
     scored: Iterable[tuple[Sequence[str], Table]], columns: list[int], top: int | None
 ) -> list[Hit]:
-    """From the ids and scores of each shard, holding only the `top` so far."""
+    """The `top` documents, best first, from the ids and scores of each shard.
+
+    Only the best so far are kept between shards. If `top` is None, all are kept.
+    """
     ids: list[str] = []
     logs = np.empty(0)
     for own, scores in scored:
@@ -40,7 +50,7 @@ def best_hits(
 
 
 def columns_of(query: str, names: Sequence[str], totals: Int[np.ndarray, " labels"]) -> list[int]:
-    """The labels that a query names. The longest run of words that is a label wins."""
+    """The columns of the labels in a query. The longest run of words that is a label wins."""
     if not isinstance(query, str):
         raise InputError(f"a query is text, such as 'sky water', not {type(query).__name__}")
     text, column_of = (

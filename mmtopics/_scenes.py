@@ -1,7 +1,7 @@
 """Scenes for the demo, tiled from scikit-learn's handwritten digits (Alpaydin and Kaynak, UCI).
 
 Each scene shows two or three kinds of digit, each in its own zone. Its labels say which kinds, but
-not where. Kinds keep company, and the tags are as unreliable as a photo site's.
+not where. Some kinds tend to appear together, and the tags are as unreliable as a photo site's.
 """
 
 import csv
@@ -25,6 +25,8 @@ _ROWS, _COLUMNS, CELL = 4, 5, 20
 
 
 class Scene(NamedTuple):
+    """One picture of the demo, with the true digit of each cell and its noisy tags."""
+
     picture: UInt8[np.ndarray, "height width"]
     # The digit in each cell.
     truth: Int[np.ndarray, "rows columns"]
@@ -34,7 +36,18 @@ class Scene(NamedTuple):
 def write_scenes(
     folder: str | os.PathLike[str], n_train: int = 600, n_test: int = 200, *, seed: int = 0
 ) -> tuple[Path, Path]:
-    """Write the demo's pictures, and return the paths of their training and test tables."""
+    """Write the demo's pictures of handwritten digits, with tables of their labels and tags.
+
+    Args:
+        folder: Where to write `train.csv`, `test.csv` and the folder `scenes`. It is made if
+            needed. It is refused if it has any of those, unless an earlier call wrote there.
+        n_train: The number of training pictures.
+        n_test: The number of test pictures.
+        seed: The seed of the random choices.
+
+    Returns:
+        The paths of the training table and the test table, for `read_corpus`.
+    """
     claim(folder := Path(folder), "scenes", *FILES)
     tables = folder / "train.csv", folder / "test.csv"
     for scenes, table in zip(compose(n_train, n_test, seed), tables, strict=True):
@@ -43,7 +56,10 @@ def write_scenes(
 
 
 def claim(folder: Path, writer: str, *ours: str) -> None:
-    """Refuse a folder that has files like `ours`, unless this `writer` has used it before."""
+    """Mark a folder as used by this `writer`, so that it may overwrite its own files later.
+
+    An unmarked folder is refused if any of its files matches one of the patterns in `ours`.
+    """
     if not (marker := folder / f".mmtopics-{writer}").exists():
         if taken := [path for pattern in ours for path in folder.glob(pattern)]:
             raise InputError(f"the demo could overwrite {taken[0]}; choose another folder")

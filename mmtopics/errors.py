@@ -15,6 +15,7 @@ class DataWarning(UserWarning):
 
 
 def warn(message: str) -> None:
+    """Issue a `DataWarning`, attributed to the caller of the function that warns."""
     warnings.warn(message, DataWarning, stacklevel=3)
 
 
@@ -25,4 +26,5 @@ def listing(names: Sequence[str], most: int = 5) -> str:
 
 
 def counted(number: int, noun: str) -> str:
+    """The number with its noun for a message, as in "1 file" or "1,200 files"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

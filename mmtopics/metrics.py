@@ -26,16 +26,29 @@ Table = Shaped[np.ndarray, "documents labels"]
 
 
 class TopScores(NamedTuple):
+    """How well the top few labels of each document match its true labels.
+
+    Attributes:
+        precision: The share of a label's predictions that are right, averaged over labels.
+        recall: The share of a label's true documents that were given it, averaged over labels.
+        f1: The harmonic mean of those two averages.
+        n_recalled: The papers' N+: how many labels were given rightly at least once.
+    """
+
     precision: float
     recall: float
-    # The harmonic mean of the two averages.
     f1: float
-    # N+: the labels that were given rightly at least once.
     n_recalled: int
 
 
 class Curve(NamedTuple):
-    """At each distinct score, from the highest down."""
+    """A precision-recall curve, with a point at each distinct score from the highest down.
+
+    Attributes:
+        precision: The share of the documents retrieved so far that are relevant.
+        recall: The share of the relevant documents that are retrieved so far.
+        average_precision: The sum of the precisions, each weighted by its gain in recall.
+    """
 
     precision: Float[np.ndarray, " points"]
     recall: Float[np.ndarray, " points"]
@@ -45,7 +58,22 @@ class Curve(NamedTuple):
 def precision_recall(
     relevant: Shaped[np.ndarray, " documents"], scores: Float[np.ndarray, " documents"]
 ) -> Curve:
-    """The curve of one query. Documents that tie are retrieved together."""
+    """Trace the precision-recall curve of one query. Documents that tie are retrieved together.
+
+    Args:
+        relevant: For each document, whether it is a right answer. At least one must be.
+        scores: For each document, a score. The highest is retrieved first.
+
+    Returns:
+        The curve and its average precision.
+
+    Examples:
+        >>> import numpy as np
+        >>> from mmtopics import metrics
+        >>> curve = metrics.precision_recall(np.array([1, 0, 1]), np.array([0.9, 0.5, 0.2]))
+        >>> curve.recall.tolist(), round(curve.average_precision, 2)
+        ([0.5, 0.5, 1.0], 0.83)
+    """
     order = np.argsort(-scores, kind="stable")
     right = np.cumsum(_present(relevant, scores)[order])
     ends = np.flatnonzero(np.append(scores[order][1:] != scores[order][:-1], True))
@@ -54,7 +82,21 @@ def precision_recall(
 
 
 def perplexity(truth: Table, shares: Float[np.ndarray, "documents labels"]) -> float:
-    """Caption perplexity: exp(−Σ log p(word | document) / number of words)."""
+    """Measure caption perplexity: exp(−Σ log p(word | document) / number of words).
+
+    Args:
+        truth: Documents × labels counts of the true labels.
+        shares: Documents × labels values of p(word | document). Each row sums to 1.
+
+    Returns:
+        The perplexity. Lower is better, and a uniform guess scores the number of labels.
+
+    Examples:
+        >>> import numpy as np
+        >>> from mmtopics import metrics
+        >>> round(metrics.perplexity(np.array([[1, 0, 0, 1]]), np.full((1, 4), 0.25)), 2)
+        4.0
+    """
     present = _present(truth, shares)
     return float(np.exp(-(truth[present] @ np.log(shares[present])) / truth.sum()))
 
@@ -67,7 +109,17 @@ def best_labels(scores: Table, top: int) -> Int[np.ndarray, "documents top"]:
 
 
 def top_scores(truth: Table, scores: Table, top: int = 5) -> TopScores:
-    """Give each document its `top` labels. A label that is never given has precision 0."""
+    """Give each document its `top` labels, and score them against the truth.
+
+    Args:
+        truth: Documents × labels, above 0 where the label applies.
+        scores: Documents × labels, higher for a likelier label. The earlier label wins a tie.
+        top: How many labels each document is given.
+
+    Returns:
+        Precision and recall averaged over the labels that occur in `truth`, with F1 and N+. A label
+        that is never given has precision 0.
+    """
     present = _present(truth, scores)
     given = np.zeros_like(present)
     np.put_along_axis(given, best_labels(scores, top), True, axis=1)
@@ -80,12 +132,35 @@ def top_scores(truth: Table, scores: Table, top: int = 5) -> TopScores:
 
 
 def mean_average_precision(truth: Table, scores: Table) -> float:
-    """MAP, the label pivot: rank the documents for each label."""
+    """Measure retrieval by MAP (the label pivot): rank the documents for each label.
+
+    Args:
+        truth: Documents × labels, above 0 where the label applies.
+        scores: Documents × labels, higher for a better match.
+
+    Returns:
+        The mean of the average precisions of the labels that occur in `truth`, from 0 to 1.
+
+    Examples:
+        >>> import numpy as np
+        >>> from mmtopics import metrics
+        >>> truth, scores = np.array([[1, 0], [0, 1]]), np.array([[0.9, 0.6], [0.2, 0.4]])
+        >>> metrics.mean_average_precision(truth, scores)
+        0.75
+    """
     return _mean_over_rows(_present(truth, scores).T, scores.T)
 
 
 def example_average_precision(truth: Table, scores: Table) -> float:
-    """AP, the example pivot: rank the labels for each document that has any."""
+    """Measure annotation by AP (the example pivot): rank the labels for each document.
+
+    Args:
+        truth: Documents × labels, above 0 where the label applies.
+        scores: Documents × labels, higher for a likelier label.
+
+    Returns:
+        The mean of the average precisions of the documents that have a label, from 0 to 1.
+    """
     return _mean_over_rows(_present(truth, scores), scores)
 
 
@@ -94,9 +169,17 @@ def pixel_accuracy(
     boxes: Iterable[Int[np.ndarray, "regions 4"]],
     classes: Iterable[Int[np.ndarray, " regions"]],
 ) -> float:
-    """The share of all pixels but void (0) whose region has the mask's class.
+    """Score the classes of regions against masks that give each pixel's true class.
 
-    Each argument has an item for each picture. A pixel that no region covers counts as wrong.
+    Args:
+        masks: For each picture, the height × width class numbers. Class 0 is void, and is not
+            scored.
+        boxes: For each picture, its regions' x, y, width and height in pixels.
+        classes: For each picture, the class number that each region was given.
+
+    Returns:
+        The share of the scored pixels whose region has the mask's class. A pixel that no region
+        covers counts as wrong.
     """
     right = total = 0
     for mask, own_boxes, own_classes in zip(masks, boxes, classes, strict=True):

@@ -1,4 +1,4 @@
-"""The corpus: documents → regions → words or a vector, with labels and tags."""
+"""The corpus: documents with labels and tags, whose regions each hold words or a vector."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -20,7 +20,12 @@ Names = Sequence[str] | None
 
 
 class Skipped(NamedTuple):
-    """An input that could not become a document."""
+    """An input that could not become a document.
+
+    Attributes:
+        id: The id that the document would have had, usually the file's relative path.
+        reason: Why it was left out, in a few words.
+    """
 
     id: str
     reason: str
@@ -30,35 +35,54 @@ class Skipped(NamedTuple):
 class Corpus:
     """Documents that hold regions, labels and any number of tag-like modalities.
 
-    Build one with `from_counts`, `from_regions` or `read_corpus`. `corpus[rows]` selects
-    documents by a slice, row numbers or a mask.
+    Build one with `from_counts`, `from_regions` or `read_corpus`. `corpus[rows]` selects documents
+    by a slice, row numbers or a mask.
+
+    Attributes:
+        ids: The name of each document.
+        offsets: Document d owns rows `offsets[d]:offsets[d + 1]` of `regions`, `repeats` and
+            `boxes`.
+        regions: A row for each region: its word counts, its vector, or a bag of several vectors.
+        repeats: How many identical regions each row stands for, so that a large count needs only
+            one row.
+        labels: The documents × labels counts.
+        tags: The documents × words counts of each tag-like modality, by its name.
+        boxes: Each region's x, y, width and height, in pixels of the upright picture, or None.
+        places: Each patch's column and row, then its mean colour (L*, a* and b*) and the standard
+            deviation of its L*, or None.
+        picture_vectors: A vector for the whole of each picture, which a classifier reads, or None.
+        label_priors: M3LDA's ξ for each document, or None; see `with_label_priors`.
+        codebook: The name of the codebook that gives the visual word ids their meaning, or None. A
+            model refuses a corpus that was encoded with another codebook than its own.
+        recipe: The settings with which the vectors were extracted from pictures, as JSON values, or
+            None.
+        paths: The file of each document, or None if the documents were not read from files.
+        skipped: The inputs that were left out, each with its reason.
+        extras: Numbers for each document, by name: responses and covariates.
+
+    Examples:
+        >>> from mmtopics import Corpus
+        >>> corpus = Corpus.from_counts([[2, 0, 1], [0, 3, 0]], [["sky", "sea"], ["grass"]])
+        >>> corpus
+        <Corpus: 2 documents, 6 regions of 3 visual words, 3 labels>
+        >>> corpus[1].labels.named_rows()
+        [('grass',)]
     """
 
     ids: tuple[str, ...]
-    # Document d owns rows offsets[d]:offsets[d + 1] of `regions`, `repeats` and `boxes`.
     offsets: Int[np.ndarray, " documents_plus_one"]
-    # Word counts, or one vector a region, or several.
     regions: Counts | Float[np.ndarray, "regions *bag dimensions"]
-    # How many identical regions each row stands for, so that a large count takes no room.
     repeats: Int[np.ndarray, " regions"]
     labels: Counts
     tags: Mapping[str, Counts] = field(default_factory=dict)
-    # x, y, width and height, in pixels of the upright picture.
     boxes: Int[np.ndarray, "regions 4"] | None = None
-    # Each patch's column and row, then its mean L*, a* and b* and the deviation of its L*.
     places: Float[np.ndarray, "regions 6"] | None = None
-    # A vector for the whole of each picture, which a classifier reads.
     picture_vectors: Float[np.ndarray, "documents picture_dimensions"] | None = None
-    # M3LDA's ξ; see `with_label_priors`.
     label_priors: Float[np.ndarray, "documents labels"] | None = None
-    # Identifies what the visual word ids mean. A model refuses any other.
     codebook: str | None = None
-    # How the vectors were extracted from pictures, as JSON values.
     recipe: Mapping[str, Any] | None = None
-    # The file of each document, where it was read from one.
     paths: tuple[Path, ...] | None = None
     skipped: tuple[Skipped, ...] = ()
-    # Numbers for each document, by name: responses and covariates.
     extras: ExtraTables = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -87,8 +111,31 @@ class Corpus:
     ) -> "Corpus":
         """Make a corpus in which every visual token is a region of its own.
 
-        `visual`, `labels` and `tags` are documents × vocabulary counts (NumPy or SciPy sparse),
-        or a list of words for each document. A dict of such `tags` gives several modalities.
+        Args:
+            visual: Documents × vocabulary counts (NumPy or SciPy sparse), or a list of words for
+                each document.
+            labels: The labels, in either of those forms.
+            tags: The tags, in either of those forms. A dict of them gives several modalities.
+            picture_vectors: A vector for the whole of each picture, as documents × dimensions.
+            ids: The name of each document. By default it is the row number, as text.
+            visual_names: The name of each visual word, in the order of the columns.
+            label_names: The name of each label, in the order of the columns.
+            tag_names: The name of each tag, or a dict of such names for each modality.
+            codebook: A name for the codebook that the visual words come from, so that a model can
+                refuse words from another.
+            extras: A dict of names and arrays of numbers, each with one row for each document, such
+                as a response to predict or a covariate.
+
+        Returns:
+            The corpus.
+
+        Examples:
+            >>> from mmtopics import Corpus
+            >>> corpus = Corpus.from_counts([[2, 0], [1, 3]], labels=[["sky"], ["sea", "sky"]])
+            >>> corpus.labels.words
+            ('sea', 'sky')
+            >>> corpus.region_totals().tolist()
+            [2, 4]
         """
         counts = Counts.of(visual, visual_names, "visual")
         return cls(
@@ -119,11 +166,34 @@ class Corpus:
         codebook: str | None = None,
         extras: Any = None,
     ) -> "Corpus":
-        """Make a corpus from one array a document, given as `words` or as `vectors`.
+        """Make a corpus from an array of regions for each document, as `words` or as `vectors`.
 
-        An item of `words` is regions × vocabulary counts, or one word id a region (which needs
-        `n_words`). An item of `vectors` is regions × dimensions; one of `boxes` is regions × 4.
-        `picture_vectors` is documents × dimensions.
+        Args:
+            words: For each document, regions × vocabulary counts, or one word id for each region.
+            labels: Documents × vocabulary counts (NumPy or SciPy sparse), or a list of words for
+                each document.
+            tags: The tags, in either form of `labels`. A dict of them gives several modalities.
+            vectors: For each document, a regions × dimensions array. Give these or `words`.
+            n_words: The size of the visual vocabulary. Word ids need it, or else `visual_names`.
+            boxes: For each document, regions × 4: x, y, width and height in pixels.
+            picture_vectors: A vector for the whole of each picture, as documents × dimensions.
+            ids: The name of each document. By default it is the row number, as text.
+            visual_names: The name of each visual word, in the order of the columns.
+            label_names: The name of each label, in the order of the columns.
+            tag_names: The name of each tag, or a dict of such names for each modality.
+            codebook: A name for the codebook that the visual words come from, so that a model can
+                refuse words from another.
+            extras: A dict of names and arrays of numbers, each with one row for each document, such
+                as a response to predict or a covariate.
+
+        Returns:
+            The corpus.
+
+        Examples:
+            >>> from mmtopics import Corpus
+            >>> vectors = [[[0.1, 0.9], [0.2, 0.7]], [[0.8, 0.3]]]
+            >>> Corpus.from_regions(vectors=vectors, labels=[["sky"], ["grass"]])
+            <Corpus: 2 documents, 3 regions of 2-d vectors, 2 labels>
         """
         regions: Counts | np.ndarray
         if words is not None and vectors is None:
@@ -147,7 +217,8 @@ class Corpus:
         return len(self.offsets) - 1
 
     def __getitem__(self, rows: Any) -> "Corpus":
-        # Row numbers need no pass over the corpus, which would make many small batches slow.
+        # Use row numbers as they are. Indexing a range as long as the corpus would make many small
+        # batches slow.
         numbered = isinstance(rows, np.ndarray) and rows.dtype.kind == "i" and (rows >= 0).all()
         chosen = np.atleast_1d(rows if numbered else np.arange(len(self))[rows])
         lengths = self.offsets[chosen + 1] - self.offsets[chosen]
@@ -194,9 +265,14 @@ class Corpus:
         return self.regions
 
     def with_label_priors(self, priors: Any) -> "Corpus":
-        """The same documents with M3LDA's ξ, as documents × the model's `labels_`.
+        """Give each document its own prior on its labels, which is M3LDA's ξ.
 
-        Each is a count of imagined regions with that label, and adds to the model's own ξ.
+        Args:
+            priors: Documents × the model's `labels_`. Each value is a count of imagined regions
+                with that label, and adds to the model's own ξ. None removes the priors.
+
+        Returns:
+            The same documents with those priors.
         """
         table = optional_table(priors, "label priors")
         if table is not None and (table < 0).any():
@@ -214,6 +290,7 @@ class Corpus:
             The same documents with those extras too.
 
         Examples:
+            >>> from mmtopics import Corpus
             >>> corpus = Corpus.from_counts([[2, 0], [0, 3]]).with_extras({"stars": [5, 1]})
             >>> corpus[1].extras
             {'stars': array([1])}
@@ -221,22 +298,31 @@ class Corpus:
         return replace(self, extras=checked_extras({**self.extras, **checked_extras(extras)}))
 
     def region_totals(self) -> Int[np.ndarray, " documents"]:
+        """Count each document's regions.
+
+        Returns:
+            A count for each document. A row that stands for several regions counts as that many.
+        """
         return np.asarray(np.diff(_offsets(self.repeats)[self.offsets]))
 
     def _region_sizes(self) -> Int[np.ndarray, " regions"]:
-        """The tokens in each row of `regions`. A vector is one."""
+        """The number of tokens in each row of `regions`. A vector counts as one."""
         regions = self.regions
         return regions.row_totals() if isinstance(regions, Counts) else np.ones(len(regions), int)
 
     def _item_counts(self) -> list[Int[np.ndarray, " documents"]]:
-        """Each document's regions, then its tags of each modality: all that prediction reads."""
+        """Count what prediction reads in each document: regions, then tags of each modality."""
         return [self.region_totals(), *(counts.row_totals() for counts in self.tags.values())]
 
     def _item_totals(self) -> Int[np.ndarray, " documents"]:
         return np.asarray(np.sum(self._item_counts(), axis=0))
 
     def visual_counts(self) -> sparse.csr_array:
-        """Documents × vocabulary counts, pooled over each document's regions."""
+        """Pool the visual words of each document's regions. The regions must not be vectors.
+
+        Returns:
+            Documents × vocabulary counts, as a sparse matrix.
+        """
         entries = self.repeats, np.arange(len(self.repeats)), self.offsets
         owners = sparse.csr_array(entries, shape=(len(self), len(self.repeats)))
         pooled = owners @ self.words.matrix
@@ -244,7 +330,11 @@ class Corpus:
         return pooled
 
     def labelled(self) -> "Corpus":
-        """The documents that have a label."""
+        """Leave out the documents that have no label.
+
+        Returns:
+            The documents that have at least one, in the same order.
+        """
         mask = self.labels.row_totals() > 0
         return self if mask.all() else self[mask]
 
@@ -299,6 +389,7 @@ def _text(
     tags: Any,
     tag_names: Names | Mapping[str, Names],
 ) -> dict[str, Any]:
+    """The `ids`, `labels` and `tags` of a corpus, from the arguments of its constructors."""
     if sparse.issparse(tags) or not isinstance(tags, Mapping):
         tags = {} if tags is None else {"tags": tags}
     names = tag_names if isinstance(tag_names, Mapping) else dict.fromkeys(tags, tag_names)

@@ -18,7 +18,12 @@ MAX_COUNT = 2**31 - 1
 
 @dataclass(frozen=True, eq=False)
 class Counts:
-    """How often each word occurs in each row: int64, with sorted indices and no stored zero."""
+    """How often each word occurs in each row, as in a corpus's `labels` and `tags`.
+
+    Attributes:
+        matrix: The rows × vocabulary counts: int64, with sorted indices and no stored zero.
+        names: The word of each column, or None if the columns have no names.
+    """
 
     matrix: sparse.csr_array
     names: tuple[str, ...] | None = None
@@ -37,7 +42,7 @@ class Counts:
     def of_ids(
         cls, ids: Any, n_words: int, names: Sequence[str] | None = None, what: str = "words"
     ) -> "Counts":
-        """One row for each word id."""
+        """Make a row for each word id, which holds that word once."""
         ids = numbers(ids, what)
         wrong = ~((ids >= 0) & (ids < n_words) & (ids == np.floor(ids)))
         if wrong.any():
@@ -50,6 +55,7 @@ class Counts:
 
     @classmethod
     def empty(cls, n_rows: int, n_words: int = 0) -> "Counts":
+        """Make a table of this shape in which no word occurs."""
         return cls(sparse.csr_array((n_rows, n_words), dtype=np.int64))
 
     @classmethod
@@ -73,6 +79,7 @@ class Counts:
 
     @property
     def n_words(self) -> int:
+        """The size of the vocabulary."""
         return int(self.matrix.shape[1])
 
     @property
@@ -81,19 +88,28 @@ class Counts:
         return self.names if self.names is not None else tuple(map(str, range(self.n_words)))
 
     def row_totals(self) -> Int[np.ndarray, " rows"]:
+        """The number of tokens in each row."""
         return np.asarray(self.matrix.sum(axis=1))
 
     def word_totals(self) -> Int[np.ndarray, " words"]:
+        """How often each word occurs in all the rows together."""
         return np.asarray(self.matrix.sum(axis=0))
 
     def presence(self) -> Bool[np.ndarray, "rows words"]:
+        """Whether each word occurs in each row, as a dense array."""
         return np.asarray(self.matrix.astype(bool).toarray())
 
     def named_rows(self) -> list[tuple[str, ...]]:
+        """List the words that occur in each row.
+
+        Returns:
+            A tuple for each row, with each of its words once, in the order of the columns.
+        """
         names = self.words
         return [tuple(names[column] for column in row) for row in self.matrix.tolil().rows]
 
     def take(self, rows: Int[np.ndarray, " rows"]) -> "Counts":
+        """Select these rows, and keep the whole vocabulary."""
         return Counts(self.matrix[rows], self.names)
 
 
@@ -106,6 +122,7 @@ def _holds_words(table: Any) -> bool:
 
 
 def numbers(values: Any, what: str) -> np.ndarray:
+    """The values as a numeric array, or an InputError whose message begins with `what`."""
     try:
         array = np.asarray(values)
     except ValueError as error:
@@ -122,7 +139,8 @@ def _checked_matrix(table: Any, what: str) -> sparse.csr_array:
     if table.ndim != 2:
         raise InputError(f"{what}: expected rows × vocabulary, not shape {table.shape}")
     if sparse.issparse(table) and table.format in ("csr", "csc"):
-        # SciPy builds these without looking at the indices, and JAX would clamp a wrong one.
+        # SciPy does not check the indices of these formats, and JAX would silently clamp one that
+        # is out of range.
         size = table.shape[1 if table.format == "csr" else 0]
         outside = table.indices[(table.indices < 0) | (table.indices >= size)]
         if outside.size:

@@ -26,7 +26,7 @@ def _checked(values: Any, what: str) -> np.ndarray:
     if not array.ndim or 0 in array.shape[1:]:
         raise InputError(f"{what}: expected a number or a row of them for each document")
     is_whole = array.dtype.kind != "f"
-    # A device holds them in 32 bits.
+    # JAX holds them in 32 bits, so they must fit.
     limit = MAX_COUNT if is_whole else float(np.finfo(np.float32).max)
     if (wrong := np.argwhere(~(np.abs(array.astype(float)) <= limit))).size:
         raise InputError(

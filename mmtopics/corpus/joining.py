@@ -19,7 +19,7 @@ _OPTIONAL = "boxes", "places", "picture_vectors", "label_priors"
 
 
 def join(parts: Sequence[Corpus]) -> Corpus:
-    """Named words are matched by name, and each new one takes the next column."""
+    """Put corpora end to end. Words are matched by name, and each new one takes the next column."""
     if len({_kind(part) for part in parts}) > 1:
         raise InputError(
             "the parts of a corpus must have the same kind of regions, features and codebook"
@@ -50,7 +50,7 @@ def join(parts: Sequence[Corpus]) -> Corpus:
 
 
 def join_mapped(parts: Iterable[Corpus]) -> Corpus:
-    """`join`, with any vectors in a memory-mapped file."""
+    """Like `join`, but any vectors go to a memory-mapped file, so they need not fit in memory."""
     light = []
 
     def vectors() -> Iterator[np.ndarray]:
@@ -65,6 +65,7 @@ def join_mapped(parts: Iterable[Corpus]) -> Corpus:
 
 
 def _kind(part: Corpus) -> Any:
+    """What must be equal in corpora that are joined: the regions' form, codebook and recipe."""
     regions = part.regions
     shape = None if isinstance(regions, Counts) else (regions.shape[1:], regions.dtype)
     return shape, part.codebook, repr(sorted((part.recipe or {}).items()))
@@ -78,6 +79,7 @@ def _optional(parts: Sequence[Corpus], name: str) -> Any:
 
 
 def join_counts(tables: Sequence[Counts], what: str) -> Counts:
+    """Stack tables of counts, matching their columns by name if they have names."""
     kinds = {None if table.names else table.n_words for table in tables if table.n_words}
     if len(kinds) > 1:
         raise InputError(f"{what}: the parts must all have names, or all the same columns")

@@ -1,4 +1,4 @@
-"""When two spellings are the same word."""
+"""Deciding when two spellings are the same word."""
 
 import unicodedata
 from collections import Counter
@@ -6,17 +6,17 @@ from collections.abc import Iterable
 
 
 def tidy(name: str) -> str:
-    """The name as it is shown: composed, with single spaces and none outside."""
+    """The name as it is shown: in Unicode's composed form, trimmed, and with single spaces."""
     return unicodedata.normalize("NFC", " ".join(name.split()))
 
 
 def name_key(name: str) -> str:
-    """Equal for names that differ only in case, spacing or Unicode form."""
+    """A key that is equal for names that differ only in case, spacing or Unicode form."""
     return unicodedata.normalize("NFC", tidy(name).casefold())
 
 
 def vocabulary(names: Iterable[str]) -> tuple[str, ...]:
-    """Each distinct word in its commonest spelling, in an order that the input's cannot change."""
+    """Each distinct word in its commonest spelling. The input's order does not affect it."""
     uses = Counter(tidy(name) for name in names)
     spelling: dict[str, str] = {}
     for name in sorted(uses, key=lambda name: (uses[name], name)):

@@ -16,6 +16,7 @@ Lengths = Int[np.ndarray, " documents"]
 def stack_words(
     documents: Sequence[Any], n_words: int | None, names: Sequence[str] | None
 ) -> tuple[Lengths, Counts]:
+    """Each document's number of regions, and the word counts of all regions in one table."""
     arrays = [
         item if sparse.issparse(item) else numbers(item, f"document {row}")
         for row, item in enumerate(documents)
@@ -41,6 +42,7 @@ def stack_words(
 def stack_vectors(
     documents: Sequence[Any],
 ) -> tuple[Lengths, Float[np.ndarray, "regions dimensions"]]:
+    """Each document's number of regions, and the vectors of all regions in one array."""
     arrays = [numbers(item, f"document {row}") for row, item in enumerate(documents)]
     width = next((array.shape[1] for array in arrays if array.ndim == 2), None)
     if not width:
@@ -56,6 +58,7 @@ def stack_vectors(
 
 
 def stack_boxes(documents: Sequence[Any], lengths: Lengths) -> Int[np.ndarray, "regions 4"]:
+    """The boxes of all regions in one array, rounded to whole pixels. Each region needs one."""
     if len(documents) != len(lengths):
         raise InputError(f"boxes: {len(documents)} rows for {len(lengths)} documents")
     arrays = [numbers(item, f"boxes of document {row}") for row, item in enumerate(documents)]
@@ -69,6 +72,7 @@ def stack_boxes(documents: Sequence[Any], lengths: Lengths) -> Int[np.ndarray, "
 
 
 def optional_table(values: Any, what: str) -> Float[np.ndarray, "documents columns"] | None:
+    """Check a table of finite numbers, and convert it to float32. None stays None."""
     if values is None:
         return None
     table = numbers(values, what)

@@ -1,4 +1,4 @@
-"""A corpus that is read a shard at a time, and what treats it and a plain corpus alike."""
+"""A corpus that is read a shard at a time, and functions that take it or a plain corpus."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -11,7 +11,11 @@ from mmtopics.errors import InputError
 
 
 class ShardedCorpus:
-    """Documents on disk, from `open_corpus`. Models train and predict on it in bounded memory."""
+    """Documents on disk, from `open_corpus`. Models train and predict on it in bounded memory.
+
+    Attributes:
+        skipped: The inputs that were left out when the corpus was made, each with its reason.
+    """
 
     skipped: tuple[Skipped, ...] = ()
 
@@ -24,11 +28,19 @@ class ShardedCorpus:
         self._read, self._length, self.skipped = read, length, skipped
 
     def shards(self) -> Iterator[Corpus]:
-        """The documents in order, as corpora that share their vocabularies."""
+        """Read the documents in order, a shard at a time.
+
+        Returns:
+            An iterator of corpora that share their vocabularies.
+        """
         return iter(self._read())
 
     def load(self) -> Corpus:
-        """All the documents as one corpus. Vectors stay on disk, memory-mapped."""
+        """Read all the documents at once.
+
+        Returns:
+            One corpus. Its vectors stay on disk, memory-mapped.
+        """
         return replace(join_mapped(self.shards()), skipped=self.skipped)
 
     def __len__(self) -> int:
@@ -47,6 +59,7 @@ Documents: TypeAlias = Corpus | ShardedCorpus
 
 
 def shards(documents: Documents) -> Iterator[Corpus]:
+    """Iterate over the shards. A plain corpus is its own only shard."""
     if not isinstance(documents, Corpus | ShardedCorpus):
         raise InputError(
             f"expected a Corpus, not {type(documents).__name__}; "
@@ -56,18 +69,22 @@ def shards(documents: Documents) -> Iterator[Corpus]:
 
 
 def first_shard(documents: Documents) -> Corpus:
-    """A corpus with the same vocabularies and kind of regions."""
+    """The first shard, which shows the vocabularies and the kind of regions of them all."""
     return next(shards(documents))
 
 
 def in_memory(documents: Documents) -> Corpus:
+    """The documents as one plain corpus, loaded if they are sharded."""
     return documents.load() if isinstance(documents, ShardedCorpus) else first_shard(documents)
 
 
 def map_shards(
     documents: Documents, change: Callable[[Corpus], Corpus], *, costly: bool = False
 ) -> Documents:
-    """Each shard changed as it is read, or if that is `costly`, once into a temporary file."""
+    """Apply `change` to each shard whenever it is read.
+
+    A `costly` change is applied only once, and its results are kept in a temporary file.
+    """
     if not isinstance(documents, ShardedCorpus):
         return change(first_shard(documents))
     if costly:
@@ -78,6 +95,7 @@ def map_shards(
 
 
 def labelled(documents: Documents) -> Documents:
+    """The documents that have a label, sharded if the input is."""
     if isinstance(documents, Corpus):
         return documents.labelled()
     return ShardedCorpus(lambda: map(Corpus.labelled, documents.shards()), None)

@@ -23,12 +23,14 @@ from mmtopics.errors import InputError
 _VERSION = 2
 _INDEX = "corpus.safetensors"
 _OURS = re.compile(r"corpus\.safetensors|[0-9a-f]{8}-\d{6}\.safetensors|\.[0-9a-f]{16}\.part")
-# What a shard takes in memory. Prediction holds a row of scores for each of its documents.
+# The memory that a shard should take, and an allowance for each of its documents, since prediction
+# holds a row of scores for each.
 _SHARD_BYTES, _DOCUMENT_BYTES = 2**26, 2**11
 _TABLES = "places", "picture_vectors", "label_priors"
 
 
 def is_stored(path: Path) -> bool:
+    """Whether the path is a folder that `write_corpus` wrote."""
     return (path / _INDEX).is_file()
 
 
@@ -37,8 +39,23 @@ def write_corpus(
 ) -> ShardedCorpus:
     """Write a corpus, or any number of parts in turn, to a folder, and open it.
 
-    Parts may bring new named words, and ids that are row numbers run on from part to part.
-    A corpus that is already in the folder stays whole until the new one is complete.
+    Args:
+        path: A new or empty folder, or one that holds a corpus. That corpus stays whole until the
+            new one is complete.
+        documents: A corpus, or an iterable of parts. A later part may bring new named words. Ids
+            that are row numbers run on from part to part.
+
+    Returns:
+        The written corpus, as `open_corpus` gives it.
+
+    Examples:
+        >>> from mmtopics import Corpus, write_corpus
+        >>> parts = (Corpus.from_counts([[2, 1]], [[label]]) for label in ("sea", "sky"))
+        >>> stored = write_corpus("corpus", parts)
+        >>> stored
+        <ShardedCorpus: 2 documents>
+        >>> stored.load().labels.words
+        ('sea', 'sky')
     """
     folder, run = Path(path), secrets.token_hex(4)
     folder.mkdir(exist_ok=True)
@@ -48,7 +65,7 @@ def write_corpus(
     skipped: list[Skipped] = []
     parts = [documents] if isinstance(documents, Corpus | ShardedCorpus) else documents
     written: dict[str, int] = {}
-    for shard in _evened(parts, skipped):
+    for shard in _equal_shards(parts, skipped):
         name = f"{run}-{len(written):06}.safetensors"
         _write_shard(folder / name, shard)
         written[name] = len(shard)
@@ -71,7 +88,14 @@ def write_corpus(
 
 
 def open_corpus(path: str | os.PathLike[str]) -> ShardedCorpus:
-    """Open a folder that `write_corpus` or `mmtopics extract` wrote, without reading its shards."""
+    """Open a corpus on disk, without reading its shards.
+
+    Args:
+        path: A folder that `write_corpus` or `mmtopics extract` wrote.
+
+    Returns:
+        The corpus, which reads its shards when they are needed.
+    """
     folder = Path(path).absolute()
     _, index = tensors.load(folder / _INDEX, "corpus", _VERSION)
     names = sorted(index["shards"])
@@ -88,12 +112,15 @@ def _version_for(shard: Corpus) -> int:
     return _VERSION if shard.extras else 1
 
 
-def _evened(parts: Iterable[Documents], skipped: list[Skipped]) -> Iterator[Corpus]:
-    """Shards of about equal bytes. Each one's vocabularies begin with those before."""
+def _equal_shards(parts: Iterable[Documents], skipped: list[Skipped]) -> Iterator[Corpus]:
+    """Cut the parts into shards of about equal bytes.
+
+    Each shard's vocabularies begin with those of the shards before it, so word ids never change.
+    """
     waiting: list[Corpus] = []
     used = 0
     for part in _numbered(parts, skipped):
-        start, sizes = 0, _bytes_before(part)
+        start, sizes = 0, _cumulative_bytes(part)
         while start < len(part):
             end = min(int(np.searchsorted(sizes, sizes[start] + _SHARD_BYTES - used)), len(part))
             waiting.append(part[np.arange(start, end)])
@@ -106,6 +133,7 @@ def _evened(parts: Iterable[Documents], skipped: list[Skipped]) -> Iterator[Corp
 
 
 def _numbered(parts: Iterable[Documents], skipped: list[Skipped]) -> Iterator[Corpus]:
+    """The parts' shards, with ids that are row numbers continued from the earlier parts."""
     written = 0
     for given in parts:
         first = written
@@ -117,7 +145,8 @@ def _numbered(parts: Iterable[Documents], skipped: list[Skipped]) -> Iterator[Co
         skipped += given.skipped
 
 
-def _bytes_before(part: Corpus) -> np.ndarray:
+def _cumulative_bytes(part: Corpus) -> np.ndarray:
+    """Estimate the memory that the first 0, 1, 2, ... documents take."""
     if isinstance(regions := part.regions, Counts):
         own = 32 * regions.matrix.indptr[part.offsets].astype(np.int64)
     else:

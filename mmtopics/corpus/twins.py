@@ -14,11 +14,12 @@ from mmtopics.media.files import is_raw
 
 
 def twin_groups(corpus: Corpus) -> Int[np.ndarray, " documents"]:
-    """A number for each document that only its twins share. They count up from 0 as they appear.
+    """A group number for each document, which only its twins share.
 
-    Twins have one name but for the suffix. They lie in one folder, unless one of them is a raw
-    file, since those are often kept apart. Two photographs that share a name by chance may thus
-    be taken for twins, which does no harm to a split.
+    Groups are numbered from 0 in order of appearance. Twins have the same name apart from the
+    suffix. They lie in one folder, unless one of them is a raw file, since those are often kept
+    apart. Two photographs that share a name by chance may thus be taken for twins, which does no
+    harm to a split.
     """
     if corpus.paths is None:
         return np.arange(len(corpus))

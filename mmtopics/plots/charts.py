@@ -13,7 +13,14 @@ from mmtopics.plots.layout import chosen_topics, literal, panels
 
 
 def convergence(*models: Estimator) -> Figure:
-    """Each model's training objective at every pass. They differ in kind, so each has a panel."""
+    """Plot each model's training objective at every pass.
+
+    Args:
+        *models: Fitted models. Each gets its own panel, since their objectives differ in kind.
+
+    Returns:
+        The figure.
+    """
     figure, each = panels(len(models), 4, 3.4, 2.6)
     for axes, model in zip(each, models, strict=True):
         sampled = model.method_ not in ("cavi", "svi")
@@ -24,7 +31,16 @@ def convergence(*models: Estimator) -> Figure:
 
 
 def label_topics(model: Estimator, topics: Sequence[int] | None = None, *, top: int = 6) -> Figure:
-    """The likeliest labels of each label topic; by default, of the first 20."""
+    """Plot the likeliest labels of each label topic as bars.
+
+    Args:
+        model: A fitted model.
+        topics: The numbers of the topics to show. By default, the first 20.
+        top: How many labels to show for each topic.
+
+    Returns:
+        The figure, with a panel for each topic.
+    """
     words = model.topics(top)
     topics = chosen_topics(topics, range(len(words)), 20)
     figure, each = panels(len(topics), 5, 2.5, 0.5 + 0.2 * top)
@@ -38,9 +54,16 @@ def label_topics(model: Estimator, topics: Sequence[int] | None = None, *, top: 
 
 
 def regression_matrix(model: Estimator) -> Figure:
-    """tr-mmLDA's A + μ, centred across text topics, since the data fix no more than that.
+    """Plot how strongly each of tr-mmLDA's visual topics favours each text topic.
 
-    Visual topics are ordered by the text topic that they favour most.
+    The values are A + μ. They are centred across text topics, because the data determine only the
+    differences between those. Visual topics are ordered by the text topic that they favour most.
+
+    Args:
+        model: A fitted `TrMMLDA`.
+
+    Returns:
+        The figure, a heat map of text topics × visual topics.
     """
     params = model.params_
     if not hasattr(params, "regression"):
@@ -60,7 +83,14 @@ def regression_matrix(model: Estimator) -> Figure:
 
 
 def precision_recall(curves: Mapping[str, Mapping[str, Curve]]) -> Figure:
-    """A panel for each query, from a dict of models' names and their `retrieval_curves`."""
+    """Compare models by their precision-recall curves.
+
+    Args:
+        curves: A dict from each model's name to what its `retrieval_curves` returned.
+
+    Returns:
+        The figure, with a panel for each query and a line for each model.
+    """
     queries = list(dict.fromkeys(query for found in curves.values() for query in found))
     figure, each = panels(len(queries), 4, 3.4, 2.9)
     for axes, query in zip(each, queries, strict=True):

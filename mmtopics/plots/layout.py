@@ -12,7 +12,7 @@ from mmtopics.errors import InputError
 
 
 class Plot(Figure):
-    """A notebook shows a plain Figure only once pyplot has been used."""
+    """A figure that a notebook always shows. A plain one shows only once pyplot has been used."""
 
     def _repr_png_(self) -> bytes:
         self.savefig(file := io.BytesIO(), format="png")
@@ -20,6 +20,7 @@ class Plot(Figure):
 
 
 def panels(count: int, columns: int, width: float, height: float) -> tuple[Figure, list[Axes]]:
+    """A figure with `count` axes in rows of `columns`, each `width` × `height` inches."""
     if count < 1 or columns < 1:
         raise InputError("there is nothing to plot")
     columns = min(columns, count)
@@ -37,6 +38,7 @@ def literal(figure: Figure) -> Figure:
 
 
 def chosen_topics(topics: Sequence[int] | None, ranked: Sequence[int], most: int) -> list[int]:
+    """The topics that the user asked for, checked, or else the first `most` of `ranked`."""
     if topics is not None and not all(0 <= topic < len(ranked) for topic in topics):
         raise InputError(f"topics are numbered from 0 to {len(ranked) - 1}")
     return list(ranked[:most] if topics is None else topics)

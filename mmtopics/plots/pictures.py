@@ -39,7 +39,17 @@ _PREVIEW, _SEARCHED = 640, 400
 def gallery(
     pictures: Sequence[Picture], titles: Sequence[str] | None = None, *, columns: int = 4
 ) -> Figure:
-    """Pictures under their titles, such as their labels or their ranks in a search."""
+    """Show pictures in a grid, each under its title.
+
+    Args:
+        pictures: Upright arrays of pixels, or paths as in `Corpus.paths`. A video shows its middle
+            frame.
+        titles: A title for each picture, such as its labels or its rank in a search.
+        columns: The number of pictures in a row.
+
+    Returns:
+        The figure.
+    """
     if pictures is None:
         raise InputError("there are no pictures; a corpus has `paths` only if read from pictures")
     titles = [""] * len(pictures) if titles is None else titles
@@ -58,9 +68,19 @@ def region_labels(
     *,
     columns: int = 4,
 ) -> Figure:
-    """Tint each region of each picture by its label from `annotate_regions`.
+    """Tint each region of each picture by its label.
 
-    Ten labels or fewer share one legend; otherwise each picture names its five largest.
+    Ten labels or fewer share one legend. With more, each picture shows only the five labels that
+    have most of its regions, in a legend of its own.
+
+    Args:
+        pictures: Upright arrays of pixels, or paths as in `Corpus.paths`.
+        regions: For each picture, its labelled regions from `annotate_regions`. They need boxes.
+        titles: A title for each picture.
+        columns: The number of pictures in a row.
+
+    Returns:
+        The figure.
     """
     figure = gallery(pictures, titles, columns=columns)
     _one_each(pictures, regions, "lists of regions")
@@ -86,10 +106,19 @@ def region_labels(
 def topic_patches(
     model: Estimator, corpus: Corpus, topics: Sequence[int] | None = None, *, n_patches: int = 8
 ) -> Figure:
-    """Visual topics as their top labels, beside their most typical patch in several pictures.
+    """Show each visual topic's top labels beside its most typical patch in several pictures.
 
-    M3LDA's visual topics are its labels. By default the 12 most used are shown. Up to 400
-    pictures of the corpus, evenly spaced, are searched.
+    M3LDA's visual topics are its labels.
+
+    Args:
+        model: A fitted model.
+        corpus: A corpus that was read from pictures. Up to 400 of them, evenly spaced, are
+            searched.
+        topics: The numbers of the topics to show. By default, the 12 most used.
+        n_patches: How many patches to show for each topic, each from a different picture.
+
+    Returns:
+        The figure, with a row for each topic.
     """
     corpus = corpus[:: len(corpus) // (_SEARCHED + 1) + 1]
     if corpus.paths is None or corpus.boxes is None:
@@ -140,7 +169,7 @@ def _words_of_visual_topics(params: Any) -> Float[np.ndarray, "topics labels"]:
         return np.asarray(regression.caption_words(params, jnp.asarray(alone)))
     if isinstance(params, m3lda.Params):
         return alone
-    # A user's model may have no label topics, or others than its visual ones.
+    # A user's model may have no label topics, or ones that do not pair up with its visual topics.
     label_topics = np.asarray(getattr(params, "label_topics", ()))
     return label_topics if len(label_topics) == len(alone) else np.zeros((len(alone), 1))
 
