@@ -23,10 +23,11 @@ def replacing(
     like: Path | None = None,
     guard: AbstractContextManager[object] | None = None,
 ) -> Iterator[BinaryIO]:
-    """A file that replaces `path` in one step, and keeps its owner, permissions and attributes.
+    """Yield a new file that replaces `path` in one step when the block ends without an error.
 
-    A cache may skip the `durable` flush. A new file gets the owner and permissions of `like`.
-    The `guard` is entered around that one step, and may raise to prevent it.
+    It keeps the old file's owner, permissions and attributes. If there is no old file, it gets the
+    owner and permissions of `like`. `durable` flushes it to the disk first, which a cache may skip.
+    The `guard` is entered around the replacement, and may raise to prevent it.
     """
     target = real_path(path)
     draft = target.with_name(f".{secrets.token_hex(8)}.part")
@@ -49,7 +50,10 @@ def replacing(
 
 
 def _copy_access(target: Path, like: Path | None, draft: Path) -> None:
-    """As far as the system allows: only root may give a file away, and FAT has no permissions."""
+    """Give the draft the owner and permissions of `target`, or of `like` if there is no target.
+
+    Failures are ignored: only root may give a file away, and FAT has no permissions.
+    """
     if (source := target if os.path.lexists(target) else like) is None:
         return
     status = source.stat()
@@ -65,11 +69,13 @@ def _copy_access(target: Path, like: Path | None, draft: Path) -> None:
 
 
 def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> None:
+    """Write a file so that a reader sees either all of the old content or all of the new."""
     with replacing(path, durable=durable) as file:
         file.write(content)
 
 
 def cache_folder() -> Path:
+    """The folder that `MMTOPICS_CACHE` names, or else the user's usual folder for caches."""
     import platformdirs
 
     chosen = os.environ.get("MMTOPICS_CACHE")

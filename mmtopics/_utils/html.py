@@ -12,6 +12,8 @@ def table(
     rows: Iterable[Sequence[object]],
     alarming: Collection[int] = (),
 ) -> str:
+    """An HTML table under a caption. The rows whose numbers are in `alarming` are bold and red."""
+
     def line(tag: str, cells: Sequence[object], style: str = "") -> str:
         texts = (escape(_shortened(str(cell))) for cell in cells)
         content = "".join(f'<{tag} style="text-align:left">{text}</{tag}>' for text in texts)

@@ -10,11 +10,12 @@ _CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.l
 
 
 def usable_cores() -> int:
+    """The number of cores that this process is allowed to run on."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def usable_memory() -> float:
-    """In bytes: `MMTOPICS_MEMORY_GB` if it is set, or else the machine's or its container's."""
+    """The memory limit in bytes: `MMTOPICS_MEMORY_GB`, or else the machine's or container's."""
     if chosen := os.environ.get("MMTOPICS_MEMORY_GB"):
         try:
             return float(chosen) * 1e9
@@ -30,6 +31,7 @@ def usable_memory() -> float:
 
 
 def require_memory(needed: float, what: str, advice: str, available: float | None = None) -> None:
+    """Raise InputError, with the `advice`, if `what` needs more bytes than are available."""
     if needed > (available := usable_memory() if available is None else available):
         raise InputError(
             f"{what} would need about {needed / 1e9:,.1f} GB of memory, "

@@ -11,7 +11,8 @@ from typing import Any
 
 from mmtopics._utils.files import cache_folder
 
-# Some file systems keep times this coarsely, so a newer file could change again unnoticed.
+# Some file systems round times to two seconds. A file that is newer than that could change again
+# and keep the same time.
 _SETTLED_NANOSECONDS = 2 * 10**9
 
 
@@ -35,7 +36,11 @@ def stamp(path: Path) -> str | None:
 def remembered(
     kind: str, paths: Sequence[Path], find: Callable[[list[Path]], list[Any]]
 ) -> list[Any]:
-    """`find` gets the files that are new, and gives each a list, or text if it has a fault."""
+    """A fact of this `kind` about each file, from the cache if the file has not changed.
+
+    `find` is called with the other files. For each it returns a list of JSON values, which is
+    cached, or a string that says what went wrong, which is not.
+    """
     keys = {path: (kind, os.fsencode(path.absolute()), stamp(path)) for path in paths}
     known: dict[Path, Any] = {}
     # A cache that is read-only, locked or damaged costs only time.

@@ -17,7 +17,10 @@ Item = TypeVar("Item")
 def memory_mapped(
     arrays: Iterable[Float[np.ndarray, "_ *shape"]],
 ) -> Float[np.ndarray, "rows *shape"] | None:
-    """The arrays end to end, or None if there are none. The file goes when the result does."""
+    """Join the arrays in a memory-mapped file, or return None if there are none.
+
+    The file is deleted when the result is no longer used.
+    """
     like = None
     with tempfile.TemporaryFile(prefix="mmtopics-") as file:
         for like in arrays:
@@ -29,7 +32,7 @@ def memory_mapped(
 
 
 class TemporaryList(Generic[Item]):
-    """A read-only list. Only this process can open its file, so pickle is safe here."""
+    """A read-only list in a temporary file. Only this process can open it, so pickle is safe."""
 
     def __init__(self, items: Iterable[Item]) -> None:
         self._file = tempfile.TemporaryFile(prefix="mmtopics-")  # noqa: SIM115

@@ -19,7 +19,8 @@ _KEY = "mmtopics"
 def save(
     path: Path, kind: str, version: int, arrays: Mapping[str, Any], header: Mapping[str, Any]
 ) -> None:
-    # safetensors writes an array's memory as it lies, which scrambles any order but C's.
+    """Write the arrays and the header atomically, with their `kind`, `version` and a checksum."""
+    # safetensors copies an array's memory as it is, which scrambles one that is not in C order.
     ordered = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     stamp = {"kind": kind, "version": version, "sha256": _digest(ordered)}
     text = json.dumps({**header, **stamp}, sort_keys=True)

@@ -1,4 +1,4 @@
-"""Which frames stand for a clip or a segment, and their regions as one document."""
+"""Choosing the frames that represent a video, and joining their regions into one document."""
 
 import math
 from collections.abc import Sequence
@@ -29,7 +29,11 @@ def durations(paths: Sequence[Path]) -> list[float | str]:
 
 
 def segments(start: float, end: float, seconds: float) -> list[tuple[float, float]]:
-    """A short last one joins the one before. A long video gets longer segments."""
+    """Cut a time span into segments of `seconds` each, as pairs of start and end.
+
+    A short remainder joins the last segment. A long video gets longer segments, so that it has at
+    most `MAX_SEGMENTS`.
+    """
     if not 0.01 <= seconds < math.inf:
         raise InputError(f"a segment must last 0.01 seconds or more, not {seconds}")
     seconds = max(seconds, (end - start) / MAX_SEGMENTS)
@@ -38,13 +42,17 @@ def segments(start: float, end: float, seconds: float) -> list[tuple[float, floa
 
 
 def frame_times(start: float, end: float) -> list[float]:
-    """Evenly spaced, about one a segment's usual length, with the middle one first."""
+    """The times of evenly spaced frames, about `SEGMENT_SECONDS` apart, the middle one first.
+
+    There are at most `FRAMES_OF_A_CLIP`.
+    """
     count = min(max(round((end - start) / SEGMENT_SECONDS), 1), FRAMES_OF_A_CLIP)
     times = [round(start + (n + 0.5) * (end - start) / count, 3) for n in range(count)]
     return [times.pop(count // 2), *times]
 
 
 def joined(frames: Sequence[Regions]) -> Regions:
+    """Join the frames' regions into one document, and average their picture vectors."""
     if len(frames) == 1:
         return frames[0]
     vectors, boxes, wholes, places = zip(*frames, strict=True)

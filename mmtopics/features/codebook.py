@@ -45,7 +45,10 @@ def nearest_words(
     vectors: Float[np.ndarray, "vectors dimensions"],
     centres: Float[np.ndarray, "words centre_dimensions"],
 ) -> Int64[np.ndarray, " vectors"]:
-    """The nearest centre to each vector, whatever others come with it. The first wins a tie."""
+    """The nearest centre to each vector. The first centre wins a tie.
+
+    A vector's word does not depend on which other vectors are passed with it.
+    """
     if vectors.shape[1] != centres.shape[1]:
         raise InputError(
             f"the regions have {vectors.shape[1]} dimensions and the codebook has "
@@ -61,7 +64,7 @@ def nearest_words(
 
 
 def fingerprint(centres: Float[np.ndarray, "words dimensions"]) -> str:
-    """A short name that differs between any two codebooks."""
+    """A short hash that identifies a codebook."""
     content = repr(centres.shape).encode() + centres.astype("<f4").tobytes()
     return hashlib.sha256(content).hexdigest()[:16]
 
@@ -85,7 +88,8 @@ def _nearest(
     costs = vectors @ (-2 * centres.T)
     costs += squares
     words = costs.argmin(axis=1)
-    # BLAS rounds a row differently by its place in the block, so near ties are settled pairwise.
+    # BLAS's rounding depends on a row's position in the block. So near ties are settled by
+    # computing each distance on its own.
     slack = _NEAR_TIE * (np.square(vectors).sum(axis=1) + squares.max())
     tied = (costs <= (costs.min(axis=1) + slack)[:, None]).sum(axis=1) > 1
     words[tied] = cdist(vectors[tied], centres, "sqeuclidean").argmin(axis=1)

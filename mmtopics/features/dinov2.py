@@ -21,7 +21,9 @@ PATCH = 14
 _TOKEN_STEP = 32
 
 
-class _Cut(NamedTuple):
+class _PatchGrid(NamedTuple):
+    """A picture that is cut into patches, ready for the network."""
+
     patches: UInt8[np.ndarray, "patches 588"]
     grid: Grid
     places: Float[np.ndarray, "patches 6"]
@@ -29,10 +31,10 @@ class _Cut(NamedTuple):
 
 @dataclass(frozen=True)
 class Dinov2(Extractor):
-    """The last layer's patch tokens.
+    """Describes each patch by its token in DINOv2's last layer.
 
-    The picture's vector is their mean, and the class token at three quarters of the depth and at
-    the end, each of length 1.
+    The picture's vector joins three parts, each scaled to length 1: the mean of those tokens, the
+    class token at three quarters of the depth, and the class token of the last layer.
     """
 
     name: ClassVar[str] = "dinov2"
@@ -41,7 +43,7 @@ class Dinov2(Extractor):
 
     # A name on Hugging Face, or a folder.
     weights: str = "facebook/dinov2-small"
-    # A stored recipe has both, and is refused any other weights.
+    # A stored recipe records both. Weights that do not match it are refused.
     revision: str | None = None
     sha256: str | None = None
     min_patches: int = between(121, 1, 4096)
@@ -58,7 +60,8 @@ class Dinov2(Extractor):
 
     @property
     def recipe(self) -> dict[str, Any]:
-        if self.sha256 is not None:  # Cached pictures then need no weights.
+        """The settings, with the source, revision and hash of the weights filled in."""
+        if self.sha256 is not None:  # So cached pictures can be used without the weights.
             return super().recipe
         source, revision, _, _, sha256 = self._located
         return super().recipe | {"weights": source, "revision": revision, "sha256": sha256}
@@ -79,15 +82,17 @@ class Dinov2(Extractor):
             raise InputError(f"{path} is damaged, or not DINOv2 in float32 ({error})") from error
         return weights.positions, partial(vit.forward, jax.device_put(weights), *settings)
 
-    def prepare(self, path: Picture) -> _Cut:
+    def prepare(self, path: Picture) -> _PatchGrid:
+        """Decode one picture and cut it into patches."""
         least = min(self.min_patches, self.max_patches)
         grid_for = partial(cover_grid, patch=PATCH, min_patches=least, max_patches=self.max_patches)
         pixels, grid = read_picture(path, PATCH, grid_for)
         by_patch = pixels.reshape(grid.rows, PATCH, grid.columns, PATCH, 3).swapaxes(1, 2)
         patches = by_patch.reshape(grid.rows * grid.columns, -1)
-        return _Cut(patches, grid, _places(patches, grid))
+        return _PatchGrid(patches, grid, _places(patches, grid))
 
-    def finish(self, prepared: Sequence[_Cut]) -> list[Regions]:
+    def finish(self, prepared: Sequence[_PatchGrid]) -> list[Regions]:
+        """Run the network on batches of pictures that have a similar number of patches."""
         import jax
 
         _ = self._network  # Loaded once, before the threads start.
@@ -101,12 +106,12 @@ class Dinov2(Extractor):
             found = self._describe([prepared[index] for index in job[1]], size, job[0])
             return dict(zip(job[1], found, strict=True))
 
-        # A second batch fills the cores during the first one's steps that are not parallel.
+        # Two batches run at once, so that one uses the cores during the other's serial steps.
         with ThreadPoolExecutor(2) as pool:
             results = {i: regions for found in pool.map(run, jobs) for i, regions in found.items()}
         return [results[index] for index in range(len(prepared))]
 
-    def _describe(self, cuts: Sequence[_Cut], n_rows: int, n_tokens: int) -> list[Regions]:
+    def _describe(self, cuts: Sequence[_PatchGrid], n_rows: int, n_tokens: int) -> list[Regions]:
         from mmtopics.features.vit import positions_for
 
         trained, forward = self._network

@@ -1,4 +1,4 @@
-"""Running an extractor over many pictures, but for those whose regions the cache holds."""
+"""Running an extractor over many pictures, and reusing the results that the cache holds."""
 
 import hashlib
 from collections.abc import Iterator, Sequence
@@ -25,7 +25,7 @@ class _Missing(NamedTuple):
 
 
 def describe_all(extractor: Extractor, stills: Sequence[Still]) -> Iterator[Regions | str]:
-    """For each in order, its regions or the reason that it is unreadable."""
+    """Yield each still's regions in order, or the reason that it is unreadable."""
     settings = hashlib.sha256(identity(extractor.recipe).encode()).hexdigest()
 
     def fetch(before: Snapshot, job: tuple[Still, Path | str]) -> Regions | _Missing | str:

@@ -12,7 +12,7 @@ from mmtopics.features.pictures import Picture
 
 
 class Regions(NamedTuple):
-    """One picture's vectors, with x, y, width and height in pixels of the upright original."""
+    """One picture's features. Boxes are x, y, width and height in the upright original's pixels."""
 
     # One vector a region, or several.
     vectors: Float16[np.ndarray, "regions *bag dimensions"]
@@ -23,16 +23,16 @@ class Regions(NamedTuple):
 
 
 def between(default: float, least: float, most: float) -> Any:
-    """A numeric setting. It must be whole if its default is."""
+    """Declare a numeric setting and its allowed range. It must be whole if its default is."""
     return field(default=default, metadata={"range": (least, most)})
 
 
 @dataclass(frozen=True)
 class Extractor:
-    """The fields of a subclass are its settings."""
+    """The base class of feature extractors. The fields of a subclass are its settings."""
 
     name: ClassVar[str]
-    # Raise this with any change to the vectors: caches and saved models depend on it.
+    # Increase this with any change to the vectors: caches and saved models depend on it.
     version: ClassVar[int]
     # The size of the codebook that suits the vectors; None if they are best left continuous.
     visual_words: ClassVar[int | None]
@@ -51,13 +51,16 @@ class Extractor:
 
     @property
     def recipe(self) -> dict[str, Any]:
-        """JSON values that fix the result: `name`, `version` and every setting."""
+        """The JSON values that determine the vectors: `name`, `version` and every setting."""
         return {"name": self.name, "version": self.version, **asdict(self)}
 
     def prepare(self, path: Picture) -> Any:
-        """The work on one picture. Threads call this at once; InputError says why it failed."""
+        """Do the work that needs only one picture, or raise InputError with the reason.
+
+        Several threads call this at the same time.
+        """
         raise NotImplementedError
 
     def finish(self, prepared: Sequence[Any]) -> list[Regions]:
-        """The work that is done on many pictures together."""
+        """Turn the results of `prepare` into regions, for many pictures together."""
         return list(prepared)

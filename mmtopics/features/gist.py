@@ -10,16 +10,18 @@ from mmtopics.features.pictures import Picture, read_picture
 
 SCALES, ORIENTATIONS, CELLS = 4, 8, 4
 _SIDE, _MARGIN = 96, 16
-# Cycles a picture. Slower changes are taken to be lighting.
+# In cycles per picture. Slower changes of brightness are taken to be lighting, and removed.
 _LIGHTING = 4
 
 
 def read_gist(path: Picture) -> Float[np.ndarray, " 1536"]:
+    """Read a picture, resize it to 96 × 96 pixels, and give its Gist as one vector."""
     pixels, _ = read_picture(path, _SIDE, lambda width, height: Grid(1, 1, width, height))
     return gist(pixels).ravel().astype(np.float16)
 
 
 def gist(pixels: UInt8[np.ndarray, "96 96 3"]) -> Float[np.ndarray, "3 scales orientations 4 4"]:
+    """The mean filter response for each colour channel, scale, orientation and grid cell."""
     from scipy import fft
 
     margins = (0, 0), (_MARGIN, _MARGIN), (_MARGIN, _MARGIN)

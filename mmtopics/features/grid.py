@@ -24,7 +24,7 @@ class Grid(NamedTuple):
 
 
 def fit_grid(width: int, height: int, patch: int, max_patches: int) -> Grid:
-    """Patches at the picture's own scale if the budget allows, or else larger, near-square ones."""
+    """A grid of `patch`-pixel squares, or of larger near-squares if that exceeds `max_patches`."""
     columns, rows = max(1, width // patch), max(1, height // patch)
     if columns * rows <= max_patches:
         return Grid(columns, rows, min(width, columns * patch), min(height, rows * patch))
@@ -32,7 +32,7 @@ def fit_grid(width: int, height: int, patch: int, max_patches: int) -> Grid:
 
 
 def cover_grid(width: int, height: int, patch: int, min_patches: int, max_patches: int) -> Grid:
-    """Patches over the whole picture: as near its own scale as the two limits allow."""
+    """A grid over the whole picture, with patches as near `patch` pixels as the limits allow."""
     columns, rows = max(1, round(width / patch)), max(1, round(height / patch))
     if min_patches <= columns * rows <= max_patches:
         return Grid(columns, rows, width, height)

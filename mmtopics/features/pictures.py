@@ -36,12 +36,13 @@ def read_picture(
     """
 
     def needed(width: int, height: int) -> Size:
-        # JPEG can decode at a fraction of its size. Twice the need leaves room to filter.
+        # JPEG can decode at a fraction of its size. Ask for twice the final size, so that the
+        # resize still has pixels to smooth over.
         grid = grid_for(width, height)
         return 2 * patch * grid.columns, 2 * patch * grid.rows
 
     with _decoded(path, needed) as (image, orientation, (width, height)):
-        picture = _resizable(image)
+        picture = _opaque_eight_bit(image)
         if orientation in _TURN_UPRIGHT:
             picture = picture.transpose(_TURN_UPRIGHT[orientation])
         if orientation in _SIDEWAYS:
@@ -78,7 +79,7 @@ def _decoded(path: Picture, needed: Callable[[int, int], Size]) -> AbstractConte
     return decoded(path, needed)
 
 
-def _resizable(image: Image.Image) -> Image.Image:
+def _opaque_eight_bit(image: Image.Image) -> Image.Image:
     """The picture as opaque 8-bit grey, RGB or CMYK."""
     if image.mode == "F" or image.mode.startswith("I"):
         return _eight_bit(image)
@@ -91,7 +92,7 @@ def _resizable(image: Image.Image) -> Image.Image:
 
 
 def _eight_bit(image: Image.Image) -> Image.Image:
-    """Scale deep grey, which Pillow's own conversion clips to white."""
+    """Scale grey of more than 8 bits down to 8. Pillow's own conversion clips it to white."""
     levels = np.nan_to_num(np.array(image, np.float32), copy=False, posinf=0, neginf=0)
     brightest = float(levels.max())
     usual_whites = (1, 255, 65535) if image.mode == "F" else (65535,)

@@ -1,7 +1,7 @@
-"""Putting region vectors of any origin and scale onto a sphere about their mean.
+"""Projecting region vectors of any origin and scale onto a sphere around their mean.
 
-They are turned to their principal axes, but not whitened: that lets a label claim the context
-that its pictures share, such as the grass about a cow.
+They are rotated to their principal axes, but not whitened. Whitening lets a label claim the context
+that its pictures share, such as the grass around a cow.
 """
 
 import hashlib
@@ -14,19 +14,23 @@ from mmtopics.errors import InputError
 
 MAX_DIMENSIONS = 384
 _MAX_SAMPLE, _BLOCK = 60_000, 8192
-# With few dimensions a vector's length matters too, so one more dimension keeps it.
+# With fewer dimensions than this, a vector's length matters too. A constant dimension is then
+# added, so that scaling onto the sphere does not lose the length.
 _FEW_DIMENSIONS = 32
 
 Vectors = Float[np.ndarray, "vectors dimensions"]
 
 
 class Projection(NamedTuple):
+    """The mean and the principal axes of the training vectors. Call it to project vectors."""
+
     mean: Float[np.ndarray, " dimensions"]
     # Scaled so that training vectors have a mean squared length of 1.
     matrix: Float[np.ndarray, "dimensions kept"]
 
     @classmethod
     def learn(cls, vectors: Vectors, seed: int) -> "Projection":
+        """Find the mean and up to `MAX_DIMENSIONS` principal axes of a random sample."""
         if not len(vectors):
             raise InputError("there are no regions to learn from")
         size = min(len(vectors), _MAX_SAMPLE)
@@ -40,7 +44,7 @@ class Projection(NamedTuple):
         return cls(mean.astype(np.float32), matrix.astype(np.float32))
 
     def __call__(self, vectors: Vectors, length: float) -> Float16[np.ndarray, "vectors width"]:
-        """Each vector at this length."""
+        """Centre and rotate each vector, then scale it to this length."""
         if vectors.shape[1:] != self.mean.shape:
             raise InputError(
                 f"the regions have {vectors.shape[-1]} dimensions and the model has "
@@ -48,7 +52,8 @@ class Projection(NamedTuple):
             )
         extra = int(self.matrix.shape[1] < _FEW_DIMENSIONS)
         result = np.empty((len(vectors), self.matrix.shape[1] + extra), np.float16)
-        # In double precision, BLAS's rounding by a row's place vanishes in the result's.
+        # BLAS's rounding depends on a row's position in the block. In double precision that
+        # difference is lost when the result is rounded to float16.
         matrix, mean = self.matrix.astype(np.float64), self.mean.astype(np.float64)
         for start in range(0, len(vectors), _BLOCK):
             block = (vectors[start : start + _BLOCK] - mean) @ matrix
@@ -58,5 +63,6 @@ class Projection(NamedTuple):
         return result
 
     def fingerprint(self, length: float) -> str:
+        """A short hash that identifies this projection at this length."""
         content = repr(length).encode() + self.mean.tobytes() + self.matrix.tobytes()
         return hashlib.sha256(content).hexdigest()[:16]

@@ -14,7 +14,7 @@ _KINDS: dict[str, type[Extractor]] = {kind.name: kind for kind in (Dinov2, Oppon
 
 
 def extractor_for(features: str | Mapping[str, Any]) -> Extractor:
-    """A setting that the recipe leaves out takes its default."""
+    """Make the extractor for a name or recipe. A setting that is left out takes its default."""
     settings = recipe_of(features)
     name = settings.pop("name", None)
     if str(name).endswith("+gist"):
@@ -47,7 +47,7 @@ def recipe_of(
 
 
 def identity(recipe: Mapping[str, Any] | None) -> str:
-    """Equal for recipes that give the same vectors, wherever their weights are kept."""
+    """A key that is equal for recipes that give the same vectors, wherever their weights are."""
     # A model that was saved before a setting existed has that setting's default.
     kind = _KINDS.get((recipe or {}).get("name", ""))
     whole = {field.name: field.default for field in (fields(kind) if kind else ())} | {

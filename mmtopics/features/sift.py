@@ -18,9 +18,12 @@ Pixels = UInt8[np.ndarray, "height width 3"]
 
 @dataclass(frozen=True)
 class _Patches(Extractor):
+    """The base of extractors that describe each patch of a grid on its own."""
+
     patch: int = between(20, 4, 128)
     max_patches: int = between(256, 1, 4096)
-    # A part fades towards zero below this level (of 255), so that noise is not made a pattern.
+    # A descriptor shrinks towards zero where the contrast is below this level (of 255), so that
+    # noise in a flat patch is not scaled up into a pattern.
     full_contrast: float = between(8.0, 0.001, 255)
     # Whether the whole picture gets a Gist vector too.
     gist: bool = False
@@ -29,6 +32,7 @@ class _Patches(Extractor):
         raise NotImplementedError
 
     def prepare(self, path: Picture) -> Regions:
+        """Decode one picture and describe its patches. This leaves nothing for `finish` to do."""
         grid_for = partial(fit_grid, patch=self.patch, max_patches=self.max_patches)
         pixels, grid = read_picture(path, self.patch, grid_for)
         vectors = self._vectors(pixels).astype(np.float16)
@@ -81,6 +85,7 @@ class OpponentSift(_Patches):
 def sift_descriptors(
     pixels: Pixels, patch: int, full_contrast: float
 ) -> Float[np.ndarray, "patches 128"]:
+    """A SIFT descriptor for each patch of the picture in grey, row by row."""
     import cv2
 
     grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)

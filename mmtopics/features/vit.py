@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, UInt8
 
-# ImageNet's, as in training.
+# ImageNet's pixel statistics, with which the network was trained.
 _MEAN, _DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
-# An accelerator's reduced default would give other vectors than a CPU does.
+# An accelerator multiplies at lower precision by default, so its vectors would differ from a CPU's.
 _dot = partial(jnp.matmul, precision="highest")
 
 Tokens = Float[Array, "pictures tokens width"]
@@ -19,7 +19,7 @@ Affine = tuple[Any, Any]
 
 
 class Block(NamedTuple):
-    """Each field has a leading axis of layers."""
+    """The weights of the transformer's layers. Each array has a leading axis of layers."""
 
     attention_norm: Affine
     query_key_value: Affine
@@ -30,6 +30,8 @@ class Block(NamedTuple):
 
 
 class Weights(NamedTuple):
+    """All the network's weights, as `arrange` lays them out for `forward`."""
+
     projection: Affine
     # The class token, then the position of each patch on the square grid of training.
     positions: Float[np.ndarray, "one_plus_patches width"]
@@ -38,7 +40,10 @@ class Weights(NamedTuple):
 
 
 def arrange(stored: Mapping[str, np.ndarray], n_layers: int) -> Weights:
-    """Fold the pixel normalisation and each layer's scale into the matrices beside them."""
+    """Lay a checkpoint's arrays out for `forward`.
+
+    The pixel normalisation and each layer's scale are folded into the matrices beside them.
+    """
 
     def affine(name: str, scale: Any = 1) -> Affine:
         return stored[f"{name}.weight"].T * scale, stored[f"{name}.bias"] * scale

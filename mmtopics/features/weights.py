@@ -12,6 +12,8 @@ _CONFIG, _ARRAYS = "config.json", "model.safetensors"
 
 
 class Located(NamedTuple):
+    """A checkpoint on this machine: its origin, settings, file of arrays and that file's hash."""
+
     # The absolute folder, or the name on Hugging Face with its commit.
     source: str
     revision: str | None
@@ -21,6 +23,7 @@ class Located(NamedTuple):
 
 
 def locate(source: str, revision: str | None) -> Located:
+    """Find the checkpoint in a folder, or by its name on Hugging Face, downloading it if needed."""
     folder = Path(source).expanduser()
     if folder.is_dir():
         source, revision = str(folder.resolve()), None
@@ -37,17 +40,17 @@ def locate(source: str, revision: str | None) -> Located:
 
 
 def _download(name: str, revision: str | None) -> Path:
-    """The hub is asked only for what is not yet on this machine."""
+    """The folder of a Hugging Face checkpoint. Only files that are not yet cached are fetched."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    # Its retries are logged line by line.
+    # The hub's client would otherwise log a line for every retry.
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     try:
         for file in (_CONFIG, _ARRAYS):
             kept = try_to_load_from_cache(name, file, revision=revision)
             path = kept if isinstance(kept, str) else hf_hub_download(name, file, revision=revision)
             revision = Path(path).parent.name
-    except Exception as error:  # Its failures share no base class with its HTTP client's.
+    except Exception as error:  # The hub's errors and its HTTP client's have no common base.
         raise InputError(
             f"the DINOv2 weights {name!r} are not a folder here, and could not be downloaded "
             f"({type(error).__name__}); go online once, give --weights FOLDER, or train with "

@@ -20,6 +20,7 @@ _NOT_OBJECTS = "__ignore__", "_background_"
 
 
 def read_json(path: Path) -> Any:
+    """Parse a JSON file, or raise InputError if it is invalid or too large."""
     if path.stat().st_size > MAX_JSON_BYTES:
         raise InputError(f"{path}: larger than the limit of {MAX_JSON_BYTES:,} bytes for JSON")
     try:
@@ -29,7 +30,7 @@ def read_json(path: Path) -> Any:
 
 
 def read_annotations(files: Iterable[Path], folder: Path) -> Source:
-    """Files that are some other XML or JSON are passed over."""
+    """Label each annotated picture by its objects. Other kinds of XML or JSON are ignored."""
     items: dict[Path, Item] = {}
     skipped = []
     for file in filter(_describes_objects, files):
@@ -89,7 +90,11 @@ def _from_json(file: Path) -> tuple[Path, list[str]]:
 
 
 def _picture(file: Path, folders: list[Path], written: str) -> Path:
-    """Annotation tools record names from other machines, and people rename both files."""
+    """Find the picture that an annotation file describes.
+
+    The name `written` in the file may be a path on another machine, or out of date if both files
+    were renamed. So pictures that are named after the annotation file are tried too.
+    """
     stated = [written, PureWindowsPath(written).name] if written else []
     suffixes = PureWindowsPath(written).suffix, ".jpg", ".JPG", ".jpeg", ".JPEG", ".png"
     namesakes = [file.stem + suffix for suffix in suffixes if suffix]

@@ -1,4 +1,4 @@
-"""Free text as labels."""
+"""Turning free-text captions into labels."""
 
 import html
 import re
@@ -10,7 +10,8 @@ from mmtopics.corpus.names import name_key
 _WORD = re.compile(r"[^\W\d_]+(?:['’-][^\W\d_]+)*")
 # Descriptions that are exported from photo sites hold tags and links.
 _MARKUP = re.compile(r"</?[a-z][^<>]*>|https?://\S+", re.IGNORECASE)
-# General lists also drop words that name things in pictures, such as "fire" and "mill".
+# We keep our own list, because general ones also drop words that name things in pictures, such as
+# "fire" and "mill".
 _STOP_WORDS = """
     a about above across after against all along alongside also among an and another any are around
     as at atop be because been before behind being below beneath beside between both but by can
@@ -31,7 +32,7 @@ def is_prose(cells: Sequence[str]) -> bool:
 
 
 def caption_words(documents: Sequence[Sequence[str]], min_count: int | None) -> list[list[str]]:
-    """The words of each document's captions, less English stop words and those of few documents."""
+    """The words of each document's captions, without English stop words and rare words."""
     stop = set(_STOP_WORDS.split())
     texts = (html.unescape(_MARKUP.sub(" ", " ".join(captions))) for captions in documents)
     found = (_WORD.findall(name_key(text)) for text in texts)
@@ -43,5 +44,6 @@ def caption_words(documents: Sequence[Sequence[str]], min_count: int | None) -> 
 
 
 def common_words(documents: Sequence[Sequence[str]], min_count: int) -> list[list[str]]:
+    """Each document's words, without those that fewer than `min_count` documents have."""
     uses = Counter(key for words in documents for key in set(map(name_key, words)))
     return [[word for word in words if uses[name_key(word)] >= min_count] for words in documents]

@@ -11,7 +11,7 @@ from mmtopics.io.item import Item, Source, locate, union
 
 
 def find_coco(folder: Path) -> Path | None:
-    """A data set's only file of instances, or else of captions."""
+    """Find a folder's COCO file, preferring instances to captions. Several alike are an error."""
     files = sorted(filter(_is_coco, [*folder.glob("*.json"), *folder.glob("annotations/*.json")]))
     for start in ("instances", "captions", ""):
         found = [file for file in files if file.name.startswith(start)]
@@ -30,6 +30,7 @@ def _is_coco(path: Path) -> bool:
 
 
 def read_coco(path: Path, content: Any, min_count: int | None) -> Source:
+    """Label the pictures of a parsed COCO file by their categories and their captions' words."""
     words: dict[Any, list[str]] = defaultdict(list)
     captions: dict[Any, list[str]] = defaultdict(list)
     try:

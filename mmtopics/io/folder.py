@@ -20,7 +20,11 @@ _SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
 def read_folder(
     folder: Path, labels_from: str | None, separator: str | None = None, *, labelled: bool = True
 ) -> Source:
-    """Unless it is to be `labelled`, no picture of a plain folder is opened."""
+    """List a folder's pictures and videos, with labels from the source that `labels_from` names.
+
+    If it is None, the source is chosen by what the folder holds. If `labelled` is false and there
+    are no annotation files, keywords are not read, so no picture is opened.
+    """
     skipped: list[Skipped] = []
     files = list(walk(folder, skipped))
     media = [path for path in files if path.suffix.lower() in MEDIA_SUFFIXES]
@@ -54,7 +58,10 @@ def read_folder(
 
 
 def warn_of_dates(source: Source) -> None:
-    """An archive whose keywords are only in a catalogue looks like folders named by class."""
+    """Warn if the labels are folders' names and most of them are dates.
+
+    A photo archive whose keywords are only in a catalogue looks like folders named by class.
+    """
     names = union(*(item.labels for item in source.items)) if source.kind == CLASS_FOLDERS else []
     if 2 * len(dated := [name for name in names if _DATED.match(name)]) > len(names):
         warn(
@@ -68,7 +75,7 @@ def _class_of(item: Item) -> list[str]:
 
 
 def _with_others(annotated: list[Item], everything: list[Item]) -> list[Item]:
-    """The other pictures are unlabelled, but for a data set's masks."""
+    """Add the pictures that have no annotation, unlabelled. A data set's masks are left out."""
     ids = {item.id for item in annotated}
     others = (one for one in everything if one.id not in ids and not _MASKS.search(one.id))
     return [*annotated, *(item._replace(labels=[]) for item in others)]

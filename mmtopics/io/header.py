@@ -14,7 +14,7 @@ from mmtopics.errors import InputError, listing
 _DELIMITERS = ",;\t|"
 _LINES_SEARCHED = 50
 _NAMES_A_PICTURE = re.compile(r"\w\.(jpe?g|png|tiff?|webp|bmp|gif|heic|mp4|mov)\b", re.IGNORECASE)
-# The first heading of each role wins over its synonyms.
+# The usual headings for each role. If a table has the first, the others are not looked for.
 _HEADINGS = {
     "file": (
         *("file", "files", "filename", "filepath", "path", "sourcefile"),
@@ -27,7 +27,10 @@ _HEADINGS = {
 
 
 class Header(NamedTuple):
-    """The header row, its place from 0, and the column number of each role that it has."""
+    """A table's header row.
+
+    `line` counts from 0, and `columns` gives the column number of each role, such as "file".
+    """
 
     line: int
     delimiter: str

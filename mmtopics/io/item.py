@@ -1,4 +1,4 @@
-"""What every reader of pictures and videos gives."""
+"""The records that every reader of pictures and videos returns, and helpers for their words."""
 
 import os
 import re
@@ -11,10 +11,10 @@ from mmtopics.corpus import Skipped
 from mmtopics.corpus.names import name_key, tidy
 from mmtopics.media import files
 
-# A W3C media fragment.
+# A time span in a video, written as a W3C media fragment: `a.mp4#t=4,6`.
 _MOMENT = re.compile(r"(.*)#t=(\d+(?:\.\d+)?),(\d+(?:\.\d+)?)", re.DOTALL)
 
-# In seconds.
+# A start and an end, in seconds.
 Span = tuple[float, float]
 # A keyword's parents in a hierarchy, and then itself.
 Trail = tuple[str, ...]
@@ -37,7 +37,10 @@ class Decision(NamedTuple):
         return keyword_of(self.label)
 
     def overrules(self, recorded: Iterable["Decision"]) -> bool:
-        """Whether this changes what a file has recorded. An old table must not undo later work."""
+        """Whether this decision changes what a file has recorded about the same keyword.
+
+        An older decision does not, so that an old table cannot undo later work.
+        """
         same = (one for one in recorded if name_key(one.keyword) == name_key(self.keyword))
         if (earlier := next(same, None)) is None:
             return self.verdict != "cleared"
@@ -47,16 +50,16 @@ class Decision(NamedTuple):
 
 
 class Keywords(NamedTuple):
-    """What a file and its sidecars say of its keywords."""
+    """The keywords that a file and its sidecars hold, and the record of their review."""
 
     # Those that a person gave or accepted.
     own: list[str]
-    # The entries of its hierarchies.
+    # The entries of its keyword hierarchies.
     trails: Sequence[Trail] = ()
-    # Written by us and not yet reviewed.
+    # Those that mmtopics wrote and that nobody has reviewed yet.
     suggested: Sequence[str] = ()
     decisions: Sequence[Decision] = ()
-    # Those that only a source of lower rank has, such as IPTC beside XMP.
+    # Those that are only in a source of lower priority, such as IPTC when there is also XMP.
     overruled: Sequence[str] = ()
 
     def with_verdict(self, *verdicts: Verdict) -> list[str]:
@@ -76,13 +79,14 @@ class Item(NamedTuple):
     decisions: Sequence[Decision] = ()
     # None if the file's own keywords have not been read.
     keywords: Keywords | None = None
-    # Of the file that a review table's row was about.
+    # The hash that a review table recorded for the file.
     sha256: str = ""
     # From a table's columns of numbers.
     extras: Mapping[str, int | float] | None = None
 
     @property
     def is_video(self) -> bool:
+        """Whether the file's suffix is that of a video."""
         return files.is_video(self.path)
 
     @property
@@ -99,6 +103,8 @@ class Item(NamedTuple):
 
 
 class Source(NamedTuple):
+    """The pictures and videos that a reader found, before their features are extracted."""
+
     # For a person to read, such as "COCO captions".
     kind: str
     items: list[Item]
@@ -106,17 +112,19 @@ class Source(NamedTuple):
 
 
 def moment_id(name: str, span: Span) -> str:
+    """The id of a time span in a video, such as `a.mp4#t=4,6`."""
     start, end = (f"{seconds:.3f}".rstrip("0").rstrip(".") for seconds in span)
     return f"{name}#t={start},{end}"
 
 
 def split_moment(name: str) -> tuple[str, Span | None]:
+    """Split an id such as `a.mp4#t=4,6` into the name and the span, which is None if absent."""
     found = _MOMENT.fullmatch(name)
     return (found[1], (float(found[2]), float(found[3]))) if found else (name, None)
 
 
 def locate(folders: Iterable[Path], written: str) -> Path:
-    """The first of the folders that has the file, or else the first."""
+    """The path of the `written` name in the first folder that has it, or else in the first one."""
     portable = written.replace("\\", "/")
     # macOS decomposes accents in file names, while keyboards compose them.
     forms = (unicodedata.normalize("NFC", portable), unicodedata.normalize("NFD", portable))
@@ -128,7 +136,7 @@ def locate(folders: Iterable[Path], written: str) -> Path:
 
 
 def relative_id(path: Path, folder: Path) -> str:
-    """Bytes that are not text, which a file's name may hold, show as escapes."""
+    """The path relative to the folder, as an id. Bytes that are not text show as escapes."""
     name = os.path.relpath(path, folder).replace(os.sep, "/")
     return os.fsencode(name).decode(errors="backslashreplace")
 
@@ -139,7 +147,7 @@ def trail_of(label: str) -> Trail:
 
 
 def keyword_of(label: str) -> str:
-    """The last level of a label, by which a keyword is known wherever it stands."""
+    """The last level of a label, which identifies a keyword whatever its parents are."""
     return trail_of(label)[-1]
 
 
@@ -152,6 +160,7 @@ def union(*lists: Iterable[str]) -> list[str]:
 
 
 def without(words: Iterable[str], unwanted: Iterable[str]) -> list[str]:
+    """The words that are not `unwanted`, however they are spelled there."""
     keys = set(map(name_key, unwanted))
     return [word for word in words if name_key(word) not in keys]
 

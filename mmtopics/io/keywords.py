@@ -1,4 +1,4 @@
-"""Labelling files by their own keywords, and saying what was doubtful about them."""
+"""Labelling files by their own keywords, with warnings about any doubtful ones."""
 
 import re
 from collections.abc import Sequence
@@ -44,7 +44,7 @@ def with_keywords(items: Sequence[Item], separator: str | None = None) -> list[I
 
 
 def _split(keywords: Keywords, separator: str | None) -> list[str]:
-    """Some programs store all of a picture's keywords as one entry."""
+    """Split joined keywords, since some programs store all of a picture's as one entry."""
     accepted = among(keywords.own, keywords.with_verdict("accepted"))
     given = without(keywords.own, accepted)
     if separator:

@@ -13,7 +13,7 @@ MAX_XML_BYTES = 16_000_000
 
 
 def find_labels(arff_path: Path, attributes: set[str]) -> frozenset[str]:
-    """The labels in the XML named after the ARFF file, or else in any beside it that fits."""
+    """Read the labels from the XML named after the ARFF file, or else any beside it that fits."""
     beside = sorted(path for path in arff_path.parent.glob("*.[xX][mM][lL]") if path.is_file())
     # Mulan ships `scene.xml` for both `scene-train.arff` and `scene-test.arff`.
     namesakes = [

@@ -16,6 +16,7 @@ _LINE = re.compile(r"\s*\d{1,9}(\s+\d{1,18}:\d{1,18})*\s*", re.ASCII)
 
 
 def read_lda_c(path: Path) -> Corpus:
+    """Read an LDA-C file as visual words, with the labels from a file beside it, if any."""
     rows, pairs = [], []
     for number, line in enumerate(read_text(path).splitlines(), 1):
         if not line.strip():
@@ -32,13 +33,13 @@ def read_lda_c(path: Path) -> Corpus:
         raise InputError(f"{path}: it needs from 1 to {MAX_WORDS:,} words, and has {n_words:,}")
     owners = np.repeat(np.arange(len(rows)), rows)
     matrix = sparse.coo_array((counts, (owners, words)), shape=(len(rows), n_words))
-    # Numbers as names let files with different largest words meet in one model.
+    # Naming each word by its number lets one model read files whose largest word ids differ.
     names = list(map(str, range(n_words)))
     return Corpus.from_counts(matrix, _labels(path, len(rows)), visual_names=names)
 
 
 def _labels(path: Path, n_documents: int) -> list[list[str]] | None:
-    """From `train-label.dat` beside `train-data.dat`, or `x.labels` beside any `x.dat`."""
+    """Read the labels in `train-label.dat` for `train-data.dat`, or in `x.labels` for `x.dat`."""
     stems = (word.join(path.stem.rsplit("data", 1)) for word in ("label", "labels"))
     beside = [*map(path.with_stem, stems), path.with_suffix(".labels")]
     if (file := next((one for one in beside if one != path and one.is_file()), None)) is None:

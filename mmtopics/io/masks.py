@@ -15,7 +15,7 @@ _CLASSES = "classes.txt"
 
 
 def read_classes(folder: Path) -> list[str]:
-    """From the folder of masks, or the one that holds it."""
+    """Read the class names from `classes.txt`, in the folder of masks or in its parent."""
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder of masks")
     for path in (folder / _CLASSES, real_path(folder).parent / _CLASSES):
@@ -27,7 +27,7 @@ def read_classes(folder: Path) -> list[str]:
 def read_masks(
     folder: Path, ids: Sequence[str], boxes: Sequence[Int[np.ndarray, "_ 4"]], n_classes: int
 ) -> Iterator[Int[np.ndarray, "height width"]]:
-    """Each picture's mask has its name, with the suffix .png."""
+    """Read and check each picture's mask, which has the picture's name with the suffix .png."""
     owners: dict[str, str] = {}
     for name, own in zip(ids, boxes, strict=True):
         path = folder / f"{PureWindowsPath(name).stem}.png"

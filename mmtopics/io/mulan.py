@@ -19,7 +19,7 @@ from mmtopics.io.text import read_text
 
 # liac-arff would silently cut 1.5 to 1 in an attribute declared an integer.
 _INTEGER_TYPE = re.compile(r"^( *@attribute .* )integer *$", re.IGNORECASE)
-# The library's own messages can quote a whole row.
+# These replace liac-arff's own messages, which can quote a whole row.
 _FAULTS = {
     arff.BadAttributeName: "repeats an attribute's name",
     arff.BadAttributeType: "declares an attribute that is neither numeric nor like {0,1}",
@@ -30,7 +30,7 @@ _FAULTS = {
 
 
 def read_arff(path: Path) -> Corpus:
-    """The attributes that the label XML names are labels. All others count visual words."""
+    """Read an ARFF file. Its label XML names the labels; other attributes count visual words."""
     names, values = _parse(path)
     labelled = find_labels(path, set(names))
     is_label = np.array([name in labelled for name in names])
@@ -85,7 +85,10 @@ def _parse(path: Path) -> tuple[list[str], sparse.csr_array]:
 
 
 def _omitted_values(path: Path, attributes: list[tuple[str, Any]]) -> dict[int, float]:
-    """A sparse row that omits a nominal attribute means its first value, which may not be 0."""
+    """The nonzero values that a sparse row implies by omitting an attribute, by column.
+
+    An omitted nominal attribute takes its first declared value, which may not be 0.
+    """
     omitted = {}
     for column, (name, kind) in enumerate(attributes):
         if kind in ("NUMERIC", "REAL"):

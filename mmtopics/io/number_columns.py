@@ -13,7 +13,7 @@ _DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
 
 
 def numbers_in(heading: str, cells: Sequence[str], files: Sequence[str]) -> list[int | float]:
-    """A number for each cell. `files` names each cell's row in a message."""
+    """Parse a column's cells as numbers. `files` names each cell's row in error messages."""
     texts = [cell.replace("−", "-") for cell in cells]
     commas = [text for text in texts if _DECIMAL_COMMA.fullmatch(text)]
     if not all(map(_DOUBTFUL_COMMA.fullmatch, commas)) and not any("." in text for text in texts):

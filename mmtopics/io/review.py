@@ -20,13 +20,14 @@ KIND = "a review table"
 # "kept" marks a keyword that the picture already had.
 _VERDICTS: dict[str, Any] = {word: word for word in ("kept", "accepted", "rejected", "cleared")}
 _VERDICTS |= {"accept": "accepted", "reject": "rejected", "clear": "cleared"}
-# A table cannot be trusted to keep these in a name: controls, bytes that are not text, and more.
+# What may not survive in a table's cell: control characters, bytes that are not text, spaces at
+# either end, and "#t=", which would be read as a time span.
 _FRAGILE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]|^\\s|\\s$|#t=")
 _URL = "file://"
 
 
 def file_cell(path: Path, span: Span | None) -> str:
-    """How a table names a file or moment: by its path, or by a URL if that is safer."""
+    """The cell that names a file or a time span of it: its path, or a URL if that is safer."""
     path = path.absolute()
     fragile = _FRAGILE.search(str(path)) or "\\" in path.as_posix()
     name = path.as_uri() if fragile else str(path)
@@ -34,7 +35,7 @@ def file_cell(path: Path, span: Span | None) -> str:
 
 
 def path_in(name: str) -> str:
-    """The path that `file_cell` gave this name."""
+    """The path that a name from `file_cell` stands for."""
     if not name.startswith(f"{_URL}/"):
         return name
     path = os.fsdecode(unquote_to_bytes(name.removeprefix(_URL)))
@@ -42,20 +43,20 @@ def path_in(name: str) -> str:
 
 
 def unescaped(cell: str) -> str:
-    """Without the apostrophe that kept a spreadsheet from running the text."""
+    """Remove the apostrophe that kept a spreadsheet from running the text as a formula."""
     return re.sub(r"^'(?=[=+\-@'])", "", cell)
 
 
 def timestamp(moment: datetime) -> str:
-    """As `Decision.time` has it."""
+    """Format a time as `Decision.time` holds it."""
     return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def decided(item: Item, rows: Sequence[tuple[str, str, str]]) -> Item:
-    """The item with its rows' labels, verdicts and times. Its labels are those that were kept.
+    """Give an item the decisions in its rows, each a label, a verdict and a time.
 
-    Of two rows on one label, the one with the later time wins, or else the lower one. A row
-    without a verdict counts for nothing.
+    Its labels become those marked "kept". Of two rows about one label, the one with the later time
+    wins, or else the one further down the table. A row without a verdict is ignored.
     """
     latest: dict[str, Decision] = {}
     for label, verdict, time in rows:
@@ -103,7 +104,7 @@ def applied(items: Sequence[Item]) -> list[Item]:
 
 
 def reviewed(items: Sequence[Item], review: Sequence[Item]) -> list[Item]:
-    """The items with the review's decisions, but for those that the files have overtaken."""
+    """Apply a review's decisions to the items, except those that later changes have superseded."""
     items, review = list(items), [one for one in review if one.decisions]
     strangers, stale = [], []
     for one, row in zip(review, _rows_of(review, items), strict=True):
@@ -127,6 +128,7 @@ def reviewed(items: Sequence[Item], review: Sequence[Item]) -> list[Item]:
 
 
 def _undone(decision: Decision, fresh: Sequence[Decision], item: Item) -> bool:
+    """Whether a decision was ignored although the file's keywords now contradict it."""
     if decision in fresh or item.keywords is None:
         return False
     is_there = bool(among([decision.keyword], item.keywords.own))
@@ -134,10 +136,10 @@ def _undone(decision: Decision, fresh: Sequence[Decision], item: Item) -> bool:
 
 
 def _rows_of(review: Sequence[Item], items: Sequence[Item]) -> list[int | None]:
-    """The item that each reviewed file now is.
+    """For each reviewed file, its index in `items`, or None if it is not among them.
 
-    Files move and cameras reuse names, so a file's bytes count for more than its path. One whose
-    bytes are found nowhere has been edited, and is still known by its path.
+    Files move and cameras reuse names, so a match of content wins over a match of path. A file
+    whose content is found nowhere is taken to have been edited, and is matched by its path.
     """
     by_path = {(real_path(item.path), item.span): row for row, item in enumerate(items)}
     by_path |= {(item.path.absolute(), item.span): row for row, item in enumerate(items)}
@@ -153,13 +155,14 @@ def _rows_of(review: Sequence[Item], items: Sequence[Item]) -> list[int | None]:
             moved.append(len(rows))
         rows.append(row)
     if moved:
-        _find_by_bytes(review, items, rows, moved)
+        _find_by_hash(review, items, rows, moved)
     return rows
 
 
-def _find_by_bytes(
+def _find_by_hash(
     review: Sequence[Item], items: Sequence[Item], rows: list[int | None], moved: list[int]
 ) -> None:
+    """Update `rows` in place for the `moved` files, by finding items with the same hash."""
     by_digest: Mapping[tuple[str, Span | None], list[int]] = defaultdict(list)
     for row, (item, digest) in enumerate(zip(items, _digests(items), strict=True)):
         by_digest[digest, item.span].append(row)

@@ -30,6 +30,7 @@ class Reading(NamedTuple):
     extra_columns: Sequence[str] | None = None
 
     def allow_only(self, path: Path, *names: str) -> None:
+        """Raise InputError if an option is set that is not among `names`."""
         for name, value in self._asdict().items():
             if value is not None and name not in names:
                 raise InputError(f"{path}: {flag_of(name)} does not apply; leave it out")
@@ -41,12 +42,12 @@ def flag_of(option: str) -> str:
 
 
 def is_finished(path: Path) -> bool:
-    """Whether it holds a corpus, with no pictures left to describe."""
+    """Whether the path holds a ready corpus, so that no features need to be extracted."""
     return is_stored(path) if path.is_dir() else path.suffix.lower() in {".arff", *lda_c.SUFFIXES}
 
 
 def read_source(path: Path, reading: Reading, *, labelled: bool = True) -> Documents | Source:
-    """A finished corpus, or the files that one is to be made from."""
+    """Read a ready corpus, or else list the pictures and videos to make one from."""
     suffix = "" if path.is_dir() else path.suffix.lower()
     if is_finished(path):
         reading.allow_only(path)

@@ -31,7 +31,7 @@ def read_table(
     min_count: int | None = None,
     extra_columns: Sequence[str] | None = None,
 ) -> Source:
-    """One item for each distinct file, in order of first mention."""
+    """Read a CSV file or a workbook: an item for each distinct file, in order of first mention."""
     texts = workbook.sheets(path) if path.suffix.lower() in workbook.SUFFIXES else [read_text(path)]
     try:
         named = {"file": file_column, "label": label_column, "tag": tag_column}
@@ -55,7 +55,7 @@ def read_table(
 def _only_table(
     texts: list[str], named: dict[str, str | None], extras: Sequence[str]
 ) -> tuple[str, Header]:
-    """A workbook's other sheets may hold notes."""
+    """Find the one sheet that lists files, and its header. Other sheets may hold notes."""
     found, faults = [], []
     for text in texts or [""]:
         try:
@@ -75,7 +75,8 @@ def _rows(text: str, header: Header) -> Iterator[list[str]]:
     # Without `strict`, one stray quote swallows the rest of the table.
     reader = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=True, strict=True)
     width = len(header.names)
-    # Spreadsheets pad the header with empty cells, which must not hide a spilled list.
+    # Spreadsheets pad the header with empty cells. Those are not counted, so that an unquoted list
+    # that spills into further columns is still noticed.
     named_width = max(column for column, name in enumerate(header.names) if name) + 1
     line = header.line + 2
     try:
@@ -97,7 +98,7 @@ def _rows(text: str, header: Header) -> Iterator[list[str]]:
 
 
 def _by_file(folder: Path, files: Sequence[str]) -> list[tuple[Item, list[int]]]:
-    """Each distinct file or moment without its words, and the rows that name it."""
+    """An unlabelled item for each distinct file or time span, with the rows that name it."""
     found: dict[Any, tuple[Item, list[int]]] = {}
     for row, file in enumerate(files):
         name, span = split_moment(file)
@@ -139,7 +140,7 @@ def _with_extras(
     columns: list[tuple[str, ...]],
     names: Sequence[str],
 ) -> list[Item]:
-    """A file that has several rows may give its number in any of them, but only one number."""
+    """Add each file's extras. Any of a file's rows may give a number, but they must agree."""
     files, extras = _by_file(folder, columns[header.columns["file"]]), {}
     for name in names:
         cells = columns[header.columns[f"extra {name}"]]
@@ -161,7 +162,7 @@ def _with_extras(
 def _reviewed(
     folder: Path, header: Header, columns: list[tuple[str, ...]], headings: list[str]
 ) -> list[Item]:
-    """Each cell is one label, whatever marks it holds."""
+    """The items of a review table. Each cell is one label, even if it holds separators."""
     files = list(map(review.unescaped, columns[header.columns["file"]]))
     ids = list(map(review.unescaped, columns[headings.index("id")])) if "id" in headings else files
     digests, times = (

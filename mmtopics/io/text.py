@@ -1,4 +1,4 @@
-"""Bytes to text."""
+"""Reading a text file whose encoding is not known."""
 
 from pathlib import Path
 
@@ -9,6 +9,7 @@ _ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]
 
 
 def read_text(path: Path) -> str:
+    """Read a file in UTF-8, UTF-16 or Windows-1252, whichever it appears to be in."""
     from charset_normalizer import from_bytes
 
     try:

@@ -1,4 +1,4 @@
-"""Listing the files below a folder, without its bins, snapshots and other programs' libraries."""
+"""Listing the files below a folder, without recycle bins, snapshots and programs' libraries."""
 
 import os
 from collections.abc import Iterator
@@ -31,9 +31,9 @@ def is_library(name: str) -> bool:
 
 
 def walk(folder: Path, skipped: list[Skipped]) -> Iterator[Path]:
-    """The files in order of name. `skipped` gains the libraries and the unreadable folders.
+    """Yield the files in order of name, and add libraries and unreadable folders to `skipped`.
 
-    A linked folder is entered once, unless it holds the folder itself.
+    A linked folder is entered once, unless it contains `folder` itself.
     """
 
     def note(error: OSError) -> None:
@@ -45,7 +45,8 @@ def walk(folder: Path, skipped: list[Skipped]) -> Iterator[Path]:
         for name in sorted(folders):
             path = here / name
             real, is_link = real_path(path), os.path.islink(path)
-            # A link within leads to files that are listed anyway, and one above to all the rest.
+            # A link to a folder inside the root leads to files that are listed anyway. A link to a
+            # folder above it would bring in everything around the root too.
             within = is_link and (real.is_relative_to(root) or root.is_relative_to(real))
             if within or real in seen or real == root or _is_housekeeping(name):
                 continue

@@ -12,8 +12,8 @@ _COMMA_OF_PROSE = re.compile(r",\s|\d,\d")
 
 
 def split_lists(cells: Sequence[str], separator: str | None) -> list[list[str]]:
-    """Split a column's cells at each character of `separator`, or at the mark that it uses."""
-    marks = _mark_in_use(cells) if separator is None else separator.strip() or separator
+    """Split a column's cells at each character of `separator`. If None, it is guessed."""
+    marks = _guess_separator(cells) if separator is None else separator.strip() or separator
     pattern = re.compile(f"[{re.escape(marks)}\r\n\0]")
     lists = [[word for word in map(tidy, pattern.split(cell)) if word] for cell in cells]
     if separator is None:
@@ -27,6 +27,7 @@ def holds_flags(cells: Sequence[str]) -> bool:
 
 
 def is_set(flag: str) -> bool:
+    """Whether a yes-or-no cell says yes, as "1", "true", "yes" and "x" do."""
     return _flag_value(flag) == 1
 
 
@@ -37,7 +38,7 @@ def _flag_value(cell: str) -> float | None:
         return None
 
 
-def _mark_in_use(cells: Sequence[str]) -> str:
+def _guess_separator(cells: Sequence[str]) -> str:
     for mark in ";|":
         if any(mark in cell for cell in cells):
             return mark

@@ -22,7 +22,7 @@ def sheets(path: Path) -> list[str]:
             if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES:
                 raise InputError(f"it unpacks to over {MAX_UNPACKED_BYTES // 10**6} MB, the limit")
         with warnings.catch_warnings(), path.open("rb") as file:
-            warnings.simplefilter("ignore")  # Of styles and extensions that hold no cell's value.
+            warnings.simplefilter("ignore")  # They concern styles and extensions, not values.
             return list(_sheets(file))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}") from error
@@ -35,7 +35,7 @@ def _sheets(file: Any) -> Iterator[str]:
 
     for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
         if sheet.sheet_state == "visible":
-            sheet.reset_dimensions()  # Some programs misstate them.
+            sheet.reset_dimensions()  # Some programs record the wrong size.
             csv.writer(text := io.StringIO()).writerows(map(_shown, row) for row in sheet.rows)
             yield text.getvalue()
 

@@ -56,7 +56,7 @@ def unreadable(error: Exception) -> InputError:
 
 
 def may_pass(reason: str) -> bool:
-    """Whether a file was skipped for a reason that `unreadable` gave."""
+    """Whether a file's reason for being skipped came from `unreadable`, and so may be temporary."""
     return reason.startswith("cannot be read")
 
 

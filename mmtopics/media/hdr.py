@@ -1,4 +1,4 @@
-"""High dynamic range as an ordinary screen shows it. Unmapped, it looks grey and washed out."""
+"""Tone mapping of high dynamic range (HDR) pictures, which otherwise look grey and washed out."""
 
 import numpy as np
 from jaxtyping import Float, UInt, UInt8
@@ -36,14 +36,14 @@ def tone_mapped(
 
 
 def _pq_light(signal: Float[np.ndarray, " levels"]) -> Float[np.ndarray, " levels"]:
-    """In cd/m² (ITU-R BT.2100, table 4)."""
+    """The light in cd/m² that each PQ signal stands for (ITU-R BT.2100, table 4)."""
     root = signal ** (32 / 2523)
     ratio = np.maximum(root - 107 / 128, 0) / (2413 / 128 - 2392 / 128 * root)
     return np.asarray(10_000 * ratio ** (16384 / 2610))
 
 
 def _hlg_light(signal: Float[np.ndarray, " levels"]) -> Float[np.ndarray, " levels"]:
-    """From 0 to 1 (ITU-R BT.2100, table 5)."""
+    """The light, from 0 to 1, that each HLG signal stands for (ITU-R BT.2100, table 5)."""
     a, b, c = 0.17883277, 0.28466892, 0.55991073
     return np.asarray(np.where(signal <= 0.5, signal**2 / 3, (np.exp((signal - c) / a) + b) / 12))
 

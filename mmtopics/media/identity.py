@@ -13,7 +13,7 @@ CHANGED = "cannot be read (it changed or moved during this run)"
 
 
 def content_hashes(paths: Sequence[Path]) -> list[list[str] | str]:
-    """Each file's SHA-256 in a list, or the reason that it is unreadable."""
+    """For each file, a list that holds its SHA-256, or a string that says why it is unreadable."""
     return remembered("sha256", paths, lambda new: map_pictures(_content_hash, new))
 
 
@@ -27,10 +27,10 @@ def _content_hash(path: Path) -> list[str]:
 
 
 class Snapshot:
-    """Some files as they were at one moment.
+    """The sizes and times of some files at one moment, to detect later changes.
 
-    Take it before reading them. What was found from a file belongs to it only if it is then still
-    unchanged.
+    Take it before reading the files. A result from a file can be trusted only if the file is still
+    unchanged afterwards.
     """
 
     def __init__(self, paths: Iterable[Path]) -> None:
@@ -41,6 +41,6 @@ class Snapshot:
         return signature(path) == self._signatures[path]
 
     def require_unchanged(self, path: Path) -> None:
-        """Raise InputError if it is not."""
+        """Raise InputError if the file has changed or moved since the snapshot."""
         if not self.unchanged(path):
             raise InputError(CHANGED)

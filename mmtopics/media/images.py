@@ -19,7 +19,7 @@ Size = tuple[int, int]
 
 
 class Decoded(NamedTuple):
-    """A picture's pixels as they are stored, perhaps at a fraction of their number."""
+    """A picture's pixels, not yet turned upright, and perhaps at a reduced size."""
 
     image: Image.Image
     # EXIF's code for how the image must be turned.
@@ -46,11 +46,12 @@ def open_header(file: BinaryIO) -> ImageFile.ImageFile:
 def decoded(path: Path, needed: Callable[[int, int], Size]) -> Iterator[Decoded]:
     """Decode a picture or a raw file's preview, or raise InputError with the reason.
 
-    Given the original's width and height, `needed` says how few pixels will do.
+    Given the original's width and height, `needed` returns the smallest size that is enough.
     """
     files.check_file(path)
     try:
-        # Given a name, Pillow maps a plain TIFF into memory, and scrambles a sideways one.
+        # Pass an open file. Given a name, Pillow memory-maps an uncompressed TIFF, and scrambles
+        # one that is stored sideways.
         with path.open("rb") as file:
             yield _raw(file, needed) if files.is_raw(path) else _picture(file, needed)
     except (InputError, MemoryError):

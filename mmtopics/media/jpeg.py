@@ -22,11 +22,12 @@ def open_jpeg(file: BinaryIO) -> ImageFile.ImageFile:
 
 
 def with_end_marker(content: bytes) -> bytes | None:
-    """The JPEG with an end marker after its pixels, or None if some of those are missing.
+    """The JPEG with an end marker after its pixels, or None if some pixels are missing.
 
-    Some phones write a trailer of their own where the marker belongs. Given the marker, a decoder
-    also accepts a file that was cut short. So we put two different fillers before it: only a
-    decoder that has run out of pixels reads them.
+    Some phones write a trailer of their own where the marker belongs. But once the marker is added,
+    a decoder also accepts a file that was cut short. To tell the two apart, we decode twice with
+    different filler bytes before the marker. The results differ only if the decoder ran out of
+    pixels and read the filler.
     """
     pixels = content[: _end_of_scans(content)]
     first, second = (_decoded(pixels + filler * 256 + _END) for filler in (b"\x00", b"\xa5"))

@@ -1,4 +1,4 @@
-"""A camera's raw file as the preview that the camera stored in it."""
+"""Reading a camera's raw file through the preview that the camera stored in it."""
 
 import io
 from contextlib import suppress
@@ -16,7 +16,7 @@ _SMALLEST_PREVIEW = 320
 
 
 class Preview(NamedTuple):
-    """What stands for a raw file."""
+    """The picture that is used in place of a raw file's sensor data."""
 
     image: Image.Image
     # EXIF's code for how the image must be turned.

@@ -17,13 +17,14 @@ _OPTIONS = {
     "format_whitelist": "mov,matroska,avi,mpegts,mpeg,asf,ogg,flv",
     "protocol_whitelist": "",
 }
-# In a format without an index, a seek can land after the time that it asks for.
+# In a format without an index, a seek can land after the time that it asks for. So we try again
+# this many seconds earlier, and finally (None) from the start.
 _SEEK_EARLIER = 0, 3, 30, None
 _DISK_FAULTS = errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.EACCES
 
 
 def duration(path: Path) -> float:
-    """In seconds."""
+    """The video's length in seconds."""
     with _opened(path) as (container, stream):
         if stream.duration:
             return float(stream.duration * stream.time_base)

@@ -99,7 +99,10 @@ def read_corpus(
 def documents_of(
     path: Path, source: Documents | Source, features: Features, verbose: bool
 ) -> Documents:
-    """A corpus that is stored on disk stays there."""
+    """Extract the features of a source's pictures. A ready corpus is returned as it is.
+
+    So a corpus that is stored on disk stays there.
+    """
     extractor_for(features)
     if not isinstance(source, Source):
         return source
@@ -117,7 +120,10 @@ def documents_of(
 def parts_of(
     path: Path, source: Source, features: Features, verbose: bool
 ) -> Iterator[tuple[list[Item], Corpus]]:
-    """The last part is empty, and lists the unreadable files."""
+    """Extract features a part at a time, and yield each part's items with its corpus.
+
+    The last part has no documents, and lists the unreadable files in its `skipped`.
+    """
     skipped, n_read, part = list(source.skipped), 0, None
     for items, part in describing.described(
         source.items, extractor_for(features), skipped, verbose

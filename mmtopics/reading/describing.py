@@ -19,7 +19,7 @@ _PART = 512
 
 
 def as_segments(items: Sequence[Item], seconds: float) -> list[Item]:
-    """Each video as its segments, which keep its words. An unreadable one stays as it is."""
+    """Replace each video by its segments, which keep its words. An unreadable one is left whole."""
     found = []
     for item, span in zip(items, _spans(items), strict=True):
         if not isinstance(span, tuple):
@@ -31,7 +31,7 @@ def as_segments(items: Sequence[Item], seconds: float) -> list[Item]:
 
 
 def stills_of(items: Sequence[Item]) -> list[list[Still] | str]:
-    """What stands for each item, or the reason that nothing can."""
+    """For each item, its picture or chosen video frames, or the reason that it is unreadable."""
     return [
         span
         if isinstance(span, str)
@@ -41,6 +41,7 @@ def stills_of(items: Sequence[Item]) -> list[list[Still] | str]:
 
 
 def _spans(items: Sequence[Item]) -> Iterator[tuple[float, float] | str | None]:
+    """For each item, a video's start and end, a reason that it has none, or None for a picture."""
     lengths = iter(clips.durations([item.path for item in items if item.is_video]))
     for item in items:
         length = next(lengths) if item.is_video else None
@@ -55,7 +56,10 @@ def _spans(items: Sequence[Item]) -> Iterator[tuple[float, float] | str | None]:
 def described(
     items: Sequence[Item], extractor: Extractor, skipped: list[Skipped], verbose: bool
 ) -> Iterator[tuple[list[Item], Corpus]]:
-    """The readable items in parts that share their vocabularies. `skipped` gains the others."""
+    """Extract the items' features, and yield them in parts that share their vocabularies.
+
+    Each part comes with its items. Unreadable items are added to `skipped`.
+    """
     labels, tags = words_of(items)
     stills, kept = stills_of(items), {}
     every = list(chain.from_iterable(own for own in stills if not isinstance(own, str)))
@@ -103,6 +107,7 @@ def _corpus(
 
 
 def words_of(items: Sequence[Item]) -> tuple[Counts, Counts | None]:
+    """Count the items' labels and tags. The tags are None if the source has no place for any."""
     labels = Counts.of([item.labels for item in items], what="labels")
     if all(item.tags is None for item in items):
         return labels, None
@@ -110,11 +115,13 @@ def words_of(items: Sequence[Item]) -> tuple[Counts, Counts | None]:
 
 
 def reasons(skipped: Sequence[Skipped], most: int = 3) -> str:
+    """The first few skipped files and their reasons, for a one-line message."""
     shown = ", ".join(f"{entry.id!r}: {entry.reason}" for entry in skipped[:most])
     return shown if len(skipped) <= most else f"{shown}, and {len(skipped) - most:,} more"
 
 
 def warn_of_skipped(skipped: Sequence[Skipped], n_read: int) -> None:
+    """Give one warning about all the skipped files, if there are any."""
     if skipped:
         total = counted(len(skipped) + n_read, "picture")
         warn(f"skipped {len(skipped):,} of {total}: {reasons(skipped)}")

@@ -18,7 +18,7 @@ from mmtopics.media import files, images, jpeg, video
 # The numbers of TIFF's tags, and of Photoshop's resources.
 _XMP_TAG, _IPTC_TAG, _RESOURCES_TAG, _RW2_PREVIEW_TAG = 700, 33723, 34377, 46
 _IPTC_RESOURCE, _EXIF_RESOURCE, _XMP_RESOURCE = 0x404, 0x422, 0x424
-# The type of a tag that holds four-byte numbers, as Photoshop declares its IPTC to do.
+# The TIFF type of a tag that holds four-byte numbers. Photoshop gives its IPTC this type.
 _LONG = 4
 _EXTENDED_XMP = b"http://ns.adobe.com/xmp/extension/\0"
 # The identifiers of two boxes in MP4 and its relatives, of which CR3 is one.
@@ -30,7 +30,7 @@ _SEARCHED_BYTES = 4_000_000
 
 @dataclass
 class Blocks:
-    """A file's metadata as it is stored."""
+    """A file's blocks of metadata, before they are converted to XMP."""
 
     # A JPEG holds XMP of over 64 kB as two packets.
     xmp: list[bytes] = field(default_factory=list)
@@ -38,12 +38,15 @@ class Blocks:
     # The tags of EXIF's main and camera directories, and those of its GPS directory.
     exif: dict[int, Any] = field(default_factory=dict)
     gps: dict[int, Any] = field(default_factory=dict)
-    # Keywords in a field of the format's own, joined by commas or semicolons.
+    # Keywords from a field that is specific to the file format, joined by commas or semicolons.
     keywords: list[str] = field(default_factory=list)
 
 
 def read_blocks(path: Path) -> Blocks:
-    """Read no pixels where the format allows it. A damaged file may raise any exception."""
+    """Read a file's metadata, without decoding its pixels where the format allows that.
+
+    A damaged file may raise any exception.
+    """
     files.check_file(path)
     found = Blocks()
     with path.open("rb") as file:
@@ -99,7 +102,7 @@ def _from_exif(block: bytes, found: Blocks) -> None:
 def _header(file: BinaryIO) -> tuple[str, bool, int]:
     """A TIFF's byte order, whether it is BigTIFF, and the offset of its first directory.
 
-    Raw formats put numbers of their own in place of the version, so any is accepted.
+    Raw formats put their own numbers in place of TIFF's version, so any version is accepted.
     """
     file.seek(0)
     header = file.read(16)
@@ -117,7 +120,7 @@ def _directory(file: BinaryIO) -> Image.Exif:
 
 
 def _tag_blocks(file: BinaryIO) -> dict[int, bytes]:
-    """The bytes of the tags that hold blocks. Pillow cuts one short if it is typed as numbers."""
+    """Read the TIFF tags that hold blocks, since Pillow truncates those typed as numbers."""
     order, is_big, offset = _header(file)
     count, entry = (struct.Struct(order + s) for s in (("Q", "HHQQ") if is_big else ("H", "HHII")))
     file.seek(offset)
@@ -166,7 +169,7 @@ def _from_resources(resources: dict[int, Any], found: Blocks) -> None:
 
 def _from_png(image: Any, file: BinaryIO, found: Blocks) -> None:
     if _has_text_after_pixels(file) and image.width * image.height <= files.MAX_PIXELS:
-        image.load()  # Pillow reaches such text in no other way.
+        image.load()  # Pillow reads such text only when it loads the pixels.
     for name, text in image.info.items():
         if str(name).lower() == "keywords":
             found.keywords.append(text)
@@ -200,7 +203,7 @@ def _has_text_after_pixels(file: BinaryIO) -> bool:
 
 
 def _boxes(file: BinaryIO, start: int, end: int) -> Iterator[tuple[bytes, int, int]]:
-    """Each box in an MP4 file or a box: its kind, and where its content starts and ends."""
+    """Yield each MP4 box between two offsets: its kind, and where its content starts and ends."""
     while start + 8 <= end:
         file.seek(start)
         length, kind = struct.unpack(">I4s", file.read(8))
@@ -238,7 +241,7 @@ def _windows_tags(content: bytes) -> Iterator[str]:
 
 
 def _search_for_xmp(file: BinaryIO, found: Blocks) -> None:
-    """XMP is made to be found in a format that is not understood. It lies near one end."""
+    """Scan both ends of the file for XMP, which is designed to be found in any format."""
     for offset in (0, max(file.seek(0, os.SEEK_END) - _SEARCHED_BYTES, 0)):
         file.seek(offset)
         window = file.read(_SEARCHED_BYTES)

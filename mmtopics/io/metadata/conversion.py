@@ -1,4 +1,4 @@
-"""EXIF and IPTC fields as the XMP properties that mirror them (XMP specification, part 3)."""
+"""Converting EXIF and IPTC fields to the matching XMP properties (XMP specification, part 3)."""
 
 import re
 from collections import defaultdict
@@ -11,7 +11,7 @@ from PIL.ExifTags import GPS, Base
 
 from mmtopics.io.metadata.packet import FORBIDDEN, Packet, qualified
 
-# The kind of list that a property is. The others are lone values.
+# The kind of XMP list that each of these properties is. All others hold a single value.
 _KINDS = {
     **dict.fromkeys(("dc:title", "dc:description", "dc:rights", "exif:UserComment"), "Alt"),
     **dict.fromkeys(("dc:creator", "exif:ISOSpeedRatings"), "Seq"),
@@ -59,7 +59,7 @@ _EXIF_DATES = {
 
 
 def from_iptc(block: bytes) -> Packet:
-    """The fields of an IPTC block."""
+    """Convert an IPTC block's fields to an XMP packet."""
     fields, at = defaultdict(list), 0
     # A field is a marker, its record, its number, its length and its content.
     while block[at : at + 1] == b"\x1c" and len(block) >= at + 5:
@@ -69,7 +69,7 @@ def from_iptc(block: bytes) -> Packet:
             int.from_bytes(block[at + 3 : at + 5]),
         )
         at += 5
-        if length >= 0x8000:  # The length of a long field's length.
+        if length >= 0x8000:  # A long field: this gives the size of its real length.
             at, length = at + length - 0x8000, int.from_bytes(block[at : at + length - 0x8000])
         if record == 2:
             fields[number].append(_decoded(block[at : at + length]))
@@ -86,7 +86,7 @@ def from_iptc(block: bytes) -> Packet:
 
 
 def from_exif(tags: Mapping[int, Any], gps: Mapping[int, Any]) -> Packet:
-    """EXIF's descriptions, dates, place and exposure. A tag that makes no sense is left out."""
+    """Convert EXIF's descriptions, dates, place and exposure to XMP. Invalid tags are left out."""
     packet = Packet()
     for directory, table in ((tags, _EXIF), (gps, _GPS)):
         for tag, name, convert in table:
@@ -108,19 +108,19 @@ def from_exif(tags: Mapping[int, Any], gps: Mapping[int, Any]) -> Packet:
 
 
 def from_joined_keywords(texts: Iterable[str]) -> Packet:
-    """Keywords from fields that join them by semicolons, or else by commas."""
+    """A packet with the keywords from fields that join them by semicolons, or else by commas."""
     packet = Packet()
     _add(packet, "dc:subject", [word for text in texts for word in split_joined(text)])
     return packet
 
 
 def split_joined(text: str) -> list[str]:
-    """The keywords in a field that has room for only one text."""
+    """Split a field that holds several keywords: at semicolons if it has any, or else commas."""
     return text.split(";" if ";" in text else ",")
 
 
 def _add(packet: Packet, name: str, texts: Iterable[str]) -> None:
-    """Set a property that is not yet set, unless the texts are blank, as cameras leave them."""
+    """Set a property unless it is already set. Blank texts, which cameras write, are ignored."""
     texts = [clean for text in texts if (clean := FORBIDDEN.sub("", text).strip())]
     if texts and qualified(name) not in packet:
         if kind := _KINDS.get(name):
@@ -130,7 +130,7 @@ def _add(packet: Packet, name: str, texts: Iterable[str]) -> None:
 
 
 def _decoded(content: bytes) -> str:
-    """Programs write UTF-8 without declaring it. The standards' default is Latin."""
+    """Try UTF-8, which programs write without declaring it, then the standards' default, Latin."""
     try:
         return content.decode()
     except UnicodeDecodeError:
@@ -152,7 +152,7 @@ def _windows_list(value: Any) -> list[str]:
 
 
 def _comment(value: str | bytes) -> list[str]:
-    """Its first eight bytes name the encoding."""
+    """Decode EXIF's UserComment, whose first eight bytes name its encoding."""
     if isinstance(value, str):
         return _text(value)
     if not value.startswith(b"UNICODE"):

@@ -1,4 +1,4 @@
-"""Reading and changing a packet's keywords, in step across its lists and our record."""
+"""Reading and changing a packet's keywords, keeping its lists and our record consistent."""
 
 from collections.abc import Iterable, Sequence
 
@@ -11,19 +11,22 @@ from mmtopics.io.metadata.record import Record
 
 
 class KeywordEditor:
-    """The keywords of one packet.
+    """Reads and changes the keywords of one packet.
 
-    A photo manager updates only the lists that it knows. So on opening, the editor carries out
-    in the other lists whatever was deleted from one of them since we last wrote.
+    A photo manager updates only the lists that it knows. So when the editor is made, it looks for
+    keywords that were deleted from one list since we last wrote, and deletes them from the others.
     """
 
     def __init__(self, packet: Packet) -> None:
         self.packet, self.record = packet, Record(packet)
         if version := self.record.version:
-            self._finish_deletions(in_every_list=version > 1)
+            self._propagate_deletions(in_every_list=version > 1)
 
     def keywords(self) -> Keywords | None:
-        """None if the packet does not speak of keywords, or has only a program's own tags."""
+        """The packet's keywords, or None if it has none and was not emptied or written by us.
+
+        The tags that a program keeps for itself do not count.
+        """
         entries = self._entries()
         emptied = FLAT.name in self.packet and not any(self.packet.texts(one.name) for one in MAIN)
         if not (entries or emptied or self.record.version):
@@ -38,7 +41,10 @@ class KeywordEditor:
         )
 
     def follow(self, keywords: Sequence[str], trails: Sequence[Trail]) -> None:
-        """Take over what has changed among the picture's own keywords, which a sidecar hides."""
+        """Copy into this sidecar the changes to the picture's own keywords since the last copy.
+
+        Programs that read the sidecar would not see those changes otherwise.
+        """
         copied = self.record.keywords(record.COPIED)
         for keyword in without(copied, keywords):
             self._delete(keyword)
@@ -62,11 +68,11 @@ class KeywordEditor:
         self.record.decide(decision)
 
     def mirror(self, *, is_new: bool) -> None:
-        """Put the keywords into every main list, since each program reads only its favourite.
+        """Put the keywords into every main list, since each program reads only the one it prefers.
 
-        This is the last step before saving. A keyword of the owner's is repeated only once, so
-        that deleting it from a list lasts. Lists that another program made before our first write
-        stay as that program left them.
+        This is the last step before saving. Each of the owner's keywords is copied only once, so
+        that it does not come back after the owner deletes it from a list. Lists that another
+        program made before our first write stay as that program left them.
         """
         entries, ours = self._entries(), self.record.written()
         trails = [one.trail for one in entries if one.source != FLAT and _is_whole(one)]
@@ -97,7 +103,7 @@ class KeywordEditor:
         owners = [*self.record.keywords(record.COPIED), *self.record.mirrored()]
         return lists.read_entries(self.packet, self.record.written(), owners)
 
-    def _finish_deletions(self, in_every_list: bool) -> None:
+    def _propagate_deletions(self, in_every_list: bool) -> None:
         entries = self._entries()
         parents = {name_key(level) for one in entries for level in one.trail[:-1]}
         for keyword in self.record.written():
@@ -109,7 +115,7 @@ class KeywordEditor:
                 self._delete(keyword)
         mirrored = self.record.mirrored()
         for keyword, prefixes in self.record.mirrored().items():
-            # What we repeated does not show that the owner still wants the keyword.
+            # If only our own copies of the keyword are left, the owner has deleted it.
             if all(one.prefix in prefixes for one in _sources(keyword, entries)):
                 self._unlist(keyword, MAIN)
                 del mirrored[keyword]
@@ -127,7 +133,7 @@ class KeywordEditor:
     def _list(
         self, keyword: str, places: Sequence[Trail], sources: Iterable[KeywordList]
     ) -> list[KeywordList]:
-        """Add a keyword to those of the lists that lack it, and return those."""
+        """Add a keyword to each of the lists that lacks it, and return the lists that changed."""
         found = _sources(keyword, self._entries())
         lacking = [source for source in sources if source not in found]
         for source in lacking:
@@ -137,7 +143,7 @@ class KeywordEditor:
         return lacking
 
     def _unlist(self, keyword: str, sources: Iterable[KeywordList]) -> None:
-        """Take out a keyword's entries, and the parents that were repeated only for its sake."""
+        """Remove a keyword's entries, and the parents that were listed only because of it."""
         key, entries = name_key(keyword), self._entries()
         going = [one for one in entries if one.keywords.keys() == {key}]
         staying = (one.trail for one in entries if one.source != FLAT and one not in going)

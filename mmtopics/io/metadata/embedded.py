@@ -1,4 +1,4 @@
-"""The metadata inside a picture or video, with each standard's fields in XMP's terms."""
+"""The metadata inside a picture or video, with every standard's fields converted to XMP."""
 
 import warnings
 from pathlib import Path
@@ -15,9 +15,9 @@ _CREATOR = qualified("dc:creator")
 
 
 class Embedded(NamedTuple):
-    """What a file holds. Where the packets disagree, an earlier one wins."""
+    """The metadata inside one file. Where its packets disagree, an earlier one wins."""
 
-    # Its XMP, IPTC and EXIF, then the keywords in a field of its format's own.
+    # Its XMP, IPTC and EXIF, then the keywords from a field that is specific to its format.
     packets: list[Packet]
     # Why some of its metadata could not be read.
     fault: str = ""
@@ -51,7 +51,8 @@ def _joined(contents: list[bytes]) -> Packet:
         for name in packet.names():
             if name not in first:
                 first.put(packet.element(name))
-    # A picture that was exported with its sidecar has our notes on that sidecar and its original.
+    # An exported picture may carry a copy of its sidecar's XMP. Our notes in that copy describe the
+    # sidecar and the original picture, not this file, so they are dropped.
     for name in record.ABOUT_THE_SIDECAR:
         first.remove(name)
     return first

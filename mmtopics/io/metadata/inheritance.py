@@ -1,6 +1,7 @@
-"""Keeping a picture's title, rights, rating and other fields in the sidecar that hides them.
+"""Copying a picture's title, rights, rating and other fields into its sidecar.
 
-darktable and digiKam read a sidecar in place of the picture's own metadata, not beside it.
+darktable and digiKam read a sidecar in place of the picture's own metadata. Without the copy, a new
+sidecar would hide those fields from them.
 """
 
 from collections.abc import Sequence
@@ -31,10 +32,10 @@ def started_from(packet: Packet) -> Packet:
 
 
 def inherit(sidecar: Packet, sources: Sequence[Packet]) -> None:
-    """Give the sidecar each field of the first source that has it, keywords aside.
+    """Copy each field, other than keywords, from the first source that has it into the sidecar.
 
-    A field that has been changed or deleted in the sidecar stays so. To tell that, the sidecar
-    keeps a fingerprint of each field as it was last inherited.
+    A field that was changed or deleted in the sidecar is left alone. To detect that, the sidecar
+    keeps a fingerprint of each field as it was last copied.
     """
     pairs = (
         pair.partition("=") for text in sidecar.texts(record.INHERITED) for pair in text.split()

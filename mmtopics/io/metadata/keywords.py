@@ -1,4 +1,4 @@
-"""A file's keywords, from the first of its sources that speaks of any.
+"""A file's keywords, from the first of its sources that says anything about keywords.
 
 The sources are its sidecars, then its embedded XMP, IPTC and EXIF, then its format's own field.
 """
@@ -17,7 +17,7 @@ from mmtopics.io.metadata.sidecars import SidecarFinder, Sidecars
 
 
 class View(NamedTuple):
-    """What some of a file's sources say together."""
+    """The keywords that result from some of a file's sources, each overriding those below it."""
 
     keywords: Keywords
     # The keywords that a program such as darktable shows, which reads IPTC beside XMP.
@@ -28,7 +28,7 @@ class View(NamedTuple):
 
 
 def read_keywords(path: Path, faults: list[str], finder: SidecarFinder | None = None) -> Keywords:
-    """`faults` gains the reason for each source that had to be passed over."""
+    """Read a file's keywords. The reason for each unreadable source is added to `faults`."""
     embedded = read_embedded(path)
     if embedded.fault and not embedded.damaged:
         faults.append(embedded.fault)
@@ -36,7 +36,7 @@ def read_keywords(path: Path, faults: list[str], finder: SidecarFinder | None = 
 
 
 def view_of(embedded: Embedded, found: Sidecars, faults: list[str]) -> View:
-    """The file as seen through these sidecars."""
+    """Combine a file's embedded keywords with its sidecars, which take priority."""
     sources = [one for packet in embedded.packets for one in _sources(KeywordEditor(packet))]
     if not sources:
         twins = (one for editor in _opened(found.raw_twins, faults) for one in _sources(editor))
@@ -48,19 +48,20 @@ def view_of(embedded: Embedded, found: Sidecars, faults: list[str]) -> View:
     view = View(first._replace(overruled=overruled), shown, trails, not embedded.fault)
     for path in reversed([*found.own, *found.shared]):
         editors = list(_opened([path], faults))
-        view = _through(editors[0], view) if editors else view._replace(complete=False)
+        view = _with_sidecar(editors[0], view) if editors else view._replace(complete=False)
     return view
 
 
 def follow(editor: KeywordEditor, hidden: View) -> None:
-    """Bring a sidecar that copies the keywords which it hides up to date with them."""
-    # Of two sidecars that we write alike, the hidden one may be where a suggestion gets deleted.
+    """Update a sidecar's copy of the keywords in the sources below it, which are `hidden`."""
+    # When we write the same suggestion to two sidecars, the owner may later delete it from the
+    # lower one. So it is tracked as a copied keyword too.
     in_both = among(hidden.keywords.suggested, editor.record.written())
     editor.follow([*hidden.shown, *in_both], hidden.trails)
 
 
-def _through(editor: KeywordEditor, hidden: View) -> View:
-    """The view with one more sidecar on top."""
+def _with_sidecar(editor: KeywordEditor, hidden: View) -> View:
+    """Put one more sidecar on top of the `hidden` view, and return the combined view."""
     if (follows := record.COPIED in editor.packet) and hidden.complete:
         follow(editor, hidden)
     if not (sources := _sources(editor)):
@@ -69,7 +70,8 @@ def _through(editor: KeywordEditor, hidden: View) -> View:
     # We copy overruled keywords for other programs' sake. That does not make them labels.
     copies = without(among(first.own, hidden.keywords.overruled), editor.record.written())
     keywords = first._replace(own=without(first.own, copies if follows else ()))
-    # What is gone from a sidecar that follows the picture was deleted, and is not missed.
+    # If the sidecar copies the picture's keywords, one that it lacks was deleted on purpose, and is
+    # not reported as overruled.
     unread = [*hidden.keywords.overruled, *hidden.keywords.own]
     unread = copies if follows else unread
     overruled = _missed(union(unread, *(one.own for one in minor)), keywords._replace(trails=()))
@@ -86,7 +88,7 @@ def _opened(paths: Iterable[Path], faults: list[str]) -> Iterator[KeywordEditor]
 
 
 def _sources(editor: KeywordEditor) -> list[Keywords]:
-    """What the packet's main lists say, then its minor ones. Those that are silent are left out."""
+    """The keywords of the packet's main lists, then of its minor ones, where those say anything."""
     return [one for one in (editor.keywords(), _minor(editor.packet)) if one is not None]
 
 

@@ -2,7 +2,8 @@
 
 Programs rewrite each other's entries. darktable cuts `New York, NY` at its comma, and adds the
 parents in `Animals|Mammals|dog` to the flat list. digiKam takes the slash in `AC/DC` for a
-hierarchy. Such an echo of a keyword must not be mistaken for a keyword that the owner gave.
+hierarchy. We call such a by-product an echo. It must not be mistaken for a keyword that the owner
+gave.
 """
 
 import re
@@ -31,11 +32,11 @@ class KeywordList(NamedTuple):
 
     @property
     def name(self) -> str:
-        """As `Packet` takes it."""
+        """The property's name with its namespace spelled out, as `Packet` takes it."""
         return qualified(f"{self.prefix}:{self.local_name}")
 
     def trail(self, text: str, unsplit: Iterable[str] = ()) -> Trail:
-        """An entry's levels. A last level that is among the `unsplit` may hold the separator."""
+        """Split an entry into its levels. A last level that is in `unsplit` keeps its slashes."""
         last = max((w for w in unsplit if f"/{text}".endswith(f"/{w}")), key=len, default="")
         levels = *text.removesuffix(last).split(self.separator), last
         return tuple(filter(None, map(tidy, levels))) or ("",)
@@ -81,7 +82,7 @@ def read_entries(packet: Packet, ours: Sequence[str], owners: Sequence[str]) -> 
     `ours` are the keywords that we wrote, and `owners` those that the owner had at that time.
     """
     known = {name_key(word): word for word in (*owners, *ours)}
-    entries = _as_they_stand(packet, known.values())
+    entries = _literal_entries(packet, known.values())
     nested = [entry.trail for entry in entries if entry.source != FLAT]
     listed = {(entry.source, name_key(entry.trail[-1])) for entry in entries}
 
@@ -112,7 +113,8 @@ def read_entries(packet: Packet, ours: Sequence[str], owners: Sequence[str]) -> 
     return [entry._replace(keywords=meaning(entry)) for entry in entries]
 
 
-def _as_they_stand(packet: Packet, known: Iterable[str]) -> list[Entry]:
+def _literal_entries(packet: Packet, known: Iterable[str]) -> list[Entry]:
+    """The main lists' entries taken literally, before echoes are recognised."""
     texts = {source: packet.texts(source.name) for source in MAIN}
     # A slash in digiKam's list is no hierarchy if the keyword has it elsewhere too.
     elsewhere = (FLAT.trail(text)[-1] for text in (*texts[FLAT], *texts[LIGHTROOM]))
@@ -123,17 +125,19 @@ def _as_they_stand(packet: Packet, known: Iterable[str]) -> list[Entry]:
         for text in texts[source]
     ]
     # A flat list may repeat each level of a program's own tag.
-    of_tools = {name_key(level) for *_, trail in trails if is_tools(trail) for level in trail}
+    of_tools = {
+        name_key(level) for *_, trail in trails if is_internal_tag(trail) for level in trail
+    }
     return [
         Entry(source, text, trail, {key: trail[-1]})
         for source, text, trail in trails
         if (key := name_key(trail[-1]))
-        and not (is_tools(trail) or (source == FLAT and key in of_tools))
+        and not (is_internal_tag(trail) or (source == FLAT and key in of_tools))
     ]
 
 
-def is_tools(trail: Trail) -> bool:
-    """Whether a program keeps this tag for itself, as darktable does `darktable|format|jpg`."""
+def is_internal_tag(trail: Trail) -> bool:
+    """Whether this is a program's internal tag, such as `darktable|format|jpg`."""
     return len(trail) > 1 and name_key(trail[0]) in _TOOLS
 
 
@@ -154,7 +158,7 @@ def minor_trails(packet: Packet) -> list[Trail]:
             found += _acdsee_trails(ElementTree.fromstring(text), ())
     if (tree := packet.element(_MWG_TREE)) is not None:
         found += _mwg_trails(tree, ())
-    return [trail for trail in found if trail[-1] and not is_tools(trail)]
+    return [trail for trail in found if trail[-1] and not is_internal_tag(trail)]
 
 
 def _acdsee_trails(parent: Any, above: Trail) -> Iterator[Trail]:

@@ -59,10 +59,10 @@ def qualified(name: str) -> str:
 
 
 class Packet:
-    """XMP from a sidecar or a picture; with no content, an empty packet.
+    """XMP from a sidecar or a picture. Made with no content, it is an empty packet.
 
-    XMP lets a property be an attribute or an element, of any of several descriptions. The methods
-    hide that difference.
+    XMP lets a property be either an attribute or an element, in any of several `rdf:Description`
+    elements. The methods hide that difference.
     """
 
     def __init__(self, content: bytes = _EMPTY) -> None:
@@ -128,7 +128,7 @@ class Packet:
         return sorted(filter(None, map(str.strip, found)))
 
     def texts(self, name: str) -> list[str]:
-        """The entries of a list, or a lone value, with their spacing tidied."""
+        """The entries of a list, or the property's single value, with their spacing tidied."""
         texts = []
         for holder in self._holders(name):
             texts.append(holder.get(name, ""))
@@ -137,7 +137,7 @@ class Packet:
         return list(filter(None, map(tidy, texts)))
 
     def set_text(self, name: str, text: str) -> None:
-        """Make the property a lone value."""
+        """Set the property to a single value."""
         if name not in self or self.texts(name) != [text] * bool(text):
             element = _new(name)
             element.text = text
@@ -176,7 +176,7 @@ class Packet:
         return [one for one in descriptions if name in one.attrib or one.find(name) is not None]
 
     def _containers(self, name: str, kind: str) -> list[Any]:
-        """The elements that hold a list's entries. A lone value becomes a list's first entry."""
+        """The elements that hold a list's entries. A single value becomes a list's first entry."""
         found = []
         for holder in self._holders(name):
             if name in holder.attrib:
@@ -193,7 +193,7 @@ class Packet:
 
 
 def fingerprint(*texts: str) -> str:
-    """Eight characters that stand for some texts, to tell later whether they have changed."""
+    """An eight-character hash of some texts, to tell later whether they have changed."""
     return hashlib.sha256("\0".join(texts).encode()).hexdigest()[:8]
 
 

@@ -32,14 +32,17 @@ NAMES = SUGGESTED, DECIDED, *VERDICTS.values(), *ABOUT_THE_SIDECAR
 
 
 class Record:
-    """Reads and changes those properties of a packet."""
+    """Reads and changes the `mmtopics:` properties of a packet."""
 
     def __init__(self, packet: Packet) -> None:
         self._packet = packet
 
     @property
     def version(self) -> int:
-        """0 if we have never written to the packet. Version 1 did not state its number."""
+        """The format of our properties, or 0 if we have never written to the packet.
+
+        Version 1 did not state its number, so it is recognised by having any of the properties.
+        """
         if not (stated := self._packet.texts(VERSION)):
             return int(any(name in self._packet for name in NAMES))
         if not stated[0].isdecimal() or int(stated[0]) > CURRENT_VERSION:
@@ -55,7 +58,7 @@ class Record:
         return union(self.keywords(SUGGESTED), self.keywords(VERDICTS["accepted"]))
 
     def decisions(self) -> list[Decision]:
-        """The latest on each keyword. One that has only a time was cleared."""
+        """The latest decision on each keyword. One with a time but no verdict was cleared."""
         timed = (text.partition(" ") for text in self._packet.texts(DECIDED))
         found = {name_key(word): Decision(word, "cleared", time) for time, _, word in timed}
         for verdict, name in VERDICTS.items():
@@ -69,7 +72,7 @@ class Record:
         self._packet.append(SUGGESTED, keyword)
 
     def decide(self, decision: Decision) -> None:
-        """Note a decision. Without a time, that of the keyword's last decision stays."""
+        """Record a decision. If it has no time, the time of the keyword's last one is kept."""
         key = name_key(decision.keyword)
         for name in (SUGGESTED, *VERDICTS.values()):
             self._packet.discard(name, lambda text: name_key(keyword_of(text)) == key)
