@@ -12,6 +12,8 @@ from mmtopics.errors import InputError
 
 Lengths = Int[np.ndarray, " documents"]
 
+_UNFIT = "NaN, or a number beyond ±3.4e38"
+
 
 def stack_words(
     documents: Sequence[Any], n_words: int | None, names: Sequence[str] | None
@@ -51,8 +53,8 @@ def stack_vectors(
     for row, array in enumerate(arrays):
         if array.ndim != 2 or array.shape[1] != width:
             raise InputError(f"document {row}: vectors of shape {array.shape}, not (n, {width})")
-        if not np.isfinite(array).all():
-            raise InputError(f"document {row}: a vector holds NaN or infinity")
+        if not _fits_float32(array):
+            raise InputError(f"document {row}: a vector holds {_UNFIT}")
     halves = all(array.dtype == np.float16 for array in arrays)
     return _lengths(arrays), np.concatenate(arrays, dtype=np.float16 if halves else np.float32)
 
@@ -66,8 +68,8 @@ def stack_boxes(documents: Sequence[Any], lengths: Lengths) -> Int[np.ndarray, "
         if array.shape != (length, 4) and (array.size or length):
             raise InputError(f"document {row}: boxes of shape {array.shape}, not ({length}, 4)")
     stacked = np.concatenate([np.empty((0, 4)), *(array.reshape(-1, 4) for array in arrays)])
-    if not np.isfinite(stacked).all():
-        raise InputError("boxes: a box holds NaN or infinity")
+    if not (np.abs(stacked) <= np.iinfo(np.int32).max).all():
+        raise InputError("boxes: a box holds NaN, or a number beyond ±2.1e9")
     return np.asarray(np.rint(stacked), np.int32)
 
 
@@ -78,9 +80,13 @@ def optional_table(values: Any, what: str) -> Float[np.ndarray, "documents colum
     table = numbers(values, what)
     if table.ndim != 2 or not table.shape[1]:
         raise InputError(f"{what}: expected a row for each document, not shape {table.shape}")
-    if not np.isfinite(table).all():
-        raise InputError(f"{what}: a value is NaN or infinite")
+    if not _fits_float32(table):
+        raise InputError(f"{what}: a row holds {_UNFIT}")
     return table.astype(np.float32)
+
+
+def _fits_float32(array: np.ndarray) -> bool:
+    return bool((np.abs(array) <= np.finfo(np.float32).max).all())
 
 
 def _lengths(items: Sequence[Any]) -> Lengths:
