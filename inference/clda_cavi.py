@@ -24,6 +24,8 @@ _STEPS, _EXPLAINING_STEPS = 3, 30
 
 
 class Local(NamedTuple):
+    """The variational parameters of q(θ), of q(z), and of q(y), the region that a word picks."""
+
     gamma: lda.Gamma
     phi: PerTopic
     # λ_mn: the probability that caption word m picked one given copy of region n.
@@ -79,7 +81,7 @@ def init_local(
     batch: Batch,
     find: Callable[..., lda.Gamma] = lda.from_even_start,
 ) -> Local:
-    """Start from mmLDA's reading of the document, so that the caption's topics are present."""
+    """Start from mmLDA's E-step, so that the topics of the caption are present in φ."""
     gamma, phi = mmlda_cavi.with_caption(state.params, batch, find)
     picks = jnp.zeros((*batch.labels.weights.shape, phi.shape[1]))
     return update_picks(state, Local(gamma, phi, picks), batch)
@@ -96,12 +98,14 @@ def _e_step(state: Global, local: Local, batch: Batch, n_steps: int) -> Local:
 
 
 def settled_local(key: PRNGKeyArray, state: Global, batch: Batch) -> Local:
+    """A Local near its optimum, for a driver that keeps none between passes."""
     return _e_step(state, init_local(key, state, batch, lda.settled), batch, _STEPS)
 
 
 def local_step(
     key: PRNGKeyArray, state: Global, local: Local, batch: Batch
 ) -> tuple[Local, Stats, Info]:
+    """Run the E-step on a batch, and return its expected counts and bounds."""
     local = _e_step(state, local, batch, _STEPS)
     return local, statistics(state, local, batch), Info(bound(state, local, batch))
 
@@ -121,6 +125,22 @@ def explain(keys: Key[Array, " documents"], params: Params, batch: Batch) -> Pre
 
 
 def kernel(priors: Priors) -> Kernel:
+    """Variational EM for cLDA (Blei and Jordan 2003, section 3.4).
+
+    With n ranging over a document's regions and m over its caption words, the E-step repeats:
+
+        φ_nk ∝ p(r_n | k) exp(E[log θ_k] + Σ_m λ_mn log β(k, w_m))
+        γ_k = α_k + Σ_n φ_nk
+        λ_mn ∝ exp Σ_k φ_nk log β(k, w_m)
+
+    The M-step is mmLDA's, where word m counts towards topic k by Σ_n λ_mn φ_nk.
+
+    Args:
+        priors: The model's `Priors`.
+
+    Returns:
+        A kernel for `fit`, `predict` and `verify`.
+    """
     updates = (
         Update(update_phi, {"phi": "simplex"}),
         Update(update_gamma, {"gamma": "positive"}),

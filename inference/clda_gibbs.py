@@ -21,6 +21,8 @@ from mmtopics.models.clda import Priors
 
 
 class Local(NamedTuple):
+    """The topic of each region (z), and the region that each caption word picked (y)."""
+
     z: Int[Array, "documents width"]
     y: Int[Array, "documents caption"]
 
@@ -51,12 +53,14 @@ def picks(state: Global, local: Local, batch: Batch) -> Float[Array, "documents 
 
 
 def init_local(key: PRNGKeyArray, state: Global, batch: Batch) -> Local:
+    """Start with every token unassigned."""
     return Local(gibbs.unassigned(batch.regions), gibbs.unassigned(batch.labels))
 
 
 def local_step(
     key: PRNGKeyArray, state: Global, local: Local, batch: Batch
 ) -> tuple[Local, Stats, Info]:
+    """Redraw the regions' topics, and then the region that each caption word picks."""
     region_key, pick_key = jax.random.split(key)
     local = local._replace(z=regions(state, local, batch).redraw(region_key))
     y = draws.categorical(uniform(pick_key, local.y.shape), picks(state, local, batch))
@@ -69,10 +73,26 @@ def local_step(
 
 
 def from_sites(sites: Mapping[str, Array], batch: Batch) -> Local:
+    """Build a Local from the values of the NumPyro model's sites."""
     return Local(sites["z"], sites["y"])
 
 
 def kernel(priors: Priors) -> Kernel:
+    """Gibbs sampling for cLDA (Blei and Jordan 2003), with θ integrated out.
+
+    A sweep redraws each region's topic with y summed out, and then each word's region:
+
+        p(z_n = k | the rest) ∝ (N_k + α_k) p(r_n | k) Π_m (Σ_j N_j β(j, w_m) + β(k, w_m))
+        p(y_m = n | z) ∝ β(z_n, w_m)
+
+    N counts the document's other regions by topic. The topics are then drawn as in mmLDA.
+
+    Args:
+        priors: The model's `Priors`.
+
+    Returns:
+        A kernel for `fit`, `predict` and `verify`.
+    """
     conditionals = (
         Conditional("z", lambda *given: regions(*given).conditionals(), ("theta", "y")),
         Conditional("y", picks, ("theta",)),

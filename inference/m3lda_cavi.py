@@ -28,11 +28,15 @@ _SLOT_STEPS, _SETTLING_STEPS = 2, 6
 
 
 class Global(NamedTuple):
+    """The current point estimates of the parameters, and their priors."""
+
     params: Params
     priors: Priors
 
 
 class Local(NamedTuple):
+    """Each document's variational parameters. A slot is a position in its list of labels."""
+
     gamma: lda.Gamma  # q(θ)
     phi: Float[Array, "documents slots topics"]  # q(z)
     mix: PerSlot  # q(θ′), 0 on padding
@@ -89,6 +93,7 @@ def _label_bound(state: Global, local: Local, batch: Batch) -> Float[Array, " do
 
 
 def bound(state: Global, local: Local, batch: Batch) -> Float[Array, " documents"]:
+    """Each document's evidence lower bound: LDA's on the labels, plus LDA's over the slots."""
     prior, log_mix = label_slots.slot_prior(state.priors, batch), _expected_log(local.mix)
     divergence = _log_beta(prior) - _log_beta(local.mix) + ((local.mix - prior) * log_mix).sum(-1)
     total = _label_bound(state, local, batch) - divergence
@@ -99,6 +104,7 @@ def bound(state: Global, local: Local, batch: Batch) -> Float[Array, " documents
 
 
 def statistics(state: Global, local: Local, batch: Batch) -> Stats:
+    """How often each topic or label is expected to have emitted each word."""
     parts = zip(local.slots, modalities(batch), word_topics(state.params), strict=True)
     visual, *tags = (emission.slot_counts(q, items, batch.labels, t.shape) for q, items, t in parts)
     n_labels = state.params.label_topics.shape[1]
@@ -106,6 +112,7 @@ def statistics(state: Global, local: Local, batch: Batch) -> Stats:
 
 
 def init_global(priors: Priors, key: PRNGKeyArray, sizes: Sizes) -> Global:
+    """Start with uniform word distributions, and slightly uneven label topics."""
     priors = as_arrays(priors)
     alpha = jnp.full(sizes.n_topics, priors.alpha)
     flat = label_slots.posterior_mean(alpha, priors, Stats.zeros(sizes, priors))
@@ -114,6 +121,7 @@ def init_global(priors: Priors, key: PRNGKeyArray, sizes: Sizes) -> Global:
 
 
 def init_local(key: PRNGKeyArray, state: Global, batch: Batch) -> Local:
+    """Start from even topic proportions, with q(θ′) at its prior."""
     gamma = lda.even_start(state.params.alpha, lda.lengths(batch.labels))
     phi = lda.responsibilities(state.params.label_topics, batch.labels, gamma)
     local = Local(gamma, phi, label_slots.slot_prior(state.priors, batch), ())
@@ -129,6 +137,7 @@ def _slot_steps(state: Global, local: Local, batch: Batch, n_steps: int) -> Loca
 
 
 def settled_local(key: PRNGKeyArray, state: Global, batch: Batch) -> Local:
+    """A Local near its optimum, for a driver that keeps none between passes."""
     labels = [emission.evidence(state.params.label_topics, batch.labels)]
     gamma = lda.settled(state.params.alpha, labels, lda.lengths(batch.labels))
     local = init_local(key, state, batch)._replace(gamma=gamma)
@@ -138,6 +147,7 @@ def settled_local(key: PRNGKeyArray, state: Global, batch: Batch) -> Local:
 def local_step(
     key: PRNGKeyArray, state: Global, local: Local, batch: Batch
 ) -> tuple[Local, Stats, Info]:
+    """Run the E-step on a batch, and return its expected counts and bounds."""
     # As in mmLDA, the label topics start afresh, unless going on gives the better bound.
     labels = [emission.evidence(state.params.label_topics, batch.labels)]
     gamma = lda.best_of_two(state.params.alpha, labels, local.gamma, lda.lengths(batch.labels))[0]
@@ -149,7 +159,10 @@ def local_step(
 def weighted_step(
     tag_weights: TagWeights, key: PRNGKeyArray, state: Global, local: Local, batch: Batch
 ) -> tuple[Local, Stats, Info]:
-    """λ weighs the counts behind q(θ′) and not the topics' own, so the bound need not rise."""
+    """`local_step`, with each modality's tokens weighted by λ.
+
+    The weights apply to the counts in q(θ′) but not to the topics' counts, so the bound may fall.
+    """
     pairs = zip(
         (batch.regions, *batch.tags), label_slots.token_weights(tag_weights, batch), strict=True
     )
@@ -165,10 +178,12 @@ def update_topics(state: Global, stats: Stats) -> Global:
 
 
 def global_step(key: PRNGKeyArray, state: Global, stats: Stats) -> Global:
+    """Run the M-step. It is deterministic, so the key is unused."""
     return update_topics(state, stats)
 
 
 def prior_term(state: Global) -> Float[Array, ""]:
+    """The log density of the parameters under their priors."""
     params, priors = state
     term = topics.log_prior(params.label_topics, priors.label)
     term += topics.log_prior(params.visual_topics, priors.visual)
@@ -176,11 +191,22 @@ def prior_term(state: Global) -> Float[Array, ""]:
 
 
 def params(state: Global) -> Params:
+    """Read the point estimates out of the Global."""
     return state.params
 
 
 def kernel(priors: Priors, tag_weights: TagWeights = None) -> Kernel:
-    """Variational EM for M3LDA. The paper only samples, so docs/derivations.md derives this.
+    """Variational EM for M3LDA (Nguyen, Zhan and Zhou 2013).
+
+    The paper only samples, so docs/derivations.md derives these updates. With s ranging over a
+    document's labels y_s and i over its regions, the E-step repeats:
+
+        q(z_s = k) ∝ φ(y)(k, y_s) exp E[log θ_k]
+        γ = α + Σ_s q(z_s)
+        q(v_i = s) ∝ exp E[log θ′_s] Π_c φ(c)(y_s, c)^x_ic, and likewise q(g_i) for a tag
+        q(θ′) = Dirichlet(α′ + Σ_i q(v_i) + Σ_i q(g_i))
+
+    The M-step makes each φ proportional to its expected counts plus its β.
 
     The kernel predicts by the paper's five steps, but not with the settings of the `M3LDA`
     estimator. That sets η by the length of its training documents, which a kernel never sees, so

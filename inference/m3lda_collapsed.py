@@ -82,11 +82,11 @@ def _redraw_modality(
     n_slots, is_bag = batch.labels.weights.shape[1], isinstance(items, Bags)
     token_weights = label_slots.token_weights(tag_weights, batch)
     counts = [
-        gibbs.tally(slots, own.weights, n_slots)
+        gibbs.count_assignments(slots, own.weights, n_slots)
         for slots, own in zip(local.slots, modalities(batch), strict=True)
     ]
-    held_still = label_slots.slot_prior(state.priors, batch)
-    held_still += sum(token_weights[m] * own for m, own in enumerate(counts) if m != modality)
+    fixed_counts = label_slots.slot_prior(state.priors, batch)
+    fixed_counts += sum(token_weights[m] * own for m, own in enumerate(counts) if m != modality)
     # A single word is a bag of one.
     ids = jnp.asarray(items[0]) if is_bag else jnp.asarray(items[0])[..., None]
     bags = jnp.broadcast_to(getattr(items, "counts", 1), ids.shape).astype(jnp.int32)
@@ -121,7 +121,7 @@ def _redraw_modality(
         return table, drawn
 
     tokens = local.slots[modality], items.weights.astype(jnp.int32), ids, bags, gumbel
-    documents = batch.labels.ids, held_still, token_weights[modality], counts[modality], tokens
+    documents = batch.labels.ids, fixed_counts, token_weights[modality], counts[modality], tokens
     start = _WordCounts(by_word, by_word.sum(1, dtype=by_word.dtype))
     return jax.lax.scan(visit_document, start, documents)[1]
 
@@ -152,7 +152,16 @@ def local_step(
 
 
 def kernel(priors: Priors, tag_weights: TagWeights = None) -> Kernel:
-    """Collapsed Gibbs sampling for M3LDA, one token at a time, as its paper describes.
+    """Collapsed Gibbs sampling for M3LDA, as in Nguyen, Zhan and Zhou (2013).
+
+    θ′, φ(c) and φ(t) are integrated out, and one token is redrawn at a time. Let n_y be α′_y plus
+    the number of the document's other regions and tags that have label y. Then:
+
+        p(v_i = y | the rest) ∝ n_y Π_c (N_cy + β(c))^(x_ic) / (Σ_c (N_cy + β(c)))^(Σ_c x_ic)
+        p(g_i = y | the rest) ∝ n_y (N_ty + β(t)) / Σ_t (N_ty + β(t))
+
+    These are eq. 2 and 3. N counts the corpus's other words by label, and a^(x) is the rising
+    factorial.
 
     It has the posterior of `m3lda_gibbs.kernel`, and predicts as that does. A sweep is far slower,
     runs on one device, and holds the whole corpus in memory.

@@ -35,6 +35,8 @@ from mmtopics.models.m3lda import Params, Priors
 
 
 class Local(NamedTuple):
+    """One draw of each label's topic (z), of θ′, and of the label of each region and tag."""
+
     z: Int[Array, "documents slots"]
     mix: PerSlot  # θ′
     # The label slot of each region (v), then of each tag (g).
@@ -48,7 +50,8 @@ def label_topics(state: Global, local: Local, batch: Batch) -> LdaTokens:
 
 
 def topic_counts(state: Global, local: Local, batch: Batch) -> Array:
-    return gibbs.tally(local.z, batch.labels.weights, state.params.alpha.size)
+    """How many of each document's labels have each topic."""
+    return gibbs.count_assignments(local.z, batch.labels.weights, state.params.alpha.size)
 
 
 def mix_posterior(tag_weights: TagWeights, state: Global, local: Local, batch: Batch) -> PerSlot:
@@ -58,7 +61,9 @@ def mix_posterior(tag_weights: TagWeights, state: Global, local: Local, batch: B
     for slots, items, token_weight in zip(
         local.slots, modalities(batch), token_weights, strict=True
     ):
-        concentration += token_weight * gibbs.tally(slots, items.weights, concentration.shape[1])
+        concentration += token_weight * gibbs.count_assignments(
+            slots, items.weights, concentration.shape[1]
+        )
     return concentration
 
 
@@ -73,7 +78,7 @@ def slot_weights(
 def draw_slots(
     u: Float[Array, "documents width"], modality: int, state: Global, local: Local, batch: Batch
 ) -> Int[Array, "documents width"]:
-    """From `slot_weights`, without storing them where the slots are few."""
+    """Draw each item's slot from `slot_weights`. With few slots, the weights are not stored."""
     if local.mix.shape[1] > draws.MOST_UNROLLED:
         return draws.categorical(u, slot_weights(modality, state, local, batch))
     table, items = word_topics(state.params)[modality], modalities(batch)[modality]
@@ -89,6 +94,7 @@ def init_global(priors: Priors, key: PRNGKeyArray, sizes: Sizes) -> Global:
 
 
 def init_local(key: PRNGKeyArray, state: Global, batch: Batch) -> Local:
+    """Start with every token unassigned."""
     slots = tuple(map(gibbs.unassigned, modalities(batch)))
     return Local(gibbs.unassigned(batch.labels), jnp.zeros(batch.labels.weights.shape), slots)
 
@@ -125,7 +131,7 @@ def statistics(state: Global, local: Local, batch: Batch) -> Stats:
 
 def stats_term(state: Global, stats: Stats) -> Array:
     """log p(labels, regions and tags | assignments)."""
-    tags = map(emission.tally_log_likelihood, state.params.tag_topics, stats.tags)
+    tags = map(emission.counts_log_likelihood, state.params.tag_topics, stats.tags)
     return sum(tags, start=mmlda_gibbs.stats_term(state, stats))
 
 
@@ -141,7 +147,10 @@ def params(state: Global) -> Params:
 
 
 def to_sites(local: Local, batch: Batch) -> dict[str, Array]:
-    """The model holds θ′ as the breaks of a stick. One that is not needed reads ½."""
+    """Give the Local as the model's sites, where θ′ is written as stick-breaking fractions.
+
+    A fraction that θ′ does not depend on is set to ½.
+    """
     left = jnp.cumsum(local.mix[:, ::-1], axis=1)[:, ::-1]
     needed = jnp.pad(left[:, 1:], ((0, 0), (0, 1))) > 0
     breaks = jnp.clip(jnp.where(needed, local.mix / left, 0.5), 1e-7, 1 - 1e-7)
@@ -150,6 +159,7 @@ def to_sites(local: Local, batch: Batch) -> dict[str, Array]:
 
 
 def from_sites(sites: Mapping[str, Array], batch: Batch) -> Local:
+    """Build a Local from the values of the NumPyro model's sites."""
     needed = jnp.pad(batch.labels.weights[:, 1:], ((0, 0), (0, 1))) > 0
     share = jnp.where(needed, sites["breaks"][:, 0], 1)
     left = jnp.cumprod(jnp.pad(1 - share[:, :-1], ((0, 0), (1, 0)), constant_values=1), axis=1)
@@ -163,7 +173,15 @@ def _slot_conditional(modality: int, state: Global, local: Local, batch: Batch) 
 
 
 def kernel(priors: Priors, tag_weights: TagWeights = None) -> Kernel:
-    """Blocked Gibbs sampling for M3LDA, with the posterior of the paper's eq. 2 and 3.
+    """Blocked Gibbs sampling for M3LDA (Nguyen, Zhan and Zhou 2013).
+
+    It has the posterior of the paper's eq. 2 and 3, but draws θ′ and φ where they integrate them
+    out, so that all regions and tags can be drawn at once. A sweep draws:
+
+        p(z_s = k | the rest) ∝ (N_k + α_k) φ(y)(k, y_s), for each of a document's labels y_s
+        θ′ ~ Dirichlet(α′ + the number of regions and tags that have each label)
+        p(v_i = s | θ′, φ) ∝ θ′_s Π_c φ(c)(y_s, c)^x_ic, and likewise g_i for a tag
+        each φ ~ Dirichlet(β + its counts)
 
     The kernel predicts by the paper's five steps, but not with the settings of the `M3LDA`
     estimator. That sets η by the length of its training documents, which a kernel never sees, so
@@ -173,7 +191,7 @@ def kernel(priors: Priors, tag_weights: TagWeights = None) -> Kernel:
     Args:
         priors: The model's priors.
         tag_weights: λ for each modality of tags. None counts every region and tag alike. With
-            weights, the chain has no stated target.
+            weights, the chain has no known stationary distribution.
 
     Returns:
         The kernel.

@@ -21,20 +21,27 @@ from mmtopics.models.mmlda import Params, Priors
 
 
 class Global(NamedTuple):
+    """The current point estimates of the parameters, and their priors."""
+
     params: Params
     priors: Priors
 
 
 class Local(NamedTuple):
+    """γ, the Dirichlet parameter of each document's q(θ). φ follows from it, so is not stored."""
+
     gamma: Gamma
 
 
 class Stats(NamedTuple):
+    """How often each topic emitted each visual word and each label."""
+
     visual: TopicStats
     label: TopicStats
 
 
 def init_global(priors: Priors, key: PRNGKeyArray, sizes: Sizes) -> Global:
+    """Start from nearly uniform topics, with a little noise to tell them apart."""
     visual_key, label_key = jax.random.split(key)
     priors = as_arrays(priors)
     start = Params(
@@ -46,17 +53,20 @@ def init_global(priors: Priors, key: PRNGKeyArray, sizes: Sizes) -> Global:
 
 
 def init_local(key: PRNGKeyArray, state: Global, batch: Batch) -> Local:
+    """Start each document with its tokens spread evenly over the topics."""
     n_tokens = lda.lengths(batch.regions) + lda.lengths(batch.labels)
     return Local(lda.even_start(state.params.alpha, n_tokens))
 
 
 def settled_local(key: PRNGKeyArray, state: Global, batch: Batch) -> Local:
+    """A Local near its optimum, for a driver that keeps none between passes."""
     return Local(with_caption(state.params, batch, lda.settled)[0])
 
 
 def local_step(
     key: PRNGKeyArray, state: Global, local: Local, batch: Batch
 ) -> tuple[Local, Stats, Info]:
+    """Run the E-step on a batch, and return its expected counts and bounds."""
     alpha = state.params.alpha
     modalities = (
         emission.evidence(state.params.visual_topics, batch.regions),
@@ -79,16 +89,19 @@ def update_topics(state: Any, stats: Any) -> Any:
 
 
 def global_step(key: PRNGKeyArray, state: Global, stats: Stats) -> Global:
+    """Run the M-step. It is deterministic, so the key is unused."""
     updated: Global = update_topics(state, stats)
     return updated
 
 
 def prior_term(state: Global) -> Float[Array, ""]:
+    """The log density of the parameters under their priors."""
     visual = topics.log_prior(state.params.visual_topics, state.priors.visual)
     return visual + topics.log_prior(state.params.label_topics, state.priors.label)
 
 
 def params(state: Global) -> Params:
+    """Read the point estimates out of the Global."""
     return state.params
 
 
@@ -108,7 +121,7 @@ def explain(keys: Key[Array, " documents"], params: Params, batch: Batch) -> Pre
 def with_caption(
     params: Params, batch: Batch, find: Callable[..., Gamma] = lda.from_even_start
 ) -> tuple[Gamma, PerTopic]:
-    """γ and the regions' φ, from an even start."""
+    """Infer γ and the regions' φ from both the regions and the caption, from an even start."""
     modalities = (
         emission.evidence(params.visual_topics, batch.regions),
         emission.evidence(params.label_topics, batch.labels),
@@ -122,6 +135,8 @@ def with_caption(
 
 
 class Plain(NamedTuple):
+    """The Local of the plain form: γ, and φ for every region and every label."""
+
     gamma: Gamma
     phi: PerTopic
     label_phi: Float[Array, "documents caption topics"]
@@ -142,6 +157,7 @@ def update_gamma(state: Global, local: Plain, batch: Batch) -> Plain:
 
 
 def bound(state: Global, local: Plain, batch: Batch) -> Float[Array, " documents"]:
+    """Each document's evidence lower bound: its tokens' terms, less KL(q(θ) ‖ p(θ))."""
     params, log_theta = state.params, dirichlet.expected_log(local.gamma)
     visual = emission.log_likelihood(params.visual_topics, batch.regions)
     text = emission.log_likelihood(params.label_topics, batch.labels)
@@ -153,6 +169,7 @@ def bound(state: Global, local: Plain, batch: Batch) -> Float[Array, " documents
 
 
 def statistics(state: Global, local: Plain, batch: Batch) -> Stats:
+    """Add up φ by word, for the regions and for the labels."""
     return Stats(
         emission.expected_counts(local.phi, batch.regions, state.params.visual_topics.shape[1]),
         emission.expected_counts(local.label_phi, batch.labels, state.params.label_topics.shape[1]),
@@ -165,11 +182,27 @@ def _init_plain(key: PRNGKeyArray, state: Global, batch: Batch) -> Plain:
 
 
 def topics_update(priors: Any) -> Update:
+    """Describe `update_topics` for the checks."""
     visual = topics.support(priors.visual)
     return Update(update_topics, {"visual_topics": visual, "label_topics": "simplex"})
 
 
 def kernel(priors: Priors) -> Kernel:
+    """Variational EM for mmLDA (Blei and Jordan 2003).
+
+    This is LDA over two vocabularies that share θ. With n ranging over a document's regions and
+    labels, the E-step alternates the first two updates, and the M-step is the third:
+
+        φ_nk ∝ β(k, w_n) exp E[log θ_k]
+        γ_k = α_k + Σ_n φ_nk
+        β(k, w) ∝ prior + the sum of φ_nk over all tokens of the word w
+
+    Args:
+        priors: The model's `Priors`.
+
+    Returns:
+        A kernel for `fit`, `predict` and `verify`.
+    """
     updates = (
         Update(update_phi, {"phi": "simplex", "label_phi": "simplex"}),
         Update(update_gamma, {"gamma": "positive"}),

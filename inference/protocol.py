@@ -1,6 +1,9 @@
-"""What a kernel shows of itself so that the checks can hold it to its NumPyro model.
+"""The interface between an inference algorithm, the drivers that run it, and the checks.
 
-The checks pass batches in which every token has an entry of its own.
+A `Kernel` is the algorithm. It returns an `Info` from training and a `Prediction` from prediction.
+So that `verify` can compare it with its NumPyro model, it also holds a `Variational`, made of
+`Update`s, or a `Sampler`, made of `Conditional`s. The checks call those with batches in which every
+token has an entry of its own.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -16,126 +19,181 @@ from mmtopics.models.batch import Batch, Sizes
 Support = Literal["real", "positive", "simplex"]
 
 
-class Update(NamedTuple):
-    """One coordinate update, and the fields that it sets to their optimum."""
+class Info(NamedTuple):
+    """What a local step reports besides its Local and Stats.
 
-    # (Global, Local, batch) -> Local in the E-step, (Global, Stats) -> Global in the M-step
-    function: Callable[..., Any]
-    fields: Mapping[str, Support]
-    # A sweep over coupled tokens reaches their joint optimum only by repetition.
-    repeats: int = 1
-
-
-class Variational(NamedTuple):
-    """The plain form of a variational kernel. Its Local may hold more than the tuned form's.
-
-    Parameters are point estimates: modes in NumPyro's unconstrained coordinates.
+    Attributes:
+        objective: Each document's share of the objective: its bound, or for a sampler its
+            log-probability.
     """
 
-    # (key, Global, batch) -> Local
-    init_local: Callable[..., Any]
-    updates: Sequence[Update]
-    global_updates: Sequence[Update]
-    # (Global, Local, batch) -> each document's bound
-    bound: Callable[[Any, Any, Batch], Float[Array, " documents"]]
-    # (Global, Local, batch) -> Stats
-    statistics: Callable[[Any, Any, Batch], Any]
-    # (Local, batch): q as a NumPyro guide over the model's local sites
-    guide: Callable[[Any, Batch], None]
-    # (sites, Local, batch) -> what a further bound, such as tr-mmLDA's eq. 4, gives away there
-    slack: Callable[[Mapping[str, Array], Any, Batch], Float[Array, " documents"]] | None = None
-    # False if one entry for a repeated label gives another family than an entry for each copy.
-    merges_labels: bool = True
-
-
-class Conditional(NamedTuple):
-    """The distribution of each token of a discrete site, given the rest."""
-
-    site: str
-    # (Global, Local, batch) -> documents × width × choices
-    function: Callable[[Any, Any, Batch], Float[Array, "documents width choices"]]
-    # The local sites that it sums or integrates out.
-    integrated: tuple[str, ...] = ()
-
-
-class Sampler(NamedTuple):
-    # (Local, batch) -> the NumPyro sites that the state holds
-    to_sites: Callable[[Any, Batch], dict[str, Array]]
-    # (every local site, batch) -> Local
-    from_sites: Callable[[Mapping[str, Array], Batch], Any]
-    conditionals: Sequence[Conditional]
-    # Global -> the latest draw of the parameters, where `Kernel.params` gives their average
-    draw: Callable[[Any], Any] = lambda state: state.params
-
-
-class Info(NamedTuple):
-    # Each document's share of the objective: its bound, or a sampler's log-probability.
     objective: Float[Array, " documents"]
 
 
 class Prediction(NamedTuple):
-    # p(next label word | document), and the same for each region alone.
+    """The label probabilities that a kernel predicts for a batch.
+
+    Attributes:
+        labels: p(next label word | document), as documents × labels.
+        regions: The same for each region alone, as documents × positions × labels.
+        tags: The same for each tag, with one array for each modality. It may be empty.
+    """
+
     labels: Float[Array, "documents labels"]
     regions: Float[Array, "documents width labels"]
     tags: tuple[Float[Array, "documents _ labels"], ...] = ()
 
 
 def no_term(*given: Any) -> Float[Array, ""]:
+    """Zero: the default for a term that a kernel's objective does not have."""
     return jnp.zeros(())
 
 
 def replace_params(state: Any, values: Mapping[str, Any]) -> Any:
-    """For a Global that keeps its current parameters in a field named `params`."""
+    """The default `with_params`, for a Global that has its parameters in a field `params`."""
     return state._replace(params=state.params._replace(**values))
 
 
 class Kernel(NamedTuple):
-    """Pure functions over trees of arrays. Global, Local and Stats are the kernel's own types.
+    """An inference algorithm for one model, as pure functions over trees of arrays.
 
-    Give the fields after `prior_term` by name.
+    A kernel chooses three types of its own. Its Global holds what all the documents share, such as
+    the topics. Its Local holds each document's latent variables, with one row for each document.
+    Its Stats are sufficient statistics, which add over documents. In each pass, a driver calls
+    `local_step` on every batch, adds up the Stats, and calls `global_step`.
 
     Drivers compile once for each function, so define the functions at module level and bind
-    settings with `jax.tree_util.Partial`, whose arguments are traced rather than compiled in.
+    settings with `jax.tree_util.Partial`, whose arguments are traced rather than compiled in. Give
+    the fields after `prior_term` by name.
+
+    Attributes:
+        init_global: `(key, sizes) -> Global`.
+        init_local: `(key, Global, batch) -> Local`.
+        local_step: `(key, Global, Local, batch) -> Local, Stats, Info`: an E-step, or a Gibbs sweep
+            over the documents.
+        global_step: `(key, Global, Stats) -> Global`: an M-step, or a draw of the parameters.
+        params: `Global ->` the model's Params.
+        predict: `(keys, Params, batch) -> Prediction`, with one key for each document. It never
+            reads the batch's labels.
+        prior_term: `Global ->` the part of the objective that belongs to no document.
+        stats_term: `(Global, Stats) ->` the part of the objective that is cheaper to compute from
+            the Stats of a whole pass.
+        with_params: `(Global, parameters by site name) ->` a Global that starts from them.
+        explain: Like `predict`, but each region and tag takes one of its document's own labels.
+        topic_counts: `(Global, Local, batch) ->` how many tokens θ gave to each topic, as documents
+            × topics. It is needed only to learn α.
+        samples: True for a sampler. It then gets an entry for every token, and its objective is
+            treated as noisy.
+        samples_to_predict: True if `predict` samples, and so needs an entry for every token.
+        picks_labels: True if a token chooses among its document's labels, and not among all the
+            topics. The drivers use it to size their chunks.
+        settled_local: Like `init_local`, but near the optimum. `fit_stochastic` prefers it, because
+            it keeps no Local between passes.
+        variational: What `verify` checks of a variational kernel.
+        sampler: What `verify` checks of a sampler. Give either this or `variational`.
+        couples_documents: True if one document's step depends on the other documents' steps. The
+            whole corpus is then one batch.
     """
 
-    # (key, sizes) -> Global
     init_global: Callable[[PRNGKeyArray, Sizes], Any]
-    # (key, Global, batch) -> Local, with one row a document
     init_local: Callable[[PRNGKeyArray, Any, Batch], Any]
-    # (key, Global, Local, batch) -> Local, Stats, Info. Stats add over documents.
     local_step: Callable[[PRNGKeyArray, Any, Any, Batch], tuple[Any, Any, Info]]
-    # (key, Global, Stats) -> Global
     global_step: Callable[[PRNGKeyArray, Any, Any], Any]
-    # Global -> the model's Params
     params: Callable[[Any], Any]
-    # (one key a document, Params, batch) -> Prediction. It never reads the batch's labels.
     predict: Callable[[PRNGKeyArray, Any, Batch], Prediction]
-    # Global -> the part of the objective that belongs to no document
     prior_term: Callable[[Any], Float[Array, ""]] = no_term
-    # (Global, Stats) -> the part that is cheaper to find from a whole pass's Stats
     stats_term: Callable[[Any, Any], Float[Array, ""]] = no_term
-    # (Global, parameters by site name) -> a Global that starts from them
     with_params: Callable[[Any, Mapping[str, Any]], Any] = replace_params
-    # Like `predict`, but each region and tag takes one of the batch's labels.
     explain: Callable[[PRNGKeyArray, Any, Batch], Prediction] | None = None
-    # (Global, Local, batch) -> documents × topics: the tokens that θ explains, to learn α from
     topic_counts: Callable[[Any, Any, Batch], Float[Array, "documents topics"]] | None = None
-    # A sampler needs an entry for every token, and its objective is noisy.
     samples: bool = False
     samples_to_predict: bool = False
-    # True if a token chooses among its document's labels, and not among all the topics.
     picks_labels: bool = False
-    # Like `init_local`, but near the optimum, for a driver that keeps no Local between passes.
     settled_local: Callable[[PRNGKeyArray, Any, Batch], Any] | None = None
-    # For the checks: one or the other.
-    variational: Variational | None = None
-    sampler: Sampler | None = None
-    # True if one document's step depends on the others', so that all must be in one batch.
+    variational: "Variational | None" = None
+    sampler: "Sampler | None" = None
     couples_documents: bool = False
 
 
+class Update(NamedTuple):
+    """One coordinate update of a variational kernel.
+
+    Attributes:
+        function: `(Global, Local, batch) -> Local` in the E-step, and `(Global, Stats) -> Global`
+            in the M-step.
+        fields: The fields that it sets to their optimum, each with its support: "real", "positive"
+            or "simplex".
+        repeats: How often the checks apply it before they expect that optimum. A sweep over tokens
+            that depend on each other needs many repeats.
+    """
+
+    function: Callable[..., Any]
+    fields: Mapping[str, Support]
+    repeats: int = 1
+
+
+class Variational(NamedTuple):
+    """A variational kernel in its plain form, one update at a time, for `verify` to check.
+
+    The kernel's own steps may be a faster form of the same updates, whose Local holds less.
+    Parameters are point estimates: modes in NumPyro's unconstrained coordinates.
+
+    Attributes:
+        init_local: `(key, Global, batch) -> Local`, for the plain form.
+        updates: The updates of the E-step, in order.
+        global_updates: The updates of the M-step, in order.
+        bound: `(Global, Local, batch) ->` each document's evidence lower bound.
+        statistics: `(Global, Local, batch) -> Stats`.
+        guide: `(Local, batch)`: q as a NumPyro guide over the model's local sites.
+        slack: For a kernel that lowers the bound further to make it tractable, as tr-mmLDA's eq. 4
+            does: `(sites, Local, batch) ->` how much each document loses at those values of the
+            sites.
+        merges_labels: Whether the copies of a repeated label may share one weighted entry. It is
+            False if that would change the variational family.
+    """
+
+    init_local: Callable[..., Any]
+    updates: Sequence[Update]
+    global_updates: Sequence[Update]
+    bound: Callable[[Any, Any, Batch], Float[Array, " documents"]]
+    statistics: Callable[[Any, Any, Batch], Any]
+    guide: Callable[[Any, Batch], None]
+    slack: Callable[[Mapping[str, Array], Any, Batch], Float[Array, " documents"]] | None = None
+    merges_labels: bool = True
+
+
+class Conditional(NamedTuple):
+    """The distribution of each token of a discrete site, given the rest.
+
+    Attributes:
+        site: The site's name in the NumPyro model.
+        function: `(Global, Local, batch) ->` the probabilities, as documents × positions × choices.
+        integrated: The local sites that the conditional sums or integrates out.
+    """
+
+    site: str
+    function: Callable[[Any, Any, Batch], Float[Array, "documents width choices"]]
+    integrated: tuple[str, ...] = ()
+
+
+class Sampler(NamedTuple):
+    """How a sampler's state maps to the sites of its NumPyro model, for `verify` to check.
+
+    Attributes:
+        to_sites: `(Local, batch) ->` the values of the sites that the Local holds, by name.
+        from_sites: `(every local site, batch) -> Local`.
+        conditionals: One for each discrete site that the sampler holds.
+        draw: `Global ->` the latest draw of the parameters. `Kernel.params` gives their average.
+    """
+
+    to_sites: Callable[[Any, Batch], dict[str, Array]]
+    from_sites: Callable[[Mapping[str, Array], Batch], Any]
+    conditionals: Sequence[Conditional]
+    draw: Callable[[Any], Any] = lambda state: state.params
+
+
 def traced(function: Callable[..., Any]) -> Callable[..., Any]:
-    """The function as an argument that `jit` accepts."""
+    """Wrap a function so that it can be an argument of a jitted function."""
     return function if isinstance(function, Partial) else Partial(function)
 
 

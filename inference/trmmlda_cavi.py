@@ -26,16 +26,20 @@ PerTextTopic = Float[Array, "documents text_topics"]
 _REGION_STEPS, _SETTLING_STEPS = 2, 4
 _CAPTION_STEPS = 3
 _NEWTON_STEPS = 6
-# x moves from its prior mean by about 1/λ a word, so a loose start lets A grow quickly.
+# Each word moves x from its prior mean by about 1/λ, so a low first precision lets A grow quickly.
 _START_PRECISION = 0.2
 
 
 class Global(NamedTuple):
+    """The current point estimates of the parameters, and their priors."""
+
     params: Params
     priors: Priors
 
 
 class Local(NamedTuple):
+    """The variational parameters of q(θ), q(z), q(s) and q(x), and the log of eq. 4's ξ."""
+
     gamma: lda.Gamma  # α̃ in the paper
     phi: PerTopic
     eta: Float[Array, "documents caption text_topics"]
@@ -45,6 +49,8 @@ class Local(NamedTuple):
 
 
 class Stats(NamedTuple):
+    """The topics' word counts, and the moments that the regression needs."""
+
     visual: TopicStats
     label: TopicStats
     moments: regression.Moments
@@ -175,12 +181,13 @@ def bound(state: Global, local: Local, batch: Batch) -> Float[Array, " documents
 
 
 def slack(sites: Mapping[str, Array], local: Local, batch: Batch) -> Float[Array, " documents"]:
-    """What eq. 4 gives away at x: M (log ξ − 1 + Σ exp(x)/ξ − log Σ exp(x))."""
+    """How much the bound loses by eq. 4 at x: M (log ξ − 1 + Σ exp(x)/ξ − log Σ exp(x))."""
     log_ratio = logsumexp(sites["x"][:, 0], axis=-1) - local.log_xi
     return lda.lengths(caption(batch)) * (jnp.expm1(log_ratio) - log_ratio)
 
 
 def statistics(state: Global, local: Local, batch: Batch) -> Stats:
+    """The expected word counts and moments that eq. 16–20 need."""
     share, z_mean = per_region(batch), _z_mean(local, batch)
     captioned = (share > 0)[:, None]
     scaled = local.phi * (batch.regions.weights * share[:, None] ** 2)[..., None]
@@ -199,6 +206,7 @@ def statistics(state: Global, local: Local, batch: Batch) -> Stats:
 
 
 def init_global(priors: Priors, key: PRNGKeyArray, sizes: Sizes) -> Global:
+    """Start from nearly uniform topics, with a little noise to tell them apart."""
     visual_key, label_key = jax.random.split(key)
     priors = as_arrays(priors)
     n_text_topics = sizes.n_text_topics or sizes.n_topics
@@ -219,7 +227,7 @@ def init_local(
     batch: Batch,
     find: Callable[..., lda.Gamma] = lda.from_even_start,
 ) -> Local:
-    """Start from what the regions alone say."""
+    """Start from plain LDA on the regions, with x at the mean that the regression gives."""
     params = state.params
     visual = emission.evidence(params.visual_topics, batch.regions)
     gamma = find(params.alpha, [visual], lda.lengths(batch.regions))
@@ -246,21 +254,25 @@ def _e_step(state: Global, local: Local, batch: Batch, n_steps: int) -> Local:
 
 
 def settled_local(key: PRNGKeyArray, state: Global, batch: Batch) -> Local:
+    """A Local near its optimum, for a driver that keeps none between passes."""
     return _e_step(state, init_local(key, state, batch, lda.settled), batch, _SETTLING_STEPS)
 
 
 def local_step(
     key: PRNGKeyArray, state: Global, local: Local, batch: Batch
 ) -> tuple[Local, Stats, Info]:
+    """Run the E-step on a batch, and return its expected counts and bounds."""
     local = _e_step(state, local, batch, _REGION_STEPS)
     return local, statistics(state, local, batch), Info(bound(state, local, batch))
 
 
 def update_coefficients(state: Global, stats: Stats) -> Global:
+    """Eq. 16 and 17: A and μ."""
     return state._replace(params=regression.update_coefficients(*state, stats.moments))
 
 
 def update_precision(state: Global, stats: Stats) -> Global:
+    """Eq. 18: Λ."""
     return state._replace(params=regression.update_precision(*state, stats.moments))
 
 
@@ -271,10 +283,12 @@ def maximise(state: Global, stats: Stats) -> Global:
 
 
 def global_step(key: PRNGKeyArray, state: Global, stats: Stats) -> Global:
+    """Run the M-step. It is deterministic, so the key is unused."""
     return maximise(state, stats)
 
 
 def prior_term(state: Global) -> Float[Array, ""]:
+    """The log density of the parameters under their priors."""
     return (
         topics.log_prior(state.params.visual_topics, state.priors.visual)
         + topics.log_prior(state.params.label_topics, state.priors.label)
@@ -283,10 +297,31 @@ def prior_term(state: Global) -> Float[Array, ""]:
 
 
 def params(state: Global) -> Params:
+    """Read the point estimates out of the Global."""
     return state.params
 
 
 def kernel(priors: Priors) -> Kernel:
+    """Variational EM for tr-mmLDA (Putthividhya, Attias and Nagarajan 2010).
+
+    q(x) is Normal with mean x̄ and variance v. For a caption of M words, the E-step repeats:
+
+        η_ml ∝ β(l, w_m) exp x̄_l                                         (eq. 9)
+        λ_l (x̄ − A E[z̄] − μ)_l = Σ_m η_ml − (M/ξ) exp(x̄_l + v_l/2)       (eq. 12–14)
+        1/v_l = λ_l + (M/ξ) exp(x̄_l + v_l/2)                             (eq. 15)
+        ξ = Σ_l exp(x̄_l + v_l/2)                                         (eq. 10)
+        φ_nk ∝ p(r_n | k) exp(E[log θ_k] + the regression's terms)       (eq. 8)
+        γ = α + Σ_n φ_n                                                  (eq. 11)
+
+    The M-step is a ridge regression of x on z̄ for A, μ and Λ (eq. 16–18), and mmLDA's update for
+    the topics (eq. 19 and 20). docs/derivations.md lists the corrections to the printed equations.
+
+    Args:
+        priors: The model's `Priors`.
+
+    Returns:
+        A kernel for `fit`, `predict` and `verify`.
+    """
     updates = (
         Update(update_eta, {"eta": "simplex"}),
         Update(update_x_mean, {"x_mean": "real"}),

@@ -26,6 +26,8 @@ _SLICE_STEPS = 4
 
 
 class Local(NamedTuple):
+    """Each region's topic (z), the logits of the text topics (x), and each word's topic (s)."""
+
     z: Int[Array, "documents width"]
     x: PerTextTopic
     s: Int[Array, "documents caption"]
@@ -77,6 +79,7 @@ def text_topics(
 
 
 def init_global(priors: Priors, key: PRNGKeyArray, sizes: Sizes) -> Global:
+    """Start from the variational kernel's first parameters, with no sweeps averaged yet."""
     start, priors = trmmlda_cavi.init_global(priors, key, sizes)
     zz = jnp.zeros((sizes.n_topics, sizes.n_topics))
     moments = regression.Moments(jnp.zeros(()), zz, start.regression, start.intercept)
@@ -96,9 +99,10 @@ def init_local(key: PRNGKeyArray, state: Global, batch: Batch) -> Local:
 def local_step(
     key: PRNGKeyArray, state: Global, local: Local, batch: Batch
 ) -> tuple[Local, Stats, Info]:
+    """Redraw z, then x, then s, and collect the counts and the regression's moments."""
     region_key, x_key, text_key = jax.random.split(key, 3)
     z = regions(state, local, batch).redraw(region_key)
-    counts = gibbs.tally(z, batch.regions.weights, state.params.alpha.size)
+    counts = gibbs.count_assignments(z, batch.regions.weights, state.params.alpha.size)
     z_mean = counts * per_region(batch)[:, None]
     local = local._replace(z=z, x=draw_x(x_key, state, local.x, z_mean, batch))
     s = draws.categorical(uniform(text_key, local.s.shape), text_topics(state, local, batch))
@@ -109,13 +113,15 @@ def local_step(
     moments = regression.Moments(
         captioned.sum(dtype=z_mean.dtype), dot(z_mean.T, z_mean), dot(local.x.T, z_mean), squares
     )
-    # The caption topics' fit to the regression's mean rises for as long as A is still learning.
+    # The objective includes how well the regression's mean predicts the caption's topics, so that
+    # it keeps rising while A is still being learned.
     expected = jax.nn.log_softmax(regression.mean(state.params, z_mean))
     fit = info.objective + (words.weights * jnp.take_along_axis(expected, s, axis=1)).sum(1)
     return local._replace(s=s), Stats(visual, label, moments), Info(fit)
 
 
 def global_step(key: PRNGKeyArray, state: Global, stats: Stats) -> Global:
+    """Draw the topics, then A and μ, then Λ, and update the running average of the Stats."""
     topic_key, coefficient_key, precision_key = jax.random.split(key, 3)
     draw = mmlda_gibbs.draw_topics(topic_key, state, stats)
     draw = regression.draw_coefficients(coefficient_key, draw, state.priors, stats.moments)
@@ -130,14 +136,33 @@ def params(state: Global) -> Any:
 
 
 def to_sites(local: Local, batch: Batch) -> dict[str, Array]:
+    """Give the Local's fields as values of the NumPyro model's sites."""
     return {"z": local.z, "x": local.x[:, None], "s": local.s}
 
 
 def from_sites(sites: Mapping[str, Array], batch: Batch) -> Local:
+    """Build a Local from the values of the NumPyro model's sites."""
     return Local(sites["z"], sites["x"][:, 0], sites["s"])
 
 
 def kernel(priors: Priors) -> Kernel:
+    """Gibbs sampling for tr-mmLDA (Putthividhya, Attias and Nagarajan 2010).
+
+    θ is integrated out. With N counting the topics of the other regions, out of n, a sweep draws:
+
+        p(z_i = k | the rest) ∝ (N_k + α_k) p(r_i | k) Normal(x; A (N + e_k)/n + μ, Λ⁻¹)
+        p(x | z, w) ∝ Normal(x; A z̄ + μ, Λ⁻¹) Π_m Σ_l softmax(x)_l β(l, w_m)
+        p(s_m = l | x) ∝ exp(x_l) β(l, w_m)
+
+    x moves by elliptical slice sampling (Murray, Adams and MacKay 2010). The topics, A, μ and Λ are
+    then drawn from their conjugate posteriors.
+
+    Args:
+        priors: The model's `Priors`.
+
+    Returns:
+        A kernel for `fit`, `predict` and `verify`.
+    """
     conditionals = (
         Conditional("z", lambda *given: regions(*given).conditionals(), ("theta",)),
         Conditional("s", text_topics, ("theta",)),

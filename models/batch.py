@@ -23,7 +23,10 @@ Data = Array | np.ndarray
 class Words(NamedTuple):
     """Labels, tags, or regions that hold one visual word each.
 
-    A weight is the number of times that the entry occurs. `ids=None` asks a model to draw them.
+    Attributes:
+        ids: Documents × positions: each entry's number in its vocabulary. None asks a model to draw
+            them.
+        weights: Documents × positions: how many times each entry occurs. Padding has 0.
     """
 
     ids: Int[Data, "*documents width"] | None
@@ -31,7 +34,13 @@ class Words(NamedTuple):
 
 
 class Bags(NamedTuple):
-    """Regions that hold several visual words, all from one topic."""
+    """Regions that hold several visual words, all from one topic.
+
+    Attributes:
+        ids: Documents × positions × bag: the words of each region. None asks a model to draw them.
+        counts: In the same shape, how many times the region holds each of those words.
+        weights: Documents × positions: how many times each entry occurs. Padding has 0.
+    """
 
     ids: Int[Data, "*documents width bag"] | None
     counts: Float[Data, "*documents width bag"]
@@ -39,11 +48,17 @@ class Bags(NamedTuple):
 
 
 class Vectors(NamedTuple):
-    """Continuous regions, each Normal about its topic's mean with unit variance."""
+    """Continuous regions, each Normal about its topic's mean with unit variance.
+
+    Attributes:
+        values: Documents × positions × dimensions. None asks a model to draw them.
+        weights: Documents × positions: how many times each entry occurs. Padding has 0.
+        places: Where each region lies in its picture, as in `Corpus.places`. No generative model
+            reads them.
+    """
 
     values: Float[Data, "*documents width dimensions"] | None
     weights: Float[Data, "*documents width"]
-    # As in `Corpus.places`. No generative model reads them.
     places: Float[Data, "*documents width 6"] | None = None
 
 
@@ -133,9 +148,9 @@ class Sizes(NamedTuple):
 
 
 def widths(corpus: Corpus, merge: bool = False) -> Int[np.ndarray, "documents fields"]:
-    """The room that each document needs: regions, bag, labels, then each tag modality.
+    """The array widths that each document needs: regions, bag, labels, then each kind of tag.
 
-    A bag of 0 says that every region is a single token or vector.
+    A bag width of 0 means that every region is a single word or a vector.
     """
     regions, bag = corpus.region_totals(), np.zeros(len(corpus), np.int64)
     if isinstance(words := corpus.regions, Counts):
@@ -152,11 +167,12 @@ def widths(corpus: Corpus, merge: bool = False) -> Int[np.ndarray, "documents fi
 
 
 def widths_for_all(corpus: Corpus, merge: bool) -> Int[np.ndarray, " fields"]:
-    room = widths(corpus, merge).max(axis=0, initial=0)
-    if merge and room[1]:
+    """The smallest widths that hold every document of the corpus."""
+    widest = widths(corpus, merge).max(axis=0, initial=0)
+    if merge and widest[1]:
         # Once one document needs bags, no document's regions are merged.
-        room[0] = np.diff(corpus.offsets).max()
-    return np.asarray(room)
+        widest[0] = np.diff(corpus.offsets).max()
+    return np.asarray(widest)
 
 
 def pad(
@@ -166,18 +182,34 @@ def pad(
     rows: int | None = None,
     room: Int[np.ndarray, " fields"] | None = None,
 ) -> Batch:
-    """Lay a corpus out as one batch, by default of just the size that it needs.
+    """Turn a corpus into one batch of rectangular arrays, by default no larger than it needs.
 
-    `room` has the widths for regions, a region's bag (or 0), labels, and each modality of tags.
-    By default every token has an entry of its own. `merge` gives equal tokens one weighted
-    entry, which suits a variational kernel but not a sampler.
+    Args:
+        corpus: The documents.
+        merge: Whether equal tokens of a document share one weighted entry. That suits a variational
+            kernel, but a sampler needs an entry for every token.
+        rows: The number of rows, if more than the documents. The extra rows are padding.
+        room: The widths of the arrays: for regions, a region's bag (or 0 for no bags), labels, and
+            each modality of tags. None fits them to the longest document.
+
+    Returns:
+        The batch.
+
+    Examples:
+        >>> from mmtopics import Corpus
+        >>> from mmtopics.models import pad
+        >>> corpus = Corpus.from_counts([[2, 1, 0], [0, 0, 1]], [[1, 0], [0, 1]])
+        >>> pad(corpus).regions.weights.tolist()
+        [[1.0, 1.0, 1.0], [1.0, 0.0, 0.0]]
+        >>> pad(corpus, merge=True).regions.weights.tolist()
+        [[2.0, 1.0], [1.0, 0.0]]
     """
     rows = len(corpus) if rows is None else rows
     room = widths_for_all(corpus, merge) if room is None else room
-    n_regions, bag, *text_room = map(int, room)
+    n_regions, bag, *text_widths = map(int, room)
     labels, *tags = (
         _pad_words(counts.matrix, merge, rows, width)
-        for counts, width in zip((corpus.labels, *corpus.tags.values()), text_room, strict=True)
+        for counts, width in zip((corpus.labels, *corpus.tags.values()), text_widths, strict=True)
     )
     real = jnp.result_type(float)
     prior = None if corpus.label_priors is None else _more_rows(corpus.label_priors, rows, real)
@@ -201,7 +233,7 @@ def _more_rows(table: np.ndarray, rows: int, dtype: Any) -> np.ndarray:
 def _pad_regions(corpus: Corpus, merge: bool, rows: int, width: int, bag: int) -> Items:
     if not isinstance(vectors := corpus.regions, Counts):
         every = np.arange(len(vectors))
-        weights = _lay_out(corpus.offsets, every, corpus.repeats, merge, rows, width).weights
+        weights = _pad_rows(corpus.offsets, every, corpus.repeats, merge, rows, width).weights
 
         def filled(table: np.ndarray) -> np.ndarray:
             padded = np.zeros((*weights.shape, table.shape[1]), table.dtype)
@@ -214,23 +246,24 @@ def _pad_regions(corpus: Corpus, merge: bool, rows: int, width: int, bag: int) -
     if merge and not bag:
         return _pad_words(corpus.visual_counts(), merge, rows, width)
     if not bag:
-        return _lay_out(corpus.offsets, words.indices, corpus.repeats, merge, rows, width)
+        return _pad_rows(corpus.offsets, words.indices, corpus.repeats, merge, rows, width)
     # Entry 0 is an empty bag, for the padding to point at.
-    entries, weights = _lay_out(
+    entries, weights = _pad_rows(
         corpus.offsets, np.arange(words.shape[0]) + 1, corpus.repeats, merge, rows, width
     )
     offsets = np.concatenate([[0], words.indptr])
-    ids, counts = _lay_out(offsets, words.indices, words.data, True, words.shape[0] + 1, bag)
+    ids, counts = _pad_rows(offsets, words.indices, words.data, True, words.shape[0] + 1, bag)
     return Bags(np.asarray(ids)[entries], counts[entries], weights)
 
 
 def _pad_words(matrix: sparse.csr_array, merge: bool, rows: int, width: int) -> Words:
-    return _lay_out(matrix.indptr, matrix.indices, matrix.data, merge, rows, width)
+    return _pad_rows(matrix.indptr, matrix.indices, matrix.data, merge, rows, width)
 
 
-def _lay_out(
+def _pad_rows(
     offsets: np.ndarray, ids: np.ndarray, counts: np.ndarray, merge: bool, rows: int, width: int
 ) -> Words:
+    """Turn ragged rows, given as in a CSR matrix, into arrays of `rows` × `width`."""
     if not merge:
         offsets = np.concatenate([[0], np.cumsum(counts)])[offsets]
         ids, counts = np.repeat(ids, counts), np.ones(1)

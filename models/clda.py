@@ -17,6 +17,11 @@ def model(batch: Batch, sizes: Sizes, priors: Priors) -> None:
     """Each caption word picks a region y uniformly, and comes from that region's topic.
 
     A document without regions has nothing to pick, so its caption is left out.
+
+    Args:
+        batch: The documents. Items whose values are None are drawn, and the others are observed.
+        sizes: The numbers of topics and of words.
+        priors: The model's `Priors`.
     """
     params = draw_params(sizes, priors)
     present, pictured = batch.regions.weights, parts.has_any(batch.regions.weights)
@@ -33,7 +38,13 @@ def model(batch: Batch, sizes: Sizes, priors: Priors) -> None:
 
 
 def summed_model(batch: Batch, sizes: Sizes, priors: Priors) -> None:
-    """The same model with z and y summed out, for NUTS: p(w | z) = Σ_k z̄_k β(k, w)."""
+    """The same model with z and y summed out, for NUTS: p(w | z) = Σ_k z̄_k β(k, w).
+
+    Args:
+        batch: The documents, with all their items observed.
+        sizes: The numbers of topics and of words.
+        priors: The model's `Priors`.
+    """
     params = draw_params(sizes, priors)
     caption = batch.labels.weights * parts.has_any(batch.regions.weights)
     by_topic = jnp.exp(parts.log_likelihoods(params.label_topics, batch.labels))

@@ -14,7 +14,17 @@ from mmtopics.models.parts import Scalar, TopicPrior, Topics
 
 
 class Priors(NamedTuple):
-    """Dirichlet concentrations. A document's labels share η between them."""
+    """The priors of M3LDA.
+
+    Attributes:
+        alpha: α, the Dirichlet concentration of a document's topic proportions θ.
+        visual: β(c), the Dirichlet concentration of each label's distribution over visual words.
+            For continuous regions, a `Gaussian`.
+        label: β(y), the concentration of each topic's distribution over labels.
+        tag: β(t), the concentration of each label's distribution over tags.
+        eta: η, the total concentration of a document's label proportions θ′. The document's labels
+            share it equally.
+    """
 
     alpha: Scalar = 1.0
     visual: TopicPrior = 1.0
@@ -24,14 +34,24 @@ class Priors(NamedTuple):
 
 
 class Params(NamedTuple):
+    """The parameters of M3LDA. Each field has the name of its NumPyro site.
+
+    Attributes:
+        alpha: α, with one value for each topic.
+        label_topics: φ(y), as topics × labels.
+        visual_topics: φ(c), as labels × visual words. For continuous regions, each label's mean.
+        tag_topics: φ(t) of each modality, as labels × tags. The sites are `tag_topics_0`,
+            `tag_topics_1` and so on.
+    """
+
     alpha: Float[Array, " topics"]
-    label_topics: Float[Array, "topics labels"]  # φ(y)
-    visual_topics: Float[Array, "labels visual_words"]  # φ(c)
-    # φ(t) of each modality; the sites are tag_topics_0, tag_topics_1 and so on.
+    label_topics: Float[Array, "topics labels"]
+    visual_topics: Float[Array, "labels visual_words"]
     tag_topics: tuple[Float[Array, "labels _"], ...]
 
 
 def draw_params(sizes: Sizes, priors: Priors) -> Params:
+    """Declare the sites that all documents share, and return their values."""
     return Params(
         parts.topic_prior(priors.alpha, sizes.n_topics),
         parts.draw_topics("label_topics", sizes.n_topics, sizes.n_labels, priors.label),
@@ -48,7 +68,13 @@ def model(batch: Batch, sizes: Sizes, priors: Priors) -> None:
 
     The paper calls the labels a set but draws them with replacement, as here, so a simulated
     document may repeat one. The prior α′ is zero off the document's labels, so θ′ and the
-    assignments v and g range over its label slots. Without labels, the rest is left out.
+    assignments v and g range over its slots: the positions in its list of labels. If a document
+    has no labels, its regions and tags are left out.
+
+    Args:
+        batch: The documents. Items whose values are None are drawn, and the others are observed.
+        sizes: The numbers of topics and of words.
+        priors: The model's `Priors`.
     """
     params = draw_params(sizes, priors)
     with parts.documents(batch):
@@ -64,7 +90,13 @@ def model(batch: Batch, sizes: Sizes, priors: Priors) -> None:
 
 
 def summed_model(batch: Batch, sizes: Sizes, priors: Priors) -> None:
-    """The same model with z, v and g summed out, for NUTS."""
+    """The same model with z, v and g summed out, for NUTS.
+
+    Args:
+        batch: The documents, with all their items observed.
+        sizes: The numbers of topics and of words.
+        priors: The model's `Priors`.
+    """
     params = draw_params(sizes, priors)
     with parts.documents(batch):
         theta = numpyro.sample("theta", dist.Dirichlet(params.alpha))

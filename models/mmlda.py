@@ -12,9 +12,13 @@ from mmtopics.models.parts import Scalar, TopicPrior
 
 
 class Priors(NamedTuple):
-    """Dirichlet concentrations: α for topic proportions, β for each kind of topic.
+    """The priors of mmLDA and cLDA.
 
-    For continuous regions, `visual` is a `Gaussian`.
+    Attributes:
+        alpha: α, the Dirichlet concentration of a document's topic proportions θ.
+        visual: β, the Dirichlet concentration of each visual topic. For continuous regions, a
+            `Gaussian`.
+        label: β of each topic's distribution over labels.
     """
 
     alpha: Scalar = 1.0
@@ -23,12 +27,21 @@ class Priors(NamedTuple):
 
 
 class Params(NamedTuple):
+    """The parameters of mmLDA and cLDA. Each field has the name of its NumPyro site.
+
+    Attributes:
+        alpha: α, with one value for each topic.
+        visual_topics: Topics × visual words. For continuous regions, each topic's mean.
+        label_topics: Topics × labels.
+    """
+
     alpha: Float[Array, " topics"]
     visual_topics: Float[Array, "topics visual_words"]
     label_topics: Float[Array, "topics labels"]
 
 
 def draw_params(sizes: Sizes, priors: Priors) -> Params:
+    """Declare the sites that all documents share, and return their values."""
     return Params(
         parts.topic_prior(priors.alpha, sizes.n_topics),
         parts.draw_topics("visual_topics", sizes.n_topics, sizes.n_visual_words, priors.visual),
@@ -37,7 +50,13 @@ def draw_params(sizes: Sizes, priors: Priors) -> Params:
 
 
 def model(batch: Batch, sizes: Sizes, priors: Priors) -> None:
-    """Regions and caption words pick their topics from the same proportions θ."""
+    """Regions and caption words pick their topics from the same proportions θ.
+
+    Args:
+        batch: The documents. Items whose values are None are drawn, and the others are observed.
+        sizes: The numbers of topics and of words.
+        priors: The model's `Priors`.
+    """
     params = draw_params(sizes, priors)
     with parts.documents(batch):
         theta = numpyro.sample("theta", dist.Dirichlet(params.alpha))
@@ -50,7 +69,13 @@ def model(batch: Batch, sizes: Sizes, priors: Priors) -> None:
 
 
 def summed_model(batch: Batch, sizes: Sizes, priors: Priors) -> None:
-    """The same model with z and s summed out, for NUTS."""
+    """The same model with z and s summed out, for NUTS.
+
+    Args:
+        batch: The documents, with all their items observed.
+        sizes: The numbers of topics and of words.
+        priors: The model's `Priors`.
+    """
     params = draw_params(sizes, priors)
     with parts.documents(batch):
         theta = numpyro.sample("theta", dist.Dirichlet(params.alpha))

@@ -20,7 +20,11 @@ Scalar = float | Float[Array, ""]
 
 
 class Gaussian(NamedTuple):
-    """The `visual` prior for continuous regions: each topic's mean is Normal(0, 1/`strength`)."""
+    """The `visual` prior for continuous regions: each topic's mean is Normal(0, 1/`strength`).
+
+    Attributes:
+        strength: The prior's precision. It counts as this many regions at the origin.
+    """
 
     strength: Scalar = 1.0
 
@@ -55,13 +59,33 @@ class _Documents(numpyro.plate):  # type: ignore[misc]
 
 @contextmanager
 def each(name: str, weights: Float[Data, "documents width"]) -> Iterator[None]:
-    """The plate of a document's regions, labels or tags, without the padding."""
+    """The plate of a document's regions, labels or tags. Padding adds nothing to the density.
+
+    Use it in a `with` statement, inside `documents`.
+
+    Args:
+        name: The plate's name, which must differ from that of every site.
+        weights: The items' weights, as documents × positions. 0 marks padding.
+
+    Yields:
+        Nothing. A site inside the block has one value for each position of each document.
+    """
     with numpyro.plate(name, weights.shape[1], dim=-1), numpyro.handlers.mask(mask=weights > 0):
         yield
 
 
 def draw_topics(name: str, n_topics: int, n_words: int, prior: TopicPrior) -> Topics:
-    """Each topic is a distribution over words or, under a Gaussian prior, a mean vector."""
+    """Draw a table of topics: distributions over words or, under a `Gaussian`, mean vectors.
+
+    Args:
+        name: The site's name.
+        n_topics: The number of topics.
+        n_words: The size of the vocabulary, or the dimensions of a vector.
+        prior: The concentration of a symmetric Dirichlet, or a `Gaussian`.
+
+    Returns:
+        Topics × words.
+    """
     if isinstance(prior, Gaussian):
         each_topic = dist.Normal(jnp.zeros((n_topics, n_words)), prior.strength**-0.5).to_event(1)
     else:
@@ -77,10 +101,18 @@ def topic_prior(alpha: Float[Array, "#topics"] | Scalar, n_topics: int) -> Float
 
 
 def assign(name: str, probabilities: Float[Array, "... choices"]) -> Int[Array, "documents width"]:
-    """Draw an explicit assignment.
+    """Draw an explicit assignment, such as each token's topic.
 
-    Where funsor is installed, NUTS would enumerate it plate by plate, which is wrong once a
-    caption depends on all the assignments together. The mark makes NUTS refuse instead.
+    The site is marked so that NUTS refuses it. Otherwise, where funsor is installed, NUTS would
+    enumerate it plate by plate, which is wrong once a caption depends on all the assignments
+    together.
+
+    Args:
+        name: The site's name.
+        probabilities: The probability of each choice, on the last axis.
+
+    Returns:
+        The choices, as documents × positions.
     """
     marked = {"enumerate": "sequential"}
     choice: Array = numpyro.sample(name, dist.Categorical(probabilities), infer=marked)
@@ -90,7 +122,18 @@ def assign(name: str, probabilities: Float[Array, "... choices"]) -> Int[Array, 
 def emit(
     name: str, topics: Topics, topic: Int[Array, "documents _"], items: Items
 ) -> Shaped[Data, "documents width ..."]:
-    """Draw or observe each item's words, or its vector, from its topic."""
+    """Draw or observe each item's words, or its vector, from its topic.
+
+    Args:
+        name: The site: "regions", "labels", or "tags_0" and so on.
+        topics: Topics × words, from `draw_topics`.
+        topic: Each item's topic, as documents × positions, or documents × 1 if they share one.
+        items: The batch's regions, labels, or one modality of its tags. If they have no values,
+            they are drawn.
+
+    Returns:
+        The word ids or the vectors, whether observed or drawn.
+    """
     own = jnp.asarray(topics)[topic]
     if isinstance(items, Vectors):
         emission = dist.Normal(own).to_event(1)
@@ -137,6 +180,7 @@ def emit_from_mixture(
 
 
 def has_any(weights: Float[Data, "documents width"]) -> Array:
+    """Whether each document has at least one item, as documents × 1."""
     return jnp.any(weights > 0, axis=1, keepdims=True)
 
 

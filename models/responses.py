@@ -1,7 +1,8 @@
-"""Drawing a model's responses: the sites that it observes at one of a document's extras.
+"""Drawing a model's responses: the extras that it observes, such as a rating.
 
-A model says `obs=batch.extras["stars"]`, and nothing tells us that name beforehand. So the model is
-given extras that hand out a marker for any name, and a site that is observed at a marker is drawn.
+A model says `obs=batch.extras["stars"]`, and that name is not known before the model runs. So the
+model is given extras that return a marker for any missing name. A site that is observed at a marker
+is then drawn instead.
 """
 
 from dataclasses import dataclass

@@ -21,10 +21,17 @@ Model = Callable[[Batch, Sizes, Any], None]
 
 
 class Simulation(NamedTuple):
+    """A corpus that `simulate` drew, with the latent variables behind it.
+
+    Attributes:
+        corpus: The documents.
+        sites: The value of every latent site, by name.
+        batch: The same documents with their tokens in the order drawn, which is the order of the
+            assignments in `sites`.
+    """
+
     corpus: Corpus
-    # Every latent site, by name.
     sites: dict[str, Any]
-    # The tokens in the order drawn, which is the order of the assignments in `sites`.
     batch: Batch
 
 
@@ -159,9 +166,19 @@ def take_observed(shape: Batch, sites: dict[str, Any], responses: Mapping[str, A
 def score(
     model: Model, data: Corpus | Batch, sizes: Sizes, priors: Any, sites: Mapping[str, Any]
 ) -> float:
-    """log p(data, sites), where `sites` gives every latent variable of the model.
+    """Compute the joint log density of some documents and their latent variables.
 
     A summed model needs no assignments, so it scores a corpus whatever the order of its tokens.
+
+    Args:
+        model: A NumPyro model, called as `model(batch, sizes, priors)`.
+        data: A corpus, or a batch whose tokens are in the order of the assignments in `sites`.
+        sizes: The numbers of topics and of words.
+        priors: The model's priors.
+        sites: The value of every latent variable of the model, by name.
+
+    Returns:
+        log p(data, sites), in nats.
     """
     batch = pad(data) if isinstance(data, Corpus) else data
     return float(_score(model, sizes, priors, batch, dict(sites)))

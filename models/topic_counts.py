@@ -17,6 +17,7 @@ MAX_COUNT_VECTORS = 20_000
 
 
 def require_summable(n_regions: int, n_topics: int) -> None:
+    """Raise InputError if the topic counts can take too many values to sum over."""
     if comb(n_regions + n_topics - 1, n_regions) > MAX_COUNT_VECTORS:
         raise InputError(
             f"{n_regions} regions fall into {n_topics} topics in more than "
@@ -64,7 +65,10 @@ def sum_over_topics(
 
 
 def _count_vectors(n_regions: int, n_topics: int) -> tuple[np.ndarray, np.ndarray]:
-    """Counts of all topics but the last, and the row that precedes each by a region of topic k."""
+    """List every way to count the regions by topic, leaving out the last topic's count.
+
+    The second result gives, for each such row and each topic k, the row with one region fewer in k.
+    """
     choices = combinations_with_replacement(range(n_topics), n_regions)
     counts = np.array([np.bincount(choice, minlength=n_topics)[:-1] for choice in choices])
     row_of = {vector.tobytes(): row for row, vector in enumerate(counts)}

@@ -15,10 +15,17 @@ from mmtopics.models.topic_counts import sum_over_topics
 
 
 class Priors(NamedTuple):
-    """The Dirichlet concentrations of mmLDA, and the priors that the paper leaves out.
+    """The Dirichlet priors of mmLDA, and priors for the regression, which the paper leaves out.
 
-    z̄ sums to 1, so only a prior tells A from μ: both are Normal(0, 1/`ridge`). Each noise
-    precision λ is Gamma(`precision_shape`, `precision_rate`).
+    Attributes:
+        alpha: α, the Dirichlet concentration of a document's topic proportions θ.
+        visual: β, the Dirichlet concentration of each visual topic. For continuous regions, a
+            `Gaussian`.
+        label: β of each text topic's distribution over labels.
+        ridge: Each entry of A and μ is Normal with mean 0 and this precision. Because z̄ sums to 1,
+            the data alone cannot tell A from μ.
+        precision_shape: The shape of the Gamma prior on each noise precision λ.
+        precision_rate: The rate of that prior.
     """
 
     alpha: Scalar = 1.0
@@ -30,15 +37,27 @@ class Priors(NamedTuple):
 
 
 class Params(NamedTuple):
+    """The parameters of tr-mmLDA. Each field has the name of its NumPyro site.
+
+    Attributes:
+        alpha: α, with one value for each visual topic.
+        visual_topics: Topics × visual words. For continuous regions, each topic's mean.
+        label_topics: Text topics × labels.
+        regression: A, as text topics × topics.
+        intercept: μ, with one value for each text topic.
+        precision: The diagonal of Λ, the precision of the noise in x.
+    """
+
     alpha: Float[Array, " topics"]
     visual_topics: Float[Array, "topics visual_words"]
     label_topics: Float[Array, "text_topics labels"]
-    regression: Float[Array, "text_topics topics"]  # A
-    intercept: Float[Array, " text_topics"]  # μ
-    precision: Float[Array, " text_topics"]  # the diagonal of Λ
+    regression: Float[Array, "text_topics topics"]
+    intercept: Float[Array, " text_topics"]
+    precision: Float[Array, " text_topics"]
 
 
 def draw_params(sizes: Sizes, priors: Priors) -> Params:
+    """Declare the sites that all documents share, and return their values."""
     n_topics, n_text_topics = sizes.n_topics, sizes.n_text_topics or sizes.n_topics
     coefficient = dist.Normal(0.0, priors.ridge**-0.5)
     precision = dist.Gamma(priors.precision_shape, priors.precision_rate)
@@ -56,7 +75,12 @@ def model(batch: Batch, sizes: Sizes, priors: Priors) -> None:
     """Caption topics follow softmax(x), where x = A z̄ + μ + noise and z̄ is the mean region topic.
 
     A document without regions has no z̄, so its caption is left out. Without a caption nothing
-    depends on x, so it is cut loose as a standard normal; the other variables are unaffected.
+    depends on x, so x is then a standard normal. That does not affect the other variables.
+
+    Args:
+        batch: The documents. Items whose values are None are drawn, and the others are observed.
+        sizes: The numbers of topics and of words.
+        priors: The model's `Priors`.
     """
     params = draw_params(sizes, priors)
     present = jnp.asarray(batch.regions.weights)
@@ -78,7 +102,13 @@ def model(batch: Batch, sizes: Sizes, priors: Priors) -> None:
 
 
 def summed_model(batch: Batch, sizes: Sizes, priors: Priors) -> None:
-    """The same model with z and s summed out and x written non-centred, for NUTS."""
+    """The same model with z and s summed out and x written non-centred, for NUTS.
+
+    Args:
+        batch: The documents, with all their items observed.
+        sizes: The numbers of topics and of words.
+        priors: The model's `Priors`.
+    """
     params = draw_params(sizes, priors)
     caption = batch.labels.weights * parts.has_any(batch.regions.weights)
     by_topic = parts.log_likelihoods(params.label_topics, batch.labels)

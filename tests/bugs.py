@@ -80,7 +80,7 @@ BUGS = [
     Bug("m3lda cavi", "a repeated word counted once", "bound", "gradients",
         "slot_counts", "items.counts[..., None]", "(items.counts[..., None] > 0)"),
     Bug("mmlda gibbs", "labels left out of the counts", "conditionals", "conditionals",
-        "regions", "= gibbs.tally", "= 0 * gibbs.tally"),
+        "regions", "= gibbs.count_assignments", "= 0 * gibbs.count_assignments"),
     Bug("mmlda gibbs", "a token not taken out before its draw", "invariance", "invariance",
         "_sweep", "-weight * (old >= 0)", "0 * weight"),
     Bug("clda gibbs", "a token not taken out before its draw", "invariance", "invariance",
@@ -123,6 +123,6 @@ BUGS = [
     Bug("m3lda cavi vectors", "the mean without its prior", "bound", "gradients",
         "estimate_topics", "counts.regions + prior.strength", "counts.regions + 1e-3"),
     Bug("mmlda gibbs vectors", "a mean's variance as its scale", "geweke", "geweke",
-        "draw", "jnp.sqrt(tally.regions + prior.strength)", "(tally.regions + prior.strength)"),
+        "draw", "jnp.sqrt(counts.regions + prior.strength)", "(counts.regions + prior.strength)"),
 ]
 # fmt: on

@@ -29,7 +29,7 @@ def expected_log(gamma: Float[Array, "documents topics"]) -> Float[Array, "docum
 
 
 def weights(gamma: Float[Array, "documents topics"]) -> Weights:
-    """exp ψ(γ) for the price of one exponential, scaled so that a row cannot underflow.
+    """exp ψ(γ) with only one exponential, scaled so that a row cannot underflow.
 
     ψ(x) = ψ(x + 4) − Σ_(i<4) 1/(x + i), and exp ψ(u + ½) has a quickly converging series in 1/u.
     The relative error is below 1e-7.

@@ -37,7 +37,7 @@ def _cells(table_width: int, topic: Int[Data, "..."], ids: Int[Data, "..."] | No
 
 
 def values(items: Vectors) -> Float[Array, "documents width dimensions"]:
-    """They are stored in half precision."""
+    """The regions' vectors in working precision. A batch stores them in half precision."""
     return jnp.asarray(items.values, items.weights.dtype)
 
 
@@ -99,7 +99,10 @@ def slot_likelihood(
 
 
 def slot_columns(topics: Topics, items: Items, slots: Words) -> list[Array]:
-    """`slot_likelihood` as one documents × width array a slot. For words, none need be stored."""
+    """`slot_likelihood` as one documents × width array for each slot.
+
+    For words each is a plain look-up, which XLA need not store.
+    """
     if not isinstance(items, Words):
         return list(jnp.unstack(slot_likelihood(topics, items, slots)[0], axis=-1))
     labels = jnp.unstack(jnp.asarray(slots.ids)[:, None], axis=-1)
@@ -156,11 +159,11 @@ def _gathered(topic: Data, vectors: Array, count: Data, n_topics: int) -> Sums:
     )
 
 
-def tally_log_likelihood(topics: Topics, tally: TopicStats) -> Float[Array, ""]:
+def counts_log_likelihood(topics: Topics, counts: TopicStats) -> Float[Array, ""]:
     """log p(the items | their topics). For vectors, up to a constant."""
-    if isinstance(tally, Sums):
-        return (topics * (tally.vectors - tally.regions * topics / 2)).sum()
-    return row_sums(tally * jnp.log(topics)).sum()
+    if isinstance(counts, Sums):
+        return (topics * (counts.vectors - counts.regions * topics / 2)).sum()
+    return row_sums(counts * jnp.log(topics)).sum()
 
 
 def assigned_counts(
@@ -193,7 +196,7 @@ def assigned_counts(
 
 
 class _Dense(NamedTuple):
-    """Two matrix products a step, and no array with an axis of tokens."""
+    """Documents as rows of word counts, so that a step is two matrix products."""
 
     topics: Topics
     counts: Float[Array, "documents words"]
@@ -257,7 +260,7 @@ Evidence = _Dense | _Gathered | _Logged
 
 
 def evidence(topics: Topics, items: Items) -> Evidence:
-    """The fastest form for these shapes."""
+    """Prepare the items for an E-step, in whichever of the three forms is fastest for them."""
     n_documents, width = items.weights.shape
     n_words = topics.shape[1]
     if not isinstance(items, Words):

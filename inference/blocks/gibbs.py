@@ -16,7 +16,7 @@ from mmtopics.models.batch import Data, Items
 
 # Marks a token that has no assignment yet; its one-hot row is all zero.
 _UNASSIGNED = -1
-# Sweep t weighs about t³ in an average, so burn-in fades without having to be marked.
+# Sweep t has a weight of about t³ in the average, so early sweeps fade and no burn-in need be set.
 _RECENCY = 3
 
 Assignments = Int[Array, "rows width"]
@@ -25,23 +25,29 @@ ConditionalAt = Callable[[Array, Array], Array]
 
 
 class Global(NamedTuple):
+    """A sampler's shared state: the latest parameters, and the average of its Stats."""
+
     params: Any  # the latest draw
     average: Any  # Stats, averaged over sweeps
     n_sweeps: Int[Array, ""]
     priors: Any
 
     def after(self, draw: Any, stats: Any) -> "Global":
+        """The state after a sweep that drew these parameters and gave these Stats."""
         rate = (_RECENCY + 1) / (self.n_sweeps + _RECENCY + 1)
         average = jax.tree.map(lambda old, new: old + rate * (new - old), self.average, stats)
         return Global(draw, average, self.n_sweeps + 1, self.priors)
 
 
 class Chain(NamedTuple):
+    """The assignments of each row's tokens, and how many tokens have each choice."""
+
     assignments: Assignments
     counts: Float[Array, "rows choices"]
 
     @classmethod
     def empty(cls, shape: tuple[int, ...], n_choices: int) -> "Chain":
+        """A chain in which no token is assigned yet."""
         return cls(jnp.full(shape, _UNASSIGNED, jnp.int32), jnp.zeros((shape[0], n_choices)))
 
 
@@ -81,7 +87,9 @@ class Tokens(NamedTuple):
         Returns:
             The new assignments.
         """
-        chain = Chain(self.assignments, tally(self.assignments, self.weights, self.n_choices))
+        chain = Chain(
+            self.assignments, count_assignments(self.assignments, self.weights, self.n_choices)
+        )
         u = uniform(key, self.assignments.shape)
         return sweep(u, jnp.asarray(self.weights), chain, self.conditional_at)[0].assignments
 
@@ -97,6 +105,7 @@ class Tokens(NamedTuple):
 
 
 def unassigned(items: Items) -> Assignments:
+    """Assignments that mark every item as not yet drawn."""
     return jnp.full(items.weights.shape, _UNASSIGNED, jnp.int32)
 
 
@@ -108,9 +117,10 @@ def conditional(
     return weights / weights.sum(-1, keepdims=True)
 
 
-def tally(
+def count_assignments(
     assignments: Assignments, weights: Float[Data, "rows width"], n_choices: int
 ) -> Float[Array, "rows choices"]:
+    """How many of each row's tokens have each choice. Padding and unassigned ones are skipped."""
     cells = jnp.arange(len(weights))[:, None] * n_choices + jnp.maximum(assignments, 0)
     counted = ((weights > 0) & (assignments != _UNASSIGNED)).astype(jnp.int32)
     counts = add_at(jnp.zeros(len(weights) * n_choices, jnp.int32), cells, counted)

@@ -1,4 +1,7 @@
-"""What M3LDA's kernels share: a document's own labels as the slots that its tokens pick."""
+"""What M3LDA's kernels share.
+
+A slot is a position in a document's list of labels. Each region and tag picks one of the slots.
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -18,12 +21,15 @@ TagWeights = Sequence[Any] | None
 
 
 class Stats(NamedTuple):
+    """Word counts: of labels by topic, and of visual words and tags by label."""
+
     label: Any
     visual: Any
     tags: tuple[Any, ...]
 
     @classmethod
     def zeros(cls, sizes: Sizes, priors: Priors) -> "Stats":
+        """The counts of an empty corpus."""
         return cls(
             jnp.zeros((sizes.n_topics, sizes.n_labels)),
             topics.zero_counts(priors.visual, sizes.n_labels, sizes.n_visual_words),
@@ -65,15 +71,17 @@ def slot_prior(priors: Priors, batch: Batch) -> PerSlot:
 
 
 def with_priors(priors: Priors, stats: Stats) -> list[tuple[TopicStats, TopicPrior]]:
-    """The label topics, the visual topics, then each tag modality's."""
-    tags = ((tally, priors.tag) for tally in stats.tags)
+    """Pair each table of counts with its prior: labels, visual words, then each kind of tag."""
+    tags = ((counts, priors.tag) for counts in stats.tags)
     return [(stats.label, priors.label), (stats.visual, priors.visual), *tags]
 
 
 def as_params(alpha: Array, tables: Iterable[Array]) -> Params:
+    """Build Params from tables in the order of `with_priors`."""
     label, visual, *tags = tables
     return Params(alpha, label, visual, tuple(tags))
 
 
 def posterior_mean(alpha: Array, priors: Priors, stats: Stats) -> Params:
+    """Estimate every table of topics from its counts and its prior."""
     return as_params(alpha, (topics.estimate_topics(*pair) for pair in with_priors(priors, stats)))

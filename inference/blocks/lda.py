@@ -19,15 +19,16 @@ Gamma = Float[Array, "documents topics"]
 Alpha = Float[Array, " topics"]
 
 
-_FRESH_STEPS, _BOLD_STEPS = 12, 18
+_FRESH_STEPS, _DOUBLED_STEPS = 12, 18
 # A new document is settled once no topic's share of it moves by more than this in a step.
 _SETTLED = 1e-4
 _MAX_STEPS = 300
-# Tokens that move at once can chase each other, so each goes only part of the way.
+# Updating all tokens at once can oscillate, so each takes only this fraction of its step.
 DAMPING = 0.7
 
 
 def even_start(alpha: Alpha, lengths: Float[Array, " documents"]) -> Gamma:
+    """The γ that spreads each document's tokens evenly over the topics."""
     return alpha[None] + lengths[:, None] / alpha.size
 
 
@@ -47,15 +48,15 @@ def from_even_start(alpha: Alpha, modalities: Sequence[Evidence], n_tokens: Arra
 
 
 def settled(alpha: Alpha, modalities: Sequence[Evidence], n_tokens: Array) -> Gamma:
-    """γ near its optimum, by steps that go twice as far in log γ.
+    """Bring γ near its optimum, by steps that go twice as far in log γ as `step` does.
 
-    Where γ is always left short of it, the M-step makes up for that with ever sharper topics.
+    If γ always stopped short of its optimum, the M-step would compensate with ever sharper topics.
     """
 
-    def bold(_: Array, gamma: Gamma) -> Gamma:
+    def doubled_step(_: Array, gamma: Gamma) -> Gamma:
         return jnp.maximum(step(alpha, modalities, gamma) ** 2 / gamma, alpha[None])
 
-    near = jax.lax.fori_loop(0, _BOLD_STEPS, bold, even_start(alpha, n_tokens))
+    near = jax.lax.fori_loop(0, _DOUBLED_STEPS, doubled_step, even_start(alpha, n_tokens))
     return step(alpha, modalities, near)
 
 
@@ -98,6 +99,7 @@ def expected_topic_counts(state: Any, local: Any, batch: Batch) -> Gamma:
 
 
 def lengths(items: Items) -> Float[Array, " documents"]:
+    """The number of tokens in each document."""
     return jnp.sum(items.weights, 1)
 
 
@@ -116,7 +118,7 @@ def token_bound(
 
 
 def safe_log(probabilities: Array) -> Array:
-    """A logarithm for 0 log 0 = 0."""
+    """A logarithm that is finite at 0, so that 0 log 0 comes out as 0."""
     return jnp.log(jnp.maximum(probabilities, np.finfo(probabilities.dtype).tiny))
 
 

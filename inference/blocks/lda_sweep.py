@@ -1,7 +1,8 @@
-"""A Gibbs sweep of plain LDA with θ integrated out: the tuned form of `gibbs.sweep`.
+"""A Gibbs sweep of plain LDA with θ integrated out: a faster form of `gibbs.sweep`.
 
-Topics lie in a grid. A token picks a column from the columns' sums, which a CPU adds a whole row
-at a time, and then a topic in that column. No token's K probabilities are ever stored.
+The topics are arranged in a grid. A token first draws a column from the columns' sums, which a CPU
+adds a whole row at a time, and then draws a topic in that column. So a token's K probabilities are
+never stored.
 """
 
 from typing import Any, NamedTuple
@@ -32,6 +33,7 @@ class LdaTokens(NamedTuple):
     others: Float[Array, "rows topics"] | int = 0
 
     def plain(self) -> Tokens:
+        """The same conditionals as general `Tokens`, which are simpler but slower."""
         likelihood, _ = emission.likelihood(self.topics, self.items)
         rest = self.others + self.alpha[None]
 
@@ -41,9 +43,11 @@ class LdaTokens(NamedTuple):
         return Tokens(self.assignments, self.items.weights, len(self.topics), conditional_at)
 
     def conditionals(self) -> Float[Array, "rows width topics"]:
+        """Each token's distribution given all the others."""
         return self.plain().conditionals()
 
     def redraw(self, key: PRNGKeyArray) -> Assignments:
+        """Draw a new topic for each position in turn, in all the documents at once."""
         n_topics, weights = len(self.topics), self.items.weights
         if n_topics > _MOST_TOPICS:
             return self.plain().redraw(key)
@@ -52,7 +56,7 @@ class LdaTokens(NamedTuple):
         else:
             table = emission.likelihood(self.topics, self.items)[0].reshape(-1, n_topics)
             ids = jnp.arange(len(table)).reshape(weights.shape)
-        counts = self.others + gibbs.tally(self.assignments, weights, n_topics)
+        counts = self.others + gibbs.count_assignments(self.assignments, weights, n_topics)
         return _sweep(key, table, ids, jnp.asarray(weights), self.assignments, counts, self.alpha)
 
 

@@ -78,6 +78,7 @@ def update_precision(params: Params, priors: Priors, moments: Moments) -> Params
 
 
 def draw_precision(key: PRNGKeyArray, params: Params, priors: Priors, moments: Moments) -> Params:
+    """Draw each λ_l from its Gamma posterior."""
     shape, rate = _precision_posterior(params, priors, moments)
     return params._replace(precision=jnp.exp(draws.log_gamma(key, shape)) / rate)
 
@@ -108,7 +109,7 @@ def log_prior(params: Params, priors: Priors) -> Float[Array, ""]:
 
 
 def noise_draws(n_text_topics: int) -> Float[Array, "draws text_topics"]:
-    """A Latin hypercube of standard normals, the same for all documents so that none is luckier."""
+    """A Latin hypercube of standard normals. All documents share it, so they compare fairly."""
     quantiles = ndtri((np.arange(_NOISE_DRAWS) + 0.5) / _NOISE_DRAWS)
     columns = np.tile(quantiles[:, None], n_text_topics)
     return jnp.asarray(np.random.default_rng(0).permuted(columns, axis=0))

@@ -29,9 +29,9 @@ class Gains(NamedTuple):
 
 
 def gains(counts: Num[Array, "rows columns"], prior: Float[Array, " columns"]) -> Gains:
-    """An expected count is read as a mix of the whole numbers about it.
+    """The sums in Minka's update. A fractional count is interpolated between two whole numbers.
 
-    Taken as it stands, a sliver of a token would count almost as one, and the prior would grow.
+    Otherwise a tiny fraction of a token would count almost as one token, and the prior would grow.
     """
     shifted = (whole := jnp.floor(counts)) + prior[None]
     each = jnp.where(whole > 0, digamma(shifted) - digamma(prior)[None], 0)
@@ -66,7 +66,7 @@ def _local_step(
 ) -> tuple[Any, Any, Info]:
     local, stats, info = step(key, state, local, batch)
     found = gains(topic_counts(state, local, batch), alpha := state.params.alpha)
-    # A stochastic driver blends these from step to step, so each carries the α that it met.
+    # The stochastic driver averages these over steps, so each is multiplied by its own step's α.
     return local, (stats, found._replace(each=found.each * alpha)), info
 
 

@@ -85,13 +85,13 @@ def sample_topics(key: PRNGKeyArray, counts: Any, prior: TopicPrior) -> Table:
 
 def draw(key: PRNGKeyArray, tables: Sequence[tuple[Any, TopicPrior]]) -> list[Array]:
     """`sample_topics` for several pairs of counts and prior, which compiles faster than in turn."""
-    counted = [tally + prior for tally, prior in tables if not isinstance(prior, Gaussian)]
+    counted = [counts + prior for counts, prior in tables if not isinstance(prior, Gaussian)]
     simplices, drawn = iter(draws.dirichlets(key, counted) if counted else ()), []
-    for index, (tally, prior) in enumerate(tables):
+    for index, (counts, prior) in enumerate(tables):
         if isinstance(prior, Gaussian):
-            noise = jax.random.normal(jax.random.fold_in(key, 2 + index), tally.vectors.shape)
-            mean = estimate_topics(tally, prior)
-            drawn.append(mean + noise / jnp.sqrt(tally.regions + prior.strength))
+            noise = jax.random.normal(jax.random.fold_in(key, 2 + index), counts.vectors.shape)
+            mean = estimate_topics(counts, prior)
+            drawn.append(mean + noise / jnp.sqrt(counts.regions + prior.strength))
         else:
             drawn.append(next(simplices))
     return drawn

@@ -1,1 +1,1 @@
-"""Holding a kernel to its NumPyro model. `mmtopics.checks` is the public face of this package."""
+"""Checking a kernel against its NumPyro model. Users reach this through `mmtopics.checks`."""

@@ -30,15 +30,18 @@ _NO_CHANCE = -65.0
 
 
 def plain_form(subject: Subject) -> Variational:
+    """The kernel's `Variational` part, which it must have."""
     assert subject.kernel.variational is not None
     return subject.kernel.variational
 
 
 def supports(updates: Any) -> dict[str, Support]:
+    """The support of every field that some updates set."""
     return {field: support for update in updates for field, support in update.fields.items()}
 
 
 def no_shift(tree: Any, fields: Mapping[str, Support]) -> Sites:
+    """Zero shifts for these fields, in the form that `shifted` takes."""
     return {field: jax.tree.map(jnp.zeros_like, getattr(tree, field)) for field in fields}
 
 
@@ -65,6 +68,7 @@ def shifted(tree: Any, shifts: Sites, fields: Mapping[str, Support]) -> Any:
 
 
 def parameter_sites(subject: Subject, params: Any) -> Sites:
+    """The parameters that the model draws, by site name."""
     return {name: as_sites(params)[name] for name in subject.parameter_names}
 
 
@@ -106,10 +110,12 @@ def model_bounds(subject: Subject, parameters: Sites, local: Any, batch: Batch) 
 
 
 def apply(update: Update, state: Any, local: Any, batch: Batch, repeats: int) -> Any:
+    """Run one update of the E-step `repeats` times."""
     return jax.lax.fori_loop(0, repeats, lambda _, old: update.function(state, old, batch), local)
 
 
 def jittered(tree: Any, fields: Mapping[str, Support], seed: int) -> Any:
+    """Move each field by a little random noise, within its support."""
     rng = np.random.default_rng(seed)
     noise = jax.tree.map(lambda zero: zero + rng.normal(0, 0.3, zero.shape), no_shift(tree, fields))
     return shifted(tree, noise, fields)
@@ -154,7 +160,10 @@ def _stages(subject: Subject, batch: Batch) -> tuple[list[tuple[Any, Any]], dict
 
 
 def check_bound(subject: Subject) -> list[Result]:
-    """The hand-written bound, the evidence above it, and the gradient after every update."""
+    """Check that the kernel's bound is the model's, and is below the evidence.
+
+    Also check that each update leaves a gradient of zero in the fields that it sets.
+    """
     kernel, plain = subject.kernel, plain_form(subject)
     local_fields, global_fields = supports(plain.updates), supports(plain.global_updates)
 

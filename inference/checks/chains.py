@@ -30,7 +30,7 @@ class Chains:
         self.subject, self.sampler = subject, sampler_of(subject)
 
     def _sweep(self, key: PRNGKeyArray, sites: Sites, batch: Batch) -> Sites:
-        """A site that the sampler integrates out goes stale, but no word depends on it."""
+        """Run one sweep. A site that is integrated out keeps its old value, which no word reads."""
         kernel, state = self.subject.kernel, self.subject.state(sites)
         local_key, global_key = jax.random.split(key)
         local = self.sampler.from_sites(sites, batch)
@@ -76,7 +76,7 @@ class Chains:
             end = self.advance(subject.key(2000 + index), *start, _GEWEKE_SWEEPS, True)
             ends.append(jax.device_get((describe_all(*start), describe_all(*end))))
         (before, first), (after, last) = jax.tree.map(lambda *parts: np.concatenate(parts), *ends)
-        # Standing still keeps every distribution.
+        # A sampler that never moved would pass Geweke's test, so check that it moves.
         still = {n: (first[n] == last[n]).reshape(len(last[n]), -1).all(1).mean() for n in first}
         stillest = max(still, key=still.__getitem__)
         return [
@@ -85,7 +85,7 @@ class Chains:
         ]
 
     def check_nuts(self) -> list[Result]:
-        """Posterior means that no relabelling of the topics changes: predictions and densities."""
+        """Compare posterior means with NUTS's, for quantities that ignore the topics' order."""
         subject = self.subject
         values, batch = cast(subject.example)
         sites, _ = subject.draw_replicates(subject.key(5))

@@ -22,6 +22,7 @@ _CHAINS = 20_000
 
 
 def sampler_of(subject: Subject) -> Sampler:
+    """The kernel's `Sampler` part, which it must have."""
     assert subject.kernel.sampler is not None
     return subject.kernel.sampler
 
@@ -56,6 +57,7 @@ def _ratios(
 
 
 def check_conditionals(subject: Subject) -> list[Result]:
+    """Compare each declared conditional with the one that the model's joint density gives."""
     sampler = sampler_of(subject)
 
     def errors(values: Sites, batch: Batch) -> dict[str, Array]:
@@ -112,7 +114,7 @@ def _draw_exactly(
 
 
 def check_invariance(subject: Subject) -> list[Result]:
-    """Start many chains at the exact posterior, sweep once, and see that nothing has moved."""
+    """Start many chains at the exact posterior, sweep once, and check that it still holds."""
     sampler, rng = sampler_of(subject), np.random.default_rng(subject.seed)
     with jax.enable_x64():
         exact = compiled(lambda *example: _posterior(subject, *example))(*cast(subject.example))

@@ -15,6 +15,7 @@ _ROUNDING = 1e-5
 
 
 def check_padding(subject: Subject) -> list[Result]:
+    """Check that a row of padding adds nothing to the Stats or to the objective."""
     kernel, key = subject.kernel, subject.key(9)
 
     def added(values: Sites, empty: Batch) -> Any:

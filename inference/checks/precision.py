@@ -60,6 +60,7 @@ def _em(
 
 
 def check_precision(subject: Subject) -> list[Result]:
+    """Check that EM agrees between the two forms, and that the bound never falls."""
     kernel, plain, batch = subject.kernel, plain_form(subject), subject.example[1]
 
     def tuned_e(state: Any, local: Any, batch: Batch) -> Any:

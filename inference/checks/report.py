@@ -8,6 +8,16 @@ from mmtopics._utils import html
 
 
 class Result(NamedTuple):
+    """The outcome of one check.
+
+    Attributes:
+        check: The check's name, such as "bound" or "geweke".
+        discrepancy: How far the kernel is from the reference, in the check's own unit.
+        threshold: The largest discrepancy that passes.
+        note: The unit, or where the discrepancy was largest.
+        kernel: The name of the kernel that was checked.
+    """
+
     check: str
     discrepancy: float
     threshold: float
@@ -16,11 +26,12 @@ class Result(NamedTuple):
 
     @property
     def passed(self) -> bool:
-        # NaN fails.
+        """Whether the discrepancy is within the threshold. NaN fails."""
         return bool(self.discrepancy <= self.threshold)
 
 
 def cells(result: Result) -> tuple[str, ...]:
+    """A result as the texts of one table row, in the order of `HEADINGS`."""
     verdict = "ok" if result.passed else "FAILED"
     figures = f"{result.discrepancy:.3g}", f"{result.threshold:.3g}"
     return result.kernel, result.check, *figures, verdict, result.note
@@ -30,21 +41,28 @@ HEADINGS = "kernel", "check", "discrepancy", "threshold", "verdict", "note"
 
 
 def line(texts: tuple[str, ...]) -> str:
+    """One row of the plain-text table, with its columns aligned."""
     return "{:<14} {:<16} {:>11} {:>9}  {:<7}  {}".format(*texts).rstrip()
 
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """One result for each check. It is true when all of them passed."""
+    """The outcome of `verify`. It is true if every check passed, and prints as a table.
+
+    Attributes:
+        results: One `Result` for each check. Iterating over the report gives them too.
+    """
 
     results: tuple[Result, ...]
 
     @property
     def failures(self) -> list[Result]:
+        """The results of the checks that failed."""
         return [result for result in self.results if not result.passed]
 
     @property
     def passed(self) -> bool:
+        """Whether every check passed."""
         return not self.failures
 
     def __bool__(self) -> bool:
@@ -54,6 +72,11 @@ class Report:
         return iter(self.results)
 
     def summary(self) -> str:
+        """Count the checks that passed.
+
+        Returns:
+            One line, such as "7 of 8 checks passed".
+        """
         return f"{len(self.results) - len(self.failures)} of {len(self.results)} checks passed"
 
     def __repr__(self) -> str:

@@ -1,4 +1,4 @@
-"""Coordinate ascent beside NumPyro's SVI, from one start and in one family."""
+"""Comparing coordinate ascent with NumPyro's SVI, from the same start and in the same family."""
 
 from typing import Any
 
@@ -23,7 +23,9 @@ _PREDICTIONS = 0.02
 
 
 class _ScoreFunctionELBO(ELBO):  # type: ignore[misc]
-    """NumPyro's own losses enumerate assignments with funsor, or score them with no baseline.
+    """The ELBO, with a score-function gradient that has a leave-one-out baseline.
+
+    NumPyro's own losses enumerate assignments with funsor, or score them with no baseline.
 
     Here each document's draws are scored against that document's other particles.
     """
@@ -81,6 +83,7 @@ def _svi(subject: Subject, params: Any, local: Any, batch: Batch) -> tuple[Any, 
 
 
 def check_svi(subject: Subject) -> list[Result]:
+    """Check that SVI finds no better bound than the kernel does, and predicts the same."""
     kernel, plain, key = subject.kernel, bounds.plain_form(subject), subject.key(3)
 
     def both(values: Any, batch: Batch) -> Any:

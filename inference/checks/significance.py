@@ -16,11 +16,12 @@ _LEAST_EXPECTED = 25
 
 
 def z_limit(n_comparisons: int, degrees_of_freedom: float = np.inf) -> float:
-    """The |z| that none of this many comparisons exceeds, but at the false-alarm rate."""
+    """The |z| that the largest of this many comparisons exceeds only at the false-alarm rate."""
     return float(stats.t.isf(FALSE_ALARM_RATE / (2 * n_comparisons), degrees_of_freedom))
 
 
 def largest_z(check: str, scores: Mapping[str, Any]) -> Result:
+    """One result for many comparisons: their largest |z|, against the limit for that many."""
     largest = {name: np.max(score) for name, score in scores.items()}
     worst = list(largest)[np.argmax(list(largest.values()))]
     limit = z_limit(sum(np.size(score) for score in scores.values()))

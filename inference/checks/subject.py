@@ -45,11 +45,12 @@ def compiled(function: Callable[..., Any]) -> Any:
 
 
 def rows(tree: Any, index: Any) -> Any:
+    """Index every leaf of a tree along its first axis."""
     return jax.tree.map(lambda leaf: leaf[index], tree)
 
 
 def cast(tree: Any) -> Any:
-    """To JAX's present precision."""
+    """Convert every leaf to JAX's current float type, or to int32."""
 
     def one(leaf: Any) -> Array:
         array = np.asarray(leaf)
@@ -68,6 +69,8 @@ def _on_the_simplex(value: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Subject:
+    """The model and kernel under test, with the settings that `verify` was given."""
+
     model: Model
     kernel: Kernel
     sizes: Sizes
@@ -79,14 +82,19 @@ class Subject:
     covariates: ExtraTables = field(default_factory=dict)
 
     def key(self, purpose: int) -> PRNGKeyArray:
+        """A random key from the seed. Each `purpose` number gives an independent one."""
         return jax.random.fold_in(jax.random.key(self.seed), purpose)
 
     @property
     def n_documents(self) -> int:
-        """SVI needs enough data for distinct topics; a sampler's faults show best on little."""
+        """The corpus's size. SVI needs enough for distinct topics; a sampler needs few.
+
+        A sampler's faults show best on little data.
+        """
         return N_SHAPES * (1 if self.kernel.samples else 8)
 
     def blank(self) -> Batch:
+        """A batch of documents of several lengths, whose words are still to be drawn."""
         lengths = np.tile(_LENGTHS, (self.n_documents // N_SHAPES, 1))
         regions, labels, tags = (
             Words(None, jnp.asarray(np.arange(n.max()) < n[:, None], float)) for n in lengths.T
@@ -107,6 +115,8 @@ class Subject:
 
     @cached_property
     def draw_replicates(self) -> Callable[[PRNGKeyArray], tuple[Sites, Batch]]:
+        """A compiled function from a key to `N_REPLICATES` independent results of `draw`."""
+
         def replicates(key: PRNGKeyArray) -> tuple[Sites, Batch]:
             return jax.vmap(lambda key: self.draw(key, {}))(jax.random.split(key, N_REPLICATES))
 
@@ -131,6 +141,7 @@ class Subject:
 
     @cached_property
     def parameter_names(self) -> list[str]:
+        """The names of the kernel's parameters that the model draws."""
         named = as_sites(jax.eval_shape(lambda: self.kernel.params(self.state({}))))
         return [name for name in named if name in self.example[0]]
 
@@ -140,11 +151,14 @@ class Subject:
         return self.kernel.with_params(start, from_sites(self.kernel.params(start), sites))
 
     def local_sites(self, sites: Mapping[str, Any]) -> Sites:
+        """Keep only the sites that belong to documents."""
         return {name: value for name, value in sites.items() if name not in self.parameter_names}
 
     def sites(self, values: Mapping[str, Any], batch: Batch) -> Sites:
+        """Run the model with these values, and return its sample sites."""
         return sample_sites(self.model, values, batch, self.sizes, self.priors)
 
     def log_densities(self, values: Mapping[str, Any], batch: Batch) -> dict[str, Array]:
+        """Each site's total log density at these values."""
         sites = self.sites(values, batch)
         return {name: site["fn"].log_prob(site["value"]).sum() for name, site in sites.items()}

@@ -26,11 +26,14 @@ _FLOOR = -1e4
 
 
 class Grid(NamedTuple):
+    """The values over which a site is summed, with the logs of their quadrature weights."""
+
     values: Any
     log_weights: Any
 
     @classmethod
     def at(cls, value: Array) -> "Grid":
+        """A grid that holds a site at one value."""
         return cls(value[None], jnp.zeros(1))
 
 
@@ -42,6 +45,7 @@ class Table(NamedTuple):
 
 
 def is_discrete(grid: Grid) -> bool:
+    """Whether the grid lists assignments, and not quadrature nodes."""
     return bool(jnp.issubdtype(grid.values.dtype, jnp.integer))
 
 
@@ -89,6 +93,7 @@ def _require_small(name: str, n_cells: int) -> None:
 
 
 def log_density(site: Any) -> Array:
+    """A site's total log density, with a floor that keeps each term finite."""
     return jnp.maximum(site["fn"].log_prob(site["value"]), _FLOOR).sum()
 
 
@@ -162,6 +167,7 @@ def log_sum(factors: Iterable[Table], keep: Sequence[str] = ()) -> Array:
 
 
 def expectation(table: Table, log_q: Mapping[str, Array]) -> Array:
+    """The mean of a table when its sites are independent, with log probabilities `log_q`."""
     value = table.logs
     for site in reversed(table.sites):
         value = value @ jnp.exp(log_q[site])

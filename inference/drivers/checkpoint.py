@@ -17,9 +17,16 @@ _VERSION = 1
 
 
 class Checkpoint:
-    """One file for all the stages of a run, saved at most `every_seconds`.
+    """A file in which `fit` saves its progress, so that an interrupted run can resume.
 
-    `run` identifies the data and the settings: a file of another run is not resumed.
+    One file holds all the stages of a run. If it already exists, it is read at once.
+
+    Args:
+        path: The file.
+        run: Any text that identifies the data and the settings. If the file was saved with other
+            text, training starts afresh with a warning.
+        every_seconds: The least time between saves. A large state is saved less often, and the end
+            of a stage is always saved. 0 saves at every chance.
     """
 
     def __init__(self, path: str | Path, run: str, *, every_seconds: float = 5.0) -> None:
@@ -37,7 +44,7 @@ class Checkpoint:
     def resume(
         self, stage: str, name: str, like: Any, place: Placement
     ) -> tuple[Any, list[float], bool]:
-        """The stage's tree or None, its objective after each pass so far, and whether it ended."""
+        """Return a stage's saved tree or None, its objectives so far, and whether it ended."""
         tree, saved = self.restore(stage, name, like), self._stages.get(stage)
         if saved and tree is None:
             warn(f"{self._path} is from another kernel, driver or size; training starts afresh")
@@ -48,6 +55,7 @@ class Checkpoint:
         return tree, list(history), ended
 
     def require_shared(self, position: int, place: Placement) -> None:
+        """Raise InputError unless every host has resumed at the same position."""
         if np.ptp(place.of_each_host(position)):
             raise InputError(f"the hosts see different checkpoints at {self._path}; share one")
 
@@ -61,11 +69,13 @@ class Checkpoint:
         return jax.tree.unflatten(structure, arrays)
 
     def due(self, place: Placement) -> bool:
+        """Whether it is time to save. The first host's clock decides for all."""
         return bool(place.of_each_host(time.monotonic() >= self._next_save)[0])
 
     def save(
         self, stage: str, trees: dict[str, Any], history: list[float], ended: bool, place: Placement
     ) -> None:
+        """Replace one stage in the file. Only the first host writes, and a failure warns."""
         if place.many_hosts and jax.process_index():
             return
         began = time.monotonic()

@@ -1,4 +1,7 @@
-"""A run's chunks and Locals: on the devices where they fit, and otherwise streamed through them."""
+"""Keeping a run's chunks and Locals: on the devices if they fit, and otherwise off them.
+
+A run whose chunks do not fit is streamed: each chunk is copied to the devices when it is needed.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -11,23 +14,25 @@ from jaxtyping import PRNGKeyArray
 from mmtopics._utils.machine import require_memory
 from mmtopics._utils.temporary import TemporaryList, narrowest_integers
 from mmtopics.corpus.sharded import Documents, ShardedCorpus, first_shard
-from mmtopics.inference.drivers.chunking import plan
+from mmtopics.inference.drivers.chunking import plan_chunks
 from mmtopics.inference.drivers.devices import Placement, sharded
 from mmtopics.inference.drivers.threads import ChunkThreads, calls_lapack
 from mmtopics.inference.protocol import Kernel, traced
 from mmtopics.models.batch import Batch, Sizes
 
-# A corpus on disk is there to spare the host's memory.
+# A corpus is put on disk to save memory, so on a CPU it is streamed beyond this many bytes.
 _MOST_RESIDENT_FROM_DISK = 2**29
 
 
 @partial(jax.jit, static_argnums=2)
 def init_global(function: Callable[..., Any], key: PRNGKeyArray, sizes: Sizes) -> Any:
+    """Call a kernel's `init_global`, compiled once for each `sizes`."""
     return function(key, sizes)
 
 
 @jax.jit
 def call(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a function that `traced` has wrapped, compiled."""
     return function(*arguments)
 
 
@@ -39,7 +44,10 @@ def stats_type(kernel: Kernel, state: Any, batch: Batch) -> Any:
 
 
 class ChunkStore:
-    """With a `batch_size` it serves the stochastic driver, which keeps no Locals."""
+    """The padded chunks of one training run, and the threads that process them.
+
+    Give a `batch_size` for the stochastic driver, which keeps no Locals.
+    """
 
     def __init__(
         self,
@@ -54,15 +62,15 @@ class ChunkStore:
     ) -> None:
         self.place = place
         self.kernel = sharded(kernel, place.devices) if place.devices else kernel
-        self.layout = plan(
+        self.plan = plan_chunks(
             kernel, corpus, sizes, n_devices=place.count, batch_size=batch_size, coarse=coarse
         )
-        self._shapes, self.lengths = zip(*self.layout.contents(), strict=True)
+        self._shapes, self.lengths = zip(*self.plan.contents(), strict=True)
         self._corpus, self._rng = corpus, np.random.default_rng(seed) if batch_size else None
 
         key, nothing = jax.random.key(0), first_shard(corpus)[:0]
         state = init_global.eval_shape(traced(kernel.init_global), key, sizes)
-        blanks = [self.layout.padded(nothing, shape) for shape in range(len(self.layout.shapes))]
+        blanks = [self.plan.padded(nothing, shape) for shape in range(len(self.plan.shapes))]
         self._batch_types = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype), blanks)
         self._local_types = [
             call.eval_shape(traced(kernel.init_local), key, state, batch) for batch in blanks
@@ -72,7 +80,7 @@ class ChunkStore:
             (traced(kernel.init_local), key, state, blanks[0]),
             (traced(kernel.local_step), key, state, self._local_types[0], blanks[0]),
         )
-        self.lanes = ChunkThreads(
+        self.threads = ChunkThreads(
             in_turn=place.devices is not None
             or (len(self) > 1 and any(calls_lapack(call.trace(*each)) for each in programs))
         )
@@ -82,27 +90,30 @@ class ChunkStore:
         return len(self._shapes)
 
     def local_type(self, index: int) -> Any:
+        """The shapes and dtypes of a chunk's Local."""
         return self._local_types[self._shapes[index]]
 
     def batch(self, index: int) -> Batch:
+        """One chunk, on the devices. Call `pad_all` first."""
         return self.fetch(self._batches[index], self._batch_types[self._shapes[index]])  # type: ignore[no-any-return]
 
     def keep(self, tree: Any) -> Any:
-        """A streamed run keeps its Locals on the host, where an assignment takes a byte or two."""
+        """A Local as it is kept between passes: compacted if the run is streamed."""
         return self.compact(tree) if self.streamed else tree
 
     def compact(self, tree: Any) -> Any:
+        """Copy a tree to the host, where an assignment needs only a byte or two."""
         return jax.tree.map(narrowest_integers, self.place.to_host(tree))
 
     def fetch(self, kept: Any, types: Any) -> Any:
-        """What `keep` or `compact` gave, on the devices."""
+        """Bring the result of `keep` or `compact` back to the devices, in its own dtypes."""
         if not isinstance(next(iter(jax.tree.leaves(kept)), None), np.ndarray):
             return kept
         return self.place.split(jax.tree.map(lambda a, t: a.astype(t.dtype), kept, types))
 
     def pad_all(self) -> None:
-        """Lay out the chunks for `batch`. A run that its checkpoint has ended needs none."""
-        batches = self.layout.batches(self._corpus, self._rng)
+        """Build the chunks that `batch` returns. A run that is already finished skips this."""
+        batches = self.plan.batches(self._corpus, self._rng)
         self._batches: Any = (
             TemporaryList(map(self.compact, batches))
             if self.streamed
@@ -110,20 +121,20 @@ class ChunkStore:
         )
 
     def _must_stream(self, state: Any, sizes: Sizes, keeps_locals: bool) -> bool:
-        """Refuse a run that cannot fit either way."""
+        """Whether the chunks are too large for the devices. Raise if streaming cannot help."""
         # The chunks under way each hold their own Stats, and a step has a few copies of its own.
-        tables = _bytes(state) * (6 + 3 * self.lanes.count)
+        tables = _bytes(state) * (6 + 3 * self.threads.count)
         advice = "use fewer topics (n_topics, --topics) or a smaller vocabulary"
         require_memory(tables, "the topics", advice, self.place.memory())
         uses = np.bincount(self._shapes, minlength=len(self._local_types))
         resident = uses @ [_bytes(batch) for batch in self._batch_types]
         resident += keeps_locals * uses @ [_bytes(local) for local in self._local_types]
-        room = (self.place.memory() - tables) * self.place.count / 3
+        budget = (self.place.memory() - tables) * self.place.count / 3
         if isinstance(self._corpus, ShardedCorpus) and jax.default_backend() == "cpu":
-            room = min(room, _MOST_RESIDENT_FROM_DISK)
-        if resident > room and keeps_locals:
-            whole = 1 if sizes.n_topics < 128 else 2
-            compact = uses @ [_bytes(local, whole) for local in self._local_types]
+            budget = min(budget, _MOST_RESIDENT_FROM_DISK)
+        if resident > budget and keeps_locals:
+            integer_bytes = 1 if sizes.n_topics < 128 else 2
+            compact = uses @ [_bytes(local, integer_bytes) for local in self._local_types]
             # A checkpoint holds the last copy, and writing it makes another.
             advice = "use method='svi' (--method svi), which keeps nothing for a document"
             require_memory(
@@ -132,9 +143,11 @@ class ChunkStore:
                 advice,
                 self.place.host_memory(),
             )
-        return bool(resident > room)
+        return bool(resident > budget)
 
 
-def _bytes(tree: Any, whole: int = 4) -> int:
+def _bytes(tree: Any, integer_bytes: int = 4) -> int:
     sizes = ((a.size, a.dtype) for a in jax.tree.leaves(tree))
-    return int(sum(size * (whole if kind.kind == "i" else kind.itemsize) for size, kind in sizes))
+    return int(
+        sum(size * (integer_bytes if kind.kind == "i" else kind.itemsize) for size, kind in sizes)
+    )

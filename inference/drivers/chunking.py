@@ -17,19 +17,23 @@ Widths = Int[np.ndarray, "documents fields"]
 
 MAX_DOCUMENT_WIDTH = 2**25
 # Another shape costs a compilation, which is worth it only to save this many padded entries.
-_WORTH_A_SHAPE = 2**17
+_LEAST_SAVING = 2**17
 _MOST_CPU_ROWS = 1024
 
 
 class Shape(NamedTuple):
-    # As in `widths`.
-    room: Int[np.ndarray, " fields"]
+    """The array sizes that some chunks share, so that they share compiled code too."""
+
+    # Of regions, a region's bag, labels, and each kind of tag.
+    widths: Int[np.ndarray, " fields"]
     n_documents: int
-    # As many, or the next number that the devices can share.
+    # `n_documents`, rounded up to a multiple of the number of devices.
     n_rows: int
 
 
 class ChunkPlan(NamedTuple):
+    """Which documents go into chunks of which shape."""
+
     merge: bool
     shapes: list[Shape]
     # For each shard, the shape of each of its documents.
@@ -47,8 +51,9 @@ class ChunkPlan(NamedTuple):
                 yield self.padded(shard[rows], shape)
 
     def padded(self, corpus: Corpus, shape: int) -> Batch:
-        room, _, n_rows = self.shapes[shape]
-        return pad(corpus, merge=self.merge, rows=n_rows, room=room)
+        """Pad some documents to the shape with this index."""
+        shape_widths, _, n_rows = self.shapes[shape]
+        return pad(corpus, merge=self.merge, rows=n_rows, room=shape_widths)
 
     def _cut(
         self, members: np.ndarray, rng: np.random.Generator | None
@@ -60,7 +65,7 @@ class ChunkPlan(NamedTuple):
                 yield index, rows[start : start + n_rows]
 
 
-def plan(
+def plan_chunks(
     kernel: Kernel,
     corpus: Documents,
     sizes: Sizes,
@@ -69,7 +74,11 @@ def plan(
     batch_size: int | None = None,
     coarse: bool = False,
 ) -> ChunkPlan:
-    """A stochastic step of `batch_size` gets several chunks. Many corpora share `coarse` shapes."""
+    """Group the documents by size, and choose a chunk shape for each group.
+
+    With a `batch_size`, chunks are small enough that a stochastic step gets several. `coarse`
+    rounds the shapes further up, so that many corpora can use the same compiled code.
+    """
     merge, found, n_tokens, dimensions = not kernel.samples, [], 0, 0
     for shard in shards(corpus):
         # Once one document needs bags, no document's regions are merged.
@@ -77,22 +86,28 @@ def plan(
         text = sum(int(counts.matrix.sum()) for counts in (shard.labels, *shard.tags.values()))
         n_tokens += int(shard._region_sizes() @ shard.repeats) + text
         dimensions = 0 if isinstance(shard.regions, Counts) else sizes.n_visual_words
-    rooms, unmerged = (np.concatenate(each) for each in zip(*found, strict=True))
-    members, shapes = np.empty(len(rooms), np.int8), []
-    groups = [np.arange(len(rooms))] if kernel.couples_documents else _like_sized(rooms)
+    document_widths, unmerged = (np.concatenate(each) for each in zip(*found, strict=True))
+    members, shapes = np.empty(len(document_widths), np.int8), []
+    groups = (
+        [np.arange(len(document_widths))]
+        if kernel.couples_documents
+        else _group_by_size(document_widths)
+    )
     for index, rows in enumerate(groups):
-        room = rooms[rows].max(0).astype(np.int64)
-        room[0] = unmerged[rows].max() if merge and room[1] else room[0]
-        room = (
-            _round_up(np.where(room, np.maximum(room, 4), 0), 0) if coarse else _round_up(room, 3)
+        shape_widths = document_widths[rows].max(0).astype(np.int64)
+        shape_widths[0] = unmerged[rows].max() if merge and shape_widths[1] else shape_widths[0]
+        shape_widths = (
+            _round_up(np.where(shape_widths, np.maximum(shape_widths, 4), 0), 0)
+            if coarse
+            else _round_up(shape_widths, 3)
         )
         choices = max(sizes.n_topics, sizes.n_text_topics or 0)
-        depth = max(room[2] if kernel.picks_labels else choices, dimensions, 1)
-        if kernel.samples and not (kernel.picks_labels or dimensions or room[1]):
+        depth = max(shape_widths[2] if kernel.picks_labels else choices, dimensions, 1)
+        if kernel.samples and not (kernel.picks_labels or dimensions or shape_widths[1]):
             depth = -(-depth // 4)  # A sweep works on one position at a time.
         # Each chunk reads and writes whole tables of topics, so it should be larger than they are.
         tables = (sizes.n_labels if kernel.picks_labels else choices) * sizes.n_visual_words
-        most = _most_rows(int(depth * entries(room)), tables)
+        most = _most_rows(int(depth * entries(shape_widths)), tables)
         if kernel.couples_documents:
             n_rows = len(rows)
         elif batch_size:
@@ -100,7 +115,7 @@ def plan(
             n_rows = n_rows if coarse else min(n_rows, int(_round_up(len(rows), 4)))
         else:
             n_rows = n_devices * _even_rows(-(-len(rows) // n_devices), most)
-        shapes.append(Shape(room, n_rows, n_rows + -n_rows % n_devices))
+        shapes.append(Shape(shape_widths, n_rows, n_rows + -n_rows % n_devices))
         members[rows] = index
     ends = np.cumsum([len(own) for own, _ in found])
     return ChunkPlan(merge, shapes, np.split(members, ends[:-1]), n_tokens)
@@ -119,13 +134,16 @@ def _even_rows(n_documents: int, most: int) -> int:
     return int(_round_up(-(-n_documents // n_chunks), 3 if n_chunks == 1 else 4))
 
 
-def _like_sized(rooms: Widths) -> list[Int[np.ndarray, " rows"]]:
+def _group_by_size(document_widths: Widths) -> list[Int[np.ndarray, " rows"]]:
     """Group by powers of two, from the largest down, joining groups where that wastes little."""
-    size = np.ceil(np.log2(entries(rooms)))
+    size = np.ceil(np.log2(entries(document_widths)))
     groups: list[np.ndarray] = []
     for value in np.unique(size)[::-1]:
         rows = np.flatnonzero(size == value)
-        if groups and len(rows) * int(entries(rooms[groups[-1]].max(axis=0))) < _WORTH_A_SHAPE:
+        if (
+            groups
+            and len(rows) * int(entries(document_widths[groups[-1]].max(axis=0))) < _LEAST_SAVING
+        ):
             groups[-1] = np.concatenate([groups[-1], rows])
         else:
             groups.append(rows)
@@ -133,52 +151,62 @@ def _like_sized(rooms: Widths) -> list[Int[np.ndarray, " rows"]]:
 
 
 def _round_up(sizes: np.ndarray | int, bits: int) -> np.ndarray:
-    """To so many significant bits, or for 0 a power of two, so that like corpora share shapes."""
+    """Round up to `bits` significant bits, so that similar corpora get the same shapes.
+
+    0 bits gives a power of two.
+    """
     highest = np.floor(np.log2(np.maximum(sizes, 1))).astype(np.int64)
     step = 2 ** np.maximum(highest - max(bits - 1, 0), 0)
     return np.asarray(-(-sizes // step) * step)
 
 
 def cells_per_chunk() -> int:
-    """A CPU is fastest on chunks that stay in its cache, an accelerator on large ones."""
+    """How many array cells a chunk should have.
+
+    A CPU is fastest on chunks that stay in its cache, an accelerator on large ones.
+    """
     return 2**22 if jax.default_backend() == "cpu" else 2**28
 
 
 def prediction_chunks(
     corpus: Corpus, merge: bool, depth: int
 ) -> Iterator[tuple[Int[np.ndarray, " rows"], Batch]]:
-    """Row numbers and their batch.
+    """Yield the corpus as batches, each with the row numbers of its documents.
 
-    A batch's shape follows from any one of its documents. The same document therefore meets the
-    same compiled code and the same rounding, whatever else is in the corpus.
+    A document's own size decides the shape of its batch. So it always meets the same compiled code
+    and the same rounding, whatever else is in the corpus.
     """
-    rooms = checked_widths(corpus, merge)
+    document_widths = checked_widths(corpus, merge)
     least = np.array([64, 1, 1] + [32] * len(corpus.tags))
-    classes = least * 4 ** np.ceil(np.log2(np.maximum(rooms / least, 1)) / 2).astype(np.int64)
-    classes[:, 1] *= rooms[:, 1] > 0
+    classes = least * 4 ** np.ceil(np.log2(np.maximum(document_widths / least, 1)) / 2).astype(
+        np.int64
+    )
+    classes[:, 1] *= document_widths[:, 1] > 0
     if not isinstance(corpus.regions, Counts):  # A vector is too large to pad as freely.
-        classes[:, 0] //= np.where(2 * np.maximum(rooms[:, 0], 64) <= classes[:, 0], 2, 1)
+        classes[:, 0] //= np.where(2 * np.maximum(document_widths[:, 0], 64) <= classes[:, 0], 2, 1)
     distinct, which = np.unique(classes, axis=0, return_inverse=True)
     most_rows = 64 if jax.default_backend() == "cpu" else 2048
-    for index, room in enumerate(distinct):
-        n_rows = int(np.clip(cells_per_chunk() // (depth * entries(room)), 1, most_rows))
+    for index, shape_widths in enumerate(distinct):
+        n_rows = int(np.clip(cells_per_chunk() // (depth * entries(shape_widths)), 1, most_rows))
         n_rows = 1 << (n_rows.bit_length() - 1)
         members = np.flatnonzero(which == index)
         for start in range(0, len(members), n_rows):
             rows = members[start : start + n_rows]
-            yield rows, pad(corpus[rows], merge=merge, rows=n_rows, room=room)
+            yield rows, pad(corpus[rows], merge=merge, rows=n_rows, room=shape_widths)
 
 
 def checked_widths(corpus: Corpus, merge: bool) -> Widths:
-    rooms = widths(corpus, merge)
-    if (too_long := np.flatnonzero(entries(rooms) > MAX_DOCUMENT_WIDTH)).size:
+    """Each document's widths. Raise InputError if one is too long to pad."""
+    document_widths = widths(corpus, merge)
+    if (too_long := np.flatnonzero(entries(document_widths) > MAX_DOCUMENT_WIDTH)).size:
         raise InputError(
             f"document {corpus.ids[too_long[0]]!r} needs room for more than "
             f"{MAX_DOCUMENT_WIDTH:,} tokens, which is the limit"
         )
-    return rooms
+    return document_widths
 
 
-def entries(rooms: Int[np.ndarray, "*documents fields"]) -> Int[np.ndarray, "*documents"]:
-    regions = rooms[..., 0].astype(np.int64) * np.maximum(rooms[..., 1], 1)
-    return np.asarray(np.maximum(regions + rooms[..., 2:].sum(-1), 1))
+def entries(document_widths: Int[np.ndarray, "*documents fields"]) -> Int[np.ndarray, "*documents"]:
+    """How many array entries a document of these widths takes, and at least 1."""
+    regions = document_widths[..., 0].astype(np.int64) * np.maximum(document_widths[..., 1], 1)
+    return np.asarray(np.maximum(regions + document_widths[..., 2:].sum(-1), 1))

@@ -96,9 +96,11 @@ class Placement:
         self.many_hosts = len({device.process_index for device in devices or ()}) > 1
 
     def split(self, tree: Any) -> Any:
+        """Put a tree on the devices, with its rows divided between them."""
         return self._put(tree, _SPLIT)
 
     def shared(self, tree: Any) -> Any:
+        """Put a whole copy of a tree on every device."""
         return self._put(tree, _SHARED)
 
     def _put(self, tree: Any, spec: PartitionSpec) -> Any:
@@ -111,6 +113,8 @@ class Placement:
         )
 
     def to_host(self, tree: Any) -> Any:
+        """Gather a tree into NumPy arrays, from other hosts too if need be."""
+
         def whole(array: Any) -> np.ndarray:
             if isinstance(array, jax.Array) and not array.is_fully_addressable:
                 array = multihost_utils.process_allgather(array, tiled=True)
@@ -119,15 +123,19 @@ class Placement:
         return jax.tree.map(whole, tree)
 
     def of_each_host(self, value: Any) -> np.ndarray:
-        """Hosts that decided anything by their own values alone would wait on each other."""
+        """Gather every host's value, so that all hosts can make the same decision.
+
+        Hosts that decided differently would wait for each other for ever.
+        """
         own = np.asarray(value)
         return np.asarray(multihost_utils.process_allgather(own)) if self.many_hosts else own[None]
 
     def host_memory(self) -> float:
+        """The usable memory of the smallest host, in bytes."""
         return float(self.of_each_host(np.float32(usable_memory())).min())
 
     def memory(self) -> float:
-        """Of the smallest device. Simulated ones share their host's."""
+        """The memory of the smallest device, in bytes. Simulated devices share their host's."""
         n_local = sum(device.process_index == jax.process_index() for device in self.devices or ())
         stats = jax.local_devices()[0].memory_stats() or {}
         own = stats.get("bytes_limit") or usable_memory() / max(n_local, 1)

@@ -38,7 +38,20 @@ class TopLabels(NamedTuple):
 def predict(
     kernel: Kernel, params: Any, corpus: Corpus, *, seed: int = 0, verbose: bool = False
 ) -> Float[np.ndarray, "documents labels"]:
-    """p(next label word | document)."""
+    """Predict each document's labels from its regions and tags. Its own labels are ignored.
+
+    A document's result depends only on its content and the seed, not on the rest of the corpus.
+
+    Args:
+        kernel: The kernel whose `predict` to run.
+        params: The model's parameters, such as `Fit.params`.
+        corpus: The documents.
+        seed: The random seed, for a kernel that samples to predict.
+        verbose: Whether to show progress.
+
+    Returns:
+        p(next label word | document), as documents × labels. Each row sums to 1.
+    """
     corpus = _thinned(corpus) if kernel.samples_to_predict else corpus
     return _run(kernel, params, _unlabelled(corpus), seed, verbose, items=False)[0]
 
@@ -88,11 +101,11 @@ def _run(
 
     chunks = prediction_chunks(corpus, merge, _depth(params))
     first = list(islice(chunks, 2))
-    lanes = ChunkThreads(
+    threads = ChunkThreads(
         in_turn=len(first) < 2 or calls_lapack(_chunk.trace(*arguments(first[0][1])))
     )
     with progress("predicting", len(corpus), shown=verbose) as report:
-        for (rows, batch), (labels, best) in lanes.map(visit, chain(first, chunks)):
+        for (rows, batch), (labels, best) in threads.map(visit, chain(first, chunks)):
             shares[rows] = labels[: len(rows)]
             del found[len(best) :]  # A kernel need not label the tags.
             for m, (chance, which) in enumerate(best):

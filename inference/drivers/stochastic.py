@@ -56,7 +56,7 @@ def usual_batch_size(n_documents: int) -> int:
 
 
 def usual_schedule(batch_size: int, n_documents: int) -> Schedule:
-    """It averages over a window of documents that grows until it is the whole corpus."""
+    """The default rates: they average over a window that grows to the whole corpus."""
     import optax
 
     first, last = min(batch_size / _FIRST_WINDOW, 1), batch_size / n_documents
@@ -85,10 +85,34 @@ def fit_stochastic(
     watch: Callable[[Any], None] | None = None,
     verbose: bool = False,
 ) -> Fit:
-    """Like `fit`, for a variational kernel. `schedule` gives each step's rate, from 0 to 1.
+    """Train a variational kernel on minibatches (Hoffman et al. 2013).
 
-    If the corpus is part of a stream, `total_documents` is the stream's length, and `running` is
-    what the fit to the part before returned.
+    Each step blends a minibatch's Stats into a running mean, s ← (1 − ρ) s + ρ Stats / n, and runs
+    the M-step on that mean scaled to the whole corpus. Nothing is kept for a document, so the bound
+    need not rise at every pass.
+
+    Args:
+        kernel: The inference algorithm.
+        corpus: The documents, in memory or in shards on disk.
+        sizes: The numbers of topics and of words.
+        key: A JAX random key.
+        batch_size: The documents in a step. None chooses about a quarter of the corpus, from 256 to
+            4,096.
+        schedule: From a step's number to its rate ρ, between 0 and 1, such as an Optax schedule.
+            None averages over a window of documents that grows to the whole corpus.
+        total_documents: If the corpus is part of a stream, the length of the whole stream.
+        running: `Fit.running` from the previous part of the stream, to go on from.
+        max_iter: The most passes over the corpus.
+        tol: Stop once a pass gains less than this many nats for each token. 0 never stops early.
+        start: Parameters to begin from, by name. The others start as the kernel chooses.
+        devices: JAX devices that share the documents between them. None uses the default device.
+        checkpoint: Where to save the run as it goes, and to resume it from.
+        stage: The run's name in the progress display and in the checkpoint.
+        watch: A function that is called with the kernel's Global after each pass.
+        verbose: Whether to show progress.
+
+    Returns:
+        The parameters, with the history of the objective.
     """
     if kernel.samples:
         raise InputError("the stochastic driver needs a variational kernel, not a sampler")
@@ -98,14 +122,16 @@ def fit_stochastic(
     global_key, pass_key = jax.random.split(key)
     seed = int(jax.random.key_data(pass_key)[0])
     place, coarse = Placement(devices), total_documents is not None
-    work = ChunkStore(kernel, corpus, sizes, place, batch_size=batch_size, coarse=coarse, seed=seed)
-    batch_size, n_documents = min(batch_size, total), sum(work.lengths)
+    store = ChunkStore(
+        kernel, corpus, sizes, place, batch_size=batch_size, coarse=coarse, seed=seed
+    )
+    batch_size, n_documents = min(batch_size, total), sum(store.lengths)
     chosen = schedule or usual_schedule(batch_size, total)
-    least_gain = tol * work.layout.n_tokens
+    least_gain = tol * store.plan.n_tokens
 
     state = training.first_state(kernel, global_key, sizes, start, place)
     held = min(_HELD_STEPS * batch_size, n_documents) if running is None else 0
-    nothing = jax.tree.map(lambda t: np.zeros(t.shape, t.dtype), work.stats_type)
+    nothing = jax.tree.map(lambda t: np.zeros(t.shape, t.dtype), store.stats_type)
     *blend, before = running or Running(nothing, 0, 0)
     real = jnp.result_type(float)
     carry = _Carry(state, *place.shared(jax.tree.map(lambda a: np.asarray(a, real), (*blend, 0))))
@@ -115,7 +141,7 @@ def fit_stochastic(
         carry, done = (place.shared(saved[0]), int(saved[1])) if saved else (carry, 0)
         checkpoint.require_shared(done, place)
     if not ended:
-        work.pad_all()
+        store.pad_all()
 
     def save(done: int) -> None:
         if checkpoint and (ended or checkpoint.due(place)):
@@ -124,9 +150,9 @@ def fit_stochastic(
 
     with progress(stage, max_iter, shown=verbose and not ended) as report:
         while not ended:
-            order = np.random.default_rng([seed, len(history)]).permutation(len(work))
-            steps = list(_minibatches(order, work.lengths, batch_size))
-            lengths = np.array([sum(work.lengths[index] for index in step) for step in steps])
+            order = np.random.default_rng([seed, len(history)]).permutation(len(store))
+            steps = list(_minibatches(order, store.lengths, batch_size))
+            lengths = np.array([sum(store.lengths[index] for index in step) for step in steps])
             reached = before + n_documents * len(history) + np.cumsum(lengths)
             rates = _rates(chosen, (reached - lengths) // batch_size) * lengths / batch_size
             if schedule is None:  # The window cannot be longer than what has been read.
@@ -136,7 +162,7 @@ def fit_stochastic(
                 step = _Step(
                     float(rates[at]), int(lengths[at]), float(total), bool(reached[at] < held)
                 )
-                carry = _one_step(work, pass_key, len(history), steps[at], carry, step)
+                carry = _one_step(store, pass_key, len(history), steps[at], carry, step)
                 if (at + 1) % _STEPS_BETWEEN_SAVES == 0:
                     save(at + 1)
             objective = float(carry.objective) + float(call(traced(kernel.prior_term), carry.state))
@@ -183,15 +209,20 @@ def _rates(schedule: Schedule, steps: np.ndarray) -> Float[np.ndarray, " steps"]
 
 
 def _one_step(
-    work: ChunkStore, key: PRNGKeyArray, number: int, indices: list[int], carry: _Carry, step: _Step
+    store: ChunkStore,
+    key: PRNGKeyArray,
+    number: int,
+    indices: list[int],
+    carry: _Carry,
+    step: _Step,
 ) -> Any:
-    kernel = work.kernel
+    kernel = store.kernel
     functions = traced(kernel.init_local), traced(kernel.local_step)
 
     def visit(index: int) -> Any:
-        return _visit(*functions, key, number, index, carry.state, work.batch(index))
+        return _visit(*functions, key, number, index, carry.state, store.batch(index))
 
-    totals = reduce(training.add, work.lanes.map(visit, indices))
+    totals = reduce(training.add, store.threads.map(visit, indices))
     return _blend(traced(kernel.global_step), key, number, indices[0], carry, *totals, step)
 
 

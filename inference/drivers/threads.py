@@ -9,13 +9,16 @@ import jax
 
 from mmtopics._utils.machine import usable_cores
 
-# Beyond this, the threads wait on the interpreter.
-_MOST = 16
+# More threads than this would only wait for Python's global interpreter lock.
+_MOST_THREADS = 16
 _LAPACK = {value for name, value in vars(jax.lax.linalg).items() if name.endswith("_p")}
 
 
 def calls_lapack(traced: Any) -> bool:
-    """Such programs must run in turn: each waits for the threads that the others hold."""
+    """Whether a traced program calls LAPACK.
+
+    Such programs must run one at a time, or each would wait for threads that the others hold.
+    """
     program = getattr(traced, "jaxpr", traced)
     if not hasattr(program, "eqns"):
         return False
@@ -26,18 +29,19 @@ def calls_lapack(traced: Any) -> bool:
 
 
 class ChunkThreads:
-    """Results come back in order, so no sum depends on the number of cores."""
+    """A pool of threads for chunks. With `in_turn`, or off the CPU, it uses only one."""
 
     def __init__(self, *, in_turn: bool = False) -> None:
         on_cpu = jax.default_backend() == "cpu"
-        self.count = min(usable_cores(), _MOST) if on_cpu and not in_turn else 1
+        self.count = min(usable_cores(), _MOST_THREADS) if on_cpu and not in_turn else 1
         self._pool = ThreadPoolExecutor(self.count, "mmtopics")
 
-    def map(self, work: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+    def map(self, function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+        """Yield the results in the items' order, so no sum depends on the number of cores."""
         if self.count == 1:
-            yield from map(work, items)
+            yield from map(function, items)
             return
-        # These settings belong to the thread that made them.
+        # JAX keeps these settings for each thread, so they are copied to the workers.
         x64, promotion, device = (
             getattr(jax.config, f"jax_{name}")
             for name in ("enable_x64", "numpy_rank_promotion", "default_device")
@@ -46,7 +50,7 @@ class ChunkThreads:
         def finish(item: Any) -> Any:
             with jax.enable_x64(x64), jax.numpy_rank_promotion(promotion):  # noqa: SIM117
                 with jax.default_device(device):
-                    return jax.block_until_ready(work(item))
+                    return jax.block_until_ready(function(item))
 
         pending: deque[Future[Any]] = deque()
         for item in items:

@@ -23,7 +23,7 @@ _SAMPLER_WINDOW = 50
 
 
 class Running(NamedTuple):
-    """What stochastic steps go on from."""
+    """The running mean of the Stats, from which `fit_stochastic` can continue."""
 
     # Stats for one average document, times `weight`.
     stats: Any
@@ -33,14 +33,23 @@ class Running(NamedTuple):
 
 
 class Fit(NamedTuple):
+    """The result of `fit` or `fit_stochastic`.
+
+    Attributes:
+        state: The kernel's Global after the last pass.
+        params: The model's Params, for `predict`.
+        history: The objective at each pass.
+        converged: Whether the objective had levelled off, by `tol`, when the run ended.
+        objective: The last objective. For a sampler, its mean over the last 50 sweeps.
+        running: The running mean of the Stats. Hand it to `fit_stochastic` to go on with more
+            documents; its contents are private.
+    """
+
     state: Any
     params: Any
-    # The objective at each pass.
     history: Float[np.ndarray, " passes"]
     converged: bool
-    # Where the objective ended: for a sampler, its mean over the last sweeps.
     objective: float
-    # Only to be handed to `fit_stochastic`.
     running: Running
 
 
@@ -59,49 +68,76 @@ def fit(
     watch: Callable[[Any], None] | None = None,
     verbose: bool = False,
 ) -> Fit:
-    """Pass over the corpus until a pass gains less than `tol` nats a token, or `max_iter` times.
+    """Train a kernel by whole passes over a corpus: variational EM, or Gibbs sampling.
 
-    `start` gives parameters to begin from, by name. `devices` share the documents between them.
-    `stage` names the run in the progress and in the checkpoint. `watch` is called with the Global
-    after each pass.
+    Each pass runs `local_step` on every chunk of documents, adds up their Stats, and runs
+    `global_step`.
+
+    Args:
+        kernel: The inference algorithm.
+        corpus: The documents, in memory or in shards on disk.
+        sizes: The numbers of topics and of words.
+        key: A JAX random key.
+        max_iter: The most passes over the corpus.
+        tol: Stop once a pass gains less than this many nats for each token. 0 never stops early.
+        start: Parameters to begin from, by name. The others start as the kernel chooses.
+        devices: JAX devices that share the documents between them. None uses the default device.
+        checkpoint: Where to save the run as it goes, and to resume it from.
+        stage: The run's name in the progress display and in the checkpoint.
+        watch: A function that is called with the kernel's Global after each pass.
+        verbose: Whether to show progress.
+
+    Returns:
+        The parameters, with the history of the objective.
+
+    Examples:
+        >>> import jax
+        >>> from mmtopics import Corpus
+        >>> from mmtopics.inference import fit, mmlda_cavi
+        >>> from mmtopics.models import Sizes, mmlda
+        >>> corpus = Corpus.from_counts([[2, 1, 0], [0, 0, 1]], [[1, 0], [0, 1]])
+        >>> kernel, sizes = mmlda_cavi.kernel(mmlda.Priors()), Sizes.of(corpus, n_topics=2)
+        >>> result = fit(kernel, corpus, sizes, jax.random.key(0), max_iter=3)
+        >>> result.params.visual_topics.shape, len(result.history)
+        ((2, 3), 3)
     """
     if kernel.couples_documents:
         if devices and len(devices) > 1:
             raise InputError("this kernel visits documents in turn, so it runs on one device")
         corpus = in_memory(corpus)
-    work = ChunkStore(kernel, corpus, sizes, place := Placement(devices))
-    if kernel.samples and (n_tokens := work.layout.n_tokens) > MAX_COUNT:
+    store = ChunkStore(kernel, corpus, sizes, place := Placement(devices))
+    if kernel.samples and (n_tokens := store.plan.n_tokens) > MAX_COUNT:
         raise InputError(
             f"a sampler counts at most {MAX_COUNT:,} tokens, not {n_tokens:,}; use method='svi'"
         )
     global_key, local_key, pass_key = jax.random.split(key, 3)
     state, stats = first_state(kernel, global_key, sizes, start, place), None
-    window, least_gain = _SAMPLER_WINDOW if kernel.samples else 1, tol * work.layout.n_tokens
+    window, least_gain = _SAMPLER_WINDOW if kernel.samples else 1, tol * store.plan.n_tokens
     history, ended = list[float](), False
     locals_: Any = None
     if checkpoint:
-        saved, history, ended = checkpoint.resume(stage, "global", (state, work.stats_type), place)
+        saved, history, ended = checkpoint.resume(stage, "global", (state, store.stats_type), place)
     if checkpoint and history:
         state, stats = place.shared(saved)
-        # Another backend cuts other chunks. The parameters still carry over.
-        locals_ = checkpoint.restore(stage, "local", list(map(work.local_type, range(len(work)))))
+        # Another backend makes other chunks, so the Locals may not fit. The parameters still do.
+        locals_ = checkpoint.restore(stage, "local", list(map(store.local_type, range(len(store)))))
     if not ended:
-        work.pad_all()
-        locals_ = locals_ or _first_locals(work, local_key, state)
+        store.pad_all()
+        locals_ = locals_ or _first_locals(store, local_key, state)
 
     with progress(stage, max_iter, shown=verbose and not ended) as report:
         while not ended:
-            state, stats, terms = _one_pass(work, pass_key, len(history), state, locals_)
+            state, stats, terms = _one_pass(store, pass_key, len(history), state, locals_)
             history.append(finite(np.sum(jax.device_get(terms), dtype=np.float64), stage, history))
             ended = len(history) >= max_iter or has_levelled(history, least_gain, window)
             if checkpoint and (ended or checkpoint.due(place)):
-                kept = [] if ended else list(map(work.compact, locals_))
+                kept = [] if ended else list(map(store.compact, locals_))
                 trees = {"global": place.to_host((state, stats)), "local": kept}
                 checkpoint.save(stage, trees, history, ended, place)
             report(len(history))
             if watch:
                 watch(state)
-    n_documents = sum(work.lengths)
+    n_documents = sum(store.lengths)
     mean = jax.tree.map(lambda a: np.asarray(a / n_documents, np.float32), place.to_host(stats))
     return Fit(
         state,
@@ -120,6 +156,7 @@ def first_state(
     start: Mapping[str, Any] | None,
     place: Placement,
 ) -> Any:
+    """The kernel's first Global, with any parameters from `start`, on the devices."""
     state = init_global(traced(kernel.init_global), key, sizes)
     if start is not None:
         state = kernel.with_params(state, jax.device_put(place.to_host(dict(start))))
@@ -127,6 +164,7 @@ def first_state(
 
 
 def finite(objective: Any, stage: str, history: list[float]) -> float:
+    """The objective as a float. Raise FloatingPointError if it is NaN or infinite."""
     if not np.isfinite(objective):
         raise FloatingPointError(f"{stage}: pass {len(history) + 1} has no finite objective")
     return float(objective)
@@ -154,40 +192,42 @@ def _added(results: Iterable[tuple[Any, Array]]) -> tuple[Any, list[Array]]:
     return total, terms
 
 
-def _first_locals(work: ChunkStore, key: PRNGKeyArray, state: Any) -> list[Any]:
-    init = traced(work.kernel.init_local)
+def _first_locals(store: ChunkStore, key: PRNGKeyArray, state: Any) -> list[Any]:
+    init = traced(store.kernel.init_local)
 
     def one(index: int) -> Any:
-        return work.keep(_init_local(init, key, index, state, work.batch(index)))
+        return store.keep(_init_local(init, key, index, state, store.batch(index)))
 
-    return list(work.lanes.map(one, range(len(work))))
+    return list(store.threads.map(one, range(len(store))))
 
 
 def _one_pass(
-    work: ChunkStore, key: PRNGKeyArray, number: int, state: Any, locals_: Any
+    store: ChunkStore, key: PRNGKeyArray, number: int, state: Any, locals_: Any
 ) -> tuple[Any, Any, list[Array]]:
     """Renews `locals_` in place. Unless the run is streamed, nothing here waits for a device."""
-    step = traced(work.kernel.local_step)
+    step = traced(store.kernel.local_step)
 
     def visit(index: int) -> tuple[Any, Array]:
-        local = work.fetch(locals_[index], work.local_type(index))
-        local, stats, objective = _visit(step, key, number, index, state, local, work.batch(index))
-        locals_[index] = work.keep(local)
+        local = store.fetch(locals_[index], store.local_type(index))
+        local, stats, objective = _visit(step, key, number, index, state, local, store.batch(index))
+        locals_[index] = store.keep(local)
         return stats, objective
 
-    stats, terms = _added(work.lanes.map(visit, range(len(work))))
-    functions: Any = work.kernel.global_step, work.kernel.prior_term, work.kernel.stats_term
+    stats, terms = _added(store.threads.map(visit, range(len(store))))
+    functions: Any = store.kernel.global_step, store.kernel.prior_term, store.kernel.stats_term
     steps = map(traced, functions)
     state, prior = _finish(*steps, key, number, state, stats)
     return state, stats, [prior, *terms]
 
 
 def chunk_key(key: PRNGKeyArray, number: Any, index: Any) -> PRNGKeyArray:
+    """The random key for chunk `index` in pass `number`. The global step uses index −1."""
     return jax.random.fold_in(jax.random.fold_in(key, number), index + 1)
 
 
 @jax.jit
 def add(first: Any, second: Any) -> Any:
+    """Add two trees, leaf by leaf."""
     return jax.tree.map(jnp.add, first, second)
 
 

@@ -14,7 +14,11 @@ dot = partial(jnp.matmul, precision="highest")
 
 
 def row_sums(table: Float[Array, "rows columns"]) -> Float[Array, " rows"]:
-    """A CPU's fused `sum` would take the logarithms that feed it several times more slowly."""
+    """Sum each row by a matrix product.
+
+    On a CPU, XLA would fuse `sum` with the logarithms that feed it, and run them several times more
+    slowly.
+    """
     return dot(table, jnp.ones(table.shape[1], table.dtype))
 
 
@@ -24,11 +28,15 @@ def take(table: Array, rows: Int[Data, "*shape"]) -> Array:
 
 
 def add_at(table: Array, rows: Int[Data, "*shape"], amounts: Data) -> Array:
+    """`table.at[rows].add(amounts)` without the range checks."""
     return table.at[rows].add(amounts, mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def by_name(tree: Any) -> dict[str, Any]:
-    """The leaves, under names such as `0.params.alpha`. Files hold these, so fields keep theirs."""
+    """A tree's leaves, under names such as `0.params.alpha`.
+
+    Saved files use these names as keys, so a field of a saved tree must never be renamed.
+    """
 
     def part(key: Any) -> str:
         return str(next(getattr(key, n) for n in ("name", "idx", "key") if hasattr(key, n)))

@@ -1,6 +1,8 @@
-"""Uniform and Normal draws from JAX's own Threefry stream, in a form that a CPU vectorises.
+"""The random draws that the samplers need, in forms that compile and run quickly.
 
-On a CPU, JAX runs the cipher as a loop over whole arrays, which is about four times slower.
+Uniform and Normal draws come first. They use JAX's own Threefry stream, written so that a CPU
+vectorises it: JAX runs the cipher as a loop over whole arrays, which is about four times slower
+there. Gamma, Dirichlet and categorical draws and elliptical slice sampling follow.
 """
 
 import math
@@ -15,12 +17,21 @@ from jaxtyping import Array, Float, Int, Int32, PRNGKeyArray, UInt32
 
 from mmtopics.inference.numerics.arrays import dot
 
+# The constants of the Threefry cipher.
 _ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
 _PARITY = np.uint32(0x1BD11BDA)
+# `categorical` splits a long row into groups of this many choices.
+_GROUP = 16
+# The most choices that are written out one by one in the compiled code.
+MOST_UNROLLED = 32
+# The floor on a drawn probability, so that a word always has some topic that can explain it.
+_LEAST = 1e-30
+# After this many shrinks a slice is about as narrow as rounding error, so x stays where it is.
+_MOST_SHRINKS = 32
 
 
 def bits(key: PRNGKeyArray, shape: tuple[int, ...]) -> UInt32[Array, "..."]:
-    """`jax.random.bits`: Threefry-2x32 (Salmon et al. 2011) of each cell's number."""
+    """The same as `jax.random.bits`: Threefry-2x32 (Salmon et al. 2011) of each cell's index."""
     first, second = jnp.unstack(jax.random.key_data(key)[:2])
     keys = first, second, first ^ second ^ _PARITY
     a, b = first, jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape) + second
@@ -32,37 +43,33 @@ def bits(key: PRNGKeyArray, shape: tuple[int, ...]) -> UInt32[Array, "..."]:
     return a ^ b
 
 
-def computed_once(values: Int32[Array, "*cells"]) -> Int32[Array, "*cells"]:
-    """The same values. XLA repeats a chain of cheap steps in all its readers, but no remainder."""
-    return jax.lax.rem(values, np.int32(2**31 - 1))
-
-
-def _whole(key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:
-    """From 0 to 2²⁴ − 1, which float32 holds exactly."""
-    return computed_once((_bits(key, shape) >> 8).astype(jnp.int32)).astype(float)
-
-
-def uniform(key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:
-    """On (0, 1]."""
-    return (_whole(key, shape) + 1) * 2.0**-24
-
-
-def normal(key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:
-    odd = 2 * _whole(key, shape) - (2**24 - 1)
-    return math.sqrt(2) * jax.lax.erf_inv(odd * 2.0**-24)
-
-
 # Traced once for each shape.
 _bits = jax.jit(bits, static_argnums=1)
 
 
-_GROUP = 16
-# The most choices that are written out one by one in the compiled code.
-MOST_UNROLLED = 32
-# A drawn probability never underflows, so a word always has some topic that can explain it.
-_LEAST = 1e-30
-# By then a slice has shrunk to about rounding error, and staying put is the step.
-_MOST_SHRINKS = 32
+def computed_once(values: Int32[Array, "*cells"]) -> Int32[Array, "*cells"]:
+    """Return the same values, but make XLA compute them only once.
+
+    XLA copies a chain of cheap operations into everything that reads its result. It does not copy a
+    remainder, so this ends the chain with one that changes nothing.
+    """
+    return jax.lax.rem(values, np.int32(2**31 - 1))
+
+
+def _random_integers(key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:
+    """Draw integers from 0 to 2²⁴ − 1, which float32 holds exactly."""
+    return computed_once((_bits(key, shape) >> 8).astype(jnp.int32)).astype(float)
+
+
+def uniform(key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:
+    """Draw uniform numbers on (0, 1]."""
+    return (_random_integers(key, shape) + 1) * 2.0**-24
+
+
+def normal(key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:
+    """Draw standard Normal numbers, by inverting their distribution function."""
+    odd = 2 * _random_integers(key, shape) - (2**24 - 1)
+    return math.sqrt(2) * jax.lax.erf_inv(odd * 2.0**-24)
 
 
 def log_gamma(key: PRNGKeyArray, shape: Float[Array, "*cells"]) -> Float[Array, "*cells"]:
@@ -94,7 +101,7 @@ def log_gamma(key: PRNGKeyArray, shape: Float[Array, "*cells"]) -> Float[Array, 
 def dirichlet(
     key: PRNGKeyArray, concentration: Float[Array, "*rows choices"]
 ) -> Float[Array, "*rows choices"]:
-    """A choice of concentration 0 gets probability 0."""
+    """Draw from a Dirichlet for each row. A choice of concentration 0 gets probability 0."""
     used = concentration > 0
     return jnp.where(used, _normalised(log_gamma(key, jnp.where(used, concentration, 1)), used), 0)
 
@@ -108,6 +115,49 @@ def dirichlets(key: PRNGKeyArray, tables: Sequence[Array]) -> list[Array]:
 
 def _normalised(logs: Array, used: Array | None = None) -> Array:
     return jnp.maximum(jax.nn.softmax(logs, where=used), _LEAST)
+
+
+def among(
+    u: Float[Array, "*rows"], weights: Sequence[Float[Array, "*rows"]]
+) -> Int[Array, "*rows"]:
+    """Like `categorical`, for a few choices whose weights are separate arrays.
+
+    It compiles to one loop over the rows.
+    """
+    *before, total = accumulate(weights)
+    passed = (below < u * total for below in before)
+    return computed_once(sum(passed, start=jnp.zeros(u.shape, jnp.int32)))
+
+
+def categorical(
+    u: Float[Array, "*rows"], weights: Float[Array, "*rows choices"]
+) -> Int[Array, "*rows"]:
+    """Draw a choice for each row, by inverting its cumulative weights at u in (0, 1].
+
+    A long row first picks a group of choices, and then a choice within that group.
+    """
+    n_choices = weights.shape[-1]
+    if n_choices <= MOST_UNROLLED:
+        return _invert(u, weights)[0]
+    padded = jnp.pad(weights, [(0, 0)] * u.ndim + [(0, -n_choices % _GROUP)])
+    groups = padded.reshape(*u.shape, -1, _GROUP)
+    group, left = _invert(u, groups.sum(-1))
+    within = jnp.take_along_axis(groups, group[..., None, None], axis=-2)[..., 0, :]
+    return group * _GROUP + _invert(left, within)[0]
+
+
+def _invert(u: Array, weights: Array) -> tuple[Array, Array]:
+    """The choice, and where in that choice's interval u fell, which is uniform again."""
+    n_choices = weights.shape[-1]
+    # A triangular product is several times faster than cumsum on a CPU.
+    cumulative = dot(weights, jnp.triu(jnp.ones((n_choices, n_choices), weights.dtype)))
+    target = u[..., None] * cumulative[..., -1:]
+    # Taking the last positive weight that starts below the target never picks a zero.
+    index = jnp.arange(n_choices, dtype=jnp.int32).reshape((1,) * u.ndim + (-1,))
+    before = jnp.concatenate([jnp.zeros_like(target), cumulative[..., :-1]], axis=-1)
+    choice = jnp.where((before < target) & (weights > 0), index, 0).max(-1)
+    left = jnp.take_along_axis((target - before) / weights, choice[..., None], axis=-1)[..., 0]
+    return choice, jnp.clip(left, 1e-7, 1)
 
 
 def elliptical_slice(
@@ -137,40 +187,3 @@ def elliptical_slice(
         lambda carry: (carry[0] < _MOST_SHRINKS) & ~carry[-1].all(), attempt, start
     )
     return jnp.asarray(found)
-
-
-def among(
-    u: Float[Array, "*rows"], weights: Sequence[Float[Array, "*rows"]]
-) -> Int[Array, "*rows"]:
-    """`categorical` for a few choices, each an array of its own, as one loop over the rows."""
-    *before, total = accumulate(weights)
-    passed = (below < u * total for below in before)
-    return computed_once(sum(passed, start=jnp.zeros(u.shape, jnp.int32)))
-
-
-def categorical(
-    u: Float[Array, "*rows"], weights: Float[Array, "*rows choices"]
-) -> Int[Array, "*rows"]:
-    """Invert the cumulative weights at u in (0, 1]. Long rows pick a group, then within it."""
-    n_choices = weights.shape[-1]
-    if n_choices <= MOST_UNROLLED:
-        return _invert(u, weights)[0]
-    padded = jnp.pad(weights, [(0, 0)] * u.ndim + [(0, -n_choices % _GROUP)])
-    groups = padded.reshape(*u.shape, -1, _GROUP)
-    group, left = _invert(u, groups.sum(-1))
-    within = jnp.take_along_axis(groups, group[..., None, None], axis=-2)[..., 0, :]
-    return group * _GROUP + _invert(left, within)[0]
-
-
-def _invert(u: Array, weights: Array) -> tuple[Array, Array]:
-    """The choice, and where in that choice's interval u fell, which is uniform again."""
-    n_choices = weights.shape[-1]
-    # A triangular product is several times faster than cumsum on a CPU.
-    cumulative = dot(weights, jnp.triu(jnp.ones((n_choices, n_choices), weights.dtype)))
-    target = u[..., None] * cumulative[..., -1:]
-    # Taking the last positive weight that starts below the target never picks a zero.
-    index = jnp.arange(n_choices, dtype=jnp.int32).reshape((1,) * u.ndim + (-1,))
-    before = jnp.concatenate([jnp.zeros_like(target), cumulative[..., :-1]], axis=-1)
-    choice = jnp.where((before < target) & (weights > 0), index, 0).max(-1)
-    left = jnp.take_along_axis((target - before) / weights, choice[..., None], axis=-1)[..., 0]
-    return choice, jnp.clip(left, 1e-7, 1)

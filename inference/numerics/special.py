@@ -1,7 +1,7 @@
-"""log Γ and ψ of positive numbers, for the price of two logarithms.
+"""log Γ and ψ of positive numbers, at the cost of only two logarithms.
 
-JAX's own also serve negative numbers, and take several times longer. These are exact to float32
-rounding, so double precision uses JAX's.
+JAX's versions also handle negative numbers, and take several times longer. The series here are
+accurate only to float32 rounding, so in double precision they call JAX's.
 """
 
 import math

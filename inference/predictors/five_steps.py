@@ -1,7 +1,8 @@
 """M3LDA's five-step prediction, averaged over sweeps and chains.
 
 Equation numbers are those of Nguyen, Zhan and Zhou (2013), whose section 3.3 gives the steps.
-It is a heuristic: α′ changes between sweeps, so the chain has no stated target unless η = 0.
+It is a heuristic: α′ changes between sweeps, so the chain has no known stationary distribution
+unless η = 0.
 """
 
 from collections.abc import Callable, Sequence
@@ -104,13 +105,16 @@ def explain(
 def item_likelihoods(
     settings: Settings, params: Params, batch: Batch, region_logs: Array | None = None
 ) -> list[Float[Array, "documents _ labels"]]:
-    """Up to a factor for each item. `region_logs` takes the place of the regions' own."""
+    """p(item | label) for the regions and each kind of tag, up to a factor for each item.
+
+    If `region_logs` is given, it replaces the regions' log-likelihoods.
+    """
     regions, *tags = zip(label_slots.word_topics(params), (batch.regions, *batch.tags), strict=True)
     of_tags = [emission.likelihood(*pair)[0] for pair in tags]
     if region_logs is None and isinstance(batch.regions, Words):
         return [emission.likelihood(*regions)[0], *of_tags]
     logs = emission.log_likelihood(*regions) if region_logs is None else region_logs
-    # Beside a label that the prior rules out, all the others could underflow.
+    # Mask the labels that the prior rules out. If one set the scale, the rest could underflow.
     nothing = jnp.zeros((len(logs), params.alpha.size))
     possible = mix_prior(settings, params, nothing, batch.label_prior) > 0
     logs = jnp.where(possible[:, None], logs, -1e30)
@@ -203,7 +207,7 @@ def _sweep_modalities(
     token_weights: Sequence[Any],
     kept: Sequence[Any],
 ) -> tuple[tuple[Chain, ...], Float[Array, "rows choices"], Any]:
-    """Redraw each modality with the others held still. `kept` sums each one's conditionals.
+    """Redraw each modality with the others held fixed. `kept` sums each one's conditionals.
 
     `conditional` takes the modality, the position, the counts of that modality's other tokens,
     and the counts of the other modalities.

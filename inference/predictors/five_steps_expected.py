@@ -33,6 +33,7 @@ class _State(NamedTuple):
 def predict(
     settings: Settings, keys: Key[Array, " documents"], params: Params, batch: Batch
 ) -> Prediction:
+    """Predict the labels without sampling. The keys are unused."""
     return from_likelihoods(settings, params, batch, item_likelihoods(settings, params, batch))
 
 
@@ -42,6 +43,7 @@ def from_likelihoods(
     batch: Batch,
     likelihoods: Sequence[Float[Array, "documents _ labels"]],
 ) -> Prediction:
+    """Iterate the five steps, given p(item | label) for the regions and each kind of tag."""
     modalities = batch.regions, *batch.tags
     token_weights = label_slots.token_weights(settings.tag_weights, batch)
 

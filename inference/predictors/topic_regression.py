@@ -13,7 +13,10 @@ from mmtopics.models.trmmlda import Params
 
 
 def predict(keys: Key[Array, " documents"], params: Params, batch: Batch) -> Prediction:
-    """With no caption the E-step is plain LDA. A region is read as a picture of its topic alone."""
+    """Infer z̄ by plain LDA on the regions, and predict the labels through the regression.
+
+    A single region gets the labels of a picture that holds only that region's topic.
+    """
     phi = lda.fold_in(params.alpha, params.visual_topics, batch.regions)
     z_mean = lda.topic_frequencies(params.alpha, phi, batch.regions)
     weighted = phi * batch.regions.weights[..., None]

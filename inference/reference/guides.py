@@ -26,6 +26,7 @@ def _tokens(
 
 
 def mmlda(local: Any, batch: Batch) -> None:
+    """q(θ) q(z) q(s), from a `mmlda_cavi.Plain`."""
     with parts.documents(batch):
         _theta(local.gamma)
         _tokens("z", local.phi, batch.regions.weights)
@@ -33,6 +34,7 @@ def mmlda(local: Any, batch: Batch) -> None:
 
 
 def clda(local: Any, batch: Batch) -> None:
+    """q(θ) q(z) q(y), from a `clda_cavi.Local`."""
     with parts.documents(batch):
         _theta(local.gamma)
         _tokens("z", local.phi, batch.regions.weights)
@@ -40,6 +42,7 @@ def clda(local: Any, batch: Batch) -> None:
 
 
 def trmmlda(local: Any, batch: Batch) -> None:
+    """q(θ) q(z) q(x) q(s), from a `trmmlda_cavi.Local`."""
     caption = batch.labels.weights * parts.has_any(batch.regions.weights)
     mean = jnp.where(parts.has_any(caption), local.x_mean, 0)
     scale = jnp.where(parts.has_any(caption), jnp.sqrt(local.x_variance), 1)
@@ -51,6 +54,7 @@ def trmmlda(local: Any, batch: Batch) -> None:
 
 
 def m3lda(local: Any, batch: Batch) -> None:
+    """q(θ) q(z) q(θ′) q(v) q(g), from a `m3lda_cavi.Local`."""
     with parts.documents(batch):
         _theta(local.gamma)
         _tokens("z", local.phi, batch.labels.weights)

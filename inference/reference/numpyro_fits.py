@@ -25,7 +25,7 @@ def nuts(
     n_draws: int,
     jit: Callable[..., Any] = jax.jit,
 ) -> Draws:
-    """The site `diverging` marks the draws whose trajectory diverged."""
+    """Run NUTS, one chain after another. The extra site `diverging` marks divergent draws."""
     sampler = NUTS(model, target_accept_prob=0.9)
 
     # `MCMC` would set each chain up operation by operation; as one program it compiles once.

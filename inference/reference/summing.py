@@ -2,7 +2,8 @@
 
 Every token is given the same assignment at once, for each choice in turn. That tabulates each
 token's density, provided that it depends on no other token's assignment. `require_summable` tests
-that condition. An assignment of a whole document is summed around those of its tokens.
+that condition. If a whole document has an assignment too, its tokens' assignments are summed
+out first, once for each value of the document's.
 """
 
 from functools import partial
@@ -25,7 +26,7 @@ Sites = dict[str, Any]
 # A site belongs to the plate of tokens around it, or else to one of these two.
 _DOCUMENT, _CORPUS = "(document)", "(corpus)"
 _MOST_COMBINATIONS = 20_000
-_WAY_ON = "give TopicModel a summed_model, or use fit_gibbs with a sampler"
+_ADVICE = "give TopicModel a summed_model, or use fit_gibbs with a sampler"
 
 
 def summed(model: Model) -> Model:
@@ -74,7 +75,7 @@ def require_summable(model: Model, arguments: tuple[Any, ...]) -> None:
         if error > 1e-3:
             raise InputError(
                 f"the assignments cannot be summed out token by token: a site in the plate "
-                f"{group!r} depends on those of other tokens; {_WAY_ON}"
+                f"{group!r} depends on those of other tokens; {_ADVICE}"
             )
 
 
@@ -90,7 +91,7 @@ def _tables(
         free = _assignments(sites, group)
         counts = [len(_choices(site)) for site in free.values()]
         if prod(counts) > _MOST_COMBINATIONS:
-            raise InputError(f"{listing(list(free))} have too many values to sum out; {_WAY_ON}")
+            raise InputError(f"{listing(list(free))} have too many values to sum out; {_ADVICE}")
 
         def log_density(numbers: Array, free: Sites = free, group: str = group) -> Array:
             chosen = {n: _choice(s, numbers[i]) for i, (n, s) in enumerate(free.items())}
@@ -138,7 +139,7 @@ def _choices(site: Any) -> Array:
     if _group(site) == _CORPUS or site["fn"].event_shape or not site["fn"].has_enumerate_support:
         raise InputError(
             f"the discrete site {site['name']!r} is not one choice for a document or a token, so "
-            f"it cannot be summed out; {_WAY_ON}"
+            f"it cannot be summed out; {_ADVICE}"
         )
     return jnp.ravel(site["fn"].enumerate_support(False))
 

@@ -1,4 +1,4 @@
-"""A saved model at work on DATA, a part at a time. JAX is imported only when it is needed."""
+"""Applying a saved model to DATA, a part at a time. JAX is imported only when it is needed."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 
 class Part(NamedTuple):
+    """Some of a collection's documents, with the model's predictions for them."""
+
     # None where the data is a finished corpus.
     items: Sequence[Item] | None
     corpus: Corpus
@@ -41,13 +43,15 @@ class Collection:
     ) -> None:
         self.model_file, self.data, self._own = model_file, data, own
         self._weights, self._reading = weights, reading
-        # A user's code can change while the model's file does not.
+        # Scores are not cached for a user's own model, whose code can change while its file does
+        # not.
         self._kept = KeptScores(model_file, data, cached=own is None)
         self.skipped: Sequence[Skipped] = ()
         self._scored = Snapshot(())
 
     @cached_property
     def model(self) -> "Estimator":
+        """The saved model, loaded on first use."""
         from mmtopics._registry import load
 
         model = load(self.model_file, model=self._own)
@@ -56,6 +60,11 @@ class Collection:
 
     @cached_property
     def source(self) -> Documents | Source:
+        """The files that DATA lists, or the corpus if DATA is one already.
+
+        Folder names count as labels only if the model knows one of them, or `--labels-from` asks
+        for that. Otherwise they are probably dates or places.
+        """
         source = read_source(self.data, self._reading)
         if (
             isinstance(source, Source)
@@ -73,10 +82,12 @@ class Collection:
         return recipe_of(self.model.features_ or "sift", self._weights)
 
     def documents(self) -> Documents:
+        """All of DATA as a corpus, with the features that the model was trained on."""
         self.model.verbose = True
         return corpora.documents_of(self.data, self.source, self._features, verbose=True)
 
     def files(self, purpose: str) -> list[Item]:
+        """The pictures and videos. For a finished corpus, an InputError names `purpose`."""
         if not isinstance(self.source, Source):
             raise InputError(
                 f"{purpose} needs pictures or videos; {self.data} is a finished corpus"
@@ -84,7 +95,11 @@ class Collection:
         return self.source.items
 
     def parts(self, *, items: bool = False, given: bool = False) -> Iterator[Part]:
-        """Each picture and whole clip, with its regions and tags if `items`. Scores are kept."""
+        """Predict for each picture and whole clip, a part at a time, and cache the scores.
+
+        With `items`, regions and tags are labelled too: from their documents' own labels if
+        `given`.
+        """
         model, source = self.model, self.source
         model.verbose = not isinstance(source, Source)
         if not isinstance(source, Source):
@@ -122,7 +137,7 @@ class Collection:
             yield from writer.write(item, suggested)
 
     def moments(self, files: Sequence[Item], seconds: float) -> tuple[list[Item], np.ndarray]:
-        """Each picture and each segment of a video, and its scores, which are then kept."""
+        """List the pictures and video segments with their scores, computing any not cached."""
         self._kept.begin(Snapshot(item.path for item in files))
         items = describing.as_segments(files, seconds)
         if lacking := self._kept.lacking(items):
@@ -134,7 +149,7 @@ class Collection:
         return items, self._kept.table(items)
 
     def search(self, query: str, top: int, seconds: float) -> list[Hit]:
-        """A video among other files is listed once, at its best moment."""
+        """Rank the files for a query. Among other files, a video gives only its best segment."""
         if self._kept.vocabulary is None:
             _ = self.model
         assert self._kept.vocabulary is not None

@@ -1,4 +1,4 @@
-"""What a sidecar should gain and lose, and its content once it has."""
+"""Deciding which keywords a sidecar should gain and lose, and applying that to its content."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
@@ -25,7 +25,7 @@ class Plan(NamedTuple):
     places: Mapping[str, Trail]
 
     def trail(self, label: str) -> Trail:
-        """Where a label goes: where it says itself, or else where the archive keeps it."""
+        """A label's path in the keyword hierarchy: its own, or else the archive's for it."""
         trail = trail_of(label)
         place = self.places.get(name_key(label), trail)
         # At the top level, the label keeps its own spelling: "people" beside "People|Marie Curie".
@@ -50,7 +50,10 @@ def places_in(trails: Iterable[Sequence[str]]) -> dict[str, Trail]:
 def make_plan(
     item: Item, suggested: Iterable[str], standing: Keywords, places: Mapping[str, Trail]
 ) -> Plan:
-    """The item's decisions and suggestions that are news to a file with the `standing` keywords."""
+    """Plan the decisions and suggestions that a file does not have yet.
+
+    `standing` holds the keywords that the file has now.
+    """
     now = timestamp(datetime.now(UTC))
     decisions = [
         one._replace(time=one.time or now)
@@ -69,10 +72,10 @@ def make_plan(
 def merge(
     content: bytes | None, plan: Plan, embedded: Embedded, hidden: Sidecars
 ) -> tuple[Packet, list[tuple[str, str]]]:
-    """A sidecar with the plan carried out, and each change as an action and a label.
+    """Apply the plan to a sidecar's `content`, and list each change as an action and a label.
 
-    `content` is the sidecar as it stands. It hides the `embedded` metadata and the `hidden`
-    sidecars. With no changes, the packet is not to be saved.
+    Programs read a sidecar in place of the file's `embedded` metadata and the `hidden` sidecars, so
+    those are copied into it. If there are no changes, the packet must not be saved.
     """
     packet = sidecars.parse(content or b"")
     as_read, version = packet.to_bytes(), record.Record(packet).version
@@ -100,7 +103,7 @@ def merge(
 def _opened(
     packet: Packet, is_new: bool, embedded: Embedded, hidden: Sidecars
 ) -> tuple[KeywordEditor, str]:
-    """A sidecar with all that it hides copied in, and any reason why it must not be written."""
+    """Open a sidecar with all that it hides copied in, and give any reason not to write it."""
     faults = [embedded.fault] if embedded.fault else []
     view = view_of(embedded, hidden, faults)
     shared = [] if faults else [sidecars.parse(sidecars.read_bytes(one)) for one in hidden.shared]

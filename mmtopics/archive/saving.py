@@ -35,7 +35,7 @@ def require_allowed(sidecar: Path, root: Path) -> None:
         raise InputError("the sidecar is a link to another kind of file")
     if any(map(is_library, real.parent.parts)):
         raise InputError("it lies in another program's library; export its pictures to a folder")
-    # Root may write anything, but should still respect the owner's wish.
+    # `os.access` lets root write anything, so the permission bits are checked too.
     if os.path.exists(real) and not (real.stat().st_mode & 0o222 and os.access(real, os.W_OK)):
         raise InputError("the sidecar is read-only")
 
@@ -60,7 +60,7 @@ def _while_unchanged(sidecar: Path, old: bytes | None) -> Iterator[None]:
 
     with ExitStack() as lock:
         # The lock lies in the cache, to leave nothing among the pictures. Where that cannot be
-        # written, the comparison alone still guards all but an instant.
+        # written, only a change between the comparison and the replacement could be missed.
         with suppress(OSError):
             cache_folder().mkdir(parents=True, exist_ok=True)
             try:

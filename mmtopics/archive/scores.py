@@ -20,6 +20,11 @@ from mmtopics.media.identity import Snapshot, content_hashes
 
 
 class KeptScores:
+    """One model's scores for the files in DATA, keyed by their content.
+
+    With `cached=False` they are held only in memory.
+    """
+
     def __init__(self, model_file: Path, data: Path, *, cached: bool = True) -> None:
         if model_file.is_dir():
             raise InputError(f"{model_file} is a folder; the model's file comes first")
@@ -41,25 +46,27 @@ class KeptScores:
             self._rows = dict(zip(keys, arrays["scores"], strict=True))
 
     def begin(self, before: Snapshot) -> None:
-        """Start on files that are as in the snapshot. Nothing is kept of one that then changes."""
+        """Note the files' state before scoring. Scores of any that then change are dropped."""
         self._before, self._hashes = before, {}
 
     def lacking(self, items: Sequence[Item]) -> list[Item]:
+        """The items that have no scores yet, apart from unreadable or changed files."""
         pairs = zip(items, self._keys(items), strict=True)
         return [item for item, key in pairs if key and key not in self._rows]
 
     def add(self, items: Sequence[Item], scores: Float[np.ndarray, "documents labels"]) -> None:
+        """Hold these items' scores in memory, until `save` writes them."""
         rows = zip(self._keys(items), scores.astype(np.float32), strict=True)
         self._rows |= {key: row for key, row in rows if key}
 
     def table(self, items: Sequence[Item]) -> Float[np.ndarray, "documents labels"]:
-        """A row of NaN stands for an item that could not be read."""
+        """The items' scores, with a row of NaN for any that could not be read."""
         return self._table(self._keys(items))
 
     def save(self, tried: Sequence[Item], skipped: Sequence[Skipped]) -> None:
-        """Keep what is known of these items' files, and that those without a row are unreadable."""
+        """Cache the scores of the `tried` files, marking any without scores as unreadable."""
         assert self.vocabulary is not None
-        # A fault of the disk or the network may pass, so such a file is tried again.
+        # A disk or network fault may be temporary, so such a file is not marked as unreadable.
         passing = {one.id for one in skipped if may_pass(one.reason)}
         keys = list(filter(None, self._keys([item for item in tried if item.id not in passing])))
         files = {key.partition(" ")[0] for key in keys}
@@ -72,7 +79,10 @@ class KeptScores:
             cache.store(self._entry, safetensors.numpy.save(arrays))
 
     def _keys(self, items: Sequence[Item]) -> list[str]:
-        """The file's hash, then all else that prediction reads. Empty if unreadable or changed."""
+        """Each item's key: its file's hash, then everything else that prediction reads.
+
+        The key is empty if the file is unreadable or has changed.
+        """
         new = [item.path for item in items if item.path not in self._hashes]
         for path, found in zip(new, content_hashes(new), strict=True):
             self._hashes[path] = "" if isinstance(found, str) else found[0]

@@ -1,4 +1,4 @@
-"""Writing suggestions and decisions to a collection's sidecars. No original is opened to write."""
+"""Writing suggestions and decisions to a collection's sidecars. Originals are never written."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -34,7 +34,7 @@ class SidecarWriter:
 
     Args:
         root: The folder outside which nothing may be written. None allows each file's own.
-        hierarchies: Groups of trails, which say where keywords stand. A later group wins.
+        hierarchies: Groups of keyword paths, such as ("Animals", "dog"). A later group wins.
         adobe: Write `a.xmp` wherever that name is the file's. Otherwise a new one is `a.jpg.xmp`.
         dry_run: List the changes, but make none.
     """
@@ -52,7 +52,7 @@ class SidecarWriter:
         self._finder = SidecarFinder()
 
     def write(self, item: Item, suggested: Mapping[str, float]) -> Iterator[Change]:
-        """Merge the scored suggestions and the item's decisions. A fault is a failed change."""
+        """Merge in the suggestions and the item's decisions. An error gives a "failed" change."""
         if not (targets := self._targets(item.path, bool(suggested or item.decisions))):
             return
         for label in filter(FORBIDDEN.search, [*suggested, *(d.label for d in item.decisions)]):
@@ -83,7 +83,7 @@ class SidecarWriter:
     def _update(
         self, path: Path, target: Path, plan: merging.Plan, embedded: Embedded
     ) -> list[tuple[str, str]]:
-        """Start again whenever another program has changed the sidecar since we read it."""
+        """Update one sidecar, starting again if another program changes it meanwhile."""
         is_short = target.stem != path.name
         for _ in range(_ATTEMPTS):
             found = self._finder.find(path)

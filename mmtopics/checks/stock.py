@@ -13,7 +13,7 @@ from mmtopics.models import Gaussian
 
 
 def stock_kernels(vectors: bool) -> list[tuple[str, str]]:
-    """The model and the method of each kernel that takes such regions."""
+    """The model and method of each stock kernel that takes vectors, or that takes words."""
     checked = [own for own in map(definition_of, BY_NAME.values()) if own.check]
     pairs = [(str(own.name), method) for own in checked for method in own.kernels]
     return [pair for pair in pairs if _takes(*pair, vectors)]
@@ -31,7 +31,7 @@ def _made(model: str, method: str, vectors: bool) -> tuple[Kernel, dict[str, Any
     definition = definition_of(BY_NAME[model])
     arguments = {"sizes": TINY, **(definition.check or {})}
     if vectors:
-        # In two dimensions the topics overlap, so that assignments are in doubt.
+        # Two dimensions make the topics overlap, so that the assignments stay uncertain.
         arguments["priors"] = arguments["priors"]._replace(visual=Gaussian(0.6))
         arguments["sizes"] = arguments["sizes"]._replace(n_visual_words=2)
     return definition.kernels[method](arguments["priors"]), arguments

@@ -14,12 +14,13 @@ from mmtopics.errors import InputError
 
 
 class SklearnClassifiers(NamedTuple):
-    """For each label a fitted scikit-learn classifier, or its chance where it never varied."""
+    """For each label, a fitted classifier, or 0 or 1 if no document or every one had it."""
 
     by_label: list[Any]
 
 
 def fit_classifier(kind: Any, corpus: Corpus, seed: int) -> KernelMachine | SklearnClassifiers:
+    """Train one classifier for each label. `kind` is "svm" or a scikit-learn classifier."""
     if kind == "svm":
         return fit_svms(corpus, seed)
     features, truth = picture_features(corpus), corpus.labels.presence().T
@@ -29,6 +30,7 @@ def fit_classifier(kind: Any, corpus: Corpus, seed: int) -> KernelMachine | Skle
 
 
 def require_classifier(kind: Any, name: str) -> None:
+    """Raise InputError unless `kind` is None, "svm" or a classifier that gives scores."""
     scores = hasattr(kind, "predict_proba") or hasattr(kind, "decision_function")
     if kind not in (None, "svm") and not (scores and hasattr(kind, "fit")):
         raise InputError(f"{name} must be 'svm' or a scikit-learn classifier, not {kind!r}")
@@ -37,7 +39,7 @@ def require_classifier(kind: Any, name: str) -> None:
 def chances(
     classifier: KernelMachine | SklearnClassifiers, corpus: Corpus
 ) -> Float[np.ndarray, "documents labels"]:
-    """h: the probability that each label applies."""
+    """The probability that each label applies, which the paper calls h."""
     if isinstance(classifier, KernelMachine):
         return np.asarray(expit(classifier.decide(corpus)))
     if not len(corpus):

@@ -14,7 +14,11 @@ _BLOCK = 1024
 
 
 def picture_features(corpus: Corpus) -> Rows:
-    """The picture vectors. Without any: the mean region, or the root of each word's share."""
+    """One vector for each picture: its picture vector, if the corpus has those.
+
+    Otherwise it is the mean region scaled to length 1, or for visual words the square root of each
+    word's share.
+    """
     if corpus.picture_vectors is not None:
         return corpus.picture_vectors.astype(np.float32)
     if isinstance(corpus.regions, Counts):
@@ -45,6 +49,7 @@ def gaussian(
 
 
 def blocks(n_rows: int) -> Iterator[slice]:
+    """Slices that cover the rows a block at a time, to bound the memory of a kernel matrix."""
     return (slice(start, start + _BLOCK) for start in range(0, n_rows, _BLOCK))
 
 
@@ -56,17 +61,20 @@ class Scaling(NamedTuple):
 
     @classmethod
     def learn(cls, rows: Rows, *, each: bool) -> "Scaling":
-        """With `each`, every dimension gets the same variance first."""
+        """Learn it from training rows. With `each`, all dimensions get the same variance."""
         variances = rows.var(0)
         spread = variances + 1e-3 * variances.mean() if each else np.ones_like(variances)
         spread = np.where(spread > 0, spread, 1)
         return cls(rows.mean(0), 1 / np.sqrt(spread * (2 * np.sum(variances / spread) or 1)))
 
     def __call__(self, rows: Rows) -> Rows:
+        """Centre and scale the rows."""
         return np.asarray((rows - self.centre) * self.scale)
 
 
 class KernelMachine(NamedTuple):
+    """A fitted SVM or kernel ridge classifier. Its landmarks are scaled training pictures."""
+
     centre: Float[np.ndarray, " dimensions"]
     scale: Float[np.ndarray, " dimensions"]
     gamma: Float[np.ndarray, ""]
@@ -76,6 +84,7 @@ class KernelMachine(NamedTuple):
     intercepts: Float[np.ndarray, " labels"]
 
     def decide(self, corpus: Corpus) -> Float[np.ndarray, "documents labels"]:
+        """Each label's decision value: log-odds for the SVM, and a ridge score otherwise."""
         # In double precision, so that a picture's result does not depend on its place in a block.
         rows = Scaling(self.centre, self.scale)(picture_features(corpus)).astype(np.float64)
         landmarks, gamma = self.landmarks.astype(np.float64), float(self.gamma)

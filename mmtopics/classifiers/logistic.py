@@ -13,9 +13,10 @@ def fit_logistic(
     start: Float[np.ndarray, " features"],
     precision: Float[np.ndarray, " features"],
 ) -> Float[np.ndarray, " features"]:
-    """The mode under a Normal prior about `start`, by Newton's method.
+    """Find the weights' posterior mode under a Normal prior centred on `start`.
 
-    scikit-learn's prior is always about 0, a poor place for a few pictures to fall back on.
+    It uses Newton's method. scikit-learn always centres the prior on 0, which is a poor fallback
+    when there are few pictures.
     """
 
     def loss(point: np.ndarray) -> float:

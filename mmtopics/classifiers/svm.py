@@ -18,7 +18,7 @@ _GAMMA, _FOLDS = 2.0, 3
 
 
 def fit_svms(corpus: Corpus, seed: int) -> KernelMachine:
-    """Its decisions are log-odds. It reads the pictures, and not the tags."""
+    """Train an SVM for each label, whose decisions are log-odds. Tags are not read."""
     if len(corpus) > MAX_DOCUMENTS:
         raise InputError(
             f"the SVM holds a kernel of every pair, so it takes at most {MAX_DOCUMENTS:,} "
@@ -65,8 +65,11 @@ def _one_against_rest(
 
 
 def _platt(decisions: Float[np.ndarray, " documents"], truth: np.ndarray) -> np.ndarray:
-    """The slope and offset of the log-odds, from targets that are drawn in by one case."""
+    """Platt scaling: the slope and offset that turn decisions into log-odds.
+
+    The targets are smoothed as if each class had one more case of either kind.
+    """
     targets = np.where(truth, 1 - 1 / (truth.sum() + 2), 1 / ((~truth).sum() + 2))
     features = np.column_stack([decisions, np.ones(len(truth))])
-    # Too few examples could give a negative slope, so it leans towards a usual one.
+    # Too few examples could give a negative slope, so its prior is centred on a typical value.
     return fit_logistic(features, targets, np.array([5.0, 0.0]), np.array([0.1, 1e-4]))

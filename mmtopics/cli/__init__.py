@@ -80,14 +80,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _keep_compiled_code() -> None:
-    """JAX reads these when it is imported. A program that has done so keeps its own settings."""
+    """Turn on JAX's compilation cache, unless JAX is imported already or has one set."""
     if "jax" not in sys.modules and "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         os.environ["JAX_COMPILATION_CACHE_DIR"] = str(cache_folder() / "compiled")
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
 
 
 def _flush() -> None:
-    """Left until Python exits, a pipe that has been closed would print a traceback."""
+    """Flush now, because at Python's exit a closed pipe would print a traceback."""
     try:
         sys.stdout.flush()
     except BrokenPipeError:

@@ -95,7 +95,8 @@ def annotate(
         warn(f"{count} unlike any in training, {fate}: {listing(unfamiliar, 3)}")
         suggestions |= {name: {} for name in unfamiliar if held_back}
     if isinstance(collection.source, Source):
-        moments = collection.moments(collection.source.items, segment_seconds)  # For a search too.
+        # The segments are scored even without --segments, so that a search finds them cached.
+        moments = collection.moments(collection.source.items, segment_seconds)
         if segments:
             with output.csv_rows(segments, *rows.SEGMENTS) as write:
                 write(rows.segments(collection.model.labels_, *moments, top))

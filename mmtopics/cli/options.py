@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 
 def option(text: str, *flags: str, **more: Any) -> Any:
+    """A Typer option with this help text."""
     return typer.Option(*flags, help=text, **more)
 
 
@@ -96,7 +97,7 @@ def reads_data(command: Callable[..., None]) -> Callable[..., None]:
 def collection(
     model_file: Path, code: str | None, data: Path, weights: str | None, reading: Any
 ) -> "Collection":
-    """The saved model at work on DATA. `code` is what `--model` was given."""
+    """Pair the saved model with DATA. `code` is the value of `--model`."""
     from mmtopics.archive.collection import Collection
     from mmtopics.io.sources import Reading
 
@@ -105,6 +106,7 @@ def collection(
 
 
 def require_boxes(collection: "Collection", corpus: "Corpus", flag: str) -> None:
+    """Raise InputError, naming `flag`, unless regions can be both labelled and located."""
     if corpus.boxes is None:
         data = collection.data
         raise InputError(f"{flag} needs pictures; {data} does not say where its regions are")

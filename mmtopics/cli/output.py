@@ -76,6 +76,7 @@ def discard_output() -> None:
 
 
 def times(span: Sequence[float]) -> list[str]:
+    """Format a segment's start and end, in seconds, as CSV cells."""
     return [f"{seconds:.3f}" for seconds in span]
 
 
@@ -101,6 +102,7 @@ METRIC_HEADINGS = ("perplexity", "P", "R", "F1", "N+", "MAP", "AP")
 
 
 def metric_cells(scores: dict[str, float]) -> list[str]:
+    """Format one model's metrics, in the order of `METRIC_HEADINGS`."""
     return [
         f"{scores['perplexity']:.1f}",
         *(f"{scores[name]:.3f}" for name in ("precision", "recall", "f1")),
@@ -121,6 +123,7 @@ def print_scores(name: str, result: Mapping[str, Any]) -> None:
 
 
 def print_held_out(model: "M3LDAPlus") -> None:
+    """Print the model's metrics on held-out training documents, if it has any."""
     if result := model.held_out_:
         print(f"{result['documents']:,} training documents, each held out; P, R and F1 at 5")
         print_scores(type(model).__name__, result)

@@ -13,7 +13,7 @@ from mmtopics.errors import InputError, listing
 
 
 def stock_or_own(stock: Sequence[str]) -> Callable[[str], str]:
-    """A parser for `--model`, which takes these names too."""
+    """A parser for `--model`, which accepts FILE.py:NAME or one of the `stock` names."""
 
     def parse(text: str) -> str:
         if text not in stock and not text.rpartition(":")[0].endswith(".py"):
@@ -25,7 +25,7 @@ def stock_or_own(stock: Sequence[str]) -> Callable[[str], str]:
 
 
 def named_estimator(text: str) -> Any:
-    """An estimator, from the one that `FILE.py:NAME` names, from its class, or from a model."""
+    """Run FILE.py, and return an unfitted estimator from NAME: an estimator or its class."""
     from sklearn.base import clone
 
     from mmtopics.estimators.base import Estimator

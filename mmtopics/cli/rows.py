@@ -23,11 +23,13 @@ SEGMENTS = "id", "start", "end", "rank", "label", "score"
 
 
 def labels(part: "Part", best: Sequence[Sequence["Annotation"]]) -> Rows:
+    """The rows under `LABELS`: each document's best labels, ranked from 1."""
     for name, own in zip(part.corpus.ids, best, strict=True):
         yield from ((name, rank, *one) for rank, one in enumerate(own, 1))
 
 
 def regions(part: "Part") -> Rows:
+    """The rows under `REGIONS`: each region's box and label. A video gives its first frame."""
     items: Any = part.items or [None] * len(part.corpus)
     for name, item, own in zip(part.corpus.ids, items, part.outcome.regions(), strict=True):
         shown = own[: first_frame_length([r.box for r in own])] if item and item.is_video else own
@@ -35,11 +37,13 @@ def regions(part: "Part") -> Rows:
 
 
 def tags(part: "Part") -> Rows:
+    """The rows under `TAGS`: the label that each tag stands for."""
     for name, own in zip(part.corpus.ids, part.outcome.tags(), strict=True):
         yield from ((name, one.tag, one.label, one.score) for one in own)
 
 
 def segments(names: Sequence[str], items: Sequence[Item], scores: np.ndarray, top: int) -> Rows:
+    """The rows under `SEGMENTS`: the `top` labels of each video segment that could be read."""
     for item, own, best in zip(items, scores, best_labels(scores, top), strict=True):
         if item.span and own[0] >= 0:
             name, times = split_moment(item.id)[0], output.times(item.span)

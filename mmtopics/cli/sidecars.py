@@ -37,7 +37,7 @@ def trusted(collection: "Collection", trust: LeastTrust) -> set[str]:
 def review_command(
     model_file: Path, code: str | None, data: Path, weights: str | None, reading: Mapping[str, Any]
 ) -> str:
-    """The command that writes a review's decisions and nothing else, from the table's folder."""
+    """The command that writes only a review's decisions, run in the folder of review.csv."""
     from mmtopics.io.sources import flag_of
 
     words = ["mmtopics", "annotate", str(model_file.absolute()), str(data.absolute())]

@@ -139,7 +139,7 @@ def _candidates(text: str, flags: dict[Any, str]) -> tuple[str, list[Any]]:
 
 
 def _value(text: str) -> Any:
-    """The setting's own check refuses what is of the wrong kind."""
+    """Parse a number, None or text. The setting's own check refuses a wrong type later."""
     for kind in (int, float):
         with suppress(ValueError):
             return kind(text)
@@ -154,6 +154,10 @@ def train_and_save(
     features: Any = "sift",
     **reading: Any,
 ) -> "Estimator":
+    """Read the data, train with a checkpoint beside `out`, and save the model.
+
+    `choice` holds the candidate settings to try first, and the metric to compare them by.
+    """
     import jax
 
     from mmtopics import choose
@@ -187,7 +191,10 @@ def train_and_save(
 def _training_corpus(
     estimator: "Estimator", data: Path, features: Any, reading: Any
 ) -> tuple[Any, list[tuple[str, ...]]]:
-    """With its keywords' hierarchy. Unlabelled pictures are described only if they can teach."""
+    """Read the corpus and its keyword hierarchy.
+
+    Features are extracted from unlabelled pictures only if the model can learn from them.
+    """
     from mmtopics.estimators.definition import definition_of
     from mmtopics.io.folder import warn_of_dates
     from mmtopics.io.item import Source

@@ -131,7 +131,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return replace(self._inputs(corpus), labels=labels)
 
     def _inputs(self, corpus: Corpus) -> Corpus:
-        """All that prediction may read, in the model's terms. The labels are not among it."""
+        """Encode the parts of a corpus that prediction may read. That excludes its labels."""
         encoding = self._state.encoding
         settings.check(self)
         return encoding.encode(screening.readable(self, corpus))
@@ -295,7 +295,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         best = metrics.best_labels(table, top)
         return [[(names[j], float(table[k, j])) for j in row] for k, row in enumerate(best)]
 
-    # scikit-learn's own would win over `_repr_html_`.
+    # Notebooks would prefer scikit-learn's `_repr_mimebundle_` to our `_repr_html_`.
     _repr_mimebundle_ = None
 
     def _repr_html_(self) -> str | None:

@@ -14,7 +14,7 @@ from mmtopics.models.simulation import Model
 
 
 class Predictor(NamedTuple):
-    """What predicts for one corpus."""
+    """The kernel that predicts, and the corpus that it is given."""
 
     kernel: Kernel
     # With any label priors that a classifier has added.
@@ -27,14 +27,14 @@ class Predictor(NamedTuple):
 class Definition:
     """A model, its priors and its kernels.
 
-    Each function is first given the estimator, whose settings it reads. A corpus that it is given
-    is in the model's own terms, except for `select`.
+    Each function here takes the estimator as its first argument, to read its settings. A corpus
+    that it takes is already encoded, except in `select`.
     """
 
-    # On the command line and in saved files. A user's own model has none.
+    # The model's name on the command line and in saved files. None for a user's own model.
     name: str | None
     model: Model
-    # For NUTS and SVI. None sums the assignments out of `model`.
+    # The model that NUTS and SVI use. If None, the assignments are summed out of `model`.
     summed_model: Model | None
     # The model's Params. None takes the type from the kernel.
     params: Any
@@ -54,14 +54,14 @@ class Definition:
     ignores: tuple[str, ...] = ()
     # The corpus without the parts that the settings leave out.
     select: Callable[[Any, Corpus], Corpus] = lambda _, corpus: corpus
-    # Whether only documents with labels can teach it.
+    # Whether it can learn only from documents that have labels.
     needs_labels: bool = False
-    # Whether `summed_model` takes one weighted entry for equal tokens.
+    # Whether `summed_model` accepts equal tokens merged into one entry with a weight.
     merges_tokens: bool = False
 
     # Work between the encoding and the kernel, such as training a classifier.
     prepare: Callable[[Any, Documents, Fitted], tuple[Documents, Fitted]] = lambda _, *own: own
-    # Given a `Run` and the corpus, some parameters to begin from, by name.
+    # Given a `Run` and the corpus, it returns starting values for some parameters, by name.
     start: Callable[[Any, Any, Documents], Mapping[str, Any] | None] = lambda *_: None
     # None predicts with the kernel that trains.
     predictor: Callable[[Any, Corpus], Predictor] | None = None

@@ -14,13 +14,13 @@ Topic = Sequence[tuple[str, float]]
 
 
 def informative_topics(topics: Sequence[Topic], n_labels: int) -> dict[int, Topic]:
-    """By number, without the flat ones: most often, those that training left unused."""
+    """The topics by number, leaving out flat ones, which training most often left unused."""
     found = {k: own for k, own in enumerate(topics) if own[0][1] * n_labels > 1.2}
     return found or dict(enumerate(topics))
 
 
 def has_label_topics(estimator: Any) -> bool:
-    """Whether the fitted model has topics over its labels to list. A user's own need not."""
+    """Whether the fitted model has topics over labels. A user's own model may have none."""
     shape = getattr(getattr(estimator.params_, "label_topics", None), "shape", ())
     return bool(shape[1:] == (len(estimator.labels_),))
 

@@ -27,6 +27,8 @@ _SAMPLE = 100_000
 
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
+    """The words of one kind that a model knows: its labels, visual words or tags."""
+
     names: tuple[str, ...] | None
     # How often training saw each word.
     totals: Int[np.ndarray, " words"]
@@ -39,7 +41,7 @@ class Vocabulary:
     def counting(
         self, totals: np.ndarray, names: tuple[str, ...] | None, noun: str
     ) -> "Vocabulary":
-        """With these further uses. A new name takes the next column."""
+        """Add these counts to the totals. A word with a new name takes the next column."""
         if len(totals) == len(self.totals) and (names == self.names or not (names and self.names)):
             return Vocabulary(self.names, self.totals + totals)
         both = (self.totals, self.names), (totals, names)
@@ -75,6 +77,8 @@ _NO_WORDS = Vocabulary(None, np.zeros(0, np.int64))
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
+    """All that is needed to encode a corpus: to put it into a model's own terms."""
+
     labels: Vocabulary
     tags: Mapping[str, Vocabulary]
     # None where regions are continuous.
@@ -96,22 +100,22 @@ class Encoding:
     ) -> tuple["Encoding", Documents]:
         """The encoding of a training corpus, and that corpus in its terms."""
         centres = projection = None
-        if not isinstance((like := first_shard(corpus)).regions, Counts):
-            n_words = suited_codebook(like.recipe) if n_visual_words is None else n_visual_words
+        if not isinstance((first := first_shard(corpus)).regions, Counts):
+            n_words = suited_codebook(first.recipe) if n_visual_words is None else n_visual_words
             if n_words:
                 centres = learn_codebook(_some_vectors(corpus, seed), n_words, seed)
                 change = partial(_quantised, centres=centres)
-            elif like.regions.ndim > 2:
+            elif first.regions.ndim > 2:
                 raise InputError("regions of several vectors cannot stay continuous; ask for words")
             else:
                 projection = Projection.learn(_some_vectors(corpus, seed), seed)
                 concentration = float(concentration or _USUAL_CONCENTRATION)
                 change = partial(_projected, projection=projection, concentration=concentration)
-            like = first_shard(corpus := map_shards(corpus, change, costly=True))
+            first = first_shard(corpus := map_shards(corpus, change, costly=True))
         blank = cls(
             *(_NO_WORDS, {}, None if projection else _NO_WORDS, centres, projection, concentration),
-            *(like.codebook, like.recipe, _picture_width(like)),
-            {name: (table.dtype.kind, table.shape[1:]) for name, table in like.extras.items()},
+            *(first.codebook, first.recipe, _picture_width(first)),
+            {name: (table.dtype.kind, table.shape[1:]) for name, table in first.extras.items()},
         )
         return reduce(cls._counting, shards(corpus), blank), corpus
 
@@ -138,7 +142,7 @@ class Encoding:
         return replace(self, labels=labels, tags=tags, visual=visual)
 
     def encode(self, corpus: Corpus) -> Corpus:
-        """The regions and tags in the model's terms. The labels are not read."""
+        """Encode the regions, tags and extras. The labels are not read, and come out empty."""
         corpus = self._as_trained(corpus)
         if self.visual is not None:
             corpus = replace(corpus, regions=self.visual.align(corpus.words, "visual word"))
@@ -156,7 +160,11 @@ class Encoding:
         return replace(corpus, labels=labels, tags=tags, extras=extras)
 
     def _known_extras(self, corpus: Corpus) -> ExtraTables:
-        """One that is missing, as a response is from new documents, matters only if it is read."""
+        """The extras that training also had, with the types that they had then.
+
+        A missing one is not an error here, since new documents have no response. It matters only if
+        the model reads it.
+        """
         if unused := [name for name in corpus.extras if name not in self.extras]:
             warn(f"ignored {listing(unused)}: training saw no such extra")
         found = {}
@@ -204,7 +212,7 @@ class Encoding:
         return replace(example, tags={name: example.tags[name] for name in tags})
 
     def for_classifier(self, corpus: Corpus) -> Corpus:
-        """With picture vectors only if training had them."""
+        """Check the corpus's picture vectors against training's, or drop them if it had none."""
         if self.picture_width and _picture_width(corpus) != self.picture_width:
             raise InputError(
                 f"the model's classifier needs picture vectors of {self.picture_width} "
@@ -213,7 +221,8 @@ class Encoding:
         return corpus if self.picture_width else replace(corpus, picture_vectors=None)
 
     def _as_trained(self, corpus: Corpus) -> Corpus:
-        # Vectors that bear the projection's fingerprint are in the model's terms already.
+        """Convert the regions as training did, or refuse them if they are of another kind."""
+        # Vectors that carry this projection's fingerprint have been projected already.
         done = self.projection is not None and corpus.codebook == self.codebook
         raw = not (done or isinstance(corpus.regions, Counts))
         if raw and self.centres is None and self.projection is None:
@@ -240,7 +249,7 @@ class Encoding:
 
 
 def _some_vectors(corpus: Documents, seed: int) -> Float[np.ndarray, "vectors dimensions"]:
-    """All of a corpus in memory, or an even sample of one on disk."""
+    """The regions' vectors: all for a corpus in memory, a uniform sample for one on disk."""
     rng, kept, ranks = np.random.default_rng(seed), None, np.empty(0)
     for shard in shards(corpus):
         assert not isinstance(shard.regions, Counts)
@@ -269,7 +278,7 @@ def _quantised(corpus: Corpus, centres: Float[np.ndarray, "words dimensions"]) -
 
 
 def _projected(corpus: Corpus, projection: Projection, concentration: float) -> Corpus:
-    """The models' regions have unit variance, so κ enters as a length of √κ."""
+    """Project the regions to length √κ, which acts as precision κ in a unit-variance model."""
     assert not isinstance(corpus.regions, Counts)
     vectors = projection(corpus.regions, concentration**0.5)
     return replace(corpus, regions=vectors, codebook=projection.fingerprint(concentration))

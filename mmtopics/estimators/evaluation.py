@@ -23,6 +23,7 @@ def true_counts(corpus: Documents, labels: Vocabulary) -> np.ndarray:
 
 
 def every_metric(corpus: Documents, outcome: Outcome, top: int, balance: float) -> dict[str, Any]:
+    """Build the dict that `evaluate` returns, from predictions that are already made."""
     truth = true_counts(corpus, outcome.labels)
     n_uses = sum(shard.labels.matrix.sum() for shard in shards(corpus))
     return {
@@ -38,10 +39,10 @@ def every_metric(corpus: Documents, outcome: Outcome, top: int, balance: float) 
 def retrieval_curves(
     truth: np.ndarray, scores: Table, columns: Mapping[str, list[int]]
 ) -> dict[str, metrics.Curve]:
-    """`columns` has each query's labels."""
+    """Precision against recall for each query. `columns` has the labels in each query."""
     relevant = {query: np.asarray(truth[:, own].all(1)) for query, own in columns.items()}
-    if barren := [query for query in columns if not relevant[query].any()]:
-        raise InputError(f"no document has the labels of {listing(barren)}")
+    if unmatched := [query for query in columns if not relevant[query].any()]:
+        raise InputError(f"no document has the labels of {listing(unmatched)}")
     return {
         query: metrics.precision_recall(relevant[query], _retrieval.query_logs(scores, own))
         for query, own in columns.items()
@@ -49,7 +50,10 @@ def retrieval_curves(
 
 
 def pixel_accuracies(outcome: Outcome, folder: Path, classes: list[str]) -> dict[str, float]:
-    """Of the model's regions, and of each rival's top label given to every region."""
+    """Score the model's region labels against the masks in a folder.
+
+    Each baseline is scored too, by giving its top label for a picture to every region.
+    """
     corpus, words = outcome.corpus, outcome.labels.words
     number = {name_key(name): line for line, name in enumerate(classes, 1)}
     as_class = np.array([number.get(name_key(word), 0) for word in words])

@@ -1,4 +1,4 @@
-"""Telling one user's model from another, when files may hold none of their code."""
+"""Telling one user's model from another, although a saved file holds none of their code."""
 
 import hashlib
 import re
@@ -21,10 +21,10 @@ _TOLERANCE = 2e-3
 
 
 def behaviour(estimator: Any) -> dict[str, np.ndarray]:
-    """What a fitted `TopicModel` does with a few made-up documents.
+    """Record what a fitted `TopicModel` computes for a few made-up documents.
 
-    That is each site's density, and the kernel's predictions. It survives a renaming or a tidying
-    of the code, and no change to what the code computes there.
+    The record has each site's log density, and the kernel's predictions. Renaming or tidying the
+    code leaves it the same, but changing those results does not.
     """
     example, params = estimator._state.encoding.example(), estimator.params_
     arguments = estimator._sizes(example), estimator._priors(example)
@@ -66,7 +66,7 @@ def differences(saved: Mapping[str, np.ndarray], found: Mapping[str, np.ndarray]
 
 
 def program_digest(estimator: Any, encoding: Encoding) -> str:
-    """A hash of what a pass of training computes, priors included, for a checkpoint to go by."""
+    """Hash the computation of one training pass, priors included, to identify a checkpoint."""
     example, key = encoding.example(), jax.random.key(0)
     kernel, sizes = estimator._kernel(example), estimator._sizes(example)
 

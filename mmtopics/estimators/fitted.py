@@ -21,7 +21,7 @@ class Fitted(NamedTuple):
     seed: int
     n_documents: int
     labels_per_document: float
-    # Regions and tags.
+    # The mean number of regions and tags, together.
     items_per_document: float
     # Each β as training ended.
     smoothing: Mapping[str, float] | None = None
@@ -29,7 +29,7 @@ class Fitted(NamedTuple):
     # What only one kind of estimator learns: arrays by name, and JSON values.
     arrays: Mapping[str, np.ndarray] | None = None
     notes: Mapping[str, Any] | None = None
-    # The blended Stats that `partial_fit` goes on from.
+    # The running average of the sufficient statistics, from which `partial_fit` continues.
     running: Mapping[str, np.ndarray] | None = None
     # The nested keywords of the archive that `mmtopics train` read, each from its root down.
     hierarchy: Sequence[Sequence[str]] | None = None

@@ -51,10 +51,10 @@ class Run:
     verbose: bool
     devices: Sequence[Any] | None = None
     checkpoint: Checkpoint | None = None
-    # For the stochastic driver.
+    # None trains on the whole corpus at each pass; otherwise the stochastic driver is used.
     steps: Steps | None = None
     restart: int = 0
-    # Tells the stages of one checkpoint apart.
+    # Added to each stage's name, such as ", fold 1", so that stages differ in the checkpoint.
     part: str = ""
 
     def __call__(
@@ -67,6 +67,7 @@ class Run:
         most: int | None = None,
         **for_driver: Any,
     ) -> training.Fit:
+        """Train a kernel. `stage` names this part of the run, and `most` caps its passes."""
         key, driver = jax.random.key(np.uint32(self.seed)), partial(training.fit)
         if self.steps:
             size, rate = self.steps
@@ -87,7 +88,7 @@ class Run:
         )
 
     def best_of(self, n_starts: int, train: Callable[["Run"], training.Fit]) -> training.Fit:
-        """The start whose objective ends highest."""
+        """Train from `n_starts` random starts, and keep the fit whose objective ends highest."""
         fits = (train(replace(self, restart=restart)) for restart in range(n_starts))
         return max(fits, key=lambda fit: fit.objective)
 
@@ -107,7 +108,7 @@ def begin(
     resumable: bool = False,
     screen: Callable[[Any, Documents], Screened] = screened_for,
 ) -> tuple[Documents, Fitted]:
-    """The corpus in the model's terms, and all of the fitted state that needs no kernel."""
+    """Check the settings, encode the corpus, and fill in the state that needs no kernel."""
     if resumable and estimator.random_state is None:
         raise InputError("a run can resume only with the same seed; set random_state")
     settings.check(estimator)
@@ -141,11 +142,9 @@ def training_kernel(estimator: Any, corpus: Corpus) -> Kernel:
 
 def learn(estimator: Any, run: Run, corpus: Documents, fitted: Fitted) -> Fitted:
     """Train a `TopicModel` on what `begin` gave, from each of its random starts."""
-    like, start = (
-        first_shard(corpus := teachable(estimator, corpus)),
-        definition_of(estimator).start,
-    )
-    kernel, sizes = training_kernel(estimator, like), estimator._sizes(like)
+    corpus = teachable(estimator, corpus)
+    first, start = first_shard(corpus), definition_of(estimator).start
+    kernel, sizes = training_kernel(estimator, first), estimator._sizes(first)
 
     def train(run: Run) -> training.Fit:
         return run(kernel, corpus, sizes, start=start(estimator, run, corpus))
@@ -156,7 +155,7 @@ def learn(estimator: Any, run: Run, corpus: Documents, fitted: Fitted) -> Fitted
 
 
 def recorded(estimator: Any, fitted: Fitted, fit: training.Fit) -> Fitted:
-    """The state with what a driver found."""
+    """Add a driver's results to the fitted state."""
     priors = getattr(fit.state, "priors", getattr(estimator, "priors", None))
     betas = {n: jax.tree.leaves(getattr(priors, n, None)) for n in ("visual", "label", "tag")}
     stats, weight, visited = fit.running
@@ -174,7 +173,7 @@ def recorded(estimator: Any, fitted: Fitted, fit: training.Fit) -> Fitted:
 def open_checkpoint(
     path: str | os.PathLike[str] | None, estimator: Any, corpus: Documents, fitted: Fitted
 ) -> Checkpoint | None:
-    """The checkpoint of a run with just this data, these settings and this code."""
+    """Open a checkpoint that resumes only a run with the same data, settings and code."""
     if path is None:
         return None
     # Defaults are left out, so that a release with a new setting still resumes an older run.

@@ -1,4 +1,4 @@
-"""`partial_fit`: stochastic steps that go on from a fitted model, with room for new words."""
+"""`partial_fit`: stochastic steps that continue from a fitted model, and may add new words."""
 
 import copy
 from collections.abc import Mapping
@@ -33,21 +33,21 @@ def one_more_pass(estimator: Any, corpus: Documents, total_documents: int | None
         raise InputError(f"total_documents must be 1 or more, not {total_documents!r}")
     settings.check(estimator)
     own_models.keep_kernel(estimator)
-    model, goes_on = copy.copy(estimator), estimator.__sklearn_is_fitted__()
+    model, is_fitted = copy.copy(estimator), estimator.__sklearn_is_fitted__()
     model.method = "svi"
-    corpus, fitted = _extended(model, corpus) if goes_on else fitting.begin(model, corpus)
-    if goes_on and model.learn_smoothing:
+    corpus, fitted = _extended(model, corpus) if is_fitted else fitting.begin(model, corpus)
+    if is_fitted and model.learn_smoothing:
         _take_learned_priors(model)
     run, corpus = fitting.run_for(model, fitted.seed), fitting.teachable(model, corpus)
-    like = first_shard(corpus)
-    fitted = fitted._replace(n_documents=goes_on * fitted.n_documents + len(corpus))
+    first = first_shard(corpus)
+    fitted = fitted._replace(n_documents=is_fitted * fitted.n_documents + len(corpus))
     total = total_documents or fitted.n_documents
     start: Mapping[str, Any] | None
-    if goes_on:
-        start, running = _resumed(model, like, total)
+    if is_fitted:
+        start, running = _resumed(model, first, total)
     else:
         start, running = definition_of(model).start(model, run, corpus), None
-    kernel, sizes = fitting.training_kernel(model, like), model._sizes(like)
+    kernel, sizes = fitting.training_kernel(model, first), model._sizes(first)
     fit = run(kernel, corpus, sizes, most=1, start=start, running=running, total_documents=total)
     history = np.append(fitted.history, fit.history)
     return fitting.recorded(model, fitted, fit)._replace(history=history)
@@ -75,16 +75,16 @@ def _take_learned_priors(model: Any) -> None:
             model.priors = model.priors._replace(**{name: beta})
 
 
-def _resumed(model: Any, like: Corpus, total: int) -> tuple[Mapping[str, Any], Running]:
-    """The parameters and the blended Stats to go on from, widened for any new words."""
+def _resumed(model: Any, first: Corpus, total: int) -> tuple[Mapping[str, Any], Running]:
+    """The parameters and running statistics to continue from, widened for any new words."""
     fitted, learns = model._state, model.learn_smoothing
     if not (saved := fitted.running):
         raise InputError("this model kept no statistics to go on from; use fit")
     unchanged = own_models.params_like(model, fitted.encoding.example())
     if _shapes(unchanged._asdict()) != _shapes(old := fitted.params._asdict()):
         raise InputError("partial_fit cannot change the number of topics; use fit")
-    kernel, key, blank = model._kernel(like), jax.random.key(0), pad(like[:0], merge=True, rows=1)
-    state = init_global(traced(kernel.init_global), key, model._sizes(like))
+    kernel, key, blank = model._kernel(first), jax.random.key(0), pad(first[:0], merge=True, rows=1)
+    state = init_global(traced(kernel.init_global), key, model._sizes(first))
     types = stats_type(smoothing.learning(kernel) if learns else kernel, state, blank)
 
     def widened(name: str, wanted: Any) -> np.ndarray:

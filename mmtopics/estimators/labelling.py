@@ -49,7 +49,7 @@ def infer(
 def _predict(
     kernel: Kernel, encoded: Corpus, items: bool, given: bool, params: Any, **options: Any
 ) -> Inferred:
-    """A region of only unseen words takes its document's labels."""
+    """Run the kernel. A region with only unseen words takes its document's best labels."""
     known = encoded._region_sizes() > 0
     corpus = encoded._keep_regions(known)
     warn_of(corpus, corpus._item_totals() == 0, "with no known words, given the prior")

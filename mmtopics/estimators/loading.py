@@ -80,7 +80,7 @@ def _from_code(
 
 
 def _names_beside(estimator: Any) -> Iterator[Any]:
-    """What the modules of the model and the kernel define, among which may be the priors' class."""
+    """Everything in the model's and the kernel's modules, where the priors' class may be."""
     for function in (estimator.model, estimator.kernel):
         while isinstance(function, partial):
             function = function.func
@@ -88,21 +88,21 @@ def _names_beside(estimator: Any) -> Iterator[Any]:
 
 
 def _restore_own(path: Path, file: ModelFile, estimator: Any, strict: bool) -> None:
-    """Give the estimator its state, unless its code is not that which trained the model."""
+    """Give a user's estimator its fitted state, or refuse if other code trained the model."""
     code, saved = file.header["code"], file.group("behaviour")
     other = f"{path} was trained with the model {code['model']} and the kernel {code['kernel']}"
     try:
-        like = own_models.params_like(estimator, file.encoding().example())
-        estimator._fitted = file.fitted(type(like))
+        params = own_models.params_like(estimator, file.encoding().example())
+        estimator._fitted = file.fitted(type(params))
         found = fingerprint.behaviour(estimator) if saved and strict else {}
     except Exception as error:  # Another model's code may fail in any way on these priors.
         raise InputError(f"{other}, and those given fail on it ({error!r})") from error
-    if unlike := sorted(as_sites(like).keys() ^ file.group("params").keys()):
+    if unlike := sorted(as_sites(params).keys() ^ file.group("params").keys()):
         raise InputError(f"{other}, whose parameters differ from these in {listing(unlike)}")
     if not strict:
         return
     differing = fingerprint.differences(saved, found)
-    # What could not be compared by its behaviour goes by its name.
+    # A model or kernel whose behaviour was not saved is compared by its name.
     unproven = {"model": not saved, "kernel": "the kernel's predictions" not in saved}
     for part in (part for part in unproven if unproven[part]):
         differing += [f"the {part}'s name"] * (name_of(getattr(estimator, part)) != code[part])

@@ -29,7 +29,7 @@ class Outcome(NamedTuple):
         unfamiliar: Which pictures are unlike any in training, or None if the model cannot tell.
     """
 
-    # In the model's terms.
+    # The documents, encoded for the model.
     corpus: Corpus
     labels: Vocabulary
     shares: Table
@@ -38,20 +38,22 @@ class Outcome(NamedTuple):
     items: Sequence[TopLabels] = ()
     # What a whole-picture classifier says by itself.
     prior: Table | None = None
-    # The label counts behind each row, where they are not those of `labels`.
+    # Each row's own training counts of the labels, where rows were predicted by different models.
+    # None means the counts in `labels`.
     frequencies: Table | None = None
     # Which pictures are unlike any in training, if the model can tell.
     unfamiliar: Bool[np.ndarray, " documents"] | None = None
 
     @classmethod
     def joined(cls, parts: Iterable["Outcome"]) -> "Outcome":
-        """The documents' tables end to end, for `summary`."""
+        """Join the shares and scores of several outcomes, for `summary`. The corpus is dropped."""
         light = [part._replace(corpus=part.corpus[:0]) for part in parts]
         tables = {name: [getattr(part, name) for part in light] for name in _TABLES}
         found = {name: np.concatenate(own) for name, own in tables.items() if own[0] is not None}
         return light[0]._replace(**found)  # type: ignore[arg-type]
 
     def ranks(self, balance: float) -> Table:
+        """The values by which each document's labels are ranked; see `ranking.balanced`."""
         # Within a document, the score and the share rank alike.
         return ranking.balanced(self.shares, self.labels.totals, balance)
 

@@ -1,4 +1,4 @@
-"""The definition of a user's own model, and the faults in one that are found before training."""
+"""Making a `Definition` of a user's own model, and finding its faults before training."""
 
 from dataclasses import replace
 from functools import partial
@@ -88,7 +88,7 @@ def name_of(function: Any) -> str:
 
 
 class _LastKernel:
-    """A kernel made of closures is compiled anew each time that it is made, so the last is kept."""
+    """Caches the last kernel made, because each new set of closures would be compiled again."""
 
     make: Any = None
     priors: Any = None
@@ -101,7 +101,7 @@ class _LastKernel:
 
 
 def keep_kernel(estimator: Any) -> _LastKernel:
-    """Where the estimator keeps its kernel. A shallow copy that is made afterwards shares it."""
+    """The estimator's kernel cache, made if need be. Later shallow copies share it."""
     last: _LastKernel = vars(estimator).setdefault("_last_kernel", _LastKernel())
     return last
 
@@ -167,7 +167,7 @@ def _require_suited_topics(sites: dict[str, _Site], has_words: bool) -> None:
 
 
 def _trace(estimator: Any, example: Corpus) -> dict[str, _Site]:
-    """Run the model on shapes alone."""
+    """Trace the model without computing any values, to find each site's shape and support."""
     found = {}
 
     def run(batch: Any) -> None:

@@ -33,27 +33,49 @@ _PREDICTING_DRAWS = 100
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Posterior:
-    """Draws of each site, as chains × draws × its shape. Gibbs gives the parameters only."""
+    """Draws from a model's posterior, as `fit_nuts`, `fit_svi` and `fit_gibbs` return them.
+
+    Attributes:
+        draws: For each site by name, an array of chains × draws × the site's shape. `fit_gibbs`
+            gives only the sites that are parameters. `fit_nuts` adds "diverging", which marks the
+            trajectories that diverged.
+    """
 
     draws: Draws
-    # An estimator with the training corpus's vocabularies, into which each draw is put.
-    _shell: TopicModel
+    # A copy of the estimator, with the training corpus's vocabularies. To predict, each draw in
+    # turn becomes its parameters.
+    _estimator: TopicModel
 
     @property
     def labels_(self) -> tuple[str, ...]:
-        return self._shell.labels_
+        """The label of each column of `predict_proba`."""
+        return self._estimator.labels_
 
     def predict_proba(self, corpus: Corpus) -> Table:
-        """The estimator's `predict_proba`, averaged over up to 100 evenly spaced draws."""
+        """Predict each label's share, averaged over up to 100 evenly spaced draws.
+
+        Args:
+            corpus: The documents. Their own labels are not read.
+
+        Returns:
+            Documents × `labels_`. Each row sums to 1.
+        """
         n_draws = np.prod(self._shape)
         spaced = np.unique(np.linspace(0, n_draws - 1, _PREDICTING_DRAWS).astype(int))
         return np.asarray(self._shares(corpus, spaced).mean(0))
 
     def to_arviz(self, corpus: Corpus | None = None) -> Any:
-        """The draws for ArviZ: a DataTree or, before ArviZ 1.0, an InferenceData.
+        """Convert the draws for ArviZ, which must be installed.
 
-        Chains number their topics differently, so judge them by `shares`, which a `corpus` adds:
-        each draw's `predict_proba` for its documents. Labels lie along the axis `word`.
+        Each chain numbers its topics differently, so judge convergence by `shares`, which does not
+        depend on that order. Labels lie along the axis `word`.
+
+        Args:
+            corpus: If given, adds the variable `shares`: each draw's `predict_proba` for these
+                documents.
+
+        Returns:
+            A DataTree or, before ArviZ 1.0, an InferenceData.
         """
         try:
             import arviz
@@ -94,25 +116,35 @@ class Posterior:
     def _shares(
         self, corpus: Corpus, numbers: np.ndarray
     ) -> Float[np.ndarray, "draws documents labels"]:
-        """The draws are numbered through the chains, end to end."""
+        """Predict with the draws that have these `numbers`, counting one chain after another."""
         flat = {name: value.reshape(-1, *value.shape[2:]) for name, value in self.draws.items()}
-        model, fitted, shares = copy.copy(self._shell), self._shell._state, []
-        encoded = self._shell._inputs(in_memory(corpus))
+        model, fitted, shares = copy.copy(self._estimator), self._estimator._state, []
+        encoded = self._estimator._inputs(in_memory(corpus))
         with warnings.catch_warnings():
             for index in numbers.tolist():
                 fields = from_sites(fitted.params, {name: v[index] for name, v in flat.items()})
                 params = fitted.params._replace(**fields)
                 model._fitted = fitted._replace(params=params, seed=fitted.seed + index)
                 shares.append(model._predict(encoded, items=False).shares)
-                warnings.simplefilter("ignore", DataWarning)  # Once is enough.
+                warnings.simplefilter("ignore", DataWarning)  # The first draw has warned.
         return np.array(shares)
 
     def perplexity(self, corpus: Corpus) -> float:
-        return metrics.perplexity(self._shell._truth(corpus), self.predict_proba(corpus))
+        """Measure how well `predict_proba` predicts captions.
+
+        Args:
+            corpus: Documents with their true labels.
+
+        Returns:
+            exp of minus the mean log share of those labels. Lower is better.
+        """
+        return metrics.perplexity(self._estimator._truth(corpus), self.predict_proba(corpus))
 
     def __repr__(self) -> str:
         n_chains, n_draws = self._shape
-        return f"<Posterior of {self._shell!r}: {counted(n_chains, 'chain')} of {n_draws:,} draws>"
+        return (
+            f"<Posterior of {self._estimator!r}: {counted(n_chains, 'chain')} of {n_draws:,} draws>"
+        )
 
 
 def fit_nuts(
@@ -123,10 +155,21 @@ def fit_nuts(
     n_warmup: int = 300,
     n_draws: int = 300,
 ) -> Posterior:
-    """Sample the estimator's model, with its sizes, priors and seed, by NUTS.
+    """Sample the posterior of an estimator's model with NumPyro's NUTS.
 
-    The estimator is not changed. The assignments are summed out, so for CorrLDA and TrMMLDA only
-    short documents and few topics are accepted.
+    The assignments are summed out, so for CorrLDA and TrMMLDA only short documents and few topics
+    are accepted. It warns if over 1% of the trajectories diverge.
+
+    Args:
+        estimator: It supplies the model, sizes, priors and seed. It need not be fitted, and is not
+            changed. It may have no `classifier`, and no `learn_smoothing`.
+        corpus: The training documents.
+        n_chains: How many independent chains to run.
+        n_warmup: The steps that each chain spends on adapting, and then discards.
+        n_draws: The draws that each chain keeps.
+
+    Returns:
+        The draws, which can also predict.
     """
     _require_positive(n_chains=n_chains, n_warmup=n_warmup, n_draws=n_draws)
     method = partial(numpyro_fits.nuts, n_chains=n_chains, n_warmup=n_warmup, n_draws=n_draws)
@@ -147,7 +190,21 @@ def fit_svi(
     learning_rate: float = 0.05,
     n_draws: int = 100,
 ) -> Posterior:
-    """As `fit_nuts`, by NumPyro's SVI with a diagonal Normal guide and Optax's Adam."""
+    """Approximate the posterior of an estimator's model with NumPyro's SVI.
+
+    The guide is a diagonal Normal, and the optimiser is Optax's Adam. The assignments are summed
+    out, with the same limits as in `fit_nuts`.
+
+    Args:
+        estimator: As for `fit_nuts`. It is not changed.
+        corpus: The training documents.
+        n_steps: How many steps the optimiser takes.
+        learning_rate: Adam's first learning rate, which then decays on a cosine schedule.
+        n_draws: How many draws to take from the fitted guide.
+
+    Returns:
+        The draws, as one chain.
+    """
     _require_positive(n_steps=n_steps, learning_rate=learning_rate, n_draws=n_draws)
     method = partial(
         numpyro_fits.svi, n_steps=n_steps, learning_rate=learning_rate, n_draws=n_draws
@@ -164,20 +221,40 @@ def fit_gibbs(
     n_draws: int = 300,
     thinning: int = 1,
 ) -> Posterior:
-    """As `fit_nuts`, by the model's own sampler, whatever the estimator's `method`.
+    """Sample the posterior of an estimator's model with the model's own Gibbs sampler.
 
-    It takes a corpus of any size, and keeps the parameters of every `thinning`-th sweep.
+    A stock estimator is sampled whatever its `method`. The kernel of a `TopicModel` of your own
+    must be a sampler.
+
+    Args:
+        estimator: As for `fit_nuts`. It is not changed.
+        corpus: The training documents, of any number, in memory or on disk.
+        n_chains: How many independent chains to run.
+        n_warmup: The sweeps that each chain discards.
+        n_draws: The draws that each chain then keeps.
+        thinning: How many sweeps to run for each draw that is kept.
+
+    Returns:
+        The draws of the parameters. Each document's own variables are not kept.
+
+    Examples:
+        >>> from mmtopics import MMLDA, Corpus
+        >>> from mmtopics.checks import fit_gibbs
+        >>> corpus = Corpus.from_counts([[9, 0], [0, 9]] * 5, [["sky"], ["grass"]] * 5)
+        >>> posterior = fit_gibbs(MMLDA(n_topics=3), corpus, n_chains=1, n_warmup=5, n_draws=10)
+        >>> posterior.draws["label_topics"].shape  # chains, draws, topics, labels
+        (1, 10, 3, 2)
     """
     _require_positive(n_chains=n_chains, n_warmup=n_warmup, n_draws=n_draws, thinning=thinning)
     sampler = "collapsed" if getattr(estimator, "method", None) == "collapsed" else "gibbs"
-    shell, corpus, fitted = _begun(estimator, corpus, method=sampler)
-    like = first_shard(corpus := fitting.teachable(shell, corpus))
-    kernel, sizes, kept = shell._kernel(like), shell._sizes(like), []
+    model, corpus, fitted = _prepare(estimator, corpus, method=sampler)
+    first = first_shard(corpus := fitting.teachable(model, corpus))
+    kernel, sizes, kept = model._kernel(first), model._sizes(first), []
     draw = kernel.sampler.draw if kernel.sampler else kernel.params
     n_sweeps = n_warmup + n_draws * thinning
     for chain in range(n_chains):
         run, sweeps = (
-            replace(fitting.run_for(shell, fitted.seed), restart=chain),
+            replace(fitting.run_for(model, fitted.seed), restart=chain),
             count(1 - n_warmup),
         )
 
@@ -185,11 +262,11 @@ def fit_gibbs(
             if (sweep := next(sweeps)) > 0 and sweep % thinning == 0:
                 kept.append(jax.device_get(as_sites(draw(state))))
 
-        start = definition_of(shell).start(shell, run, corpus)
+        start = definition_of(model).start(model, run, corpus)
         fit = replace(run, max_iter=n_sweeps, tol=0)(kernel, corpus, sizes, start=start, watch=keep)
-    shell._fitted = fitted._replace(params=fit.params)
+    model._fitted = fitted._replace(params=fit.params)
     draws = jax.tree.map(lambda *own: np.reshape(own, (n_chains, n_draws, *own[0].shape)), *kept)
-    return Posterior(draws, shell)
+    return Posterior(draws, model)
 
 
 def _require_positive(**settings: float) -> None:
@@ -198,25 +275,26 @@ def _require_positive(**settings: float) -> None:
             raise InputError(f"{name} must be above 0, not {value!r}")
 
 
-def _begun(
+def _prepare(
     estimator: TopicModel, corpus: Documents, **settings: Any
 ) -> tuple[TopicModel, Documents, Fitted]:
+    """Copy the estimator with these settings, and encode the corpus for that copy."""
     if not isinstance(estimator, TopicModel) or getattr(estimator, "classifier", None) is not None:
         raise InputError("a classifier is no part of the NumPyro model; fit a plain M3LDA")
     if estimator.learn_smoothing:
         raise InputError("the NumPyro model's priors are fixed; leave out learn_smoothing")
-    shell = clone(estimator)
-    vars(shell).update(settings)
-    return shell, *fitting.begin(shell, corpus)
+    model = clone(estimator)
+    vars(model).update(settings)
+    return model, *fitting.begin(model, corpus)
 
 
 def _fit(estimator: TopicModel, corpus: Corpus, method: Callable[..., Draws]) -> Posterior:
-    shell, encoded, fitted = _begun(estimator, corpus)
+    model, encoded, fitted = _prepare(estimator, corpus)
     corpus = in_memory(encoded)
-    sizes, kernel = shell._sizes(corpus), shell._kernel(corpus)
+    sizes, kernel = model._sizes(corpus), model._kernel(corpus)
     key = jax.random.key(np.uint32(fitted.seed))
-    definition = definition_of(shell)
-    arguments = pad(corpus, merge=definition.merges_tokens), sizes, shell._priors(corpus)
+    definition = definition_of(model)
+    arguments = pad(corpus, merge=definition.merges_tokens), sizes, model._priors(corpus)
     with jax.numpy_rank_promotion("allow"), numpyro.validation_enabled(False):
         if definition.summed_model is None:
             summing.require_summable(definition.model, arguments)
@@ -225,5 +303,5 @@ def _fit(estimator: TopicModel, corpus: Corpus, method: Callable[..., Draws]) ->
     # α is a fixed prior. Any other parameter without draws would silently keep its random start.
     if undrawn := sorted(as_sites(start).keys() - draws.keys() - {"alpha"}):
         raise InputError(f"the kernel's parameter {listing(undrawn)} is no site of the model")
-    shell._fitted = fitted._replace(params=start)
-    return Posterior(draws, shell)
+    model._fitted = fitted._replace(params=start)
+    return Posterior(draws, model)

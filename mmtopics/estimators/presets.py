@@ -20,9 +20,11 @@ from mmtopics.inference import (
 )
 from mmtopics.models import Gaussian, Sizes, clda, mmlda, trmmlda
 
-# The length of the short mmLDA fit that others start from. Stochastic steps count documents.
+# Limits on the short mmLDA fit that other models start from: its passes, the documents that it
+# visits with stochastic steps, and its passes when it starts mmLDA's own sampler.
 _START_PASSES, _START_DOCUMENTS, _BURN_IN_PASSES = 30, 50_000, 10
-# For the checks: all different and none 1, so that a swapped prior or a stray −1 shows.
+# α and the two β for the checks. They all differ and none is 1, so that a swapped prior or a stray
+# −1 changes the result.
 CHECKED_PRIORS = 0.8, 0.6, 0.7
 
 
@@ -59,11 +61,11 @@ def shared_priors(model: Preset, corpus: Corpus) -> mmlda.Priors:
 def starting_topics(
     model: Preset, run: Run, corpus: Documents, n_topics: int, most: int = _START_PASSES
 ) -> dict[str, Any]:
-    """A short mmLDA fit. From nearly flat topics, cLDA and tr-mmLDA settle in poor optima."""
-    like, stage = first_shard(corpus), f"starting {n_topics} topics"
+    """Topics from a short mmLDA fit. From flat ones, cLDA and tr-mmLDA find poor optima."""
+    first, stage = first_shard(corpus), f"starting {n_topics} topics"
     most = min(most, -(-_START_DOCUMENTS // len(corpus))) if run.steps else most
-    kernel = mmlda_cavi.kernel(shared_priors(model, like))
-    fit = run(kernel, corpus, Sizes.of(like, n_topics), most=most, stage=stage)
+    kernel = mmlda_cavi.kernel(shared_priors(model, first))
+    fit = run(kernel, corpus, Sizes.of(first, n_topics), most=most, stage=stage)
     return dict(fit.params._asdict())
 
 

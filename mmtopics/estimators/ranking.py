@@ -11,21 +11,43 @@ Table = Float[np.ndarray, "documents labels"]
 
 
 class Annotation(NamedTuple):
+    """A label that a model gives to a document.
+
+    Attributes:
+        label: The label's name.
+        score: The probability that the label applies.
+        share: The probability that it is the next word of the caption.
+    """
+
     label: str
-    # The probability that the label applies.
     score: float
-    # The probability that it is the next word of the caption.
     share: float
 
 
 class RegionLabel(NamedTuple):
-    # x, y, width and height, where the corpus has boxes.
+    """The likeliest label of one region of a picture.
+
+    Attributes:
+        box: The region's x, y, width and height, or None if the corpus has no boxes.
+        label: The label's name.
+        score: The probability that the region has this label.
+    """
+
     box: tuple[int, int, int, int] | None
     label: str
     score: float
 
 
 class TagLabel(NamedTuple):
+    """The label that one of a document's tags most likely stands for.
+
+    Attributes:
+        modality: The name of the group of tags that this one belongs to.
+        tag: The tag itself.
+        label: The label's name.
+        score: The probability that the tag stands for this label.
+    """
+
     modality: str
     tag: str
     label: str
@@ -39,13 +61,13 @@ def label_scores(shares: Table, labels_per_document: float) -> Table:
 
 
 def as_shares(scores: Table) -> Table:
-    """A label's share of the labels that its document is expected to have."""
+    """Turn scores into shares, by scaling each document's row to sum to 1."""
     floored = np.maximum(scores, 1e-12)
     return np.asarray(floored / floored.sum(1, keepdims=True))
 
 
 def balanced(shares: Table, label_totals: Int[np.ndarray, " labels"], balance: float) -> Table:
-    """share / frequency^balance, which gives rare labels a turn. Unseen labels come last."""
+    """Rank by share / frequency^balance, to favour rare labels. Unseen labels come last."""
     if not 0 <= balance <= 10:
         raise InputError(f"balance must be from 0 to 10, not {balance}")
     return np.where(label_totals > 0, shares / np.maximum(label_totals, 1) ** balance, 0)

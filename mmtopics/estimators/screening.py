@@ -1,4 +1,4 @@
-"""Looking over a training corpus before any work: what cannot teach, and its mean lengths."""
+"""Checking a training corpus before any work, and measuring its documents' mean lengths."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,9 +13,11 @@ from mmtopics.estimators.definition import definition_of
 
 
 class Screened(NamedTuple):
+    """A training corpus that has passed `screen`, and its documents' mean lengths."""
+
     # Without the modalities that no document has.
     corpus: Documents
-    # Of the documents that have any.
+    # The mean over the documents that have any labels.
     labels_per_document: float
     items_per_document: float
 
@@ -31,16 +33,19 @@ def readable(estimator: Any, corpus: Corpus) -> Corpus:
 
 
 def screened_for(estimator: Any, corpus: Documents) -> Screened:
-    """`screen` what the model reads of a training corpus. Only prediction reads label priors."""
-    like, name = first_shard(corpus), type(estimator).__name__
+    """Screen the parts of a training corpus that the model reads.
+
+    Label priors are dropped, because only prediction reads them.
+    """
+    first, name = first_shard(corpus), type(estimator).__name__
     for part, taker in (("tags", "M3LDA"), ("extras", "a TopicModel of your own")):
-        if part in definition_of(estimator).ignores and getattr(like, part):
+        if part in definition_of(estimator).ignores and getattr(first, part):
             warn(f"{name} has no place for {part} and ignores them; {taker} uses them")
     return screen(map_shards(corpus, lambda s: readable(estimator, replace(s, label_priors=None))))
 
 
 def screen(corpus: Documents) -> Screened:
-    """Warn of documents that lack labels or regions, and refuse a corpus that cannot teach."""
+    """Warn of documents without labels or regions, and refuse a corpus with nothing to learn."""
     unlabelled: list[str] = []
     unpictured: list[str] = []
     used: set[str] = set()
@@ -69,6 +74,7 @@ def screen(corpus: Documents) -> Screened:
 
 
 def warn_of(corpus: Corpus, affected: np.ndarray, fault: str) -> None:
+    """Warn that the documents marked in `affected` have this fault, if there are any."""
     _warn(_ids(corpus, affected), fault)
 
 

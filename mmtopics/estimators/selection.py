@@ -22,15 +22,26 @@ METRICS = "perplexity", "precision", "recall", "f1", "map", "ap"
 
 
 class Trial(NamedTuple):
+    """One combination of settings that `choose` tried.
+
+    Attributes:
+        settings: The value that each candidate setting had, by name.
+        metrics: Every metric on the held-out documents, as `evaluate` gives under "model".
+    """
+
     settings: dict[str, Any]
-    # Every metric, on the held-out rows.
     metrics: dict[str, float]
 
 
 class Choice(NamedTuple):
-    # A copy of the estimator with the best settings, not yet fitted.
+    """What `choose` found.
+
+    Attributes:
+        best: A copy of the estimator with the best settings, not yet fitted.
+        trials: Every combination that was tried, best first.
+    """
+
     best: Estimator
-    # Best first.
     trials: list[Trial]
 
 
@@ -44,16 +55,35 @@ def choose(
     top: int = 5,
     balance: float = 0.0,
 ) -> Choice:
-    """Try every combination of the `candidates` for some settings, by name.
+    """Try every combination of some settings, and score each on held-out documents.
 
-    A random `validation_fraction` of the labelled documents, drawn by the estimator's seed,
-    scores the models that the rest train. A setting that only prediction reads needs no new
-    training.
+    The estimator's seed draws the documents to hold out, and the rest train the models. A setting
+    that only prediction reads needs no new training.
+
+    Args:
+        estimator: It supplies all the other settings, and is not changed.
+        corpus: The training documents. They are all held in memory.
+        candidates: The values to try for each setting, by name.
+        metric: What to compare: "map", "ap", "precision", "recall", "f1" or "perplexity". The
+            lowest perplexity is best, and the highest of any other.
+        validation_fraction: The share of the labelled documents to hold out.
+        top: How many labels each document is given, for precision, recall and F1.
+        balance: As for the estimator's `annotate`.
+
+    Returns:
+        An unfitted estimator with the best settings, and the scores of every combination.
+
+    Examples:
+        >>> from mmtopics import MMLDA, Corpus, choose
+        >>> corpus = Corpus.from_counts([[9, 0], [0, 9]] * 5, [["sky"], ["grass"]] * 5)
+        >>> best, trials = choose(MMLDA(), corpus, {"n_topics": [1, 2]}, metric="perplexity")
+        >>> best.n_topics, len(trials)
+        (2, 2)
     """
     if not isinstance(estimator, Estimator):
         raise InputError("choose takes an estimator, such as MMLDA(), with its brackets")
-    if lone := [name for name, own in candidates.items() if np.isscalar(own) or own is None]:
-        raise InputError(f"give a list of candidates for {listing(lone)}")
+    if not_lists := [name for name, own in candidates.items() if np.isscalar(own) or own is None]:
+        raise InputError(f"give a list of candidates for {listing(not_lists)}")
     if metric not in METRICS:
         raise InputError(f"metric must be one of {listing(METRICS, 6)}, not {metric!r}")
     if unknown := sorted(candidates.keys() - estimator.get_params()):
@@ -63,8 +93,8 @@ def choose(
             f"in {type(estimator).__name__}, {listing(unscored)} changes only the labels of "
             "regions and tags, so no metric can choose it"
         )
-    late = settings.for_prediction(estimator)
-    names = sorted(candidates, key=late.__contains__)
+    for_prediction = settings.for_prediction(estimator)
+    names = sorted(candidates, key=for_prediction.__contains__)
     grid = [dict(zip(names, row, strict=True)) for row in product(*map(candidates.get, names))]  # type: ignore[arg-type]
     if not grid:
         raise InputError("each setting needs at least one candidate")
@@ -74,12 +104,14 @@ def choose(
 
     trials, trained = [], None
     with warnings.catch_warnings():
-        # The final fit says what is wrong with the data, and some held-out words are always new.
+        # Warnings about the data are left to the final fit. Here, some held-out words would always
+        # be reported as unseen.
         warnings.simplefilter("ignore", DataWarning)
         for tried in grid:
-            if (early := {n: v for n, v in tried.items() if n not in late}) != trained:
-                model = clone(estimator).set_params(**early, verbose=False).fit(train)
-                trained = early
+            for_training = {n: v for n, v in tried.items() if n not in for_prediction}
+            if for_training != trained:
+                model = clone(estimator).set_params(**for_training, verbose=False).fit(train)
+                trained = for_training
             result = copy.copy(model).set_params(**tried).evaluate(test, top, balance=balance)
             trials.append(Trial(tried, result["model"]))
             if estimator.verbose:
@@ -89,6 +121,7 @@ def choose(
 
 
 def _split(corpus: Corpus, share: float, seed: int | None) -> tuple[Corpus, Corpus]:
+    """Split into training and validation documents. Copies of one picture stay together."""
     groups = twin_groups(corpus)
     is_labelled = corpus.labels.row_totals() > 0
     labelled = np.unique(groups[is_labelled])

@@ -11,7 +11,7 @@ from mmtopics.errors import InputError, listing
 
 MAX_TOPICS = 10_000
 
-# It gets a value and the name to show, and raises InputError if the value will not do.
+# A rule takes a value and the name to show, and raises InputError if the value is not allowed.
 Rule = Callable[[Any, str], None]
 Class = TypeVar("Class", bound=type)
 

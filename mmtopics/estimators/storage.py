@@ -70,7 +70,7 @@ def save(path: Path, estimator: Any) -> None:
         header["code"] |= {"model": name_of(estimator.model), "kernel": name_of(estimator.kernel)}
         header["priors"] = stored_priors.to_json(estimator.priors)
         header["document_extras"] = encoding.extras
-        # A kernel may refuse the made-up documents. `load` then has only the names to go by.
+        # A kernel may fail on the made-up documents. `load` then compares only the names.
         with suppress(Exception):
             groups["behaviour"] = fingerprint.behaviour(estimator)
     arrays = {f"{group}.{key}": a for group, own in groups.items() for key, a in own.items()}
@@ -81,7 +81,7 @@ def save(path: Path, estimator: Any) -> None:
 
 
 def _settings(estimator: Any) -> dict[str, Any]:
-    """As JSON values. A subclass's constructor may leave out some settings, and add others."""
+    """The settings as JSON values. A subclass's constructor may omit some, and add others."""
     found = {}
     for name in {*estimator._settings, *estimator.get_params(deep=False)}:
         value = getattr(estimator, name)

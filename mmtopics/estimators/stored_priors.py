@@ -14,7 +14,7 @@ from mmtopics.models import Gaussian
 
 
 def to_json(value: Any, where: str = "priors") -> Any:
-    """Anything but a plain number, text or None becomes a dict that says what it was."""
+    """Convert priors to JSON. All but numbers, text and None become a dict naming the type."""
     if isinstance(value, np.generic):
         return value.item()
     if value is None or isinstance(value, int | float | str):
@@ -44,7 +44,7 @@ def to_json(value: Any, where: str = "priors") -> Any:
 
 
 def from_json(stored: Any, known: Iterable[Any] = ()) -> Any:
-    """The reverse. Fields come back as a named tuple: of a `known` class, if one matches."""
+    """Undo `to_json`. Fields become a named tuple, of a `known` class if one matches."""
     known = list(known)
     match stored:
         case {"array": values, "shape": shape, "type": kind}:

@@ -1,4 +1,4 @@
-"""The one concrete estimator."""
+"""`TopicModel`: the estimator for any NumPyro topic model, and the base of the presets."""
 
 import os
 from collections.abc import Callable
@@ -70,7 +70,7 @@ class TopicModel(Estimator):
 
     @property
     def _definition(self) -> Definition:
-        """A preset has a fixed one in its place."""
+        """Built from the constructor's arguments. A preset overrides this with a fixed one."""
         return own_models.define(self)
 
     def _priors(self, corpus: Corpus) -> Any:

@@ -1,6 +1,6 @@
 """From a classifier's scores and the topic model's evidence to the chance that a label applies.
 
-All labels share a dozen weights, so even a rare label is calibrated.
+This is a logistic regression. All labels share its few weights, so even a rare label is calibrated.
 """
 
 from typing import NamedTuple
@@ -14,25 +14,29 @@ from mmtopics.classifiers.logistic import fit_logistic
 Table = Float[np.ndarray, "documents labels"]
 
 _MOST_CASES, _TOPIC_STEPS = 1_200_000, 20
-# What a very small collection falls back on: a ridge score of ½ is about an even chance.
+# The prior mean of the weights, on which a very small collection falls back. With these, a ridge
+# score of ½ is about an even chance.
 _START = np.array([-4.0, 4.0, 1.0, 0, 0, 0, 0, 0.3, 0, 0, 0])
 STARTS = {"alone": _START[:7], "first": _START[:9], "final": _START}
 _PRECISION = np.array([0.1, *[1.0] * 10])
 
 
 class Evidence(NamedTuple):
-    """What is known of each label in each document. Only the first two are needed."""
+    """What is known of each label in each document. `regions` and `context` are optional."""
 
     ridge: Table
-    # How often training saw each label; a row for each document where their training differed.
+    # How often training saw each label. There is one row for all the documents, or a row for each
+    # where different models predicted them.
     totals: Num[np.ndarray, "#documents labels"]
     # The log-odds that the regions give, beyond the label's frequency.
     regions: Table | None = None
-    # From a first estimate of all the labels: the log of their number, and of what their topics
-    # expect of each, beyond its frequency.
+    # Two tables from a first estimate of all the labels: the log of the document's number of
+    # labels, and the log of what its label topics expect of each label, relative to that label's
+    # frequency.
     context: Float[np.ndarray, "2 documents labels"] | None = None
 
     def columns(self, rows: np.ndarray | slice) -> list[Table]:
+        """The regression's features for these rows: one table of documents × labels each."""
         ridge, totals = self.ridge[rows], np.broadcast_to(self.totals, self.ridge.shape)[rows]
         logs = np.log(np.maximum(totals, _rarest_learnable(totals)) + 0.5)
         commonness = logs - (logs * totals).sum(1, keepdims=True) / totals.sum(1, keepdims=True)
@@ -47,15 +51,20 @@ class Evidence(NamedTuple):
     def chances(
         self, weights: Float[np.ndarray, " weights"], rows: np.ndarray | slice = slice(None)
     ) -> Table:
+        """The probability that each label applies in these rows, under these weights."""
         logits = sum(w * column for w, column in zip(weights, self.columns(rows), strict=True))
         totals = np.broadcast_to(self.totals, self.ridge.shape)[rows]
-        # The weights know nothing of rarer labels, whose odds fall with their number instead.
+        # The weights were not fitted to the very rarest labels, so the odds of those are scaled
+        # down in proportion to their counts.
         logits += np.log(np.minimum((totals + 0.5) / (_rarest_learnable(totals) + 0.5), 1))
         # Beyond this a double would round to exactly 1, and ties would spoil the ranking.
         return np.where(totals > 0, expit(np.clip(logits, -27, 30)), 1e-12)
 
     def fit(self, truth: np.ndarray, rows: np.ndarray) -> Float[np.ndarray, " weights"]:
-        """From these rows, whose evidence was found with each held out. Many give a sample."""
+        """Fit the weights to these rows, whose evidence must come from holding each out.
+
+        If there are very many rows, an evenly spaced sample is used.
+        """
         rows = rows[:: len(rows) * truth.shape[1] // _MOST_CASES + 1]
         # A label that had one example or none to learn from says nothing of the weights.
         learnable = np.broadcast_to(self.totals, truth.shape)[rows] > 1
@@ -79,11 +88,12 @@ def context(
     label_topics: Float[np.ndarray, "topics labels"],
     totals: Int[np.ndarray, " labels"],
 ) -> Float[np.ndarray, "2 documents labels"]:
-    """`Evidence.context`, with the `first` chances as the fractional words of an LDA document."""
+    """Compute `Evidence.context`, treating the `first` chances as an LDA document's counts."""
     topics, theta = label_topics.astype(np.float64), np.ones((len(first), len(alpha)))
     for _ in range(_TOPIC_STEPS):
         theta = alpha + theta * ((first / (theta @ topics)) @ topics.T)
-    # Label y gave topic k the count first_y θ_k φ_ky / (θφ)_y, which is taken out again.
+    # Label y added first_y θ_k φ_ky / (θφ)_y to topic k. That is subtracted, so that each label is
+    # predicted from the others alone.
     mixed = theta @ topics
     others = np.maximum(mixed - first * (theta @ topics**2) / mixed, alpha @ topics)
     expected = others / np.maximum(theta.sum(1, keepdims=True) - first, alpha.sum())

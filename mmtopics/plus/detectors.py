@@ -27,17 +27,21 @@ _SHARPNESS, _PRECISION, _LEARNING_RATE = 15.0, 0.07, 0.3
 
 
 class Linear(NamedTuple):
+    """A linear score of a region's vector for each label."""
+
     weights: Float[Data, "labels dimensions"]
     bias: Float[Data, " labels"]
 
     def __call__(self, x: Float[Array, "documents width dimensions"]) -> Array:
+        """Score each region for each label: w·x + b."""
         return dot(x, self.weights.T) + self.bias[None, None]
 
 
 def _log_odds(detectors: Linear, regions: Vectors) -> Float[Array, "documents labels"]:
     x = emission.values(regions)
     unit = x * jax.lax.rsqrt(jnp.maximum((x**2).sum(-1, keepdims=True), 1e-12))
-    # Without regions every entry counts, and being 0 gives the bias.
+    # The tiny constant is for a document without regions: its padding then counts, and since those
+    # vectors are 0 its log-odds are the bias.
     share = regions.weights + 1e-30
     share /= share.sum(1, keepdims=True)
     return logsumexp(detectors(unit) + jnp.log(share)[..., None], axis=1)
@@ -68,7 +72,7 @@ def fit(
     task: str,
     verbose: bool,
 ) -> Linear:
-    """By Adam on a few documents at a time. A long document gives a sample of its regions."""
+    """Train the detectors by Adam on minibatches. A long document's regions are sampled."""
     rng, lengths = np.random.default_rng(seed), corpus.region_totals()
     pictured, width = np.flatnonzero(lengths), min(lengths.max(), _MOST_REGIONS)
     frequency = (corpus.labels.word_totals() + 0.1) / len(corpus)
@@ -102,6 +106,7 @@ _jitted_log_odds = jax.jit(_log_odds)
 
 
 def log_odds(detectors: Linear, corpus: Corpus) -> Float[np.ndarray, "documents labels"]:
+    """The log-odds that each label is somewhere in each picture."""
     found, detectors = np.empty((len(corpus), len(detectors.bias))), jax.device_put(detectors)
     for rows, batch in prediction_chunks(_regions_only(corpus), False, len(detectors.bias)):
         found[rows] = np.asarray(_jitted_log_odds(detectors, batch.regions))[: len(rows)]

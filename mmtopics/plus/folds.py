@@ -19,7 +19,7 @@ _N_FOLDS, FEWEST_DOCUMENTS = 3, 6
 
 
 class Fold(NamedTuple):
-    """Some rows, and what the model that the other rows trained makes of them."""
+    """Some held-out rows, the model trained on the other rows, and its evidence for these."""
 
     rows: Int[np.ndarray, " rows"]
     model: RegionModel
@@ -28,9 +28,9 @@ class Fold(NamedTuple):
 
 
 def split(corpus: Corpus, labels: Vocabulary, seed: int) -> list[Int[np.ndarray, " _"]]:
-    """Each fold's rows. They are dealt by their rarest labels, so that every fold has examples.
+    """Split the rows into folds, stratified by each row's rarest label so that all get examples.
 
-    Twins go into the fold of the first of them.
+    Twins, which are copies of one picture, share a fold. Too few documents give no folds.
     """
     groups = twin_groups(corpus)
     firsts = np.unique(groups, return_index=True)[1]
@@ -45,16 +45,17 @@ def split(corpus: Corpus, labels: Vocabulary, seed: int) -> list[Int[np.ndarray,
 
 
 def without(corpus: Corpus, rows: Int[np.ndarray, " rows"]) -> Corpus:
+    """The corpus with these rows left out."""
     return corpus[np.setdiff1d(np.arange(len(corpus)), rows)]
 
 
 def calibrate(
     folds: Sequence[Fold], corpus: Corpus, labels: Vocabulary, ridge: Table
 ) -> tuple[dict[str, np.ndarray], Outcome | None]:
-    """The weights of each stage, and the held-out predictions if there are folds.
+    """Fit the calibration weights of each stage, and predict the held-out rows, if any.
 
-    A fold's predictions use the other rows' label frequencies and weights too, or a small
-    collection would flatter itself.
+    A fold is predicted with label frequencies and weights from the other rows only. Otherwise the
+    held-out figures of a small collection would be too good.
     """
     if not folds:
         return dict(STARTS), None

@@ -27,8 +27,12 @@ def likeness(machine: KernelMachine, corpus: Corpus) -> Float[np.ndarray, " docu
 
 
 def least_likeness(machine: KernelMachine, groups: Int[np.ndarray, " landmarks"]) -> float:
-    """What nearly every landmark reaches among those that are not its twins."""
+    """The likeness below which a picture counts as unfamiliar.
+
+    It is the likeness that 99% of the landmarks have to some other landmark, not counting their
+    twins (copies of the same picture).
+    """
     similar = gaussian(machine.landmarks, machine.landmarks, 1)
     similar[groups[:, None] == groups[None]] = 0
-    # The margin keeps rounding from setting equal pictures apart.
+    # Without the margin, rounding could make a picture unfamiliar though it equals a landmark.
     return 0.999 * float(np.quantile(similar.max(1), 1 - _FAMILIAR_SHARE, method="lower"))

@@ -24,7 +24,7 @@ _SWEEPS = 15
 
 
 def plain_m3lda(settings: Mapping[str, Any], fitted: Fitted) -> M3LDA:
-    """The M3LDA that an M3LDAPlus with these settings holds. It samples words, but not vectors."""
+    """The M3LDA inside an M3LDAPlus. It trains by Gibbs on words, and by CAVI on vectors."""
     method = "gibbs" if fitted.encoding.visual else "cavi"
     m3lda = M3LDA(**settings, method=method, prediction="expect", burn_in=0, n_sweeps=_SWEEPS)
     m3lda._fitted = fitted._replace(classifier=None, arrays=None, notes=None)
@@ -45,7 +45,7 @@ class RegionModel:
     def learn(
         cls, settings: Mapping[str, Any], run: Run, corpus: Corpus, fitted: Fitted
     ) -> "RegionModel":
-        """Train the M3LDA and its detectors, on a corpus that is in the terms of `fitted`."""
+        """Train the M3LDA and its detectors, on a corpus that `fitted` has encoded."""
         m3lda = plain_m3lda({**settings, "verbose": False}, fitted)
         m3lda._fitted = fitting.learn(m3lda, run, corpus, m3lda._state)._replace(running=None)
         if fitted.encoding.visual:
@@ -55,7 +55,7 @@ class RegionModel:
         return cls(m3lda, detectors.fit(means, corpus, run.seed, task, run.verbose))
 
     def with_scorer(self, run: Run, corpus: Corpus, levelling: float | None) -> "RegionModel":
-        """Train the scorer too. Regions that are words have none, and no `levelling`."""
+        """Train the scorer too. `levelling` is None for visual words, which have no scorer."""
         if levelling is None:
             return self
         m3lda = self.m3lda

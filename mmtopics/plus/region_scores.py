@@ -26,7 +26,7 @@ from mmtopics.models.m3lda import Params, Priors
 from mmtopics.plus.detectors import Linear
 
 PASSES = 5
-# Spreading holds a number for each pair of patches.
+# Spreading needs memory for each pair of patches, so it is skipped for longer documents.
 MAX_SPREAD_REGIONS = 1024
 # The distance in patches, and in each part of the colour, at which neighbours stop being alike.
 _REACH = 2.5, 2.5, 8.5, 6.0, 6.0, 6.0
@@ -39,7 +39,9 @@ Scores = Float[Array, "documents width choices"]
 
 
 class Global(NamedTuple):
-    # Its output is about a region's responsibility, and times κ stands for a log-likelihood.
+    """The kernel's global state: the scorer, κ, η, and the power that `global_step` levels by."""
+
+    # Its output approximates a region's responsibility. Times κ, it serves as a log-likelihood.
     params: Linear
     concentration: Any
     eta: Any
@@ -47,6 +49,8 @@ class Global(NamedTuple):
 
 
 class Stats(NamedTuple):
+    """The regression's sufficient statistics: each label's sums, and the regions' squares."""
+
     by_label: Sums
     squares: Float[Array, " dimensions"]
 
@@ -72,18 +76,20 @@ def spread(scores: Scores, regions: Vectors) -> Scores:
 def init_global(
     means: Array, concentration: Any, eta: Any, levelling: Any, key: PRNGKeyArray, sizes: Sizes
 ) -> Global:
-    """The Gaussian labels' own log-likelihoods."""
+    """Start from the scorer that reproduces the Gaussian labels' log-likelihoods."""
     start = Linear(means / concentration, -(means**2).sum(1) / (2 * concentration))
     return Global(start, *as_arrays((concentration, eta, levelling)))
 
 
 def init_local(key: PRNGKeyArray, state: Global, batch: Batch) -> tuple[()]:
+    """Keep no state for a document: each pass finds its responsibilities afresh."""
     return ()
 
 
 def local_step(
     key: PRNGKeyArray, state: Global, local: tuple[()], batch: Batch
 ) -> tuple[tuple[()], Stats, Info]:
+    """Share each region among its document's labels, and sum the regression's statistics."""
     regions, (weights, bias), slots = batch.regions, state.params, batch.labels
     assert isinstance(regions, Vectors)
     x = emission.values(regions)
@@ -99,10 +105,11 @@ def local_step(
 
 
 def global_step(key: PRNGKeyArray, state: Global, stats: Stats) -> Global:
-    """The regions lie on their principal axes, so their covariance is taken as diagonal.
+    """Solve the ridge regression from regions to their responsibilities.
 
-    On its own regions a label scores about its R², which is small if it is rare or varied. Its
-    weights are divided by (2R²)^levelling, or common labels would take those regions.
+    The regions lie on their principal axes, so their covariance is taken as diagonal. On its own
+    regions a label scores about its R², which is small if it is rare or varied. Its weights are
+    divided by (2R²)^levelling, or common labels would take those regions.
     """
     total = jnp.maximum(stats.by_label.regions.sum(), 1)
     share, mean = stats.by_label.regions / total, stats.by_label.vectors.sum(0) / total
@@ -115,6 +122,7 @@ def global_step(key: PRNGKeyArray, state: Global, stats: Stats) -> Global:
 
 
 def params(state: Global) -> Linear:
+    """The scorer, which is all that this kernel learns."""
     return state.params
 
 
@@ -134,6 +142,6 @@ def predict(
 
 
 def kernel(means: Any, concentration: float, eta: Any, levelling: float) -> Kernel:
-    """It trains the scorer alone; its `predict` needs the rest of an M3LDA, and is bound there."""
+    """A kernel that trains only the scorer. `RegionModel.label_items` does the predicting."""
     start = Partial(init_global, means, concentration, eta, levelling)
     return Kernel(start, init_local, local_step, global_step, params, predict)  # type: ignore[arg-type]

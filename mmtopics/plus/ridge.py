@@ -28,8 +28,10 @@ Scores = Float[np.ndarray, "documents labels"]
 
 
 class Ridge(NamedTuple):
+    """A fitted kernel ridge classifier, with its held-out scores and chosen settings."""
+
     machine: KernelMachine
-    # Each training picture's scores from all the others but its twins.
+    # Each training picture's scores, as if it and its twins (its copies) had been left out.
     held_out: Scores
     settings: dict[str, float]
     # Each landmark's number from `twin_groups`.
@@ -44,11 +46,12 @@ class _Problem(NamedTuple):
 
 
 def fit_ridge(corpus: Corpus, seed: int) -> Ridge:
-    """The kernel's width, the penalty and the tags' scale are those that rank best held out."""
+    """Fit the classifier, choosing its kernel width, penalty and tag scale on held-out scores."""
     features = kernel_machine.picture_features(corpus)
     scaling = Scaling.learn(features, each=corpus.picture_vectors is not None)
     tags = kernel_machine.tag_features(corpus)
-    # A rare tag says more, and an average picture's tags have length 1.
+    # Rare tags get more weight. The weights are scaled so that the mean squared length of a
+    # picture's tag vector is 1.
     rarity = np.log1p(len(corpus) / np.maximum(tags.sum(axis=0), 1))
     rarity /= np.sqrt(np.mean(tags @ rarity**2)) or 1
     weighted = sparse.csr_array(tags * rarity[None], dtype=np.float32)

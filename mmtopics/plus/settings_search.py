@@ -9,9 +9,10 @@ def coordinate_search(
     quality: Callable[[dict[str, Any]], float],
     least_gain: float,
 ) -> dict[str, Any]:
-    """Start from the first of each, then vary one setting at a time, once.
+    """Start from each setting's first candidate, then try the others one setting at a time.
 
-    A change must gain `least_gain`, so that noise does not move a setting that hardly matters.
+    A change must raise `quality` by over `least_gain`, so that noise does not move a setting that
+    hardly matters.
     """
     best = {name: values[0] for name, values in candidates.items()}
     level = quality(best)

@@ -38,7 +38,7 @@ def labelled_in_memory(estimator: Any, corpus: Documents) -> Screened:
 
 
 def learn(settings: Mapping[str, Any], run: Run, corpus: Corpus, fitted: Fitted) -> Fitted:
-    """Train every part, on a corpus that is in the terms of `fitted`."""
+    """Train every part, on a corpus that `fitted` has encoded."""
     if run.verbose:
         print("fitting the whole-picture classifier", file=sys.stderr)
     ridge, truth = fit_ridge(corpus, fitted.seed), corpus.labels.presence()

@@ -19,7 +19,7 @@ Candidates = dict[str, tuple[Any, ...]]
 
 
 def candidates(given: Mapping[str, Any], fitted: Fitted) -> Candidates:
-    """The usual value first. A setting that the user has `given` has no other."""
+    """The values to try for each setting, the usual one first. A `given` value is fixed."""
     n_items, words = max(fitted.items_per_document, 10), fitted.encoding.visual is not None
     usual: Candidates = {
         "levelling": (None,) if words else (0.5, 0.0, 1.0),
@@ -46,7 +46,11 @@ def best(among: Candidates, run: Run, corpus: Corpus, fold: Fold, scores: Table)
 
 
 def agreement(corpus: Corpus, items: list[TopLabels]) -> float:
-    """F1 of the items' labels against their documents': do they keep to them, and cover them?"""
+    """Score the labels of regions and tags against their documents' labels, as an F1.
+
+    Precision is the share of items whose label their document has. Recall is the share of
+    documents' labels that over 1% of their items get.
+    """
     truth, given = corpus.labels.presence(), np.zeros(corpus.labels.matrix.shape)
     for lengths, best in zip(corpus._item_counts(), items, strict=True):
         np.add.at(given, (np.repeat(np.arange(len(corpus)), lengths), best.labels[:, 0]), 1)

@@ -50,7 +50,7 @@ def render(collection: Collection, top: int, command: str) -> str:
     column = {label: index for index, label in enumerate(model.labels_)}
     topics = model.topics(_TOPIC_LABELS) if has_label_topics(model) else []
     data = {
-        # Names the decisions that the browser keeps.
+        # The key under which the browser stores this collection's decisions.
         "key": hashlib.sha256(ascii(real_path(collection.data)).encode()).hexdigest()[:16],
         "labels": model.labels_,
         "leastScore": LEAST_SCORE,
@@ -129,9 +129,10 @@ def _words(item: Item, spelling: Mapping[str, str]) -> dict[str, Any]:
 
 
 def _regions(part: Part, row: int, offered: list[int]) -> dict[str, Any]:
-    """A digit for each patch, row by row, for each label that is offered or wins a patch.
+    """A heat map for each label that is offered or wins a patch: a digit a patch, row by row.
 
-    9 is the label's strongest patch, so a label shows even where a synonym beats it.
+    Each map is scaled so that 9 is the label's strongest patch. A label therefore shows even where
+    a synonym beats it.
     """
     assert part.corpus.boxes is not None
     first, last = part.corpus.offsets[row : row + 2]

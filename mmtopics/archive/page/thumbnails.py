@@ -16,7 +16,7 @@ LONGEST, _QUALITY = 320, 55
 
 
 def thumbnails(wanted: Sequence[Still | str]) -> list[bytes]:
-    """Empty for a file that can no longer be read, or that has a reason in place of its still."""
+    """Each still as WebP bytes. They are empty if it is unreadable, or is an error's text."""
     stills = [still for still in wanted if isinstance(still, Still)]
     before = Snapshot(still.path for still in stills)
 
