@@ -76,8 +76,9 @@ def tomotopy_model(
 
 def tomotopy_topics(model: Any, shape: tuple[int, int]) -> np.ndarray:
     """In our order of topics and words. A word that it never saw gets the least that any has."""
-    found = np.array([model.get_topic_word_dist(k) for k in range(model.k)], float)
-    rows = list(map(int, getattr(model, "topic_label_dict", range(model.k))))
+    topics = range(getattr(model, "k2", model.k))  # Pachinko allocation's k counts its groups.
+    found = np.array([model.get_topic_word_dist(k) for k in topics], float)
+    rows = list(map(int, getattr(model, "topic_label_dict", topics)))
     topics = np.ones(shape)
     topics[rows] = found.min(1, keepdims=True)
     topics[np.ix_(rows, list(map(int, model.used_vocabs)))] = found

@@ -93,6 +93,10 @@ class Kernel(NamedTuple):
         sampler: What `verify` checks of a sampler. Give either this or `variational`.
         couples_documents: True if one document's step depends on the other documents' steps. The
             whole corpus is then one batch.
+        n_choices: How many numbers a step holds for each token, if that is more than the topics.
+            The drivers use it to size their chunks.
+        pending_gain: For a kernel that takes gradient steps: `Global ->` what the last one was
+            expected to gain, in nats for each document. Training goes on until that is small too.
     """
 
     init_global: Callable[[PRNGKeyArray, Sizes], Any]
@@ -113,6 +117,8 @@ class Kernel(NamedTuple):
     variational: "Variational | None" = None
     sampler: "Sampler | None" = None
     couples_documents: bool = False
+    n_choices: int = 0
+    pending_gain: Callable[[Any], Float[Array, ""]] | None = None
 
 
 class Update(NamedTuple):

@@ -28,7 +28,7 @@ def load(
         path: The model's file.
         model: Only for a model of your own: its NumPyro function, a `TopicModel` that has it, or
             your own subclass of an estimator.
-        kernel: With a NumPyro function, the function that makes its kernel.
+        kernel: With a NumPyro function, what makes its kernel. None if that was derived.
         strict: Refuse functions that compute something else than those that trained the model.
             False lets you try a changed `predict` on the same parameters.
 

@@ -33,6 +33,15 @@ class Gaussian(NamedTuple):
 TopicPrior = Scalar | Gaussian
 
 
+class Emission(NamedTuple):
+    """The arguments of `emit` or `emit_from_mixture`, which its site keeps for a derived kernel."""
+
+    topics: Any
+    items: Items
+    topic: Any = None
+    proportions: Any = None
+
+
 def documents(batch: Batch) -> Any:
     """The plate of documents. Rows of padding add nothing to the density of a site inside it.
 
@@ -54,7 +63,25 @@ class _Documents(numpyro.plate):  # type: ignore[misc]
     def process_message(self, message: dict[str, Any]) -> None:
         super().process_message(message)
         if message["type"] == "sample" and self._mask is not None:
-            message["fn"] = message["fn"].mask(self._mask[:, None] > 0)
+            _mask_padding(message, self._mask[:, None])
+
+
+class _Weighted(numpyro.handlers.Messenger):  # type: ignore[misc]
+    def __init__(self, weights: Float[Data, "documents width"]) -> None:
+        super().__init__()
+        self._weights = weights
+
+    def process_message(self, message: dict[str, Any]) -> None:
+        if message["type"] == "sample":
+            _mask_padding(message, self._weights)
+            # A derived kernel gets equal tokens as one entry, and counts it this many times.
+            message["weights"] = self._weights
+
+
+def _mask_padding(message: dict[str, Any], weights: Float[Data, "documents _"]) -> None:
+    """Mask a site, and note the mask so that a derived kernel can tell it from a user's own."""
+    message["fn"] = message["fn"].mask(weights > 0)
+    message.setdefault("padding", []).append(message["fn"])
 
 
 @contextmanager
@@ -70,7 +97,7 @@ def each(name: str, weights: Float[Data, "documents width"]) -> Iterator[None]:
     Yields:
         Nothing. A site inside the block has one value for each position of each document.
     """
-    with numpyro.plate(name, weights.shape[1], dim=-1), numpyro.handlers.mask(mask=weights > 0):
+    with numpyro.plate(name, weights.shape[1], dim=-1), _Weighted(weights):
         yield
 
 
@@ -100,7 +127,7 @@ def topic_prior(alpha: Float[Array, "#topics"] | Scalar, n_topics: int) -> Float
     return recorded
 
 
-def assign(name: str, probabilities: Float[Array, "... choices"]) -> Int[Array, "documents width"]:
+def assign(name: str, probabilities: Float[Array, "... choices"]) -> Int[Array, "documents _"]:
     """Draw an explicit assignment, such as each token's topic.
 
     The site is marked so that NUTS refuses it. Otherwise, where funsor is installed, NUTS would
@@ -120,7 +147,7 @@ def assign(name: str, probabilities: Float[Array, "... choices"]) -> Int[Array, 
 
 
 def emit(
-    name: str, topics: Topics, topic: Int[Array, "documents _"], items: Items
+    name: str, topics: Topics, topic: Int[Array, "*_documents"], items: Items
 ) -> Shaped[Data, "documents width ..."]:
     """Draw or observe each item's words, or its vector, from its topic.
 
@@ -141,7 +168,8 @@ def emit(
         emission = _Repeated(own[..., None, :], items.counts).to_event(1)
     else:
         emission = dist.Categorical(own)
-    observed: Array = numpyro.sample(name, emission, obs=items[0])
+    noted = {"emission": Emission(topics, items, topic=topic)}
+    observed: Array = numpyro.sample(name, emission, obs=items[0], infer=noted)
     return observed
 
 
@@ -157,8 +185,8 @@ def log_likelihoods(topics: Topics, items: Items) -> Float[Array, "documents wid
 
 
 def emit_from_mixture(
-    name: str, topics: Topics, proportions: Float[Array, "documents 1 topics"], items: Items
-) -> None:
+    name: str, topics: Topics, proportions: Float[Array, "*documents topics"], items: Items
+) -> Shaped[Data, "..."]:
     """Observe the items with their assignments summed out: Π_n Σ_k θ_k p(item n | k).
 
     Call it inside `documents`, and outside `each`. If the items have no values, they are drawn.
@@ -168,15 +196,21 @@ def emit_from_mixture(
         topics: Topics × words, from `draw_topics`.
         proportions: θ, as documents × 1 × topics.
         items: The batch's regions, labels, or one modality of its tags.
+
+    Returns:
+        The word ids or the vectors, whether observed or drawn.
     """
     if items[0] is None:
         # The assignment is no site of this model, so it is drawn outside the trace.
         topic = dist.Categorical(proportions).expand(items.weights.shape).sample(numpyro.prng_key())
         with each(f"each_of_{name}", items.weights):
-            emit(name, topics, topic, items)
-        return
+            return emit(name, topics, topic, items)
     by_item = logsumexp(log_likelihoods(topics, items), axis=-1, b=proportions)
-    numpyro.factor(name, (items.weights * by_item).sum(1, keepdims=True))
+    factor = dist.Unit((items.weights * by_item).sum(1, keepdims=True))
+    # This is `numpyro.factor`, which has no place for a note.
+    noted = {"is_auxiliary": True, "emission": Emission(topics, items, proportions=proportions)}
+    numpyro.sample(name, factor, obs=factor.sample(None), infer=noted)
+    return items[0]
 
 
 def has_any(weights: Float[Data, "documents width"]) -> Array:

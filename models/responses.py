@@ -58,6 +58,11 @@ class DrawResponses(handlers.Messenger):  # type: ignore[misc]
             self._site_of[message["value"].name] = message["name"]
             message.update(value=None, is_observed=False)
 
+    @property
+    def response_sites(self) -> list[str]:
+        """The sites that the last run drew in place of observing them."""
+        return list(self._site_of.values())
+
     def take_responses(self, sites: dict[str, Any]) -> dict[str, Any]:
         """Move the responses out of the values of the last run's sites, and name them as extras."""
         return {extra: sites.pop(site) for extra, site in self._site_of.items()}

@@ -1,6 +1,6 @@
 """Running a model forwards to make a corpus, and scoring a corpus under it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,11 +13,9 @@ from scipy import sparse
 from mmtopics.corpus import Corpus
 from mmtopics.corpus.extras import ExtraTables, checked_extras
 from mmtopics.errors import InputError, listing
-from mmtopics.models.batch import Bags, Batch, Extras, Items, Sizes, Vectors, Words, pad, pad_extras
-from mmtopics.models.parts import Gaussian
+from mmtopics.models.batch import Bags, Batch, Extras, Sizes, Vectors, Words, pad, pad_extras
+from mmtopics.models.probing import Model, has_labels_site, takes_vectors
 from mmtopics.models.responses import DrawResponses
-
-Model = Callable[[Batch, Sizes, Any], None]
 
 
 class Simulation(NamedTuple):
@@ -64,7 +62,7 @@ def simulate(
     *,
     n_documents: int,
     regions: Any,
-    labels: Any,
+    labels: Any = 0,
     tags: Any = 0,
     words_per_region: int = 1,
     params: Any = None,
@@ -76,10 +74,11 @@ def simulate(
     Args:
         model: A NumPyro model, called as `model(batch, sizes, priors)`.
         sizes: The numbers of topics and of words.
-        priors: The model's priors. If `priors.visual` is a `Gaussian`, the regions are vectors.
+        priors: The model's priors. If the visual topics are `Gaussian`, the regions are vectors.
         n_documents: How many documents to draw.
         regions: The number of regions in a document: one number, or one for each document.
-        labels: The number of labels, likewise.
+        labels: The number of labels, likewise. If the model only conditions on its labels, they
+            are drawn uniformly.
         tags: The number of tags of each modality, likewise.
         words_per_region: More than 1 makes each region a bag of words.
         params: The model's parameters, as its `Params`. None draws them from their priors.
@@ -108,12 +107,13 @@ def simulate(
     if wrong := [name for name, table in covariates.items() if len(table) != n_documents]:
         raise InputError(f"extras: {listing(wrong)} must have a row for each of {n_documents}")
     shape = Batch(
-        blank_regions(blank(regions).weights, priors, words_per_region),
+        blank(regions),
         blank(labels),
         tuple(blank(tags) for _ in sizes.n_tags),
         extras=pad_extras(covariates, n_documents),
         mask=np.ones(n_documents),
     )
+    shape = blank_for(model, shape, sizes, priors, words_per_region, seed)
     given = {} if params is None else as_sites(params)
     sites, responses = _draw(model, sizes, priors, shape, given, jax.random.key(seed))
     batch = take_observed(shape, sites, responses)
@@ -126,13 +126,24 @@ def given_extras(extras: Mapping[str, Any] | None) -> ExtraTables:
     return checked_extras({name: values for name, values in named.items() if values is not None})
 
 
-def blank_regions(weights: Any, priors: Any, words_per_region: int) -> Items:
-    """Regions for a model to draw, of the kind that its priors call for."""
-    if isinstance(getattr(priors, "visual", None), Gaussian):
-        return Vectors(None, weights)
-    if words_per_region == 1:
-        return Words(None, weights)
-    return Bags(None, weights[..., None].repeat(words_per_region, axis=-1), weights)
+def blank_for(
+    model: Model, shape: Batch, sizes: Sizes, priors: Any, words_per_region: int, seed: int
+) -> Batch:
+    """Give a batch of blank words the kind of regions that the model takes.
+
+    If the model does not draw its labels, they are filled in at random.
+    """
+    weights = shape.regions.weights
+    if takes_vectors(model, shape, sizes, priors):
+        shape = shape._replace(regions=Vectors(None, weights))
+    elif words_per_region > 1:
+        counts = weights[..., None].repeat(words_per_region, axis=-1)
+        shape = shape._replace(regions=Bags(None, counts, weights))
+    if has_labels_site(model, shape, sizes, priors):
+        return shape
+    rng, weights = np.random.default_rng(seed), shape.labels.weights
+    ids = rng.integers(max(sizes.n_labels, 1), size=weights.shape, dtype=np.int32)
+    return shape._replace(labels=Words(ids, weights))
 
 
 @partial(jax.jit, static_argnums=(0, 1))
@@ -147,7 +158,8 @@ def _draw(model: Model, sizes: Sizes, priors: Any, shape: Batch, given: Any, key
 
 def take_observed(shape: Batch, sites: dict[str, Any], responses: Mapping[str, Any]) -> Batch:
     """Move the drawn words out of `sites`, into a batch like `shape` that has the responses too."""
-    if missing := [name for name in ("regions", "labels") if name not in sites]:
+    wanted = ("regions", "labels") if shape.labels.ids is None else ("regions",)
+    if missing := [name for name in wanted if name not in sites]:
         raise InputError(f"the model draws no site named {listing(missing)}")
     tags = (
         words._replace(ids=sites.pop(f"tags_{index}"))
@@ -157,7 +169,7 @@ def take_observed(shape: Batch, sites: dict[str, Any], responses: Mapping[str, A
     observed: dict[str, Any] = {shape.regions._fields[0]: sites.pop("regions")}
     return shape._replace(
         regions=shape.regions._replace(**observed),
-        labels=shape.labels._replace(ids=sites.pop("labels")),
+        labels=shape.labels._replace(ids=sites.pop("labels", shape.labels.ids)),
         tags=tuple(tags),
         extras=Extras({**shape.extras, **responses}),
     )

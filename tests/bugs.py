@@ -27,8 +27,9 @@ def locate(name, right):
     modules = pkgutil.walk_packages(inference.__path__, "mmtopics.inference.")
     named = (vars(import_module(module.name)).get(name) for module in modules)
     functions = {inspect.unwrap(one) for one in named if inspect.isfunction(one)}
-    (function,) = (one for one in functions if inspect.getsource(one).count(right) == 1)
-    return function
+    found = [one for one in functions if inspect.getsource(one).count(right) == 1]
+    assert len(found) == 1, (name, right, found)
+    return found[0]
 
 
 def plant(monkeypatch, name, right, wrong):
@@ -116,7 +117,7 @@ BUGS = [
         "region_conditional", "_log_rising(by_word, bag[None])", "(bag[None] * jnp.log(by_word))"),
     Bug("m3lda collapsed", "eq. 3 without its denominator", "geweke", "geweke",
         "tag_conditional", " / totals", ""),
-    Bug("m3lda collapsed", "a token not taken out before its draw", "geweke", "geweke",
+    Bug("m3lda collapsed", "a token not taken out before its draw", "long", "long documents",
         "_redraw_modality", "-present * (old >= 0)", "0 * present"),
     Bug("clda cavi vectors", "no |μ|² in a region's likelihood", "bound", "bound",
         "_normal", "(means**2).sum(-1)", "0 * means.sum(-1)"),

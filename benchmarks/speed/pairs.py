@@ -103,5 +103,5 @@ def large_vocabulary() -> None:
     race.train = train[:1000]
     print("  On 1,000 of the documents: the form that the library picks, then dense products")
     race.show(*(picked := [*race.ours(MMLDA(100, **PRIORS), [2])]))
-    with mock.patch.object(emission, "_DENSE_UP_TO", 10**6):
+    with mock.patch.object(emission, "DENSE_UP_TO", 10**6):
         race.show(*race.ours(MMLDA(100, **PRIORS), [2]), *picked)

@@ -16,7 +16,7 @@ ItemSlots = Float[Array, "documents width slots"]
 
 
 # Dense products beat gathers until the vocabulary is this many times a document's width.
-_DENSE_UP_TO = 24
+DENSE_UP_TO = 24
 
 
 class Sums(NamedTuple):
@@ -265,7 +265,7 @@ def evidence(topics: Topics, items: Items) -> Evidence:
     n_words = topics.shape[1]
     if not isinstance(items, Words):
         return _Logged(log_likelihood(topics, items), items, n_words)
-    if n_words > _DENSE_UP_TO * width:
+    if n_words > DENSE_UP_TO * width:
         return _Gathered(topics.T[items.ids], items, n_words)
     rows = jnp.arange(n_documents)[:, None]
     return _Dense(topics, jnp.zeros((n_documents, n_words)).at[rows, items.ids].add(items.weights))

@@ -21,8 +21,8 @@ Alpha = Float[Array, " topics"]
 
 _FRESH_STEPS, _DOUBLED_STEPS = 12, 18
 # A new document is settled once no topic's share of it moves by more than this in a step.
-_SETTLED = 1e-4
-_MAX_STEPS = 300
+SETTLED = 1e-4
+MAX_STEPS = 300
 # Updating all tokens at once can oscillate, so each takes only this fraction of its step.
 DAMPING = 0.7
 
@@ -147,10 +147,10 @@ def fold_in(alpha: Alpha, topics: Topics, regions: Items) -> PerTopic:
         move = target(jnp.maximum(totals(phi, regions)[:, None] - phi, 0)) - phi
         change = totals(jnp.abs(move), regions).max(-1)
         phi = jnp.where(moving[:, None, None], phi + DAMPING * move, phi)
-        return phi, moving & (change > _SETTLED * lengths(regions)), steps + 1
+        return phi, moving & (change > SETTLED * lengths(regions)), steps + 1
 
     phi, _, _ = jax.lax.while_loop(
-        lambda carry: carry[1].any() & (carry[2] < _MAX_STEPS),
+        lambda carry: carry[1].any() & (carry[2] < MAX_STEPS),
         advance,
         (target(jnp.zeros_like(likelihood)), jnp.ones(len(likelihood), bool), jnp.zeros((), int)),
     )

@@ -16,10 +16,10 @@ from mmtopics.inference.checks.subject import (
     Sites,
     Subject,
     cast,
-    compiled,
     rows,
     sample_sites,
 )
+from mmtopics.inference.numerics.arrays import compiled
 from mmtopics.inference.protocol import Support, Update, Variational
 from mmtopics.models.batch import Batch
 from mmtopics.models.simulation import as_sites
@@ -136,12 +136,12 @@ def _ruled_out(subject: Subject, local: Any, batch: Batch) -> dict[str, Array]:
     return found
 
 
-def _stages(subject: Subject, batch: Batch) -> tuple[list[tuple[Any, Any]], dict[str, Array]]:
+def stages(subject: Subject, batch: Batch) -> list[tuple[Any, Any]]:
     """The Global and Local after each update in turn, from a start that is optimal in nothing."""
     plain = plain_form(subject)
     state = subject.state(cast(subject.example[0]))
     local = plain.init_local(subject.key(2), state, batch)
-    moved, stages = jittered(local, fields := supports(plain.updates), subject.seed), []
+    moved, found = jittered(local, fields := supports(plain.updates), subject.seed), []
     # Positive fields only grow: a Dirichlet parameter much below α is beyond the quadrature.
     grown = {
         name: jax.tree.map(jnp.maximum, getattr(moved, name), getattr(local, name))
@@ -151,12 +151,12 @@ def _stages(subject: Subject, batch: Batch) -> tuple[list[tuple[Any, Any]], dict
     local = moved._replace(**grown)
     for update in plain.updates:
         local = apply(update, state, local, batch, update.repeats)
-        stages.append((state, local))
+        found.append((state, local))
     stats = plain.statistics(state, local, batch)
     for update in plain.global_updates:
         state = update.function(state, stats)
-        stages.append((state, local))
-    return stages, _ruled_out(subject, local, batch)
+        found.append((state, local))
+    return found
 
 
 def check_bound(subject: Subject) -> list[Result]:
@@ -193,12 +193,16 @@ def check_bound(subject: Subject) -> list[Result]:
             batch,
         )
 
+    def run(batch: Batch) -> Any:
+        found = stages(subject, batch)
+        return found, _ruled_out(subject, found[-1][1], batch)
+
     with jax.enable_x64():
         batch = cast(rows(subject.example[1], slice(N_SHAPES)))
-        stages, ruled_out = compiled(lambda batch: _stages(subject, batch))(batch)
+        states, ruled_out = compiled(run)(batch)
         measure, evidence = compiled(measure), compiled(evidence)
-        measured = jax.device_get([measure(*stage, batch) for stage in stages])
-        evidences = np.array([evidence(state, batch) for state, _ in stages])
+        measured = jax.device_get([measure(*stage, batch) for stage in states])
+        evidences = np.array([evidence(state, batch) for state, _ in states])
 
     written, reference = (np.array([stage[part] for stage in measured]) for part in (0, 1))
     slopes = {}

@@ -12,10 +12,11 @@ from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
 from mmtopics.inference.checks.enumeration import sampler_of
 from mmtopics.inference.checks.report import Result
 from mmtopics.inference.checks.significance import largest_z, paired_z
-from mmtopics.inference.checks.subject import N_REPLICATES, Sites, Subject, cast, compiled, rows
+from mmtopics.inference.checks.subject import N_REPLICATES, Sites, Subject, cast, rows
+from mmtopics.inference.numerics.arrays import compiled
 from mmtopics.inference.reference import numpyro_fits
 from mmtopics.models.batch import Batch
-from mmtopics.models.simulation import as_sites, from_sites
+from mmtopics.models.simulation import as_sites
 
 _GEWEKE_BATCHES, _GEWEKE_SWEEPS = 128, 6
 _BURN_IN, _THINNING, _DRAWS_PER_CHAIN = 100, 8, 64
@@ -58,7 +59,7 @@ class Chains:
 
         return compiled(all_chains)
 
-    def check_geweke(self) -> list[Result]:
+    def check_geweke(self, n_batches: int = _GEWEKE_BATCHES) -> list[Result]:
         """Chains that start at the model's joint must keep it, as sweeps and new data alternate."""
         subject = self.subject
 
@@ -71,7 +72,7 @@ class Chains:
             return features, drawn
 
         ends, describe_all = [], compiled(jax.vmap(describe))
-        for index in range(_GEWEKE_BATCHES):
+        for index in range(n_batches):
             start = subject.draw_replicates(subject.key(1000 + index))
             end = self.advance(subject.key(2000 + index), *start, _GEWEKE_SWEEPS, True)
             ends.append(jax.device_get((describe_all(*start), describe_all(*end))))
@@ -106,11 +107,8 @@ class Chains:
         )
 
         def quantities(key: PRNGKeyArray, parameters: Sites) -> Array:
-            like = subject.kernel.params(subject.state({}))
             keys = jax.random.split(key, subject.n_documents)
-            shares = subject.kernel.predict(
-                keys, like._replace(**from_sites(like, parameters)), batch
-            )
+            shares = subject.kernel.predict(keys, subject.params(parameters), batch)
             densities = subject.log_densities(values | parameters, batch)
             return jnp.append(shares.labels, jnp.stack([densities[name] for name in parameters]))
 

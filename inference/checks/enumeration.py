@@ -12,8 +12,9 @@ from mmtopics.errors import InputError, listing
 from mmtopics.inference.checks import tables
 from mmtopics.inference.checks.report import Result
 from mmtopics.inference.checks.significance import chi_square_z, largest_z, paired_z
-from mmtopics.inference.checks.subject import Sites, Subject, cast, compiled, rows
+from mmtopics.inference.checks.subject import Sites, Subject, cast, rows
 from mmtopics.inference.checks.tables import Grid
+from mmtopics.inference.numerics.arrays import compiled
 from mmtopics.inference.protocol import Conditional, Sampler
 from mmtopics.models.batch import Batch
 

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from mmtopics.inference.checks.report import Result
-from mmtopics.inference.checks.subject import Sites, Subject, cast, compiled, rows
-from mmtopics.inference.numerics.arrays import by_name
+from mmtopics.inference.checks.subject import Sites, Subject, cast, rows
+from mmtopics.inference.numerics.arrays import by_name, compiled
 from mmtopics.models.batch import Batch
 
 _ROUNDING = 1e-5

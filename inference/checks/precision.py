@@ -7,7 +7,8 @@ import numpy as np
 
 from mmtopics.inference.checks.bounds import plain_form
 from mmtopics.inference.checks.report import Result
-from mmtopics.inference.checks.subject import Subject, cast, compiled
+from mmtopics.inference.checks.subject import Subject, cast
+from mmtopics.inference.numerics.arrays import compiled
 from mmtopics.models.batch import Batch, Words
 
 _ROUNDS, _E_STEPS = 4, 300
@@ -15,7 +16,7 @@ _ROUNDS, _E_STEPS = 4, 300
 _AGREEMENT, _ROUNDING = 1e-3, 1e-5
 
 
-def _merged(batch: Batch, labels_too: bool) -> Batch:
+def merged(batch: Batch, labels_too: bool) -> Batch:
     """Equal tokens as one weighted entry, as the drivers give them to the kernel."""
 
     def merge(items: Any) -> Any:
@@ -61,7 +62,12 @@ def _em(
 
 def check_precision(subject: Subject) -> list[Result]:
     """Check that EM agrees between the two forms, and that the bound never falls."""
-    kernel, plain, batch = subject.kernel, plain_form(subject), subject.example[1]
+    return both_forms(subject, subject.example[1])
+
+
+def both_forms(subject: Subject, batch: Batch) -> list[Result]:
+    """`check_precision` on these documents."""
+    kernel, plain = subject.kernel, plain_form(subject)
 
     def tuned_e(state: Any, local: Any, batch: Batch) -> Any:
         local, stats, info = kernel.local_step(subject.key(3), state, local, batch)
@@ -82,7 +88,7 @@ def check_precision(subject: Subject) -> list[Result]:
 
     with jax.enable_x64(False):
         objective, ends, tuned = _em(
-            subject, cast(_merged(batch, plain.merges_labels)), kernel.init_local, tuned_e, tuned_m
+            subject, cast(merged(batch, plain.merges_labels)), kernel.init_local, tuned_e, tuned_m
         )
     with jax.enable_x64():
         # A document may have several optima, so the plain form starts where the tuned one ended.
@@ -90,8 +96,13 @@ def check_precision(subject: Subject) -> list[Result]:
         _, _, exact = _em(subject, cast(batch), plain.init_local, plain_e, plain_m, ends)
 
     errors = jax.tree.map(lambda a, b: np.abs(a - b).max(), tuned, exact)
-    fall = np.maximum(-np.diff(objective.ravel()).min() / np.abs(objective).max(), 0)
     return [
         Result("float32", np.max(jax.tree.leaves(errors)), _AGREEMENT, "in bounds and parameters"),
-        Result("ascent", fall, _ROUNDING, "largest relative fall of the bound"),
+        ascent(objective.ravel()),
     ]
+
+
+def ascent(history: Any) -> Result:
+    """Whether a bound never falls by more than rounding."""
+    fall = np.maximum(-np.diff(history).min() / np.abs(history).max(), 0)
+    return Result("ascent", fall, _ROUNDING, "largest relative fall of the bound")

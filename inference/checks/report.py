@@ -51,9 +51,11 @@ class Report:
 
     Attributes:
         results: One `Result` for each check. Iterating over the report gives them too.
+        unproved: What these checks do not show, even if they all pass.
     """
 
     results: tuple[Result, ...]
+    unproved: tuple[str, ...] = ()
 
     @property
     def failures(self) -> list[Result]:
@@ -80,8 +82,11 @@ class Report:
         return f"{len(self.results) - len(self.failures)} of {len(self.results)} checks passed"
 
     def __repr__(self) -> str:
-        return "\n".join([line(HEADINGS), *(line(cells(r)) for r in self), self.summary()])
+        table = line(HEADINGS), *(line(cells(result)) for result in self)
+        return "\n".join([*table, *(f"not proved: {one}" for one in self.unproved), self.summary()])
 
     def _repr_html_(self) -> str:
         failed = [number for number, result in enumerate(self) if not result.passed]
-        return html.table(self.summary(), HEADINGS, map(cells, self), failed)
+        table = html.table(self.summary(), HEADINGS, map(cells, self), failed)
+        rest = [(one,) for one in self.unproved]
+        return table + (html.table("", ("not proved",), rest) if rest else "")

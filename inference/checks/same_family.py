@@ -8,13 +8,21 @@ import numpy as np
 import numpyro
 import optax
 from jax.lax import stop_gradient
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray
 from numpyro.infer import ELBO, SVI
 
 from mmtopics.inference.checks import bounds
 from mmtopics.inference.checks.report import Result
 from mmtopics.inference.checks.significance import z_limit
-from mmtopics.inference.checks.subject import N_SHAPES, Subject, cast, compiled, rows, sample_sites
+from mmtopics.inference.checks.subject import (
+    N_SHAPES,
+    Subject,
+    by_document,
+    cast,
+    rows,
+    sample_sites,
+)
+from mmtopics.inference.numerics.arrays import compiled
 from mmtopics.models.batch import Batch
 
 _PARTICLES, _STEPS, _MEASURING_STEPS = 16, 1500, 200
@@ -45,11 +53,6 @@ class _ScoreFunctionELBO(ELBO):  # type: ignore[misc]
         return -(log_p - stop_gradient(log_q) + score).mean(0).sum() - log_prior.mean()
 
 
-def _by_document(sites: Any) -> Float[Array, " documents"]:
-    densities = (site["fn"].log_prob(site["value"]) for site in sites)
-    return jnp.stack([logs.reshape(len(logs), -1).sum(1) for logs in densities]).sum(0)
-
-
 def _svi(subject: Subject, params: Any, local: Any, batch: Batch) -> tuple[Any, Array]:
     """SVI's parameters, and independent estimates of its bound."""
     plain = bounds.plain_form(subject)
@@ -66,8 +69,8 @@ def _svi(subject: Subject, params: Any, local: Any, batch: Batch) -> tuple[Any, 
         drawn = sample_sites(plain.guide, {}, stop_gradient(q), batch, key=key)
         values = {name: site["value"] for name, site in drawn.items()}
         model = subject.sites({**parameters, **values}, batch)
-        log_p = _by_document(site for name, site in model.items() if name not in parameters)
-        log_q = _by_document(sample_sites(plain.guide, values, q, batch).values())
+        log_p = by_document(site for name, site in model.items() if name not in parameters)
+        log_q = by_document(sample_sites(plain.guide, values, q, batch).values())
         slack = 0 if plain.slack is None else plain.slack(values, q, batch)
         return log_p - slack, log_q, bounds.log_prior(subject, parameters)
 

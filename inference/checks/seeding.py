@@ -14,7 +14,7 @@ import numpyro.distributions as dist
 from jaxtyping import Array, PRNGKeyArray
 from numpyro import handlers
 
-_WRAPPERS = dist.Independent, dist.ExpandedDistribution, dist.MaskedDistribution
+from mmtopics.inference.numerics.distributions import layers_of
 
 
 def seeded(model: Callable[..., Any], key: PRNGKeyArray) -> Any:
@@ -27,21 +27,21 @@ def _gamma(key: PRNGKeyArray, concentration: Any, shape: tuple[int, ...]) -> Arr
         found = np.random.default_rng(np.asarray(words).ravel()).gamma(np.asarray(concentration))
         return np.maximum(found, 1e-30).astype(concentration.dtype)
 
-    full = jax.lax.stop_gradient(jnp.broadcast_to(concentration, shape).astype(float))
+    # The callback may run in another thread, where float64 is not switched on.
+    full = jax.lax.stop_gradient(jnp.broadcast_to(concentration, shape).astype(jnp.float32))
     result = jax.ShapeDtypeStruct(full.shape, full.dtype)
     drawn: Array = jax.pure_callback(
         draw, result, jax.random.key_data(key), full, vmap_method="broadcast_all"
     )
-    return drawn
+    return drawn.astype(float)
 
 
 class _GammaOnHost(handlers.Messenger):  # type: ignore[misc]
     def process_message(self, message: dict[str, Any]) -> None:
         if message["type"] != "sample" or message["value"] is not None:
             return
-        base, shape, key = message["fn"], message["fn"].shape(), message["kwargs"]["rng_key"]
-        while isinstance(base, _WRAPPERS):
-            base = base.base_dist
+        base, shape = layers_of(message["fn"])[-1], message["fn"].shape()
+        key = message["kwargs"]["rng_key"]
         if type(base) is dist.Gamma:
             message["value"] = _gamma(key, base.concentration, shape) / base.rate
         elif type(base) is dist.Dirichlet:

@@ -1,6 +1,6 @@
 """A model and its kernel, with the small ragged corpora that the checks draw from that model."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -8,20 +8,24 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 from numpyro import handlers
 
 from mmtopics.corpus.extras import ExtraTables
 from mmtopics.inference.checks.seeding import seeded
+from mmtopics.inference.derived import guards
+from mmtopics.inference.derived.kernel import Derived, derive
+from mmtopics.inference.numerics.arrays import compiled
 from mmtopics.inference.protocol import Kernel
 from mmtopics.models.batch import Bags, Batch, Sizes, Words, pad_extras
+from mmtopics.models.probing import Model
 from mmtopics.models.responses import DrawResponses
-from mmtopics.models.simulation import Model, as_sites, blank_regions, from_sites, take_observed
+from mmtopics.models.simulation import as_sites, blank_for, from_sites, take_observed
 
 Sites = dict[str, Any]
 
 # The regions, labels and tags of each document, repeated for a larger corpus.
-_LENGTHS = np.array([[3, 2, 2], [2, 1, 1], [3, 0, 1], [0, 2, 0], [1, 2, 2], [3, 2, 0]])
+_LENGTHS = (3, 2, 2), (2, 1, 1), (3, 0, 1), (0, 2, 0), (1, 2, 2), (3, 2, 0)
 N_SHAPES = len(_LENGTHS)
 N_REPLICATES = 64
 
@@ -38,10 +42,14 @@ def sample_sites(
     return {name: site for name, site in trace.items() if site["type"] == "sample"}
 
 
-def compiled(function: Callable[..., Any]) -> Any:
-    """`jit` with little optimisation: on documents this small, compiling is nearly all the time."""
-    quick = {"xla_backend_optimization_level": 1, "xla_llvm_disable_expensive_passes": True}
-    return jax.jit(function, compiler_options=quick)
+def by_document(sites: Iterable[Any]) -> Float[Array, " documents"]:
+    """The total log density of some sites, for each document."""
+    logs = (site["fn"].log_prob(site["value"]) * _scale(site) for site in sites)
+    return jnp.stack([own.reshape(len(own), -1).sum(1) for own in logs]).sum(0)
+
+
+def _scale(site: Any) -> Any:
+    return 1 if site["scale"] is None else site["scale"]
 
 
 def rows(tree: Any, index: Any) -> Any:
@@ -72,7 +80,8 @@ class Subject:
     """The model and kernel under test, with the settings that `verify` was given."""
 
     model: Model
-    kernel: Kernel
+    # None stands for the kernel that is derived from the model.
+    given_kernel: Kernel | None
     sizes: Sizes
     priors: Any
     summed_model: Model | None
@@ -80,6 +89,31 @@ class Subject:
     seed: int
     # Extras that the model does not draw. Their rows are repeated to fill the documents.
     covariates: ExtraTables = field(default_factory=dict)
+    lengths: tuple[tuple[int, int, int], ...] = _LENGTHS
+
+    @cached_property
+    def derived(self) -> Derived:
+        """What follows from the model, once its guards have passed on the example."""
+        batch = self.example[1]
+        derived = derive(self.model, self.sizes, self.priors, rows(batch, slice(5)))
+        guards.require_sound(derived.derivation, self.sizes, rows(batch, slice(3)))
+        return derived
+
+    @property
+    def kernel(self) -> Kernel:
+        """The kernel under test."""
+        return self.given_kernel or self.derived.kernel
+
+    @cached_property
+    def responses(self) -> list[str]:
+        """The sites that are observed at extras, and that the model draws if those are missing."""
+        drawing, arguments = DrawResponses(self.model), (self.sizes, self.priors)
+
+        def run(batch: Batch) -> None:
+            sample_sites(drawing, {}, batch, *arguments, key=self.key(0))
+
+        jax.eval_shape(run, cast(self.blank))
+        return drawing.response_sites
 
     def key(self, purpose: int) -> PRNGKeyArray:
         """A random key from the seed. Each `purpose` number gives an independent one."""
@@ -91,24 +125,26 @@ class Subject:
 
         A sampler's faults show best on little data.
         """
-        return N_SHAPES * (1 if self.kernel.samples else 8)
+        return len(self.lengths) * (1 if self.given_kernel and self.given_kernel.samples else 8)
 
+    @cached_property
     def blank(self) -> Batch:
         """A batch of documents of several lengths, whose words are still to be drawn."""
-        lengths = np.tile(_LENGTHS, (self.n_documents // N_SHAPES, 1))
+        lengths = np.tile(self.lengths, (self.n_documents // len(self.lengths), 1))
         regions, labels, tags = (
-            Words(None, jnp.asarray(np.arange(n.max()) < n[:, None], float)) for n in lengths.T
+            Words(None, (np.arange(n.max()) < n[:, None]).astype(np.float32)) for n in lengths.T
         )
-        pictures = blank_regions(regions.weights, self.priors, self.words_per_region)
         every = np.arange(self.n_documents)
         covariates = {name: table[every % len(table)] for name, table in self.covariates.items()}
-        extras = jax.tree.map(jnp.asarray, pad_extras(covariates, self.n_documents))
+        extras, mask = pad_extras(covariates, self.n_documents), np.ones(self.n_documents)
         all_tags = (tags,) * len(self.sizes.n_tags)
-        return Batch(pictures, labels, all_tags, extras=extras, mask=jnp.ones(self.n_documents))
+        shape = Batch(regions, labels, all_tags, extras=extras, mask=mask)
+        arguments = self.sizes, self.priors, self.words_per_region, self.seed
+        return blank_for(self.model, shape, *arguments)
 
     def draw(self, key: PRNGKeyArray, given: Mapping[str, Any]) -> tuple[Sites, Batch]:
         """The latent sites and the data, drawn from the model where they are not `given`."""
-        blank, drawing = self.blank(), DrawResponses(self.model)
+        blank, drawing = cast(self.blank), DrawResponses(self.model)
         drawn = sample_sites(drawing, given, blank, self.sizes, self.priors, key=key)
         sites = {name: site["value"] for name, site in drawn.items() if not site["is_observed"]}
         return sites, take_observed(blank, sites, drawing.take_responses(sites))
@@ -130,7 +166,7 @@ class Subject:
         spread = sum(
             np.sqrt(np.abs(value)).var(axis=1).mean(-1)
             for name, value in sites.items()
-            if name.endswith("_topics")
+            if name.endswith("topics") and value.ndim == 3
         )
         chosen, batch = rows((sites, batches), np.argmax(spread))
         if isinstance(batch.regions, Bags):
@@ -145,10 +181,19 @@ class Subject:
         named = as_sites(jax.eval_shape(lambda: self.kernel.params(self.state({}))))
         return [name for name in named if name in self.example[0]]
 
+    def draw_now(self) -> None:
+        """Fill the cached properties, since no traced function may be the first to ask for them."""
+        _ = self.blank, self.responses, self.example, self.kernel, self.parameter_names
+
     def state(self, sites: Mapping[str, Any]) -> Any:
         """The kernel's Global at these parameters, in the present precision."""
         start = self.kernel.init_global(self.key(1), self.sizes)
         return self.kernel.with_params(start, from_sites(self.kernel.params(start), sites))
+
+    def params(self, sites: Mapping[str, Any]) -> Any:
+        """The model's Params at these values. A sampler's own would be a mean over its draws."""
+        like = self.kernel.params(self.state(sites))
+        return like._replace(**from_sites(like, sites))
 
     def local_sites(self, sites: Mapping[str, Any]) -> Sites:
         """Keep only the sites that belong to documents."""

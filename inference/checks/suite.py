@@ -1,29 +1,44 @@
-"""Running every check that applies to a kernel."""
+"""Running every check that applies to a kernel, and saying what they leave unproved."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
 from typing import Any
 
 import jax
 import numpyro
 
+from mmtopics.corpus import Corpus
 from mmtopics.errors import InputError, listing
-from mmtopics.inference.checks import bounds, enumeration, padding, precision, same_family
+from mmtopics.inference.checks import (
+    bounds,
+    enumeration,
+    long_documents,
+    on_corpus,
+    padding,
+    precision,
+    predictions,
+    same_family,
+)
+from mmtopics.inference.checks.calibration import LongChains
 from mmtopics.inference.checks.chains import Chains
+from mmtopics.inference.checks.derived import DerivedChecks
 from mmtopics.inference.checks.report import Report, Result
 from mmtopics.inference.checks.subject import Subject
 from mmtopics.inference.protocol import Kernel
 from mmtopics.models.batch import Sizes
-from mmtopics.models.simulation import Model, given_extras
+from mmtopics.models.probing import Model
+from mmtopics.models.simulation import given_extras
 
 # Small enough to sum and integrate exactly, and unequal so that a swapped axis shows.
 TINY = Sizes(n_topics=3, n_visual_words=5, n_labels=4, n_text_topics=2)
 
+Groups = dict[str, Callable[[], list[Result]]]
+
 
 def verify(
     model: Model,
-    kernel: Kernel,
-    priors: Any,
+    kernel: Kernel | None = None,
+    priors: Any = None,
     *,
     summed_model: Model | None = None,
     sizes: Sizes = TINY,
@@ -32,27 +47,31 @@ def verify(
     name: str = "",
     seed: int = 0,
     extras: Mapping[str, Any] | None = None,
+    corpus: Corpus | None = None,
 ) -> Report:
-    """Check a kernel against its NumPyro model, on tiny documents that the model itself draws.
+    """Check a kernel against its NumPyro model, on small documents that the model itself draws.
 
     Args:
-        model: The NumPyro model, with explicit assignments.
-        kernel: A kernel with a `variational` or a `sampler` part. It must have been made with
-            these `priors`.
+        model: The NumPyro model. For a kernel of your own, it needs explicit assignments.
+        kernel: A kernel with a `variational` or a `sampler` part, made with these `priors`. None
+            checks the kernel that is derived from the model.
         priors: The model's priors.
         summed_model: The model with its assignments summed out. Only with it is a sampler compared
             with NUTS.
         sizes: The numbers of topics and words. They must be small enough for exact sums.
         words_per_region: More than 1 makes each region a bag of words.
-        only: The groups of checks to run: among "bound", "precision" and "svi" for a variational
-            kernel, and "conditionals", "invariance", "geweke" and "nuts" for a sampler. Both have
-            "padding". None runs all that apply.
+        only: The groups of checks to run: among "bound", "precision", "svi" and "corpus" for a
+            variational kernel, and "conditionals", "invariance", "geweke", "nuts" and
+            "calibration" for a sampler. Both have "padding", "predictions" and "long". None runs
+            all that apply.
         name: What the report calls the kernel.
         seed: The random seed.
         extras: A few rows of each covariate that the model reads, by name. Responses are drawn.
+        corpus: Documents of your own, as a fitted model's `encode` gives them. A hand-derived
+            variational kernel is then compared on them with the derived one.
 
     Returns:
-        A `Report`, which is true if every check passed.
+        A `Report`, which is true if every check passed. It also lists what they did not prove.
 
     Examples:
         >>> from mmtopics.checks import verify
@@ -62,33 +81,102 @@ def verify(
         >>> verify(mmlda.model, mmlda_cavi.kernel(priors), priors, only=["padding"]).summary()
         '1 of 1 checks passed'
     """
-    if not isinstance(kernel, Kernel):
+    if not (kernel is None or isinstance(kernel, Kernel)):
         raise InputError("verify takes a Kernel, such as kernel(priors), and not what makes one")
+    if corpus is not None and not isinstance(corpus, Corpus):
+        raise InputError("verify takes a corpus that is in memory; give a slice of a larger one")
+    if corpus is not None and (kernel is None or kernel.variational is None):
+        raise InputError("corpus= compares a hand-derived variational kernel with the derived one")
+    covariates = given_extras(extras)
     subject = Subject(
-        model, kernel, sizes, priors, summed_model, words_per_region, seed, given_extras(extras)
+        model, kernel, sizes, priors, summed_model, words_per_region, seed, covariates
     )
-    checks: dict[str, Callable[[], list[Result]]] = {}
-    if kernel.variational is not None:
-        checks["bound"] = partial(bounds.check_bound, subject)
-        checks["precision"] = partial(precision.check_precision, subject)
-        checks["svi"] = partial(same_family.check_svi, subject)
-    elif kernel.sampler is not None:
-        chains = Chains(subject)
-        if not kernel.couples_documents:  # These two take one document at a time.
-            checks["conditionals"] = partial(enumeration.check_conditionals, subject)
-            checks["invariance"] = partial(enumeration.check_invariance, subject)
-        checks["geweke"] = chains.check_geweke
-        if summed_model is not None:
-            checks["nuts"] = chains.check_nuts
-    else:
-        raise InputError("the kernel has neither a `variational` nor a `sampler` part to check")
-    checks["padding"] = partial(padding.check_padding, subject)
-    chosen = list(checks) if only is None else [only] if isinstance(only, str) else list(only)
-    if not chosen or not set(chosen) <= checks.keys():
-        raise InputError(f"only={only!r}: the checks for this kernel are {listing(list(checks))}")
-
     # NumPyro promotes ranks, and would refuse the quadrature's nodes at the edge of a simplex.
     with jax.numpy_rank_promotion("allow"), numpyro.validation_enabled(False):
-        _ = subject.example, subject.parameter_names  # Drawn now, outside any traced function.
-        results = [result for check in chosen for result in checks[check]()]
-    return Report(tuple(r._replace(discrepancy=float(r.discrepancy), kernel=name) for r in results))
+        subject.draw_now()
+        groups, unproved = _groups(subject, corpus)
+        chosen = list(groups) if only is None else [only] if isinstance(only, str) else list(only)
+        if not chosen or not set(chosen) <= groups.keys():
+            known = listing(list(groups), len(groups))
+            raise InputError(f"only={only!r}: the checks for this kernel are {known}")
+        results = [result for group in chosen for result in groups[group]()]
+    if skipped := [group for group in groups if group not in chosen]:
+        unproved.insert(0, f"what the groups {listing(skipped, len(skipped))} check")
+    named = (one._replace(discrepancy=float(one.discrepancy), kernel=name) for one in results)
+    return Report(tuple(named), (*unproved, *_never_proved(subject)))
+
+
+def _groups(subject: Subject, corpus: Corpus | None) -> tuple[Groups, list[str]]:
+    """The groups of checks that apply, and what cannot be checked of this kernel."""
+    if subject.given_kernel is None:
+        groups, unproved = _of_derived(subject)
+    elif subject.kernel.variational is not None:
+        groups, unproved = _of_variational(subject, corpus)
+    elif subject.kernel.sampler is not None:
+        groups, unproved = _of_sampler(subject)
+    else:
+        raise InputError("the kernel has neither a `variational` nor a `sampler` part to check")
+    groups["padding"] = partial(padding.check_padding, subject)
+    if subject.blank.labels.ids is None:
+        groups.setdefault("predictions", partial(predictions.check_predictions, subject))
+    elif "predictions" not in groups:
+        unproved.append("the predictions, since the model draws no labels to compare them with")
+    return groups, unproved
+
+
+def _of_variational(subject: Subject, corpus: Corpus | None) -> tuple[Groups, list[str]]:
+    groups: Groups = {
+        "bound": partial(bounds.check_bound, subject),
+        "precision": partial(precision.check_precision, subject),
+        "svi": partial(same_family.check_svi, subject),
+        "long": partial(long_documents.check_long, subject),
+    }
+    if corpus is None:
+        return groups, ["anything at the size of real data; give corpus= for that"]
+    try:
+        derived = on_corpus.second_opinion(subject, corpus)
+    except InputError as error:
+        return groups, [f"anything on your corpus, because {error}"]
+    return groups | {"corpus": partial(on_corpus.check_corpus, subject, corpus, derived)}, []
+
+
+def _of_sampler(subject: Subject) -> tuple[Groups, list[str]]:
+    chains, long_chains = Chains(subject), LongChains(subject)
+    groups: Groups = {}
+    unproved = ["that a chain mixes on real data within your number of sweeps"]
+    if subject.kernel.couples_documents:
+        unproved.append("each conditional by itself, since the sampler ties documents together")
+    else:
+        groups["conditionals"] = partial(enumeration.check_conditionals, subject)
+        groups["invariance"] = partial(enumeration.check_invariance, subject)
+    groups["geweke"] = chains.check_geweke
+    if subject.summed_model is None:
+        unproved.append("agreement with NUTS; give summed_model= for that")
+    else:
+        groups["nuts"] = chains.check_nuts
+    groups |= {"long": long_chains.check_long, "calibration": long_chains.check_calibration}
+    return groups, unproved
+
+
+def _of_derived(subject: Subject) -> tuple[Groups, list[str]]:
+    checks, unproved = DerivedChecks(subject), ["anything at the size of real data"]
+    groups: Groups = {"bound": checks.check_bound}
+    if checks.has_draws:
+        unproved.append("that the bound is tight or q is at its optimum, since both rest on draws")
+    else:
+        groups["precision"] = checks.check_precision
+    if not subject.derived.is_conjugate:
+        unproved.append("that the bound never falls, since some sites take gradient steps")
+    if checks.labels_unproved:
+        unproved.append("the predicted labels, which follow a rule and not the model's density")
+    return groups | {"long": checks.check_long, "predictions": checks.check_predictions}, unproved
+
+
+def _never_proved(subject: Subject) -> Iterator[str]:
+    kind = type(subject.blank.regions).__name__.lower()
+    yield f"the kernel on regions other than {kind}, or with other priors"
+    yield "that a region's label is the model's; only that it is a probability is checked"
+    if subject.kernel.picks_labels:
+        yield "that a heuristic's predictions are the model's, where tokens choose among the labels"
+    if not subject.kernel.samples:
+        yield "that training finds the best optimum, or that q is near the posterior"

@@ -116,6 +116,62 @@ def _run(
     return shares / shares.sum(1, keepdims=True), found
 
 
+def by_document(
+    function: Callable[..., Any],
+    params: Any,
+    corpus: Corpus,
+    *options: Any,
+    seed: int = 0,
+    halve: Callable[[Batch], tuple[Any, ...]] | None = None,
+) -> Any:
+    """Run `function(keys, params, batch, *options)`, which gives arrays with a row a document.
+
+    The options must be hashable. With `halve`, the function gets the batches that it makes.
+    """
+    params, found = jax.device_put(params), None
+    if not len(corpus):
+        raise InputError("the corpus has no documents")
+    for rows, batch in prediction_chunks(corpus, True, _depth(params)):
+        batches = halve(batch) if halve else (batch,)
+        keys = _content_keys(seed, batches[0])
+        own = jax.device_get(_call(function, options, keys, params, *batches))
+        if found is None:
+            found = jax.tree.map(lambda a: np.empty((len(corpus), *a.shape[1:]), a.dtype), own)
+        for whole, part in zip(*map(jax.tree.leaves, (found, own)), strict=True):
+            whole[rows] = part[: len(rows)]
+    return found
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _call(
+    function: Callable[..., Any], options: Any, key_data: UInt32[Array, "documents 2"], *rest: Any
+) -> Any:
+    return function(jax.random.wrap_key_data(key_data, impl="threefry2x32"), *rest, *options)
+
+
+def halves(batch: Batch, seed: int, labels_too: bool) -> tuple[Batch, Batch]:
+    """Deal each document's tokens into two batches, by the seed and the document's own content."""
+    modalities: list[Any] = [batch.regions, *batch.tags, *[batch.labels] * labels_too]
+    firsts = [np.zeros_like(own.weights) for own in modalities]
+    for row, key in enumerate(_content_keys(seed, batch)):
+        rng = np.random.default_rng(key)
+        for first, items in zip(firsts, modalities, strict=True):
+            counts = np.asarray(items.weights[row], np.int64)
+            # An odd token goes either way, so that documents of one token count too.
+            n_tokens = (counts.sum() + rng.integers(2)) // 2
+            first[row] = rng.multivariate_hypergeometric(counts, n_tokens)
+
+    def with_weights(weights: list[np.ndarray]) -> Batch:
+        regions, *rest = (
+            own._replace(weights=w) for own, w in zip(modalities, weights, strict=True)
+        )
+        labels = rest.pop() if labels_too else batch.labels
+        return batch._replace(regions=regions, labels=labels, tags=tuple(rest))
+
+    seconds = [own.weights - first for own, first in zip(modalities, firsts, strict=True)]
+    return with_weights(firsts), with_weights(seconds)
+
+
 def _thinned(corpus: Corpus) -> Corpus:
     """Keep an evenly spaced sample of a very long document, since a sweep visits tokens in turn."""
 
@@ -141,7 +197,7 @@ def _unlabelled(corpus: Corpus) -> Corpus:
 
 def _depth(params: Any) -> int:
     """The most topics, or labels acting as topics, that a token may choose between."""
-    return int(max(leaf.shape[0] for leaf in jax.tree.leaves(params) if leaf.ndim))
+    return int(max((leaf.shape[0] for leaf in jax.tree.leaves(params) if leaf.ndim), default=1))
 
 
 def _content_keys(seed: int, batch: Batch) -> UInt32[np.ndarray, "documents 2"]:

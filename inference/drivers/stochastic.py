@@ -130,6 +130,9 @@ def fit_stochastic(
     least_gain = tol * store.plan.n_tokens
 
     state = training.first_state(kernel, global_key, sizes, start, place)
+    if running and kernel.pending_gain:  # The Stats hold the state of the kernel's optimiser.
+        whole = jax.tree.map(lambda a: a * (total / running.weight), running.stats)
+        state = call(traced(kernel.global_step), global_key, state, place.shared(whole))
     held = min(_HELD_STEPS * batch_size, n_documents) if running is None else 0
     nothing = jax.tree.map(lambda t: np.zeros(t.shape, t.dtype), store.stats_type)
     *blend, before = running or Running(nothing, 0, 0)
@@ -147,6 +150,10 @@ def fit_stochastic(
         if checkpoint and (ended or checkpoint.due(place)):
             trees = {"steps": (place.to_host(carry), np.int64(done))}
             checkpoint.save(stage, trees, history, ended, place)
+
+    def is_done() -> bool:
+        levelled = training.has_levelled(history, least_gain, 1)
+        return levelled and training.is_settled(kernel, carry.state, tol)
 
     with progress(stage, max_iter, shown=verbose and not ended) as report:
         while not ended:
@@ -167,7 +174,7 @@ def fit_stochastic(
                     save(at + 1)
             objective = float(carry.objective) + float(call(traced(kernel.prior_term), carry.state))
             history.append(training.finite(objective, stage, history))
-            ended = len(history) >= max_iter or training.has_levelled(history, least_gain, 1)
+            ended = len(history) >= max_iter or is_done()
             carry, done = carry._replace(objective=place.shared(np.zeros((), real))), 0
             save(0)
             report(len(history))
@@ -177,7 +184,7 @@ def fit_stochastic(
         carry.state,
         call(traced(kernel.params), carry.state),
         np.array(history),
-        training.has_levelled(history, least_gain, 1),
+        is_done(),
         history[-1],
         Running(
             place.to_host(carry.stats),

@@ -20,6 +20,8 @@ from mmtopics.models.batch import Batch, Sizes
 
 # A sampler's objective is noisy, so it is compared between means over this many sweeps.
 _SAMPLER_WINDOW = 50
+# `tol` is for a token. A gain for a whole document is compared with this many times as much.
+_TOKENS_FOR_A_DOCUMENT = 20
 
 
 class Running(NamedTuple):
@@ -125,11 +127,14 @@ def fit(
         store.pad_all()
         locals_ = locals_ or _first_locals(store, local_key, state)
 
+    def is_done() -> bool:
+        return has_levelled(history, least_gain, window) and is_settled(kernel, state, tol)
+
     with progress(stage, max_iter, shown=verbose and not ended) as report:
         while not ended:
             state, stats, terms = _one_pass(store, pass_key, len(history), state, locals_)
             history.append(finite(np.sum(jax.device_get(terms), dtype=np.float64), stage, history))
-            ended = len(history) >= max_iter or has_levelled(history, least_gain, window)
+            ended = len(history) >= max_iter or is_done()
             if checkpoint and (ended or checkpoint.due(place)):
                 kept = [] if ended else list(map(store.compact, locals_))
                 trees = {"global": place.to_host((state, stats)), "local": kept}
@@ -143,7 +148,7 @@ def fit(
         state,
         call(traced(kernel.params), state),
         np.array(history),
-        has_levelled(history, least_gain, window),
+        is_done(),
         float(np.mean(history[-window:])),
         Running(mean, np.float32(1), n_documents * len(history)),
     )
@@ -181,6 +186,15 @@ def has_levelled(history: list[float], least_gain: float, window: int) -> bool:
     return bool(
         latest < least_gain if window > 1 else abs(latest) < least_gain and latest <= before
     )
+
+
+def is_settled(kernel: Kernel, state: Any, tol: float) -> bool:
+    """Whether the kernel's gradient steps, if it takes any, gain little.
+
+    A response is one number beside thousands of tokens, so the objective would hide its progress.
+    """
+    gain = kernel.pending_gain
+    return gain is None or float(call(traced(gain), state)) < _TOKENS_FOR_A_DOCUMENT * tol
 
 
 def _added(results: Iterable[tuple[Any, Array]]) -> tuple[Any, list[Array]]:

@@ -1,5 +1,6 @@
 """Small operations on arrays and on trees of them, in the forms that XLA runs fastest."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -30,6 +31,12 @@ def take(table: Array, rows: Int[Data, "*shape"]) -> Array:
 def add_at(table: Array, rows: Int[Data, "*shape"], amounts: Data) -> Array:
     """`table.at[rows].add(amounts)` without the range checks."""
     return table.at[rows].add(amounts, mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def compiled(function: Callable[..., Any]) -> Any:
+    """`jit` with little optimisation: on tiny documents, compiling is nearly all the time."""
+    quick = {"xla_backend_optimization_level": 1, "xla_llvm_disable_expensive_passes": True}
+    return jax.jit(function, compiler_options=quick)
 
 
 def by_name(tree: Any) -> dict[str, Any]:

@@ -5,6 +5,7 @@ It is a heuristic: α′ changes between sweeps, so the chain has no known stati
 unless η = 0.
 """
 
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -195,7 +196,8 @@ def with_prediction(
     """An M3LDA kernel that predicts by these `steps`. `eta` is the η of training."""
     steps = traced(steps)
     return kernel._replace(
-        predict=Partial(steps, settings), explain=Partial(explain, steps, eta, settings)
+        predict=Partial(operator.call, steps, settings),
+        explain=Partial(explain, steps, eta, settings),
     )
 
 

@@ -10,7 +10,7 @@ from jaxtyping import PRNGKeyArray
 from numpyro.infer import NUTS, SVI, Trace_ELBO, init_to_uniform
 from numpyro.infer.autoguide import AutoNormal
 
-from mmtopics.models.simulation import Model
+from mmtopics.models.probing import Model
 
 Draws = dict[str, np.ndarray]
 

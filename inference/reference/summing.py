@@ -6,7 +6,7 @@ that condition. If a whole document has an assignment too, its tokens' assignmen
 out first, once for each value of the document's.
 """
 
-from functools import partial
+from functools import partial, reduce
 from itertools import product
 from math import prod
 from typing import Any
@@ -17,10 +17,12 @@ import numpyro
 from jax.nn import logsumexp
 from jaxtyping import Array, Float
 from numpyro import handlers
+from numpyro.distributions import MaskedDistribution
 from numpyro.infer import init_to_uniform
 
 from mmtopics.errors import InputError, listing
-from mmtopics.models.simulation import Model
+from mmtopics.inference.numerics.distributions import layers_of
+from mmtopics.models.probing import Model
 
 Sites = dict[str, Any]
 # A site belongs to the plate of tokens around it, or else to one of these two.
@@ -35,21 +37,33 @@ def summed(model: Model) -> Model:
 
 
 def _summed(model: Model, *arguments: Any) -> None:
-    def first_choice(site: Any) -> Any:
-        return _choice(site, 0) if _is_assignment(site) else None
-
     def is_hidden(site: Any) -> bool:
         local = site["type"] == "deterministic" and site.get("cond_indep_stack")
         return bool(local or _is_assignment(site) or site.get("is_observed"))
 
     # The model itself declares its continuous sites, without their densities.
     with handlers.mask(mask=False), handlers.block(hide_fn=is_hidden):
-        sites = _sample_sites(handlers.substitute(model, substitute_fn=first_choice), arguments)
+        sites = _sample_sites(handlers.substitute(model, substitute_fn=_first_choice), arguments)
     with handlers.block():
         tables = _tables(model, arguments, sites)
     corpus = tables.pop(_CORPUS, jnp.zeros(())).sum()
+    numpyro.factor("joint", corpus + _documents(tables).sum())
+
+
+def by_document(model: Model, arguments: tuple[Any, ...]) -> Float[Array, " documents"]:
+    """Each document's log density, for a model whose continuous sites all have their values."""
+    first = handlers.substitute(model, substitute_fn=_first_choice)
+    tables = _tables(model, arguments, _sample_sites(first, arguments))
+    return _documents({group: own for group, own in tables.items() if group != _CORPUS})
+
+
+def _documents(tables: dict[str, Array]) -> Float[Array, " documents"]:
     by_document_choice = sum(logsumexp(table, axis=1).sum(-1) for table in tables.values())
-    numpyro.factor("joint", corpus + logsumexp(by_document_choice, axis=0).sum())
+    return logsumexp(by_document_choice, axis=0)
+
+
+def _first_choice(site: Any) -> Any:
+    return _choice(site, 0) if _is_assignment(site) else None
 
 
 def require_summable(model: Model, arguments: tuple[Any, ...]) -> None:
@@ -113,10 +127,19 @@ def _log_density(sites: Sites, group: str) -> Array:
     """Documents × positions, or one number for the sites outside the plate of documents."""
     logs = [
         site["fn"].log_prob(site["value"]) * (1 if site["scale"] is None else site["scale"])
+        - _log_total(site)
         for site in sites.values()
         if _group(site) == group
     ]
     return jnp.asarray(sum(map(jnp.sum, logs) if group == _CORPUS else logs))
+
+
+def _log_total(site: Any) -> Any:
+    """A masked assignment has a density of 1 at each value. Divided by this, it sums to 1."""
+    if not _is_assignment(site):
+        return 0
+    masks = (one._mask for one in layers_of(site["fn"]) if isinstance(one, MaskedDistribution))
+    return jnp.where(reduce(jnp.logical_and, masks, True), 0, jnp.log(len(_choices(site))))
 
 
 def _group(site: Any) -> str:

@@ -6,6 +6,7 @@ from mmtopics._registry import BY_NAME
 from mmtopics.errors import InputError
 from mmtopics.estimators.definition import definition_of
 from mmtopics.estimators.display import title_of
+from mmtopics.estimators.own_models import is_derived
 from mmtopics.inference.checks.report import Report
 from mmtopics.inference.checks.suite import TINY, verify
 from mmtopics.inference.protocol import Kernel
@@ -47,8 +48,9 @@ def verify_stock(model: str, method: str, *, vectors: bool = False, **options: A
 def verify_own(estimator: Any) -> Report:
     """Verify the kernel of a user's `TopicModel`, with its own priors."""
     if definition_of(estimator).name:
-        raise InputError("only a TopicModel with a model and a kernel of its own can be checked")
-    kernel, name = definition_of(estimator).kernels["cavi"](estimator.priors), title_of(estimator)
+        raise InputError("only a TopicModel with a model of its own can be checked")
+    make, name = definition_of(estimator).kernels["cavi"], title_of(estimator)
+    kernel = None if is_derived(estimator) else make(estimator.priors)
     return verify(
         estimator.model, kernel, estimator.priors, summed_model=estimator.summed_model, name=name
     )

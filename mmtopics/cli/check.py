@@ -24,7 +24,7 @@ def check(
     model: Annotated[
         ModelName | None,
         option(
-            "Only mmlda, clda, trmmlda or m3lda, or FILE.py:NAME for a TopicModel of your own.",
+            "Only mmlda, clda, trmmlda or m3lda, or FILE.py:NAME for a model of your own.",
             metavar="NAME",
             parser=own_model.stock_or_own(get_args(ModelName)),
         ),
@@ -53,6 +53,7 @@ def check(
     print(f"{jax.devices()[0].device_kind}; jax {jax.__version__}, numpyro {numpyro.__version__}")
     print(report.line(report.HEADINGS), flush=True)
     results: list[report.Result] = []
+    unproved: list[str] = []
     verify = partial(stock.verify_stock, vectors=vectors)
     with ExitStack() as stack:
         # Nearly all the time is compilation. NumPyro's handlers cannot be shared by threads.
@@ -69,6 +70,9 @@ def check(
         for found in reports:
             print(*(report.line(report.cells(result)) for result in found), sep="\n", flush=True)
             results += found
+            unproved += found.unproved
+    for one in dict.fromkeys(unproved):
+        print(f"not proved: {one}")
     whole = report.Report(tuple(results))
     print(f"{whole.summary()}; each statistical one has a false-alarm rate of {FALSE_ALARM_RATE}")
     if not whole.passed:

@@ -21,7 +21,8 @@ def topics(
     from mmtopics.estimators import display
 
     model = load(model_file, model=code and own_model.named_estimator(code))
-    shown = display.informative_topics(every := model.topics(top), len(model.labels_))
+    every, listed = model.topics(top), display.listed_topics(model)
+    shown = display.informative_topics(every, len(listed[1]) if listed else 0)
     if len(shown) < len(every):
         print(f"left out {counted(len(every) - len(shown), 'flat topic')}", file=sys.stderr)
     for number, labels in shown.items():

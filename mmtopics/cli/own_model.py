@@ -25,7 +25,7 @@ def stock_or_own(stock: Sequence[str]) -> Callable[[str], str]:
 
 
 def named_estimator(text: str) -> Any:
-    """Run FILE.py, and return an unfitted estimator from NAME: an estimator or its class."""
+    """Run FILE.py, and return an unfitted estimator from NAME: a model, an estimator or a class."""
     from sklearn.base import clone
 
     from mmtopics.estimators.base import Estimator
@@ -41,11 +41,10 @@ def named_estimator(text: str) -> Any:
     found = defined[name]
     if isinstance(found, type) and issubclass(found, Estimator) and found is not TopicModel:
         found = found()
+    elif callable(found) and not isinstance(found, type):
+        found = TopicModel(found)
     if not isinstance(found, Estimator):
-        raise InputError(
-            f"{text} is not an estimator; define one in the file, as in "
-            f"mine = TopicModel({name}, priors=..., kernel=...), and name that"
-        )
+        raise InputError(f"{text} is neither a NumPyro model nor an estimator such as a TopicModel")
     return clone(found)
 
 

@@ -32,7 +32,7 @@ def train(
     model: Annotated[
         ModelName,
         option(
-            "m3lda+, mmlda, clda, trmmlda, m3lda, or FILE.py:NAME for an estimator of your own.",
+            "m3lda+, mmlda, clda, trmmlda, m3lda, or FILE.py:NAME for a model of your own.",
             metavar="NAME",
             parser=own_model.stock_or_own(get_args(ModelName)),
         ),
@@ -126,6 +126,8 @@ def train(
     trained = train_and_save(estimator, data, out, choice, features=recipe, **reading)
     if verbose and hasattr(trained, "reliability_"):
         _print_reliability(trained, out)
+    if verbose and hasattr(trained, "treatments_"):
+        print(trained.treatments_)
 
 
 def _candidates(text: str, flags: dict[Any, str]) -> tuple[str, list[Any]]:
@@ -204,7 +206,8 @@ def _training_corpus(
     source = read_source(data, asked := Reading(**reading))
     if not isinstance(source, Source):
         return documents_of(data, source, features, estimator.verbose), []
-    if not (labelled := [item for item in source.items if item.labels]):
+    labelled = [item for item in source.items if item.labels]
+    if not (labelled or definition_of(estimator).learns_without_labels):
         raise InputError(f"{data}: no document has a label, so there is nothing to learn")
     if not asked.labels_from:
         warn_of_dates(source)

@@ -281,17 +281,20 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def topics(self, top: int = 10) -> list[list[tuple[str, float]]]:
         """List what each topic is about, from the parameter `label_topics`.
 
+        A model that has none, or that was trained without labels, lists its `visual_topics`.
+
         Args:
             top: How many labels to list for each topic.
 
         Returns:
             For each topic, its likeliest labels with their probabilities.
         """
-        if not display.has_label_topics(self):
+        if (listed := display.listed_topics(self)) is None:
             raise InputError(
-                "the model has no parameter label_topics, of topics × labels, to list; see params_"
+                "the model has no parameter label_topics or visual_topics, of topics × words, to "
+                "list; see params_"
             )
-        table, names = self.params_.label_topics, self.labels_
+        table, names = listed
         best = metrics.best_labels(table, top)
         return [[(names[j], float(table[k, j])) for j in row] for k, row in enumerate(best)]
 

@@ -10,7 +10,7 @@ from mmtopics.estimators.fitted import Fitted
 from mmtopics.estimators.ranking import Table
 from mmtopics.inference.protocol import Kernel
 from mmtopics.models import Sizes
-from mmtopics.models.simulation import Model
+from mmtopics.models.probing import Model
 
 
 class Predictor(NamedTuple):
@@ -21,6 +21,8 @@ class Predictor(NamedTuple):
     corpus: Corpus
     # That classifier's own probabilities.
     prior: Table | None = None
+    # Why regions and tags cannot be labelled, if they cannot.
+    why_no_items: str | None = None
 
 
 @dataclass(frozen=True)
@@ -48,14 +50,16 @@ class Definition:
     # The features that `mmtopics train` extracts, unless it is told otherwise.
     features: str = "sift"
     # False if the model takes only words, so that vectors always get a codebook; True if it takes
-    # only vectors. None leaves that to the features.
-    continuous: bool | None = None
+    # only vectors. None leaves that to the features. Its corpus is not yet encoded.
+    continuous: Callable[[Any, Corpus], bool | None] = lambda *_: None
     # Which of a corpus's "tags", "label_priors" and "extras" the model has no place for.
     ignores: tuple[str, ...] = ()
     # The corpus without the parts that the settings leave out.
     select: Callable[[Any, Corpus], Corpus] = lambda _, corpus: corpus
     # Whether it can learn only from documents that have labels.
     needs_labels: bool = False
+    # Whether it can learn from a corpus that has no label at all.
+    learns_without_labels: bool = False
     # Whether `summed_model` accepts equal tokens merged into one entry with a weight.
     merges_tokens: bool = False
 
@@ -65,6 +69,8 @@ class Definition:
     start: Callable[[Any, Any, Documents], Mapping[str, Any] | None] = lambda *_: None
     # None predicts with the kernel that trains.
     predictor: Callable[[Any, Corpus], Predictor] | None = None
+    # Called when training's objective is not finite. It may raise an error that names the cause.
+    diagnose: Callable[[Any, Documents], None] = lambda *_: None
     # Settings that change only the labels of regions and tags, which `choose` cannot score.
     item_settings: tuple[str, ...] = ()
     # What `mmtopics check` gives to `verify`: the `priors`, and any other of its arguments.

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from mmtopics._utils import html
 from mmtopics.errors import counted
 from mmtopics.estimators.fitted import Fitted
@@ -13,9 +15,9 @@ _MOST_TOPICS = 10
 Topic = Sequence[tuple[str, float]]
 
 
-def informative_topics(topics: Sequence[Topic], n_labels: int) -> dict[int, Topic]:
+def informative_topics(topics: Sequence[Topic], n_words: int) -> dict[int, Topic]:
     """The topics by number, leaving out flat ones, which training most often left unused."""
-    found = {k: own for k, own in enumerate(topics) if own[0][1] * n_labels > 1.2}
+    found = {k: own for k, own in enumerate(topics) if own[0][1] * n_words > 1.2}
     return found or dict(enumerate(topics))
 
 
@@ -23,6 +25,18 @@ def has_label_topics(estimator: Any) -> bool:
     """Whether the fitted model has topics over labels. A user's own model may have none."""
     shape = getattr(getattr(estimator.params_, "label_topics", None), "shape", ())
     return bool(shape[1:] == (len(estimator.labels_),))
+
+
+def listed_topics(estimator: Any) -> tuple[Any, Sequence[str]] | None:
+    """The table that `topics` lists, with its words: that of the labels, or else of the regions."""
+    if estimator.labels_ and has_label_topics(estimator):
+        return estimator.params_.label_topics, estimator.labels_
+    visual, table = (
+        estimator._state.encoding.visual,
+        getattr(estimator.params_, "visual_topics", ()),
+    )
+    is_over_words = visual and np.shape(table)[1:] == visual.totals.shape
+    return (table, visual.words) if is_over_words else None
 
 
 def title_of(estimator: Any) -> str:
@@ -34,15 +48,17 @@ def title_of(estimator: Any) -> str:
 def overview(estimator: Any, fitted: Fitted) -> str:
     """A fitted model as an HTML table, for a notebook."""
     name, encoding = repr(estimator), fitted.encoding
-    topics = estimator.topics(5) if has_label_topics(estimator) else []
+    listed = listed_topics(estimator)
+    topics, n_words = (estimator.topics(5), len(listed[1])) if listed else ([], 0)
     regions = counted(len(encoding.visual.totals), "visual word") if encoding.visual else "vectors"
     ending = "converged after" if fitted.converged else "stopped at"
     caption = (
         f"{name}, fitted to {counted(fitted.n_documents, 'document')} of {regions} and "
         f"{counted(len(encoding.labels.totals), 'label')}; {ending} pass {len(fitted.history):,}."
     )
-    shown = list(informative_topics(topics, len(encoding.labels.totals)).items())[:_MOST_TOPICS]
+    shown = list(informative_topics(topics, n_words).items())[:_MOST_TOPICS]
     if len(shown) < len(topics):
         caption += f" {len(shown)} of its {len(topics):,} topics:"
     rows = ((k, ", ".join(f"{label} {chance:.2f}" for label, chance in own)) for k, own in shown)
-    return html.table(caption, ("topic", "likeliest labels"), rows)
+    noun = "labels" if encoding.labels.totals.size and has_label_topics(estimator) else "words"
+    return html.table(caption, ("topic", f"likeliest {noun}"), rows)

@@ -207,7 +207,10 @@ class Encoding:
         extras = {n: v > 0.5 if self.extras[n][0] == "i" else v for n, v in made_up.items()}
         tags = {name: counts(vocabulary) for name, vocabulary in self.tags.items()}
         example = Corpus.from_regions(
-            labels=counts(self.labels), tags=tags, extras=extras, **regions
+            labels=counts(self.labels) if self.labels.totals.size else None,
+            tags=tags,
+            extras=extras,
+            **regions,
         )
         return replace(example, tags={name: example.tags[name] for name in tags})
 

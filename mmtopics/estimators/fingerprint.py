@@ -12,8 +12,10 @@ import numpyro
 from numpyro import handlers
 
 from mmtopics.estimators.encoding import Encoding
+from mmtopics.estimators.own_models import is_derived
 from mmtopics.inference.drivers import prediction
 from mmtopics.models import pad
+from mmtopics.models.probing import any_value
 from mmtopics.models.simulation import as_sites
 
 # Far above float32's rounding on any backend, and far below a change to the mathematics.
@@ -29,12 +31,6 @@ def behaviour(estimator: Any) -> dict[str, np.ndarray]:
     example, params = estimator._state.encoding.example(), estimator.params_
     arguments = estimator._sizes(example), estimator._priors(example)
 
-    def any_value(site: Any) -> Any:
-        if site["type"] != "sample" or site["value"] is not None:
-            return None
-        kind = int if site["fn"].support.is_discrete else float
-        return site["fn"].support.feasible_like(jnp.zeros(site["fn"].shape(), kind))
-
     def densities(params: Any, batch: Any) -> dict[str, Any]:
         fixed = handlers.substitute(estimator.model, as_sites(params))
         filled = handlers.substitute(handlers.seed(fixed, 0), substitute_fn=any_value)
@@ -47,6 +43,8 @@ def behaviour(estimator: Any) -> dict[str, np.ndarray]:
 
     with jax.numpy_rank_promotion("allow"), numpyro.validation_enabled(False):
         found = jax.device_get(jax.jit(densities)(params, pad(example)))
+    if is_derived(estimator):  # Its kernel follows from those densities.
+        return dict(found)
     kernel = estimator._kernel(example)
     found["the kind of kernel"] = np.array([kernel.samples, kernel.samples_to_predict], np.float32)
     if not kernel.samples_to_predict:  # Random numbers may change with the version of JAX.

@@ -4,7 +4,8 @@ import hashlib
 import inspect
 import os
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -13,7 +14,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from mmtopics.corpus import Corpus
+from mmtopics.corpus import Corpus, Counts
 from mmtopics.corpus.sharded import Documents, first_shard, labelled, shards
 from mmtopics.errors import InputError
 from mmtopics.estimators import fingerprint, settings
@@ -120,10 +121,10 @@ def begin(
         raise InputError("several hosts must share a seed; set random_state")
     seed = secrets.randbits(32) if estimator.random_state is None else int(estimator.random_state)
     corpus, labels, items = screen(estimator, corpus)
-    n_words = estimator.n_visual_words
-    if n_words is None and definition.continuous is not None:
-        suited = suited_codebook(first_shard(corpus).recipe) or _USUAL_CODEBOOK
-        n_words = 0 if definition.continuous else suited
+    n_words, first = estimator.n_visual_words, first_shard(corpus)
+    is_open = n_words is None and not isinstance(first.regions, Counts)
+    if is_open and (continuous := definition.continuous(estimator, first)) is not None:
+        n_words = 0 if continuous else suited_codebook(first.recipe) or _USUAL_CODEBOOK
     encoding, corpus = Encoding.learn(corpus, n_words, estimator.concentration, seed)
     fitted = Fitted(None, encoding, np.empty(0), False, seed, len(corpus), labels, items)
     return definition.prepare(estimator, corpus, fitted)
@@ -149,9 +150,20 @@ def learn(estimator: Any, run: Run, corpus: Documents, fitted: Fitted) -> Fitted
     def train(run: Run) -> training.Fit:
         return run(kernel, corpus, sizes, start=start(estimator, run, corpus))
 
-    best = run.best_of(estimator.n_init, train)
+    with diagnosed(estimator, corpus):
+        best = run.best_of(estimator.n_init, train)
     n_documents = best.running.visited // len(best.history)
     return recorded(estimator, fitted, best)._replace(n_documents=n_documents)
+
+
+@contextmanager
+def diagnosed(estimator: Any, corpus: Documents) -> Iterator[None]:
+    """Let the model's definition explain an objective that is not finite."""
+    try:
+        yield
+    except FloatingPointError:
+        definition_of(estimator).diagnose(estimator, corpus)
+        raise
 
 
 def recorded(estimator: Any, fitted: Fitted, fit: training.Fit) -> Fitted:

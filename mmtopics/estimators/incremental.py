@@ -48,7 +48,10 @@ def one_more_pass(estimator: Any, corpus: Documents, total_documents: int | None
     else:
         start, running = definition_of(model).start(model, run, corpus), None
     kernel, sizes = fitting.training_kernel(model, first), model._sizes(first)
-    fit = run(kernel, corpus, sizes, most=1, start=start, running=running, total_documents=total)
+    with fitting.diagnosed(model, corpus):
+        fit = run(
+            kernel, corpus, sizes, most=1, start=start, running=running, total_documents=total
+        )
     history = np.append(fitted.history, fit.history)
     return fitting.recorded(model, fitted, fit)._replace(history=history)
 

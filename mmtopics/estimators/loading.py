@@ -66,7 +66,12 @@ def _from_code(
             f"{path} holds a {code['class']}, a class of your own; give it to load as "
             f"model={code['class']}, or to a command as --model FILE.py:{code['class']}"
         )
-    elif model is None or kernel is None:
+    elif model is None and not code["kernel"]:
+        raise InputError(
+            f"{path} holds a model of your own; give load model={code['model']}, or give a "
+            f"command --model FILE.py:{code['model']}"
+        )
+    elif model is None or (kernel is None and code["kernel"]):
         raise InputError(
             f"{path} holds a model of your own; give load model={code['model']} and "
             f"kernel={code['kernel']}, or name their TopicModel with --model FILE.py:NAME"
@@ -90,7 +95,10 @@ def _names_beside(estimator: Any) -> Iterator[Any]:
 def _restore_own(path: Path, file: ModelFile, estimator: Any, strict: bool) -> None:
     """Give a user's estimator its fitted state, or refuse if other code trained the model."""
     code, saved = file.header["code"], file.group("behaviour")
-    other = f"{path} was trained with the model {code['model']} and the kernel {code['kernel']}"
+    kernel = f"the kernel {code['kernel']}" if code["kernel"] else "a derived kernel"
+    other = f"{path} was trained with the model {code['model']} and {kernel}"
+    if strict and own_models.is_derived(estimator) != (code["kernel"] is None):
+        raise InputError(f"{other}; give the same, or call load with strict=False")
     try:
         params = own_models.params_like(estimator, file.encoding().example())
         estimator._fitted = file.fitted(type(params))
@@ -104,6 +112,7 @@ def _restore_own(path: Path, file: ModelFile, estimator: Any, strict: bool) -> N
     differing = fingerprint.differences(saved, found)
     # A model or kernel whose behaviour was not saved is compared by its name.
     unproven = {"model": not saved, "kernel": "the kernel's predictions" not in saved}
+    unproven["kernel"] &= code["kernel"] is not None
     for part in (part for part in unproven if unproven[part]):
         differing += [f"the {part}'s name"] * (name_of(getattr(estimator, part)) != code[part])
     if differing:

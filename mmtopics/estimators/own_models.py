@@ -1,8 +1,9 @@
 """Making a `Definition` of a user's own model, and finding its faults before training."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
@@ -15,9 +16,12 @@ from mmtopics.errors import InputError, warn
 from mmtopics.estimators.definition import Definition
 from mmtopics.estimators.fitted import Fitted
 from mmtopics.estimators.settings import COMMON, Setting, one_of
+from mmtopics.inference.derived.kernel import example_of
 from mmtopics.inference.protocol import Kernel
-from mmtopics.models import Gaussian, pad
+from mmtopics.models import pad, probing
 from mmtopics.models.simulation import as_sites
+
+Made = TypeVar("Made")
 
 
 def _require_model(value: Any, name: str) -> None:
@@ -33,8 +37,8 @@ def _require_kernel(value: Any, name: str) -> None:
 
 SETTINGS = {
     "model": Setting(
-        "A NumPyro model, called as `model(batch, sizes, priors)`. It observes the sites "
-        '"regions" and "labels", and may read tags and extras.',
+        "A NumPyro model, called as `model(batch, sizes, priors)`. It observes the site "
+        '"regions", and may observe or read labels, tags and extras.',
         _require_model,
     ),
     "priors": Setting(
@@ -42,7 +46,9 @@ SETTINGS = {
         "arrays. If its field `visual` is a `Gaussian`, regions stay continuous."
     ),
     "kernel": Setting(
-        "A function that makes the model's `Kernel` from the priors.", _require_kernel
+        "A function that makes the model's `Kernel` from the priors. None derives a variational "
+        "kernel from the model; `treatments_` then says what it does with each site.",
+        lambda value, name: None if value is None else _require_kernel(value, name),
     ),
     "summed_model": Setting(
         "The model with its assignments summed out, for `fit_nuts` and `fit_svi`. They need it "
@@ -51,11 +57,11 @@ SETTINGS = {
     ),
     "learn_smoothing": Setting(
         "Learn α and every Dirichlet β. The kernel needs `topic_counts`, and the fields of a stock "
-        "kernel."
+        "kernel. A derived kernel learns whichever priors the model draws."
     ),
     "n_visual_words": COMMON["n_visual_words"]._replace(
         meaning="Where regions are vectors, the size of the k-means codebook that turns them into "
-        "words; 0 keeps them continuous. None is 0 if `priors.visual` is a `Gaussian`, and "
+        "words; 0 keeps them continuous. None is 0 if the visual topics are `Gaussian`, and "
         "otherwise 256, or 1,000 for OpponentSIFT."
     ),
     "method": Setting(
@@ -75,8 +81,25 @@ def define(estimator: Any) -> Definition:
         params=None,
         priors=lambda own, corpus: own.priors,
         kernels=dict.fromkeys(("cavi", "gibbs"), partial(_kernel, estimator)),
-        continuous=isinstance(getattr(estimator.priors, "visual", None), Gaussian),
+        continuous=takes_vectors,
         prepare=_checked,
+    )
+
+
+def is_derived(estimator: Any) -> bool:
+    """Whether it is a `TopicModel` that was given a model and no kernel."""
+    return getattr(estimator, "kernel", True) is None
+
+
+def takes_vectors(estimator: Any, corpus: Corpus) -> bool:
+    """Whether the model's regions are continuous."""
+    no_regions = replace(corpus[:0], regions=Counts.empty(0, 1), places=None)
+    like, sizes = example_of(no_regions), estimator._sizes(corpus)
+    return keep_kernel(estimator).made(
+        estimator.model,
+        estimator.priors,
+        lambda: probing.takes_vectors(estimator.model, like, sizes, estimator.priors),
+        purpose="regions",
     )
 
 
@@ -88,13 +111,26 @@ def name_of(function: Any) -> str:
 
 
 class _LastKernel:
-    """Caches the last kernel made, because each new set of closures would be compiled again."""
+    """Caches what was last made from a user's function, since closures would be compiled again."""
 
-    make: Any = None
-    priors: Any = None
-    # The priors as text too, since a dict of them can be changed in place.
-    text = ""
-    kernel: Kernel
+    def __init__(self) -> None:
+        self._made: dict[str, tuple[Any, Any, str, Any]] = {}
+
+    def made(
+        self,
+        function: Any,
+        priors: Any,
+        make: Callable[[], Made],
+        details: str = "",
+        purpose: str = "kernel",
+    ) -> Made:
+        """What `make` gives. It is called again only if any of the other arguments has changed."""
+        # The priors count as text too, since a dict of them can be changed in place.
+        old, text = self._made.get(purpose), repr(priors) + details
+        if not (old and old[0] is function and old[1] is priors and old[2] == text):
+            self._made[purpose] = old = function, priors, text, make()
+        made: Made = old[3]
+        return made
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _LastKernel, ()  # Closures cannot be pickled.
@@ -112,11 +148,9 @@ def forget_kernel(estimator: Any) -> None:
 
 
 def _kernel(estimator: Any, priors: Any) -> Kernel:
-    last, make = keep_kernel(estimator), estimator.kernel
-    _require_kernel(make, "kernel")
-    if not (last.make is make and last.priors is priors and last.text == repr(priors)):
-        last.kernel, last.make, last.priors, last.text = make(priors), make, priors, repr(priors)
-    if not isinstance(kernel := last.kernel, Kernel):
+    _require_kernel(make := estimator.kernel, "kernel")
+    kernel = keep_kernel(estimator).made(make, priors, lambda: make(priors))
+    if not isinstance(kernel, Kernel):
         raise InputError(f"{name_of(estimator.kernel)}(priors) must return a Kernel")
     if estimator.method and kernel.samples != (estimator.method == "gibbs"):
         asker = "partial_fit, or " * (estimator.method == "svi") + f"method={estimator.method!r}"
@@ -135,7 +169,9 @@ def _checked(estimator: Any, corpus: Documents, fitted: Fitted) -> tuple[Documen
     """Refuse a model that does not suit the corpus, and leave out tags that it does not read."""
     example = fitted.encoding.example()
     sites = _trace(estimator, example)
-    _require_suited_topics(sites, has_words=isinstance(example.regions, Counts))
+    if "visual_topics" in sites:
+        has_words = isinstance(example.regions, Counts)
+        require_suited_regions(not sites["visual_topics"].on_simplex, has_words)
     params = params_like(estimator, example)
     fields = as_sites(params).values() if hasattr(params, "_asdict") else [None]
     if not all(isinstance(field, jax.ShapeDtypeStruct) for field in fields):
@@ -152,8 +188,9 @@ class _Site(NamedTuple):
     on_simplex: bool
 
 
-def _require_suited_topics(sites: dict[str, _Site], has_words: bool) -> None:
-    if "visual_topics" not in sites or sites["visual_topics"].on_simplex == has_words:
+def require_suited_regions(takes_vectors: bool, has_words: bool) -> None:
+    """Raise InputError if the model takes one kind of region, and the corpus has the other."""
+    if takes_vectors != has_words:
         return
     if has_words:
         raise InputError(

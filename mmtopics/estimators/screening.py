@@ -41,10 +41,11 @@ def screened_for(estimator: Any, corpus: Documents) -> Screened:
     for part, taker in (("tags", "M3LDA"), ("extras", "a TopicModel of your own")):
         if part in definition_of(estimator).ignores and getattr(first, part):
             warn(f"{name} has no place for {part} and ignores them; {taker} uses them")
-    return screen(map_shards(corpus, lambda s: readable(estimator, replace(s, label_priors=None))))
+    corpus = map_shards(corpus, lambda s: readable(estimator, replace(s, label_priors=None)))
+    return screen(corpus, needs_some_labels=not definition_of(estimator).learns_without_labels)
 
 
-def screen(corpus: Documents) -> Screened:
+def screen(corpus: Documents, needs_some_labels: bool = True) -> Screened:
     """Warn of documents without labels or regions, and refuse a corpus with nothing to learn."""
     unlabelled: list[str] = []
     unpictured: list[str] = []
@@ -60,17 +61,21 @@ def screen(corpus: Documents) -> Screened:
             n_explained + np.sum(labels * items > 0),
         )
         n_labels, n_items = n_labels + int(labels.sum()), n_items + int(items.sum())
-    if not n_labels:
+    if needs_some_labels and not n_labels:
         raise InputError("no document has a label, so there is nothing to learn")
-    if not n_explained:
+    if not n_labels + n_items:
+        raise InputError("no document has a word or a region, so there is nothing to learn")
+    if needs_some_labels and not n_explained:
         raise InputError("no document has both labels and visual words or tags to explain them")
-    _warn(unlabelled, "without labels, which cannot teach any")
+    if n_labels:
+        _warn(unlabelled, "without labels, which cannot teach any")
     if len(unpictured) < n_documents:
         _warn(unpictured, "without visual words")
     corpus = map_shards(
         corpus, lambda s: replace(s, tags={n: s.tags[n] for n in s.tags if n in used})
     )
-    return Screened(corpus, n_labels / (n_documents - len(unlabelled)), n_items / n_documents)
+    n_labelled = max(n_documents - len(unlabelled), 1)
+    return Screened(corpus, n_labels / n_labelled, n_items / n_documents)
 
 
 def warn_of(corpus: Corpus, affected: np.ndarray, fault: str) -> None:

@@ -16,7 +16,7 @@ from mmtopics.estimators import fingerprint, stored_priors
 from mmtopics.estimators.definition import definition_of, is_stock
 from mmtopics.estimators.encoding import Encoding, Vocabulary
 from mmtopics.estimators.fitted import Fitted
-from mmtopics.estimators.own_models import name_of
+from mmtopics.estimators.own_models import is_derived, name_of
 from mmtopics.features.projection import Projection
 from mmtopics.models.simulation import as_sites
 
@@ -67,7 +67,8 @@ def save(path: Path, estimator: Any) -> None:
     if not is_stock(estimator):
         header["code"] = {"class": type(estimator).__name__}
     if header["model"] is None:
-        header["code"] |= {"model": name_of(estimator.model), "kernel": name_of(estimator.kernel)}
+        kernel = None if is_derived(estimator) else name_of(estimator.kernel)
+        header["code"] |= {"model": name_of(estimator.model), "kernel": kernel}
         header["priors"] = stored_priors.to_json(estimator.priors)
         header["document_extras"] = encoding.extras
         # A kernel may fail on the made-up documents. `load` then compares only the names.

@@ -5,36 +5,45 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
 
+import numpy as np
+
 from mmtopics.corpus import Corpus, Counts
 from mmtopics.corpus.sharded import Documents, in_memory
 from mmtopics.errors import InputError
-from mmtopics.estimators import fitting, incremental, labelling, own_models, ranking
+from mmtopics.estimators import derived_models, fitting, incremental, labelling, own_models, ranking
 from mmtopics.estimators.base import Estimator
 from mmtopics.estimators.definition import Definition, Predictor
 from mmtopics.estimators.outcome import Outcome
 from mmtopics.estimators.settings import with_settings
 from mmtopics.inference.protocol import Kernel
 from mmtopics.models import Sizes
-from mmtopics.models.simulation import Model
+from mmtopics.models.probing import Model
 
 
 @with_settings(own_models.SETTINGS)
 class TopicModel(Estimator):
     """An estimator for any topic model that you write in NumPyro.
 
-    It encodes pictures, trains on one device or many, labels documents and regions, searches,
+    Given only the model, it derives a variational kernel. It then encodes pictures, trains on one
+    device or many, infers topics, predicts responses, labels documents and regions, searches,
     evaluates and saves. `MMLDA`, `CorrLDA`, `TrMMLDA` and `M3LDA` are presets of it.
 
     Args:
         {settings}
 
     Examples:
+        >>> import jax.numpy as jnp, numpyro, numpyro.distributions as dist
         >>> from mmtopics import Corpus, TopicModel
-        >>> from mmtopics.inference import mmlda_cavi
-        >>> from mmtopics.models import mmlda
+        >>> from mmtopics.models import parts
+        >>> def mine(batch, sizes, priors):
+        ...     visual = parts.draw_topics("visual_topics", 2, sizes.n_visual_words, 0.3)
+        ...     label = parts.draw_topics("label_topics", 2, sizes.n_labels, 0.05)
+        ...     with parts.documents(batch):
+        ...         theta = numpyro.sample("theta", dist.Dirichlet(jnp.full(2, 0.1)))
+        ...         parts.emit_from_mixture("regions", visual, theta, batch.regions)
+        ...         parts.emit_from_mixture("labels", label, theta, batch.labels)
         >>> corpus = Corpus.from_counts([[9, 0], [0, 9]] * 5, [["sky"], ["grass"]] * 5)
-        >>> priors = mmlda.Priors(alpha=0.1, visual=0.3, label=0.05)
-        >>> model = TopicModel(mmlda.model, 2, priors=priors, kernel=mmlda_cavi.kernel).fit(corpus)
+        >>> model = TopicModel(mine, n_topics=2).fit(corpus)
         >>> model.annotate(Corpus.from_counts([[7, 0]]))[0][0].label
         'sky'
     """
@@ -71,7 +80,8 @@ class TopicModel(Estimator):
     @property
     def _definition(self) -> Definition:
         """Built from the constructor's arguments. A preset overrides this with a fixed one."""
-        return own_models.define(self)
+        define = derived_models.define if own_models.is_derived(self) else own_models.define
+        return define(self)
 
     def _priors(self, corpus: Corpus) -> Any:
         return self._definition.priors(self, corpus)
@@ -173,9 +183,66 @@ class TopicModel(Estimator):
         given = labels.align(corpus.labels, "label") if items and given_labels else None
         return self._predict(encoded, items, given)
 
+    @property
+    def treatments_(self) -> dict[str, str]:
+        """What the derived kernel does with each site of the model. It prints as a table."""
+        if not own_models.is_derived(self):
+            raise AttributeError("only a model whose kernel is derived has treatments_")
+        derived = derived_models.fitted_derivation(self, "treatments_")
+        return derived_models.Treatments(derived.treatments)
+
+    def transform(self, corpus: Documents, *, given_labels: bool = False) -> np.ndarray:
+        """Infer each document's topic proportions θ: those from which its regions are emitted.
+
+        It needs a derived kernel. It reads the model's covariates, and never a response.
+
+        Args:
+            corpus: The documents.
+            given_labels: Let the documents' own labels inform the result too.
+
+        Returns:
+            The posterior means, as documents × topics. Each row sums to 1.
+        """
+        return derived_models.expectation(self, corpus, given_labels, None)
+
+    def predictive_mean(
+        self, corpus: Documents, site: str, *, given_labels: bool = False
+    ) -> np.ndarray:
+        """Predict a response, or any other site that has one value for each document.
+
+        It needs a derived kernel. It reads the model's covariates, and never a response, so the
+        corpus need not have one.
+
+        Args:
+            corpus: The documents.
+            site: The name of a response, a latent variable or a deterministic site.
+            given_labels: Let the documents' own labels inform the result too.
+
+        Returns:
+            The site's mean for each document. For a class, it is each class's probability.
+        """
+        return derived_models.expectation(self, corpus, given_labels, str(site))
+
+    def held_out_likelihood(self, corpus: Documents) -> dict[str, float]:
+        """Measure the model by document completion. It needs a derived kernel.
+
+        Each document's tokens are dealt at random into two halves, and the first predicts the
+        second. A model that conditions on its labels is given them all.
+
+        Args:
+            corpus: Documents that training did not see. Words that it never saw are left out.
+
+        Returns:
+            The mean log-likelihood of a held-out token, in nats, under "regions", "labels" and
+            the name of each modality of tags. The perplexity is exp of minus that.
+        """
+        return derived_models.held_out_likelihood(self, corpus)
+
     def _predict(self, encoded: Corpus, items: bool, given: Counts | None = None) -> Outcome:
         fitted, own = self._state, self._definition.predictor
         predictor = own(self, encoded) if own else Predictor(self._kernel(encoded), encoded)
+        if items and predictor.why_no_items:
+            raise InputError(f"{predictor.why_no_items}; label whole documents instead")
         shares, found = labelling.infer(
             predictor.kernel, fitted, predictor.corpus, items, given, self.verbose
         )

@@ -133,4 +133,4 @@ def test_a_long_document_of_single_words_shares_a_batch_with_a_short_one_of_bags
 
 def training_chunks(corpus, merge):
     kernel = mmlda_cavi.kernel(mmlda.Priors())._replace(samples=not merge)
-    return list(chunking.plan(kernel, corpus, Sizes.of(corpus, 100)).batches(corpus, None))
+    return list(chunking.plan_chunks(kernel, corpus, Sizes.of(corpus, 100)).batches(corpus, None))

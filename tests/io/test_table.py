@@ -116,7 +116,6 @@ def test_a_doubtful_reading_is_announced(tmp_path, content, message):
         ("file,labels\n", {}, "no rows"),
         ("a.jpg,sky\nb.jpg,photo\n", {}, "no 'file' column among 'a.jpg', 'sky'"),
         (CLEAN, {"label_column": "words"}, "no 'words' column"),
-        (CLEAN, {"separator": ""}, "separator is empty"),
         ("path,filename\np,a.jpg\n", {}, "'path', 'filename' could each be the file column"),
         ("file,labels,labels\na.jpg,x,y\n", {}, "could each be the label column"),
         ("file;labels\na.jpg;sky\nb.jpg;sky;sea\n", {}, "line 3 has more cells"),

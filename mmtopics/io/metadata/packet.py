@@ -132,7 +132,7 @@ class Packet:
         texts = []
         for holder in self._holders(name):
             texts.append(holder.get(name, ""))
-            for element in holder.iterfind(name):
+            for element in holder.iterchildren(name):
                 texts += [entry.text or "" for entry in (element, *element.iter(f"{_RDF}li"))]
         return list(filter(None, map(tidy, texts)))
 
@@ -169,11 +169,12 @@ class Packet:
                         container.remove(entry)
 
     def _descriptions(self) -> list[Any]:
-        return list(self._rdf.iterfind(f"{_RDF}Description"))
+        return list(self._rdf.iterchildren(f"{_RDF}Description"))
 
     def _holders(self, name: str) -> list[Any]:
-        descriptions = self._descriptions()
-        return [one for one in descriptions if name in one.attrib or one.find(name) is not None]
+        # This runs hundreds of times for each file, and `find` would parse the name as a path.
+        every = self._rdf.iterchildren(f"{_RDF}Description")
+        return [one for one in every if name in one.attrib or list(one.iterchildren(name))]
 
     def _containers(self, name: str, kind: str) -> list[Any]:
         """The elements that hold a list's entries. A single value becomes a list's first entry."""

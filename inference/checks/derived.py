@@ -1,0 +1,280 @@
+"""Checks of a derived kernel, against densities that NumPyro itself computes from the model.
+
+They need no quadrature, so they suit sites of any size.
+"""
+
+from collections.abc import Mapping
+from functools import cached_property, partial, reduce
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from jax.scipy.special import digamma
+from jaxtyping import Array, PRNGKeyArray
+from numpyro import handlers
+
+from mmtopics.inference.checks import bounds, precision, predictions
+from mmtopics.inference.checks.long_documents import long_batch
+from mmtopics.inference.checks.report import Result
+from mmtopics.inference.checks.significance import z_limit
+from mmtopics.inference.checks.subject import (
+    N_SHAPES,
+    Sites,
+    Subject,
+    by_document,
+    cast,
+    rows,
+    sample_sites,
+)
+from mmtopics.inference.derived import documents, structure
+from mmtopics.inference.derived.families import LEAST_CONCENTRATION, Local
+from mmtopics.inference.derived.likelihood import Likelihood
+from mmtopics.inference.derived.program import Program
+from mmtopics.inference.numerics.arrays import by_name, compiled
+from mmtopics.inference.numerics.distributions import layers_of
+from mmtopics.inference.reference import summing
+from mmtopics.models.batch import Batch
+
+_EXACT, _AGREEMENT = 1e-6, 1e-3
+_E_STEPS, _PASSES, _PARTICLES = 400, 60, 4096
+
+
+class _MeanField(handlers.Messenger):  # type: ignore[misc]
+    """Gives each local Dirichlet site its stand-in value, and −KL(q ‖ prior) as its density."""
+
+    def __init__(self, model: Any, gamma: Mapping[str, Array], values: Sites) -> None:
+        super().__init__(model)
+        self._gamma, self._values = gamma, values
+
+    def process_message(self, message: dict[str, Any]) -> None:
+        if message["type"] != "sample":
+            return
+        name, whole = message["name"], message["fn"]
+        *layers, base = layers_of(whole)
+        if isinstance(base, dist.BernoulliProbs) and not whole.event_dim:
+            # NumPyro would take log(1 − p) in one step, where no stand-in can replace 1 − p.
+            either = dist.Categorical(jnp.stack([1 - base.probs, base.probs], -1))
+            masks = [one._mask for one in layers if isinstance(one, dist.MaskedDistribution)]
+            message["fn"] = reduce(dist.MaskedDistribution, masks, either.expand(whole.batch_shape))
+            if message["value"] is not None:
+                message["value"] = message["value"].astype(int)
+        if name in self._gamma:
+            is_beta = isinstance(base, dist.Beta)
+            pair = (base.concentration1, base.concentration0) if is_beta else None
+            alpha = jnp.stack(jnp.broadcast_arrays(*pair), -1) if pair else base.concentration
+            prior = dist.Dirichlet(jnp.maximum(alpha, LEAST_CONCENTRATION))
+            divergence = dist.kl_divergence(dist.Dirichlet(self._gamma[name]), prior)
+            loss = divergence.reshape(*whole.batch_shape, -1).sum(-1)
+            message["value"] = value = self._values[name]
+            message["fn"] = dist.Delta(value, -loss, whole.event_dim)
+
+
+class DerivedChecks:
+    """The checks of the kernel that is derived from a subject's model."""
+
+    def __init__(self, subject: Subject) -> None:
+        self._subject, self._kernel, self._derived = subject, subject.kernel, subject.derived
+        self._derivation = subject.derived.derivation
+        traced = self._derivation.on()
+        self.has_draws = bool(structure.drawn_sites(traced, structure.groups_of(traced)))
+
+    def _summed(self, model: Any, values: Sites, batch: Batch) -> Array:
+        arguments = batch, self._subject.sizes, self._subject.priors
+        return summing.by_document(handlers.substitute(model, values), arguments)
+
+    def _mean_field(self, parameters: Sites, gamma: Mapping[str, Array], batch: Batch) -> Array:
+        """The model's density at exp E[log θ] with its choices summed out, less the divergences."""
+        weights = [jnp.exp(digamma(g) - digamma(g.sum(-1, keepdims=True))) for g in gamma.values()]
+        sites = self._derivation.on().sites
+        paired = [index for index, name in enumerate(gamma) if sites[name].family == "Beta"]
+        values = [w[..., 0] if index in paired else w for index, w in enumerate(weights)]
+        others, layout = jax.tree.flatten((parameters, dict(gamma), batch))
+
+        def density(*inputs: Array) -> list[Array]:
+            own, q, documents = jax.tree.unflatten(layout, inputs[len(values) :])
+            model = _MeanField(self._subject.model, q, dict(zip(gamma, inputs, strict=False)))
+            return [self._summed(model, own, documents)]
+
+        program = Program(density, [*values, *others], paired)
+        known = dict(zip(program.inputs, [*values, *others], strict=True))
+        known |= {program.complements[program.inputs[i]]: weights[i][..., 1] for i in paired}
+        return jnp.asarray(program.run(known, program.outputs)[program.outputs[0]])
+
+    def _converged(self, batch: Batch) -> tuple[Any, Local, Any, Array]:
+        """The example's Global, with the Local, Stats and bounds at the end of an E-step."""
+        kernel, key = self._kernel, self._subject.key(3)
+        state = self._subject.state(cast(self._subject.example[0]))
+
+        def step(local: Local, _: None) -> Any:
+            local, stats, info = kernel.local_step(key, state, local, batch)
+            return local, (stats, info.objective)
+
+        n_steps = _E_STEPS // 20 if self.has_draws else _E_STEPS
+        local, found = jax.lax.scan(step, kernel.init_local(key, state, batch), length=n_steps)
+        return state, local, *rows(found, -1)
+
+    @cached_property
+    def _e_step(self) -> Any:
+        return compiled(self._converged)
+
+    def _exact_errors(self, batch: Batch, state: Any, local: Local, stats: Any, ours: Array) -> Any:
+        """The errors of the bound, and of the gradients in q and in each parameter."""
+        subject, shared = self._subject, self._derivation.parameters
+
+        def sites_at(exact: Any, free: Any) -> Sites:
+            moved = state._replace(exact=exact, optimiser=state.optimiser._replace(free=free))
+            return bounds.parameter_sites(subject, shared.params(moved))
+
+        def total(shifts: Any, exact: Any, free: Any) -> tuple[Array, Array]:
+            gamma = {name: own * jnp.exp(shifts[name]) for name, own in local.gamma.items()}
+            found = self._mean_field(sites_at(exact, free), gamma, batch)
+            return found.sum(), found
+
+        zeros = jax.tree.map(jnp.zeros_like, local.gamma)
+        (slopes, by_exact, by_free), theirs = jax.grad(total, (0, 1, 2), has_aux=True)(
+            zeros, state.exact, state.optimiser.free
+        )
+        slopes |= {name: own - stats.gradients[name] for name, own in by_free.items()}
+        for name, own in by_exact.items():
+            value, counts = state.exact[name], stats.counts[name]
+            if name in stats.sums:
+                slopes[name] = own - (stats.sums[name] - counts * value)
+            else:  # Only a gradient along the simplex means anything.
+                error = value * own - counts
+                slopes[name] = error - value * error.sum(-1, keepdims=True)
+        prior = bounds.log_prior(subject, sites_at(state.exact, state.optimiser.free))
+        gaps = jnp.append(ours - theirs, self._kernel.prior_term(state) - prior)
+        return jnp.abs(gaps).max(), jax.tree.map(lambda own: jnp.abs(own).max(), slopes)
+
+    def _log_ratios(self, batch: Batch, state: Any, local: Local) -> tuple[Array, Array]:
+        """log p − log q at NumPyro's own draws from q, and the kernel's bound from many draws."""
+        shared = self._derivation.parameters
+        values = shared.values(state.exact, state.optimiser.free)
+        likelihood = Likelihood(self._derivation.on(batch), values, batch)
+        parameters = bounds.parameter_sites(self._subject, shared.params(state))
+
+        def guide() -> None:
+            for site in likelihood.locals:
+                if site.family == "Beta":
+                    q = dist.Beta(*jnp.unstack(local.gamma[site.name], axis=-1))
+                elif site.is_dirichlet:
+                    q = dist.Dirichlet(local.gamma[site.name])
+                else:
+                    free = dist.Normal(local.mean[site.name], jnp.exp(local.log_sd[site.name]))
+                    q = dist.TransformedDistribution(free, likelihood.transform(site))
+                numpyro.sample(site.name, q)
+
+        def particle(key: PRNGKeyArray) -> Array:
+            drawn = sample_sites(guide, {}, key=key)
+            own = {name: site["value"] for name, site in drawn.items()}
+            log_p = self._summed(self._subject.model, parameters | own, batch)
+            return log_p - by_document(drawn.values()) if drawn else log_p
+
+        ratios = jax.vmap(particle)(jax.random.split(self._subject.key(23), _PARTICLES))
+        return ratios, likelihood.bound(local, documents.noise_of(likelihood, local, _PARTICLES))
+
+    def _under_the_models(self, check: str, batch: Batch, state: Any, local: Local) -> Result:
+        ratios, ours = jax.device_get(compiled(self._log_ratios)(batch, state, local))
+        gaps = ratios.mean(0) - ours
+        # Both are estimates, with about the same error.
+        error = ratios.std(0) * np.sqrt(2 / _PARTICLES) + _AGREEMENT
+        note = f"|z| above the model's bound; {gaps.mean():.2f} nats under it"
+        return Result(check, np.maximum(-gaps / error, 0).max(), z_limit(len(gaps)), note)
+
+    def _exactly(self, batch: Batch, ends: Any) -> tuple[float, float, str]:
+        gap, slopes = jax.device_get(compiled(self._exact_errors)(batch, *ends))
+        steepest = list(slopes)[np.argmax(list(slopes.values()))]
+        return gap, slopes[steepest], f"largest in {steepest}"
+
+    def check_bound(self) -> list[Result]:
+        """Check that the bound is one. If it needs no draws, check its value and updates too."""
+        with jax.enable_x64():
+            batch = cast(rows(self._subject.example[1], slice(N_SHAPES)))
+            ends = self._e_step(batch)
+            found = [self._under_the_models("evidence", batch, *ends[:2])]
+            if self.has_draws:
+                return found
+            gap, slope, note = self._exactly(batch, ends)
+        exact = Result("bound", gap, _EXACT, "nats from the model's own")
+        return [exact, *found, Result("gradients", slope, _EXACT, note)]
+
+    def check_long(self) -> list[Result]:
+        """The same on long documents, and that merging their repeated words changes nothing."""
+        batch = long_batch(self._subject)
+        with jax.enable_x64():
+            ends = self._e_step(cast(batch))
+            if self.has_draws:
+                long = self._under_the_models("long documents", cast(batch), *ends[:2])
+            else:
+                gap, slope, note = self._exactly(cast(batch), ends)
+                note = note if slope > gap else "largest in the bound"
+                long = Result("long documents", np.maximum(gap, slope), _EXACT, note)
+            # A model may give each place in its list of labels a variable of its own.
+            merged = self._e_step(cast(precision.merged(batch, labels_too=False)))
+        return [long, _alike("repeated words", ends[2:], merged[2:], "merged, and apart")]
+
+    def check_precision(self) -> list[Result]:
+        """Check float32 against float64, and that exact updates never lower the bound."""
+        batch = rows(self._subject.example[1], slice(N_SHAPES))
+        with jax.enable_x64():
+            exact = jax.device_get(self._e_step(cast(batch))[2:])
+        with jax.enable_x64(False):
+            found = [_alike("float32", exact, self._e_step(cast(batch))[2:], "in bounds and Stats")]
+            if self._derived.is_conjugate:
+                found.append(
+                    precision.ascent(compiled(self._history)(cast(self._subject.example[1])))
+                )
+        return found
+
+    def _history(self, batch: Batch) -> Array:
+        kernel, key = self._kernel, self._subject.key(3)
+
+        def one_pass(carry: Any, _: None) -> Any:
+            state, local = carry
+            local, stats, info = kernel.local_step(key, state, local, batch)
+            objective = info.objective.sum() + kernel.prior_term(state)
+            return (kernel.global_step(key, state, stats), local), objective
+
+        state = kernel.init_global(key, self._subject.sizes)
+        start = state, kernel.init_local(key, state, batch)
+        return jnp.asarray(jax.lax.scan(one_pass, start, length=_PASSES)[1])
+
+    @property
+    def labels_unproved(self) -> bool:
+        """Whether the model predicts labels by a rule that its density does not give."""
+        return self._derived.predictions.conditions_on_labels
+
+    def check_predictions(self) -> list[Result]:
+        """Compare the means of the responses, the labels and the local sites with the model's."""
+        subject, derived = self._subject, self._derived
+        batch, given = predictions.documents_for(subject), self.labels_unproved
+        hidden = derived.predictions.responses if given else derived.predictions.unseen
+        traced = self._derivation.on()
+        names = [site.name for site in traced.with_role("local") if not site.plate]
+        names += [
+            n for n in hidden if not traced.sites[n].plate and "mean" in traced.sites[n].parts
+        ]
+
+        def means(values: Sites, batch: Batch) -> dict[str, Array]:
+            params = subject.params(values)
+            keys = jax.random.split(subject.key(21), len(batch.labels.weights))
+            mean = partial(derived.predictions.predictive_mean, keys, params, batch, given)
+            return {name: mean(name) for name in names}
+
+        found, ours = [], dict(jax.device_get(compiled(means)(*cast((subject.example[0], batch)))))
+        if derived.labels.why_no_labels() is None:
+            valid, shares = predictions.predicted(subject, batch)
+            found, ours = [valid], ours | ({} if given else {"labels": shares})
+        if ours:
+            exact = predictions.posterior_means(subject, batch, hidden, ours)
+            found.append(predictions.agreement(ours, exact))
+        return found
+
+
+def _alike(check: str, first: Any, second: Any, note: str) -> Result:
+    pairs = zip(*(by_name(jax.device_get(own)).values() for own in (first, second)), strict=True)
+    error = np.max([np.abs(a - b).max() / max(np.abs(a).max(), 1) for a, b in pairs])
+    return Result(check, error, _AGREEMENT, note)

@@ -1,0 +1,113 @@
+"""log Σ_k p_k p(item | topic k), in whichever of three forms is fastest for the items.
+
+Each form's `logs` takes proportions with any leading axes, and gives a value for each entry of its
+`weights`. Its gradient is the E-step's sum over the tokens, so φ is never stored.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax.nn import logsumexp
+from jaxtyping import Array, Float, Int
+
+from mmtopics.inference.blocks import emission
+from mmtopics.inference.numerics.arrays import dot
+from mmtopics.models.batch import Items, Vectors, Words
+
+Proportions = Float[Array, "*leading documents choices"]
+ByEntry = Float[Array, "*leading documents entries"]
+
+_TINY = 1e-30
+# Finite, so that 0 × log 0 is 0, and far below any log-likelihood that matters.
+_IMPOSSIBLE = -1e5
+
+
+def safe_log(probabilities: Array) -> Array:
+    """A logarithm with a finite value and no gradient at 0. A negative number still gives NaN."""
+    is_zero = jnp.abs(probabilities) <= _TINY
+    return jnp.where(is_zero, _IMPOSSIBLE, jnp.log(jnp.where(is_zero, 1, probabilities)))
+
+
+class Dense(NamedTuple):
+    """Documents as rows of word counts, so that a step is two matrix products."""
+
+    weights: Float[Array, "documents words"]
+    topics: Float[Array, "choices words"]
+
+    def logs(self, proportions: Proportions) -> ByEntry:
+        """The log probability of each word of the vocabulary."""
+        return jnp.log(dot(proportions, self.topics) + _TINY)
+
+
+class Columns(NamedTuple):
+    """The probability of each of a document's words, under each topic that it may choose."""
+
+    weights: Float[Array, "documents width"]
+    columns: Float[Array, "documents width choices"]
+
+    def logs(self, proportions: Proportions) -> ByEntry:
+        """The log probability of each position's word."""
+        totals = jnp.einsum("dnk,...dk->...dn", self.columns, proportions, precision="highest")
+        return jnp.log(totals + _TINY)
+
+    def terms(self, proportions: Float[Array, "documents _ choices"]) -> tuple[Array, Array]:
+        """With proportions for each position: its log probability, and its responsibilities."""
+        joint = self.columns * proportions
+        total = joint.sum(-1, keepdims=True) + _TINY
+        return jnp.log(total[..., 0]), joint / total
+
+
+class LogColumns(NamedTuple):
+    """The same as logarithms, for items whose likelihoods differ by more than a float can hold."""
+
+    weights: Float[Array, "documents width"]
+    columns: Float[Array, "documents width choices"]
+
+    def logs(self, proportions: Proportions) -> ByEntry:
+        """The log probability of each position's item."""
+        columns = jnp.expand_dims(self.columns, range(proportions.ndim - 2))
+        return logsumexp(columns + safe_log(proportions)[..., None, :], axis=-1)
+
+    def terms(self, proportions: Float[Array, "documents _ choices"]) -> tuple[Array, Array]:
+        """With proportions for each position: its log probability, and its responsibilities."""
+        joint = self.columns + safe_log(proportions)
+        total = logsumexp(joint, axis=-1)
+        return total, jnp.exp(joint - total[..., None])
+
+
+Evidence = Dense | Columns | LogColumns
+
+
+def log_likelihoods(
+    topics: Float[Array, "topics words"], items: Items, bias: Float[Array, " topics"]
+) -> Float[Array, "documents width topics"]:
+    """log p(item | topic) + `bias`, whose gradient counts the items that each topic emits."""
+    table = topics if isinstance(items, Vectors) else topics + _TINY
+    return emission.log_likelihood(table, items) + bias[None, None]
+
+
+def prepare(
+    topics: Float[Array, "topics words"],
+    items: Items,
+    bias: Float[Array, " topics"],
+    slots: Int[Array, "documents choices"] | None,
+    by_position: bool,
+) -> Evidence:
+    """Do the work that no E-step changes.
+
+    With `slots`, each document chooses among its own few topics. `by_position` rules out `Dense`.
+    """
+    weights = jnp.asarray(items.weights)
+    if slots is not None:
+        listed = Words(slots, jnp.ones(slots.shape))
+        if isinstance(items, Words):
+            return Columns(weights, emission.slot_likelihood(topics, items, listed)[0])
+        table = topics if isinstance(items, Vectors) else topics + _TINY
+        logs = emission.slot_log_likelihood(table, items, listed)
+        return LogColumns(weights, logs + bias[slots][:, None])
+    if not isinstance(items, Words):
+        return LogColumns(weights, log_likelihoods(topics, items, bias))
+    if by_position or topics.shape[1] > emission.DENSE_UP_TO * weights.shape[1]:
+        return Columns(weights, topics.T[items.ids])
+    rows, counts = jnp.arange(len(weights))[:, None], jnp.zeros((len(weights), topics.shape[1]))
+    return Dense(counts.at[rows, items.ids].add(weights), topics)

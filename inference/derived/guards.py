@@ -1,0 +1,188 @@
+"""Faults that only numbers can show, sought on a few real documents before training.
+
+A kernel sees documents in chunks, with equal tokens merged, and sums each token's choices out by
+itself. A model whose density changes with any of that would be fitted wrongly.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool
+
+from mmtopics.inference.derived import documents, families
+from mmtopics.inference.derived.derivation import Derivation
+from mmtopics.inference.derived.likelihood import Likelihood
+from mmtopics.inference.derived.sites import WRITE_A_KERNEL, Site, refuse
+from mmtopics.inference.derived.terms import Tabulated, Weight
+from mmtopics.inference.derived.tracing import LABELS, REGIONS, Run, Traced, Values
+from mmtopics.inference.derived.training import without_padding
+from mmtopics.inference.numerics.arrays import compiled
+from mmtopics.models.batch import Batch, Sizes
+
+_WIDTH, _TOLERANCE = 3, 1e-3
+_FAULTS = {
+    "finite": (
+        "has no finite density on the first documents",
+        "look for a value outside its distribution's support, such as a class that is not "
+        "numbered from 0, or for a covariate that needs rescaling",
+    ),
+    "layout": (
+        "has a density that changes with the other documents of a batch, with padding, or with "
+        "merging equal tokens",
+        "put tokens in parts.each, count them by their weights, and standardise covariates "
+        "before they become extras",
+    ),
+    "tokens": (
+        "depends on the choices of other tokens, so they cannot be summed out one by one",
+        f"let each token depend only on its own choices, {WRITE_A_KERNEL}",
+    ),
+}
+
+
+def require_sound(derivation: Derivation, sizes: Sizes, batch: Batch) -> None:
+    """Raise InputError if the derived density is not the model's on these few documents."""
+    _require_whole_vocabularies(derivation.on(), sizes)
+    spelled_out, merged = _layouts(batch)
+
+    def faults(spelled_out: Batch, merged: Batch) -> dict[str, Mapping[str, Array]]:
+        # Parameters far from their even start, so that a fault changes the result.
+        parameters = derivation.parameters
+        state = parameters.start(jax.random.key(0), spread=0.7)
+        values = parameters.values(state.exact, state.optimiser.free)
+        plain = Likelihood(derivation.on(spelled_out), values, spelled_out, form="tables")
+        first = _densities(plain)
+        second = _densities(Likelihood(derivation.on(merged), values, merged))
+        n_shared = len(merged.labels.weights) - 2
+        return {
+            "finite": {name: ~jnp.isfinite(own).all() for name, own in first.items()},
+            "tokens": _entangled(derivation, plain, values, spelled_out),
+            "layout": {n: _differ(first[n][..., -n_shared:], second[n][..., 2:]) for n in first},
+        }
+
+    found = jax.device_get(compiled(faults)(spelled_out, merged))
+    for kind in ("finite", "tokens", "layout"):
+        for name in (name for name in derivation.on().sites if found[kind].get(name)):
+            refuse(name, *_FAULTS[kind])
+
+
+def unfit_documents(
+    derivation: Derivation, keys: Array, params: Any, batch: Batch
+) -> dict[str, Bool[Array, " documents"]]:
+    """For each site, the documents on which its density is not finite."""
+    batch, values = without_padding(batch), derivation.parameters.from_params(params)
+    found = _densities(Likelihood(derivation.on(batch), values, batch))
+    return {n: ~jnp.isfinite(own).reshape(-1, own.shape[-1]).all(0) for n, own in found.items()}
+
+
+def _require_whole_vocabularies(traced: Traced, sizes: Sizes) -> None:
+    """JAX would read a word that lies beyond a table as the table's last."""
+    for field, name, n_words in (
+        (REGIONS, "regions", sizes.n_visual_words),
+        (LABELS, "labels", sizes.n_labels),
+    ):
+        site = traced.sites.get(name)
+        is_plain = site and "topics" in site.parts and field in traced.form(site, "items").copies
+        if site and is_plain and (width := traced.shape(site, "topics")[1]) < n_words:
+            fault = f"is emitted from topics of {width:,} columns, and the corpus has {n_words:,}"
+            refuse(name, fault, "give draw_topics that modality's size")
+
+
+def _layouts(batch: Batch) -> tuple[Batch, Batch]:
+    """The same documents twice, each with every token doubled.
+
+    The first has an entry for each token. The second merges them, has padding, and replaces the
+    first document by two copies of the last.
+    """
+
+    def both(items: Any) -> tuple[Any, Any]:
+        short = jax.tree.map(lambda own: np.asarray(own)[:, :_WIDTH], items)
+        short = short._replace(weights=np.minimum(short.weights, 1))
+        wider = jax.tree.map(lambda own: np.concatenate([own, 0 * own[:, :2]], axis=1), short)
+        doubled = jax.tree.map(lambda own: np.repeat(own, 2, axis=1), short)
+        return doubled, wider._replace(weights=2 * wider.weights)
+
+    first, second = (
+        batch._replace(regions=regions, labels=labels, tags=tuple(tags))
+        for regions, labels, *tags in zip(
+            *map(both, (batch.regions, batch.labels, *batch.tags)), strict=True
+        )
+    )
+    rows = np.arange(len(batch.labels.weights))
+    kept = np.concatenate([rows[-1:], rows[-1:], rows[1:] if len(rows) > 1 else rows])
+    return first, jax.tree.map(lambda own: np.asarray(own)[kept], second)
+
+
+def _centres(likelihood: Likelihood) -> dict[str, Array]:
+    local = documents.at_prior(likelihood, jnp.zeros(likelihood.traced.n_documents, int))
+    return {
+        site.name: families.mean_weight(local.gamma[site.name]).value
+        if site.is_dirichlet
+        else likelihood.transform(site)(local.mean[site.name])
+        for site in likelihood.locals
+    }
+
+
+def _densities(likelihood: Likelihood) -> dict[str, Array]:
+    """Each term and each Normal prior at the priors' means, with the documents on the last axis."""
+    centres, zeros = _centres(likelihood), jnp.zeros(likelihood.traced.n_documents)
+    weights = {name: Weight(own, zeros) for name, own in centres.items()}
+    found = {
+        name: (term.weights * term.logs(weights, centres)).sum(-1)
+        for name, term in likelihood.terms.items()
+    }
+    for site in likelihood.locals:
+        if site.is_dirichlet:  # A concentration that is negative would pass for 0.
+            table = likelihood.run.given(centres).table(site, "concentration")
+            is_valid = table.map(lambda own: families.by_document(jnp.sqrt(own))).array * 0
+            found[site.name] = is_valid + jnp.expand_dims(zeros, range(is_valid.ndim - 1))
+        else:
+            table = likelihood.run.given(centres).table(site, "log_prob")
+            found[site.name] = table.map(families.by_document).array
+    return found
+
+
+def _differ(first: Array, second: Array) -> Array:
+    return ~(jnp.abs(first - second) <= _TOLERANCE * (1 + jnp.abs(first) / 10)).all()
+
+
+def _entangled(
+    derivation: Derivation, plain: Likelihood, parameters: Values, batch: Batch
+) -> dict[str, Array]:
+    """Whether each site's table differs from the model's own density, at random choices."""
+    traced, rng = plain.traced, np.random.default_rng(0)
+    choices = [site for site in traced.with_role("choice") if not site.is_implied]
+    if not choices:
+        return {}
+    picks = {site.name: rng.integers(site.n_choices, size=site.shape) for site in choices}
+    centres = _centres(plain)
+    whole = Traced(derivation.model, batch, None)
+    actual = whole.start({**parameters, **centres, **jax.tree.map(jnp.asarray, picks)}, batch)
+    found = {}
+    for term in plain.terms.values():
+        assert isinstance(term, Tabulated)
+        for site in term.group.sites:
+            parts = [
+                part for part in ("index", "chances", "log_prob", "mask") if part in site.parts
+            ]
+            errors = [
+                _lookup_differs(plain.run.given(centres), actual, site, part, picks, term.weights)
+                for part in parts
+            ]
+            found[site.name] = jnp.any(jnp.array(errors))
+    return found
+
+
+def _lookup_differs(
+    tabulating: Run, actual: Run, site: Site, part: str, picks: Values, weights: Array
+) -> Array:
+    names, table = tabulating.table(site, part)
+    table = jnp.broadcast_to(
+        table, (*table.shape[: len(names)], *weights.shape, *table.shape[len(names) + 2 :])
+    )
+    looked_up = table[(*(picks[name] for name in names), *np.indices(weights.shape))]
+    wanted = jnp.broadcast_to(actual.part(actual.traced.sites[site.name], part), looked_up.shape)
+    is_real = jnp.expand_dims(weights > 0, range(2, looked_up.ndim))
+    return _differ(*(jnp.where(is_real, own, 0).astype(float) for own in (looked_up, wanted)))

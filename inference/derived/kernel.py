@@ -1,0 +1,113 @@
+"""Deriving a `Kernel` from a NumPyro model."""
+
+from collections import OrderedDict
+from copy import deepcopy
+from functools import partial
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from mmtopics.corpus import Corpus
+from mmtopics.inference.derived import documents, guards, structure, treatments
+from mmtopics.inference.derived.derivation import Derivation
+from mmtopics.inference.derived.labels import Labels
+from mmtopics.inference.derived.predictions import Predictions
+from mmtopics.inference.derived.terms import is_mixture
+from mmtopics.inference.derived.tracing import TAGS
+from mmtopics.inference.derived.training import Training
+from mmtopics.inference.protocol import Kernel
+from mmtopics.models import probing
+from mmtopics.models.batch import Batch, Sizes, pad
+from mmtopics.models.probing import Model
+
+_MOST_KEPT = 8
+
+
+class Derived:
+    """A derived kernel, with what else follows from its model."""
+
+    def __init__(self, derivation: Derivation, sizes: Sizes) -> None:
+        self.derivation, self._sizes = derivation, sizes
+        self.predictions = Predictions(derivation, sizes.n_labels)
+        self.labels, training = Labels(self.predictions), Training(derivation)
+        self.unfit_documents = partial(guards.unfit_documents, derivation)
+        self._found_sound: set[str] = set()
+        self.kernel = Kernel(
+            training.init_global,
+            training.init_local,
+            training.local_step,
+            training.global_step,
+            training.params,
+            self.labels.predict,
+            training.prior_term,
+            with_params=training.with_params,
+            explain=self.labels.explain,
+            settled_local=training.settled_local,
+            n_choices=self._cells_for_a_token(),
+            pending_gain=training.pending_gain if derivation.treatments.stepped else None,
+        )
+
+    def _cells_for_a_token(self) -> int:
+        traced, most = self.derivation.on(), 1
+        for group in structure.groups_of(traced):
+            by_document = prod(traced.sites[name].n_choices for name in traced.document_choices)
+            n_draws = documents.N_DRAWS if group.drawn else 1
+            tables = [traced.shape(s, "topics")[0] for s in group.observed if "topics" in s.parts]
+            if is_mixture(traced, group):
+                most = max(most, *tables, by_document * n_draws)
+            elif group.choices or tables:
+                by_token = prod(site.n_choices for site in group.choices)
+                most = max(most, *tables, by_document * by_token * n_draws)
+        return most
+
+    @property
+    def treatments(self) -> dict[str, str]:
+        """What is done with each site, in words."""
+        return treatments.describe(self.derivation.on(), self.derivation.treatments)
+
+    @property
+    def is_conjugate(self) -> bool:
+        """Whether every update is exact."""
+        traced = self.derivation.on()
+        drawn = structure.drawn_sites(traced, structure.groups_of(traced))
+        return not (drawn or self.derivation.treatments.stepped)
+
+    @property
+    def reads_tags(self) -> bool:
+        """Whether the model reads any modality of tags."""
+        return TAGS in structure.inputs_read(self.derivation.on(), ())
+
+    def require_sound(self, few: Corpus) -> None:
+        """Run the guards on a few documents, unless they have passed already."""
+        if (identity := few._digest()) not in self._found_sound:
+            guards.require_sound(self.derivation, self._sizes, pad(few, merge=True))
+            self._found_sound.add(identity)
+
+
+def some_documents(corpus: Corpus) -> Corpus:
+    """A few documents for the guards, with several regions and a label if any have."""
+    fullness = np.minimum(corpus.region_totals(), 3) + (corpus.labels.row_totals() > 0)
+    return corpus[np.argsort(-fullness, kind="stable")[:4]]
+
+
+def example_of(corpus: Corpus) -> Batch:
+    """A small batch with the corpus's modalities and extras. Its sizes all differ."""
+    return pad(corpus[:0], rows=5, room=np.array([3, 0, 2, *[4] * len(corpus.tags)]))
+
+
+_KEPT: OrderedDict[Any, Derived] = OrderedDict()
+
+
+def derive(model: Model, sizes: Sizes, priors: Any, example: Batch) -> Derived:
+    """Derive a kernel for batches with the modalities and extras of the `example`.
+
+    A model that computes just what a recent one did gets that one's kernel, already compiled.
+    """
+    frozen = deepcopy(priors)  # A later change to a dict of priors must not reach a later trace.
+    derivation = Derivation(lambda batch: probing.call(model, batch, sizes, frozen), example)
+    key = id(model), sizes, derivation.digest()
+    _KEPT[key] = derived = _KEPT.pop(key, None) or Derived(derivation, sizes)
+    while len(_KEPT) > _MOST_KEPT:
+        _KEPT.popitem(last=False)
+    return derived

@@ -1,0 +1,173 @@
+"""What a derived kernel says of new documents: their topics, responses and held-out words.
+
+No prediction reads a response. Nor does one read the labels, unless they are given. Where a model
+conditions on its labels, a document without them is given every label at once.
+"""
+
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Key
+
+from mmtopics.errors import InputError, listing
+from mmtopics.inference.derived import families, structure
+from mmtopics.inference.derived.beliefs import Belief
+from mmtopics.inference.derived.derivation import Derivation
+from mmtopics.inference.derived.likelihood import Likelihood
+from mmtopics.inference.derived.sites import Site
+from mmtopics.inference.derived.tracing import EXTRA, LABELS, Values, is_data
+from mmtopics.inference.derived.training import without_padding
+from mmtopics.models.batch import Batch, Words
+
+Keys = Key[Array, " documents"]
+
+# For a mean that has no closed form.
+_N_DRAWS = 512
+
+
+class Predictions:
+    """The predictions of one derived model. Each public method is a function for a driver."""
+
+    def __init__(self, derivation: Derivation, n_labels: int) -> None:
+        self.derivation, self.n_labels = derivation, n_labels
+        traced = derivation.on()
+        self.responses = structure.hidden_sites(traced, labels_too=False)
+        self.unseen = structure.hidden_sites(traced, labels_too=True)
+        self.reads_labels = LABELS in structure.inputs_read(traced, self.responses)
+        self.conditions_on_labels = LABELS in structure.inputs_read(traced, self.unseen)
+
+    def every_label(self, batch: Batch) -> Batch:
+        """The batch with each label once in every document."""
+        shape = batch.regions.weights.shape[0], self.n_labels
+        ids = jnp.broadcast_to(jnp.arange(self.n_labels, dtype=jnp.int32), shape)
+        return batch._replace(labels=Words(ids, jnp.ones(shape)))
+
+    def likelihood(
+        self,
+        params: Any,
+        batch: Batch,
+        hidden: frozenset[str],
+        more: frozenset[str] = frozenset(),
+        form: Literal["fastest", "positions"] = "positions",
+    ) -> Likelihood:
+        """The likelihood without the `hidden` sites. `more` are further inputs to keep."""
+        reads = structure.inputs_read(self.derivation.on(), hidden) | more
+        batch = without_padding(self.derivation.with_extras(batch, reads))
+        values = self.derivation.parameters.from_params(params)
+        return Likelihood(self.derivation.on(batch), values, batch, hidden, form=form)
+
+    def belief(
+        self,
+        keys: Keys,
+        params: Any,
+        batch: Batch,
+        given_labels: bool,
+        more: frozenset[str] = frozenset(),
+    ) -> Belief:
+        """The posterior of each document's own variables."""
+        if self.conditions_on_labels and not given_labels:
+            batch = self.every_label(batch)
+        hidden = self.responses if given_labels else self.unseen
+        seeds = (jax.vmap(lambda key: jax.random.bits(key, (), jnp.uint32))(keys) >> 1).astype(int)
+        return Belief(self.likelihood(params, batch, hidden, more), seeds)
+
+    def transform(
+        self, keys: Keys, params: Any, batch: Batch, given_labels: bool
+    ) -> Float[Array, "documents topics"]:
+        """The proportions from which the regions are emitted."""
+        sites = self.derivation.on().sites
+        if "regions" in sites and sites["regions"].family == "emission":
+            belief = self.belief(keys, params, batch, given_labels)
+            return belief.proportions(belief.likelihood.terms[self.plate_of("regions")])
+        if "theta" not in sites or not sites["theta"].in_documents:
+            raise InputError(
+                "the model neither emits its regions with parts.emit or emit_from_mixture, nor has "
+                "a site 'theta'; ask predictive_mean for the site that holds its proportions"
+            )
+        return self.predictive_mean(keys, params, batch, given_labels, "theta")
+
+    def plate_of(self, name: str) -> str:
+        """The name of the term that holds an observed site, among those that are no response."""
+        groups = structure.groups_of(self.derivation.on(), self.responses)
+        return next(own.name for own in groups if name in (site.name for site in own.sites))
+
+    def predictive_mean(
+        self, keys: Keys, params: Any, batch: Batch, given_labels: bool, name: str
+    ) -> Float[Array, "documents *event"]:
+        """The mean of a response, of a latent variable, or of a deterministic site."""
+        site, part = self._target(name)
+        form = self.derivation.on().form(site, part)
+        belief = self.belief(keys, params, batch, given_labels, form.reads)
+        likelihood, local = belief.likelihood, belief.local
+        site = likelihood.traced.sites[name]
+        if site.role == "choice":
+            axis = likelihood.traced.document_choices.index(name)
+            others = tuple(one for one in likelihood.choice_axes if one != axis)
+            return jnp.exp(belief.log_choices).sum(others).T
+        if name in local.gamma:
+            mean = belief.weights[name].value
+            return _squeezed(mean[..., 0] if site.family == "Beta" else mean)
+        # The mean of what is linear in a Dirichlet site needs no draws of it.
+        linear = {
+            n: w.value for n, w in belief.weights.items() if form.powers.get(n, {2}) <= {0, 1}
+        }
+        read = {name} if site.role == "local" else form.reads - linear.keys()
+        drawn = [own.name for own in likelihood.locals if own.name in read]
+
+        def value(draw: Values) -> Array:
+            if site.role == "local":
+                return jnp.expand_dims(draw[name], likelihood.choice_axes)
+            table = likelihood.run.given({**linear, **draw}).table(site, part)
+            table = table.map(lambda own: jnp.broadcast_to(own, (len(local.seed), *own.shape[1:])))
+            return table.over(likelihood.traced.document_choices)
+
+        return _squeezed(belief.mean(value, families.noise_for(local, drawn, _N_DRAWS)))
+
+    def _target(self, name: str) -> tuple[Site, str]:
+        """The site, and the part of it whose mean is wanted. Raise InputError if there is none."""
+        traced = self.derivation.on()
+        known = [site.name for site in traced.sites.values() if self._part_of(site)]
+        if name not in known:
+            raise InputError(
+                f"predictive_mean takes a site that has one value for each document, and a mean; "
+                f"the model's are {listing(known, 10) or 'none'}, and not {name!r}"
+            )
+        site = traced.sites[name]
+        explained = structure.observed_data(traced, site) if site.role == "observed" else set()
+        reads = structure.inputs_read(traced, self.unseen) | traced.form(site, "mean").reads
+        if explained and explained <= reads and all(own.startswith(EXTRA) for own in explained):
+            raise InputError(f"the model computes with the values of {name!r}, so needs them given")
+        return site, str(self._part_of(site))
+
+    def _part_of(self, site: Site) -> str | None:
+        traced = self.derivation.on()
+        if site.role in ("local", "choice"):
+            return "none" if site.role == "local" or not site.plate else None
+        part = "value" if site.role == "deterministic" else "mean"
+        if part not in site.parts or "weights" in site.parts or site.role == "parameter":
+            return None
+        latent = [traced.sites[name] for name in traced.form(site, part).reads if not is_data(name)]
+        by_document = site.in_documents or any(own.in_documents for own in latent)
+        return (
+            part if by_document and not any(own.n_choices and own.plate for own in latent) else None
+        )
+
+    def held_out(
+        self, keys: Keys, params: Any, batch: Batch, rest: Batch
+    ) -> dict[str, Float[Array, "documents 2"]]:
+        """For each plate: the log-likelihood of the `rest` given the batch, and its tokens."""
+        belief = self.belief(keys, params, batch, given_labels=True)
+        others = self.likelihood(params, rest, self.responses).terms
+        found = {}
+        for name, term in others.items():
+            is_split = not (self.conditions_on_labels and name in self.unseen)
+            if is_split and any("weights" in site.parts for site in term.group.observed):
+                logs = jnp.where(term.weights > 0, belief.log_predictive(term), 0)
+                found[name] = jnp.stack([(term.weights * logs).sum(1), term.weights.sum(1)], 1)
+        return found
+
+
+def _squeezed(array: Array) -> Array:
+    """Without the axis of size 1 that a site has in the plate of documents."""
+    return array[:, 0] if array.ndim > 1 and array.shape[1] == 1 else array

@@ -1,0 +1,107 @@
+"""A traced JAX function as a flat list of operations, of which any part can be run by itself.
+
+A kernel needs one site's parameters at a time, with different values in different places. Running
+only the operations behind those is cheap, and needs none of NumPyro's handlers, which threads
+cannot share.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import count
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.extend.core import Literal
+
+# These move the entries of their first operand about, and change none.
+REARRANGING = frozenset(
+    {"broadcast_in_dim", "copy", "dynamic_slice", "gather", "reshape", "rev", "slice", "split"}
+    | {"squeeze", "tile", "transpose", "unstack"}
+)
+
+
+class Step(NamedTuple):
+    """One operation. Each array in a program has a number, called its node."""
+
+    equation: Any
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+
+
+class Output(NamedTuple):
+    """Where a tree of arrays lies in a program."""
+
+    structure: Any
+    nodes: tuple[int, ...]
+
+
+class Program:
+    """The operations of a function from a list of arrays to a list of arrays.
+
+    For each input s whose index is in `paired`, the program gets a second input that takes the
+    place of 1 − s. A Beta variable can then be treated as a Dirichlet of two.
+    """
+
+    def __init__(
+        self, function: Callable[..., Any], inputs: Sequence[Any], paired: Iterable[int] = ()
+    ) -> None:
+        self._numbers = count()
+        self.steps: list[Step] = []
+        self.constants: dict[int, Any] = {}
+        self.inputs = [next(self._numbers) for _ in inputs]
+        self.complements = {self.inputs[index]: next(self._numbers) for index in paired}
+        self.traced = jax.make_jaxpr(function)(*inputs)
+        self.outputs = self._inline(self.traced, self.inputs)
+
+    def _inline(self, closed: Any, inputs: Sequence[int]) -> list[int]:
+        nodes = dict(zip(closed.jaxpr.invars, inputs, strict=True))
+        nodes |= zip(closed.jaxpr.constvars, map(self._constant, closed.consts), strict=True)
+
+        def node(atom: Any) -> int:
+            return self._constant(atom.val) if isinstance(atom, Literal) else nodes[atom]
+
+        for equation in closed.jaxpr.eqns:
+            results = self._add(equation, tuple(map(node, equation.invars)))
+            nodes |= zip(equation.outvars, results, strict=True)
+        return list(map(node, closed.jaxpr.outvars))
+
+    def _constant(self, value: Any) -> int:
+        self.constants[node := next(self._numbers)] = value
+        return node
+
+    def _add(self, equation: Any, inputs: tuple[int, ...]) -> Sequence[int]:
+        name = equation.primitive.name
+        if name == "jit":
+            return self._inline(equation.params["jaxpr"], inputs)
+        if name == "sub" and inputs[1] in self.complements and self._is_one(inputs[0]):
+            return [self.complements[inputs[1]]]
+        outputs = self._step(equation, inputs)
+        if name in REARRANGING and inputs[0] in self.complements:
+            others = self._step(equation, (self.complements[inputs[0]], *inputs[1:]))
+            self.complements |= zip(outputs, others, strict=True)
+        return outputs
+
+    def _step(self, equation: Any, inputs: tuple[int, ...]) -> tuple[int, ...]:
+        outputs = tuple(next(self._numbers) for _ in equation.outvars)
+        self.steps.append(Step(equation, inputs, outputs))
+        return outputs
+
+    def _is_one(self, node: int) -> bool:
+        return node in self.constants and np.asarray(self.constants[node]).tolist() == 1
+
+    def run(self, known: Mapping[int, Any], wanted: Iterable[int]) -> dict[int, Any]:
+        """Add to the `known` values every one on the way to the `wanted` that follows from them."""
+        values, needed, steps = {**self.constants, **known}, set(wanted), []
+        for step in reversed(self.steps):
+            if any(node in needed and node not in values for node in step.outputs):
+                needed.update(step.inputs)
+                steps.append(step)
+        for equation, inputs, outputs in reversed(steps):
+            if all(node in values for node in inputs):
+                primitive = equation.primitive
+                settings = primitive.get_bind_params(equation.params)
+                found = primitive.bind(*(values[node] for node in inputs), **settings)
+                values |= zip(
+                    outputs, found if primitive.multiple_results else [found], strict=True
+                )
+        return values

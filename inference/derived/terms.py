@@ -1,0 +1,247 @@
+"""The log-likelihood of one group of sites, with the choices of its tokens summed out.
+
+Every result has a leading axis for each choice that is made for the whole document, and then
+documents × entries. A `Mixture` is the fast form that most plates have. `Tabulated` takes any.
+"""
+
+from collections.abc import Mapping
+from math import prod
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.nn import logsumexp, one_hot
+from jaxtyping import Array, Float
+
+from mmtopics.inference.derived import emissions
+from mmtopics.inference.derived.emissions import safe_log
+from mmtopics.inference.derived.sites import Site
+from mmtopics.inference.derived.structure import Group, density_form, emits_vectors, main_part
+from mmtopics.inference.derived.tracing import Run, Table, Traced, Values, is_data
+from mmtopics.inference.numerics.arrays import dot
+
+
+class Weight(NamedTuple):
+    """What stands in for a Dirichlet site where it is conjugate: `value` × exp `log_scale`."""
+
+    value: Array
+    log_scale: Float[Array, " documents"]
+
+
+Weights = Mapping[str, Weight]
+
+
+class Term:
+    """What both forms share. `probe` is as in `Likelihood`."""
+
+    weights: Float[Array, "documents entries"]
+
+    def __init__(self, run: Run, group: Group, probe: Run | None) -> None:
+        self.run, self.traced, self.group, self._probe = run, run.traced, group, probe
+        self.choices = (*run.traced.document_choices, *(site.name for site in group.choices))
+
+    def logs(self, weights: Weights, draw: Values) -> Float[Array, "*choices documents entries"]:
+        """Each entry's log-likelihood, at these weights and this draw of the local sites."""
+        raise NotImplementedError
+
+    def log_mass(self, weights: Weights, draw: Values) -> Float[Array, "*choices documents _"]:
+        """The log of the total probability of a token's choices. A model may leave it below 1."""
+        raise NotImplementedError
+
+    def proportions(self, weights: Weights, draw: Values) -> Float[Array, "*choices documents _"]:
+        """The chance that a token comes from each topic of the plate's emission."""
+        raise NotImplementedError
+
+    def _at(self, weights: Weights, draw: Values) -> Run:
+        values = {name: weights[name].value for name in self.group.conjugate}
+        return self.run.given(values | {name: draw[name] for name in self.group.drawn})
+
+    def _log_scale(self, site: Site, weights: Weights) -> Array:
+        """The logarithm of the factor that scaling the weights took out of a site's density."""
+        powers, total = self.traced.form(site, main_part(site)).powers, jnp.zeros((1, 1))
+        for name in self.group.conjugate:
+            total += min(powers.get(name, ()), default=0) * weights[name].log_scale[:, None]
+        return total
+
+    def _bias(self, site: Site, n_topics: int) -> Float[Array, " topics"]:
+        if self._probe is None or not emits_vectors(site):
+            return jnp.zeros(n_topics)
+        total = self._probe.part(site, "topics").sum(-1)
+        return jnp.asarray(total - jax.lax.stop_gradient(total))
+
+    def _index(self, site: Site, n_topics: int) -> Table:
+        """The row of an emission's topics for each value of the choices."""
+        if "index" not in site.parts:
+            return Table((self.group.choices[0].name,), jnp.arange(n_topics)[:, None, None])
+        choices, index = self.run.table(site, "index")
+        return Table(choices, jnp.arange(n_topics)[index])  # Out of range, it acts as JAX does.
+
+
+def _chances(run: Run, site: Site) -> Table:
+    """A choice's probabilities, with its own values on the last of the leading axes."""
+    parents, array = run.table(site, "chances")
+    return Table((*parents, site.name), jnp.moveaxis(array, -1, len(parents)))
+
+
+def is_mixture(traced: Traced, group: Group) -> bool:
+    """Whether all of a document's tokens in this plate come from one mixture of shared topics."""
+    if len(group.observed) != 1 or not group.choices or "items" not in group.observed[0].parts:
+        return False
+    (site,) = group.observed
+    if any({"mask", "scale"} & own.parts.keys() for own in group.sites):
+        return False
+    if any(traced.shape(choice, "chances")[1] > 1 for choice in group.choices):
+        return False
+    if site.family != "emission":
+        # The probabilities of a plain Categorical are a table of topics if no document has its own.
+        own = {choice.name for choice in group.choices}
+        reads = traced.form(site, "chances").reads - own
+        is_shared = not any(is_data(name) or traced.sites[name].in_documents for name in reads)
+        return is_shared and traced.shape(site, "chances")[:2] == (1, 1)
+    if "index" not in site.parts:
+        return True
+    reads_document = not traced.form(site, "index").reads.isdisjoint(traced.document_choices)
+    return traced.shape(site, "index")[1] == 1 and not reads_document
+
+
+def is_the_choice(traced: Traced, group: Group) -> bool:
+    """Whether a mixture's topics are simply the values of one choice."""
+    (site,) = group.observed
+    return "index" not in site.parts or any(
+        site.parts["index"].nodes == (traced.nodes[choice.name],)
+        and choice.n_choices == traced.shape(site, "topics")[0]
+        for choice in group.choices
+    )
+
+
+class Mixture(Term):
+    """A plate in which each token's choices only pick the topic that emits it."""
+
+    def __init__(self, run: Run, group: Group, probe: Run | None, by_position: bool) -> None:
+        super().__init__(run, group, probe)
+        (site,) = group.observed
+        # The proportions are over the values of the `_kept` choices. Those values are the topics
+        # themselves, or `_merge` adds them up by topic, or each document has its own `_slots`.
+        self._merge = self._slots = None
+        if site.family != "emission":
+            self._kept, chances = run.table(site, "chances")
+            self.topics = chances.reshape(-1, chances.shape[-1])
+        else:
+            self.topics = run.part(site, "topics")
+            self._kept, index = self._index(site, len(self.topics))
+            index = index.reshape(-1, index.shape[-2]).T
+            if len(index) > 1 and not is_the_choice(self.traced, group):
+                self._slots = index
+            elif not is_the_choice(self.traced, group):
+                self._merge = one_hot(index[0], len(self.topics), dtype=self.topics.dtype)
+        items = run.part(site, "items")._replace(weights=run.part(site, "weights"))
+        bias = self._bias(site, len(self.topics))
+        self.evidence = emissions.prepare(self.topics, items, bias, self._slots, by_position)
+        self.weights = self.evidence.weights
+
+    def shares(self, weights: Weights, draw: Values) -> Float[Array, "*choices documents columns"]:
+        """The chance of each column of the evidence, with the other choices summed out."""
+        run, axis = self._at(weights, draw), {name: i + 1 for i, name in enumerate(self.choices)}
+        operands: list[Any] = []
+        tables = [_chances(run, choice) for choice in self.group.choices]
+        for choices, array in tables:
+            operands += [array[..., 0], [*map(axis.get, choices), 0]]
+        outer = [n for n in self.traced.document_choices if any(n in t.choices for t in tables)]
+        result = [*map(axis.get, outer), 0, *map(axis.get, self._kept)]
+        joint = jnp.einsum(*operands, result, precision="highest")
+        lead = joint.shape[: len(outer)]
+        shares = joint.reshape(*lead, joint.shape[len(outer)], prod(joint.shape[len(outer) + 1 :]))
+        shares = shares if self._merge is None else dot(shares, self._merge)
+        shares = jnp.broadcast_to(shares, (*lead, self.traced.n_documents, shares.shape[-1]))
+        return Table(tuple(outer), shares).over(self.traced.document_choices)
+
+    def by_topic(self, by_column: Float[Array, "*leading documents _"]) -> Array:
+        """Add up, by topic, numbers that belong to the columns of the evidence."""
+        if self._slots is None:
+            return by_column
+        totals = jnp.zeros((*by_column.shape[:-1], len(self.topics)))
+        return totals.at[..., jnp.arange(len(self._slots))[:, None], self._slots].add(by_column)
+
+    def logs(self, weights: Weights, draw: Values) -> Float[Array, "*choices documents entries"]:
+        """See `Term`."""
+        logs = self.evidence.logs(self.shares(weights, draw))
+        return logs + sum(self._log_scale(site, weights) for site in self.group.choices)
+
+    def log_mass(self, weights: Weights, draw: Values) -> Float[Array, "*choices documents _"]:
+        """See `Term`."""
+        return safe_log(self.shares(weights, draw).sum(-1, keepdims=True))
+
+    def proportions(self, weights: Weights, draw: Values) -> Float[Array, "*choices documents _"]:
+        """See `Term`."""
+        return self.by_topic(self.shares(weights, draw))
+
+
+class Tabulated(Term):
+    """Any group: its log density for every value of every choice, summed by brute force."""
+
+    def __init__(self, run: Run, group: Group, probe: Run | None) -> None:
+        super().__init__(run, group, probe)
+        last = group.sites[-1]
+        weighted = next((site for site in group.observed if "weights" in site.parts), None)
+        own = run.part(weighted, "weights") if weighted else jnp.ones(last.shape)
+        self.weights = jnp.broadcast_to(own, last.shape)
+        varying = {*group.conjugate, *group.drawn}
+        self._varying = [s for s in group.sites if varying & density_form(self.traced, [s]).reads]
+        names = [site.name for site in self._varying]
+        fixed = (self._site(run, site, {}) for site in group.sites if site.name not in names)
+        self._fixed = sum(fixed, Table((), jnp.zeros(last.shape)).over(self.choices))
+        self._token_axes = tuple(range(len(self.traced.document_choices), len(self.choices)))
+
+    def _site(self, run: Run, site: Site, weights: Weights) -> Array:
+        """One site's log density, with an axis for every choice."""
+        if site.family == "emission":
+            topics = run.part(site, "topics")
+            bias = self._bias(site, len(topics))
+            by_topic = emissions.log_likelihoods(topics, run.part(site, "items"), bias)
+            index = self._index(site, len(topics)).over(self.choices)
+            by_topic = Table((), by_topic).over(self.choices)
+            logs = jnp.take_along_axis(by_topic, index[..., None], axis=-1)[..., 0]
+        elif site.role == "choice":
+            logs = safe_log(_chances(run, site).over(self.choices))
+        elif "chance" in site.parts:
+            logs = safe_log(run.table(site, "chance").over(self.choices))
+        else:
+            logs = run.table(site, "log_prob").over(self.choices)
+        logs += self._log_scale(site, weights) if weights else 0
+        handled = {
+            part: run.table(site, part).over(self.choices)
+            for part in ("possible", "scale", "mask")
+            if part in site.parts
+        }
+        logs = jnp.where(handled.get("possible", True), logs, jnp.nan) * handled.get("scale", 1)
+        # A masked choice has no effect, so its values share a probability of 1.
+        return jnp.where(handled.get("mask", True), logs, -jnp.log(max(site.n_choices, 1)))
+
+    def table(self, weights: Weights, draw: Values) -> Float[Array, "*choices documents entries"]:
+        """The group's log density, before any choice is summed out."""
+        run = self._at(weights, draw)
+        return sum((self._site(run, site, weights) for site in self._varying), self._fixed)
+
+    def logs(self, weights: Weights, draw: Values) -> Float[Array, "*choices documents entries"]:
+        """See `Term`."""
+        table = jnp.where(self.weights != 0, self.table(weights, draw), 0)
+        return logsumexp(table, self._token_axes) if self._token_axes else table
+
+    def _choices(self, weights: Weights, draw: Values) -> Array:
+        run, nothing = self._at(weights, draw), Table((), jnp.zeros((1, 1))).over(self.choices)
+        return sum((self._site(run, site, weights) for site in self.group.choices), nothing)
+
+    def log_mass(self, weights: Weights, draw: Values) -> Float[Array, "*choices documents _"]:
+        """See `Term`."""
+        return logsumexp(self._choices(weights, draw), self._token_axes)
+
+    def proportions(self, weights: Weights, draw: Values) -> Float[Array, "*choices documents _"]:
+        """See `Term`. Where positions differ, it is their mean."""
+        site = next(site for site in self.group.observed if site.family == "emission")
+        n_topics = self.traced.shape(site, "topics")[0]
+        topic = one_hot(self._index(site, n_topics).over(self.choices), n_topics)
+        by_position = (jnp.exp(self._choices(weights, draw))[..., None] * topic).sum(
+            self._token_axes
+        )
+        counted = jnp.where(self.weights.any(1, keepdims=True), self.weights, 1)
+        return (by_position * (counted / counted.sum(1, keepdims=True))[..., None]).sum(-2)

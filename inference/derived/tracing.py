@@ -1,0 +1,202 @@
+"""A model traced on one shape of batch, so that any part of any site can be computed by itself."""
+
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpyro
+from jaxtyping import Array
+from numpyro import handlers
+
+from mmtopics.inference.derived.forms import Form, forms_of, joined
+from mmtopics.inference.derived.program import Output, Program
+from mmtopics.inference.derived.sites import Reader, Role, Site
+from mmtopics.models.batch import Batch, Vectors
+
+Values = Mapping[str, Any]
+
+# What a form calls the fields of a batch. A latent variable goes by its site's name.
+REGIONS, LABELS, TAGS, EXTRA = "batch.regions", "batch.labels", "batch.tags", "batch.extras."
+# NumPyro keeps one stack of handlers for all threads.
+_HANDLERS = threading.RLock()
+
+
+def is_data(name: str) -> bool:
+    """Whether this input is a field of the batch."""
+    return name.startswith("batch.")
+
+
+def read_sites(
+    model: Callable[[Batch], Any], batch: Batch, value_of: Callable[[Site], Array]
+) -> dict[str, Site]:
+    """Run the model, with no handler from outside it, and return its sites in order."""
+    if isinstance(regions := batch.regions, Vectors):  # A batch stores them in half precision.
+        batch = batch._replace(regions=regions._replace(values=jnp.asarray(regions.values, float)))
+    reader = Reader(value_of)
+    with (
+        _HANDLERS,
+        jax.numpy_rank_promotion("allow"),
+        numpyro.validation_enabled(False),
+        handlers.block(),
+        handlers.seed(rng_seed=0),
+        reader,
+    ):
+        model(batch)
+    return reader.sites
+
+
+class Traced:
+    """A model's sites, each with its parts as outputs of one program.
+
+    The program's inputs are the batch and the latent variables. A choice has one value for all the
+    positions, of shape `choice_shape`, so that a table over its values stays small. With None, it
+    has its true shape.
+    """
+
+    def __init__(
+        self, model: Callable[[Batch], Any], batch: Batch, choice_shape: tuple[int, int] | None
+    ) -> None:
+        self.choice_shape, self.n_documents = choice_shape, batch.regions.weights.shape[0]
+        types = self._latent_types(model, batch)
+        paths, structure = jax.tree.flatten_with_path(batch)
+        n_fields = len(paths)
+        self.sites: dict[str, Site] = {}
+
+        def all_parts(*inputs: Array) -> list[Any]:
+            values = dict(zip(types, inputs[n_fields:], strict=True))
+            own = jax.tree.unflatten(structure, inputs[:n_fields])
+            leaves: list[Any] = []
+            for name, site in read_sites(model, own, lambda site: values[site.name]).items():
+                places = {}
+                for part, tree in site.parts.items():
+                    flat, shape = jax.tree.flatten(tree)
+                    places[part] = Output(shape, tuple(range(len(leaves), len(leaves) + len(flat))))
+                    leaves += flat
+                self.sites[name] = site._replace(parts=places)
+            return leaves
+
+        paired = [n_fields + i for i, (_, is_beta) in enumerate(types.values()) if is_beta]
+        inputs = [*(leaf for _, leaf in paths), *(kind for kind, _ in types.values())]
+        self.program = program = Program(all_parts, inputs, paired)
+        for site in self.sites.values():
+            for part, (shape, places) in site.parts.items():
+                site.parts[part] = Output(shape, tuple(program.outputs[i] for i in places))
+        self._field_nodes = program.inputs[:n_fields]
+        self.nodes = dict(zip(types, program.inputs[n_fields:], strict=True))
+        forms = dict(zip(self._field_nodes, (_field_form(path) for path, _ in paths), strict=True))
+        for name, node in self.nodes.items():
+            own = Form.of_input(name, self.sites[name].signed)
+            forms |= dict.fromkeys({node, program.complements.get(node, node)}, own)
+        self._forms = forms_of(program, forms)
+        self._shapes = [variable.aval.shape for variable in program.traced.jaxpr.outvars]
+
+    def _latent_types(self, model: Callable[[Batch], Any], batch: Batch) -> dict[str, Any]:
+        """Each latent variable's shape and type, and whether it is a Beta."""
+        types = {}
+
+        def placeholder(site: Site) -> Array:
+            is_choice = site.role == "choice"
+            shape = self.choice_shape or site.shape
+            value = jnp.zeros(shape, int) if is_choice else jnp.ones(site.shape)
+            types[site.name] = jax.ShapeDtypeStruct(value.shape, value.dtype), site.family == "Beta"
+            return value
+
+        jax.eval_shape(lambda batch: read_sites(model, batch, placeholder) and None, batch)
+        return types
+
+    def with_role(self, *roles: Role) -> list[Site]:
+        """The sites that have any of these roles, in the model's order."""
+        return [site for site in self.sites.values() if site.role in roles]
+
+    @property
+    def document_choices(self) -> tuple[str, ...]:
+        """The names of the choices that are made once for a document."""
+        return tuple(site.name for site in self.with_role("choice") if site.plate is None)
+
+    def form(self, site: Site, *parts: str) -> Form:
+        """The form of some parts of a site together. Those that it lacks are left out."""
+        outputs = (site.parts[part] for part in parts if part in site.parts)
+        return joined(self._forms[node] for output in outputs for node in output.nodes)
+
+    def shape(self, site: Site, part: str) -> tuple[int, ...]:
+        """The shape of a part that is one array."""
+        return tuple(self._shapes[self.program.outputs.index(site.parts[part].nodes[0])])
+
+    def start(self, values: Values, batch: Batch | None = None) -> "Run":
+        """Begin to compute, from these latent variables and this batch."""
+        leaves = [] if batch is None else map(jnp.asarray, jax.tree.leaves(batch))
+        return Run(self, dict(zip(self._field_nodes, leaves, strict=False))).given(values)
+
+
+def _field_form(path: Sequence[Any]) -> Form:
+    field = f"batch.{path[0].name}"
+    if field + "." == EXTRA:
+        return Form.of_input(EXTRA + path[1].key, signed=True)
+    return Form.of_input(field, signed=getattr(path[-1], "name", "") in ("values", "places"))
+
+
+class Table(NamedTuple):
+    """An array with a leading axis for each of some choices."""
+
+    choices: tuple[str, ...]
+    array: Array
+
+    def map(self, function: Callable[[Array], Array]) -> "Table":
+        """Apply a function to the array that each value of the choices has."""
+        for _ in self.choices:
+            function = jax.vmap(function)
+        return Table(self.choices, function(self.array))
+
+    def over(self, choices: Sequence[str]) -> Array:
+        """The array with an axis for each of these, in order. A new one has size 1."""
+        places = [choices.index(name) for name in self.choices]
+        absent = [place for place in range(len(choices)) if place not in places]
+        expanded = jnp.expand_dims(self.array, range(len(places), len(choices)))
+        return jnp.moveaxis(expanded, range(len(choices)), places + absent)
+
+
+class Run(NamedTuple):
+    """A traced model with some of its inputs given. A Beta's value is the pair (s, 1 − s)."""
+
+    traced: Traced
+    known: Mapping[int, Any]
+
+    def given(self, values: Values) -> "Run":
+        """The run with more latent variables given."""
+        known, complements = dict(self.known), self.traced.program.complements
+        for name, value in values.items():
+            if (node := self.traced.nodes[name]) in complements:
+                known[node], known[complements[node]] = jnp.unstack(value, axis=-1)
+            else:
+                known[node] = value
+        return Run(self.traced, known)
+
+    def ahead(self, outputs: Iterable[Output]) -> "Run":
+        """Do all the work towards these that can be done yet, so that no loop repeats it."""
+        nodes = [node for output in outputs for node in output.nodes]
+        return Run(self.traced, self.traced.program.run(self.known, nodes))
+
+    def part(self, site: Site, part: str) -> Any:
+        """Compute one part of a site."""
+        structure, nodes = site.parts[part]
+        values = self.traced.program.run(self.known, nodes)
+        return jax.tree.unflatten(structure, [jnp.asarray(values[node]) for node in nodes])
+
+    def table(self, site: Site, part: str) -> Table:
+        """Compute one part, for every value of each choice that it depends on."""
+        reads = self.traced.form(site, part).reads
+        choices = [one for one in self.traced.with_role("choice") if one.name in reads]
+
+        def tabulate(run: Run, rest: Sequence[Site]) -> Any:
+            if not rest:
+                return run.part(site, part)
+
+            def at(value: Array) -> Any:
+                full = jnp.broadcast_to(value, self.traced.choice_shape or ())
+                return tabulate(run.given({rest[0].name: full}), rest[1:])
+
+            return jax.vmap(at)(jnp.arange(rest[0].n_choices))
+
+        return Table(tuple(one.name for one in choices), tabulate(self, choices))

@@ -1,0 +1,97 @@
+"""The steps of a derived kernel's training, in the terms of the `Kernel` protocol."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from mmtopics.inference.derived import documents
+from mmtopics.inference.derived.derivation import Derivation
+from mmtopics.inference.derived.families import Arrays, Local, like_rows
+from mmtopics.inference.derived.likelihood import Likelihood
+from mmtopics.inference.derived.parameters import Global, Stats
+from mmtopics.inference.protocol import Info
+from mmtopics.models.batch import Batch, Sizes
+
+
+def without_padding(batch: Batch) -> Batch:
+    """Put a real document in each row of padding, where a covariate of 0 could give a NaN."""
+    if batch.mask is None:
+        return batch._replace(mask=jnp.ones(batch.regions.weights.shape[0]))
+    is_real, source = jnp.asarray(batch.mask) > 0, jnp.argmax(batch.mask)
+    return jax.tree.map(  # type: ignore[no-any-return]
+        lambda own: jnp.where(like_rows(is_real, own), own, jnp.asarray(own)[source][None]), batch
+    )
+
+
+def _seeds(key: PRNGKeyArray, batch: Batch) -> Int[Array, " documents"]:
+    bits = jax.random.bits(key, batch.regions.weights.shape[:1], jnp.uint32)
+    return (bits >> 1).astype(jnp.int32)
+
+
+class Training:
+    """The functions of a `Kernel` that train. `help(Kernel)` explains each."""
+
+    def __init__(self, derivation: Derivation) -> None:
+        self._derivation = derivation
+
+    def _likelihood(
+        self, exact: Arrays, free: Arrays, batch: Batch, probes: Arrays | None = None
+    ) -> Likelihood:
+        values, batch = self._derivation.parameters.values(exact, free), without_padding(batch)
+        return Likelihood(self._derivation.on(batch), values, batch, probes=probes)
+
+    def init_global(self, key: PRNGKeyArray, sizes: Sizes) -> Global:
+        """The sizes are those that the kernel was derived for."""
+        return self._derivation.parameters.start(key)
+
+    def init_local(self, key: PRNGKeyArray, state: Global, batch: Batch) -> Local:
+        """One step from the prior."""
+        likelihood = self._likelihood(state.exact, state.optimiser.free, batch)
+        return documents.first(likelihood, _seeds(key, batch))
+
+    def settled_local(self, key: PRNGKeyArray, state: Global, batch: Batch) -> Local:
+        """A q near its optimum."""
+        likelihood = self._likelihood(state.exact, state.optimiser.free, batch)
+        return documents.settled(likelihood, _seeds(key, batch))
+
+    def local_step(
+        self, key: PRNGKeyArray, state: Global, local: Local, batch: Batch
+    ) -> tuple[Local, Stats, Info]:
+        """Improve q. The Stats then follow from the bound's gradient in the parameters."""
+        likelihood = self._likelihood(state.exact, state.optimiser.free, batch)
+        noise = documents.noise_of(likelihood, local)
+        local, bounds = documents.improved(likelihood, local, noise)
+        mask = jnp.ones(len(bounds)) if batch.mask is None else jnp.asarray(batch.mask)
+
+        def total(exact: Arrays, free: Arrays, probes: Arrays) -> Float[Array, ""]:
+            return (mask * self._likelihood(exact, free, batch, probes).bound(local, noise)).sum()
+
+        probes = {name: state.exact[name] for name in self._derivation.treatments.averaged}
+        gradients = jax.grad(total, (0, 1, 2))(state.exact, state.optimiser.free, probes)
+        # A device may be given nothing but padding.
+        gradients = jax.tree.map(lambda own: jnp.where(mask.any(), own, 0), gradients)
+        stats = self._derivation.parameters.statistics(state, gradients, mask.sum())
+        return local, stats, Info(jnp.where(mask > 0, bounds, 0))
+
+    def global_step(self, key: PRNGKeyArray, state: Global, stats: Stats) -> Global:
+        """The M-step is deterministic, so the key is unused."""
+        return self._derivation.parameters.update(state, stats)
+
+    def params(self, state: Global) -> Any:
+        """A named tuple with a field for each shared site."""
+        return self._derivation.parameters.params(state)
+
+    def with_params(self, state: Global, values: Mapping[str, Any]) -> Global:
+        """Start from these parameters."""
+        return self._derivation.parameters.with_params(state, values)
+
+    def prior_term(self, state: Global) -> Float[Array, ""]:
+        """The parameters' log density under their priors."""
+        return self._derivation.parameters.log_prior(state.exact, state.optimiser.free)
+
+    def pending_gain(self, state: Global) -> Float[Array, ""]:
+        """What the last gradient step was expected to gain."""
+        return state.pending_gain

@@ -1,0 +1,142 @@
+"""Choosing how each site is updated, and refusing a model for which no choice is right."""
+
+import keyword
+from typing import NamedTuple
+
+from mmtopics.inference.derived import structure
+from mmtopics.inference.derived.sites import WRITE_A_KERNEL, Site, refuse
+from mmtopics.inference.derived.structure import density_form
+from mmtopics.inference.derived.tracing import Traced, is_data
+
+
+class Treatments(NamedTuple):
+    """The names of the model's parameters, by how the M-step updates them."""
+
+    # From their expected counts.
+    counted: tuple[str, ...]
+    # Topics' mean vectors, from the sums of what they emitted.
+    averaged: tuple[str, ...]
+    # By gradient steps.
+    stepped: tuple[str, ...]
+    # Those of the `stepped` that only priors read.
+    hyperparameters: tuple[str, ...]
+    # Those of the `stepped` that the tokens' densities read, such as topics on a logit scale.
+    in_tokens: tuple[str, ...]
+
+
+def choose(traced: Traced) -> Treatments:
+    """Give each parameter its update. Raise InputError if the model cannot be fitted rightly."""
+    for site in traced.with_role("parameter", "local", "choice", "observed"):
+        _require_separable(traced, site)
+        _require_gradients(traced, site)
+    if not any(site.in_documents for site in traced.with_role("observed")):
+        refuse("regions", "is missing", "observe it with parts.emit or parts.emit_from_mixture")
+    parameters = traced.with_role("parameter")
+    counted = [site.name for site in parameters if _is_counted(traced, site)]
+    averaged = [site.name for site in parameters if _is_averaged(traced, site)]
+    stepped = [site.name for site in parameters if site.name not in counted + averaged]
+    for site in parameters:
+        _require_mode(traced, site, is_counted=site.name in counted)
+    likelihood = traced.with_role("choice", "observed")
+    in_likelihood = density_form(traced, likelihood).reads
+    hyperparameters = [name for name in stepped if name not in in_likelihood]
+    by_tokens = density_form(traced, [site for site in likelihood if site.plate]).reads
+    in_tokens = [name for name in stepped if name in by_tokens]
+    return Treatments(*map(tuple, (counted, averaged, stepped, hyperparameters, in_tokens)))
+
+
+def is_field_name(name: str) -> bool:
+    """Whether a named tuple can have a field of this name."""
+    return name.isidentifier() and not name.startswith("_") and not keyword.iskeyword(name)
+
+
+def _readers(traced: Traced, name: str) -> list[Site]:
+    sites = traced.with_role("parameter", "local", "choice", "observed")
+    return [one for one in sites if one.name != name and name in density_form(traced, [one]).reads]
+
+
+def _is_counted(traced: Traced, site: Site) -> bool:
+    readers = _readers(traced, site.name)
+    return site.is_dirichlet and all(structure.is_conjugate(traced, r, site.name) for r in readers)
+
+
+def _is_averaged(traced: Traced, site: Site) -> bool:
+    return site.family == "Normal" and all(
+        structure.emits_vectors(reader)
+        and site.name in traced.form(reader, *structure.density_parts(reader)).copies
+        for reader in _readers(traced, site.name)
+    )
+
+
+def _require_separable(traced: Traced, site: Site) -> None:
+    """Documents must be independent given the parameters, and tokens given their document."""
+    reads = density_form(traced, [site]).reads - {site.name}
+    latent = [traced.sites[name] for name in sorted(reads) if not is_data(name)]
+    by_document = any(map(is_data, reads)) or any(other.in_documents for other in latent)
+    if by_document and not site.in_documents:
+        way_on = "put it inside `with parts.documents(batch)`"
+        refuse(site.name, "is outside the plate of documents, but depends on them", way_on)
+    for other in latent:
+        if other.role == "choice" and other.plate and other.plate != site.plate:
+            refuse(
+                site.name,
+                f"depends on the tokens' {other.name!r} together, as on their mean z̄, so they "
+                "cannot be summed out one by one",
+                f"make it depend on the proportions θ, {WRITE_A_KERNEL}",
+            )
+    for name in sorted(traced.form(site, "items", "weights", "value", "support").reads):
+        if not is_data(name):
+            refuse(site.name, f"has values or limits that depend on {name!r}", "fix them")
+    for name in sorted(traced.form(site, "topics").reads):
+        if is_data(name) or traced.sites[name].in_documents:
+            way_on = "give one table for all, and choose its row with the index or the proportions"
+            refuse(site.name, "has topics that differ between documents", way_on)
+
+
+def _require_gradients(traced: Traced, site: Site) -> None:
+    form = density_form(traced, [site])
+    for name in sorted(form.reads - form.smooth):
+        if not is_data(name) and traced.sites[name].role != "choice":
+            refuse(
+                site.name,
+                f"depends on {name!r} only through a step, such as a comparison or an argmax, "
+                "which has no gradient",
+                "use a smooth function, or a choice drawn with parts.assign",
+            )
+
+
+def _require_mode(traced: Traced, site: Site, is_counted: bool) -> None:
+    if not is_field_name(site.name):
+        refuse(site.name, "cannot be a field of params_", "give it a name that a variable may have")
+    # A Dirichlet's concentration is learned with the Dirichlet integrated out, which is safe.
+    if not is_counted and (parents := sorted(traced.form(site, "spread").reads)):
+        refuse(
+            site.name,
+            f"has a prior whose spread {parents[0]!r} is learned too, and point estimates of "
+            "both would collapse to 0",
+            "fix that spread in the priors and pick its value with `choose`, or use fit_nuts",
+        )
+
+
+def describe(traced: Traced, chosen: Treatments) -> dict[str, str]:
+    """Say in words what is done with each site of the model."""
+    drawn = structure.drawn_sites(traced, structure.groups_of(traced))
+    responses = structure.hidden_sites(traced, labels_too=False)
+
+    def treatment(site: Site) -> str:
+        if site.name in chosen.counted:
+            return "shared; exact update from expected counts"
+        if site.name in chosen.averaged:
+            return "shared; exact update of a Gaussian mean"
+        if site.role == "parameter":
+            return "shared; gradient steps"
+        if site.role == "local":
+            family = "Dirichlet" if site.is_dirichlet else "Normal"
+            update = "natural-gradient steps on draws" if site.name in drawn else "exact update"
+            return f"for each document; {family} q, {update}"
+        if site.role == "choice":
+            return f"for each {'token' if site.plate else 'document'}; summed out exactly"
+        return "observed; a response" if site.name in responses else "observed"
+
+    sites = traced.with_role("parameter", "local", "choice", "observed")
+    return {site.name: treatment(site) for site in sites if not site.is_implied}

@@ -1,0 +1,100 @@
+"""Seven topic models, for `TopicModel` to derive kernels from. Copy one and change it.
+
+mmtopics train DATA --model gallery.py:correlated --out my.model
+"""
+
+import jax
+import jax.numpy as jnp
+import numpyro
+import numpyro.distributions as dist
+
+from mmtopics.models import parts
+
+
+def labeled(batch, sizes, priors, alpha=0.1, beta=0.1):
+    """Labeled LDA (Ramage et al. 2009): each word comes from one of its document's labels."""
+    topics = parts.draw_topics("visual_topics", sizes.n_labels, sizes.n_visual_words, beta)
+    ids, counts = batch.labels
+    has_labels = counts.sum(1, keepdims=True) > 0
+    with parts.documents(batch):
+        # θ has an entry for each place in the list of labels. Padding gets next to nothing.
+        theta = numpyro.sample("theta", dist.Dirichlet(alpha * counts[:, None] + 1e-8))
+        with parts.each("region", batch.regions.weights * has_labels):
+            place = parts.assign("place", theta)
+            parts.emit("regions", topics, jnp.take_along_axis(ids, place, 1), batch.regions)
+
+
+def supervised(batch, sizes, priors, alpha=0.1, beta=0.1):
+    """Supervised LDA (Blei and McAuliffe 2007), with a real response on θ."""
+    topics = parts.draw_topics("visual_topics", sizes.n_topics, sizes.n_visual_words, beta)
+    weights = numpyro.sample("weights", dist.Normal(0, 3).expand([sizes.n_topics]).to_event(1))
+    noise = numpyro.sample("noise", dist.LogNormal(0, 1))
+    with parts.documents(batch):
+        theta = numpyro.sample("theta", dist.Dirichlet(jnp.full(sizes.n_topics, alpha)))
+        parts.emit_from_mixture("regions", topics, theta, batch.regions)
+        numpyro.sample("stars", dist.Normal(theta @ weights, noise), obs=batch.extras["stars"])
+
+
+def classifying(batch, sizes, priors, alpha=0.1, beta=0.1, n_classes=8, spread=10.0):
+    """Supervised LDA with a class as its response on θ (Wang, Blei and Fei-Fei 2009)."""
+    topics = parts.draw_topics("visual_topics", sizes.n_topics, sizes.n_visual_words, beta)
+    shape = sizes.n_topics, n_classes
+    weights = numpyro.sample("weights", dist.Normal(0, spread).expand(shape).to_event(2))
+    with parts.documents(batch):
+        theta = numpyro.sample("theta", dist.Dirichlet(jnp.full(sizes.n_topics, alpha)))
+        parts.emit_from_mixture("regions", topics, theta, batch.regions)
+        numpyro.sample("kind", dist.Categorical(logits=theta @ weights), obs=batch.extras["kind"])
+
+
+def regression(batch, sizes, priors, alpha=0.1, beta=0.1):
+    """Dirichlet-multinomial regression (Mimno and McCallum 2008): covariates set θ's prior."""
+    topics = parts.draw_topics("visual_topics", sizes.n_topics, sizes.n_visual_words, beta)
+    features = batch.extras["features"]  # documents × 1 × features
+    shape = features.shape[-1], sizes.n_topics
+    effects = numpyro.sample("effects", dist.Normal().expand(shape).to_event(2))
+    base = numpyro.sample("base", dist.Normal(jnp.log(alpha)).expand(shape[1:]).to_event(1))
+    with parts.documents(batch):
+        theta = numpyro.sample("theta", dist.Dirichlet(jnp.exp(base + features @ effects)))
+        parts.emit_from_mixture("regions", topics, theta, batch.regions)
+
+
+def correlated(batch, sizes, priors, beta=0.1):
+    """The correlated topic model (Blei and Lafferty 2007): θ is logistic-normal."""
+    n_topics = sizes.n_topics
+    topics = parts.draw_topics("visual_topics", n_topics, sizes.n_visual_words, beta)
+    mean = numpyro.sample("mean", dist.Normal().expand([n_topics]).to_event(1))
+    scale = numpyro.sample("scale", dist.LogNormal(0.5, 0.5).expand([n_topics]).to_event(1))
+    root = numpyro.sample("root", dist.LKJCholesky(n_topics, 2.0))
+    numpyro.deterministic("correlation", root @ root.T)
+    with parts.documents(batch):
+        eta = numpyro.sample("eta", dist.MultivariateNormal(mean, scale_tril=scale[:, None] * root))
+        parts.emit_from_mixture("regions", topics, jax.nn.softmax(eta), batch.regions)
+
+
+def pachinko(batch, sizes, priors, alpha=0.1, beta=0.1, n_groups=3):
+    """Pachinko allocation (Li and McCallum 2006): a word picks a group, and then a topic."""
+    topics = parts.draw_topics("visual_topics", sizes.n_topics, sizes.n_visual_words, beta)
+    # Each group favours topics of its own, or the groups would all be alike.
+    is_own = jnp.arange(sizes.n_topics) % n_groups == jnp.arange(n_groups)[:, None]
+    within = dist.Dirichlet(jnp.where(is_own, 2 * alpha, alpha / 2)).to_event(1)
+    with parts.documents(batch):
+        groups = numpyro.sample("groups", dist.Dirichlet(jnp.ones(n_groups)))
+        theta = numpyro.sample("theta", within)  # documents × 1 × groups × topics
+        with parts.each("region", batch.regions.weights):
+            group = parts.assign("group", groups)
+            z = parts.assign("z", jnp.take_along_axis(theta[:, 0], group[..., None], 1))
+            parts.emit("regions", topics, z, batch.regions)
+
+
+def background(batch, sizes, priors, alpha=0.1, beta=0.3, label_beta=0.05):
+    """mmLDA with a switch, by which a region may come from a background that no label names."""
+    n_topics = sizes.n_topics
+    visual = parts.draw_topics("visual_topics", n_topics, sizes.n_visual_words, beta)
+    common = parts.draw_topics("background", 1, sizes.n_visual_words, beta)
+    label = parts.draw_topics("label_topics", n_topics, sizes.n_labels, label_beta)
+    with parts.documents(batch):
+        theta = numpyro.sample("theta", dist.Dirichlet(jnp.full(n_topics, alpha)))
+        share = numpyro.sample("share", dist.Beta(1.0, 4.0))[..., None]
+        either = jnp.concatenate([(1 - share) * theta, share], -1)
+        parts.emit_from_mixture("regions", jnp.concatenate([visual, common]), either, batch.regions)
+        parts.emit_from_mixture("labels", label, theta, batch.labels)
