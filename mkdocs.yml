@@ -35,7 +35,8 @@ nav:
       - notebooks/3-cross-checks.md
       - notebooks/4-your-own-model.md
       - notebooks/5-accelerators.md
-  - Guide: [choosing.md, extending.md, inputs.md, archive.md, photo-managers.md, photographs.md, scale.md]
+      - notebooks/6-gallery.md
+  - Guide: [choosing.md, extending.md, gallery.md, kernels.md, inputs.md, archive.md, photo-managers.md, photographs.md, scale.md]
   - Evidence: [checks.md, derivations.md, papers.md, results.md, speed.md]
   - Reference:
       - reference.md

@@ -60,6 +60,18 @@ def rated(batch, sizes, priors):
         numpyro.sample("rating", stars, obs=batch.extras["stars"])
 
 
+def rated_lda(batch, sizes, priors):
+    """It has no kernel, so one is derived."""
+    visual = parts.draw_topics("visual_topics", sizes.n_topics, sizes.n_visual_words, 0.3)
+    label = parts.draw_topics("label_topics", sizes.n_topics, sizes.n_labels, 0.05)
+    weights = numpyro.sample("weights", dist.Normal(0, 3).expand([sizes.n_topics]).to_event(1))
+    with parts.documents(batch):
+        theta = numpyro.sample("theta", dist.Dirichlet(jnp.full(sizes.n_topics, 0.1)))
+        parts.emit_from_mixture("regions", visual, theta, batch.regions)
+        parts.emit_from_mixture("labels", label, theta, batch.labels)
+        numpyro.sample("stars", dist.Normal(theta @ weights, 0.5), obs=batch.extras["stars"])
+
+
 def guide(local, batch):
     with parts.documents(batch):
         parts.assign("z", local.q[:, None])

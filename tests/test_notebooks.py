@@ -14,6 +14,7 @@ REDUCED = {
     "3-cross-checks": "N_DOCUMENTS, N_DRAWS, N_STEPS = 20, 20, 50",
     "4-your-own-model": "N_TRAIN, N_TEST, N_TOPICS, MAX_ITER = 60, 10, 5, 3",
     "5-accelerators": "N_SHARDS, SHARD, N_TOPICS, N_PASSES = 2, 500, 4, 3",
+    "6-gallery": "N_DOCUMENTS, MAX_ITER, CHECKS = 40, 2, ['padding']",
 }
 NOTEBOOKS = pytest.mark.parametrize("path", sorted(FOLDER.glob("*.ipynb")), ids=lambda p: p.stem)
 

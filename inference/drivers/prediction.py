@@ -161,7 +161,7 @@ def halves(batch: Batch, seed: int, labels_too: bool) -> tuple[Batch, Batch]:
             n_tokens = (counts.sum() + rng.integers(2)) // 2
             first[row] = rng.multivariate_hypergeometric(counts, n_tokens)
 
-    def with_weights(weights: list[np.ndarray]) -> Batch:
+    def with_weights(weights: list[Any]) -> Batch:
         regions, *rest = (
             own._replace(weights=w) for own, w in zip(modalities, weights, strict=True)
         )

@@ -6,6 +6,7 @@ that condition. If a whole document has an assignment too, its tokens' assignmen
 out first, once for each value of the document's.
 """
 
+import operator
 from functools import partial, reduce
 from itertools import product
 from math import prod
@@ -139,7 +140,7 @@ def _log_total(site: Any) -> Any:
     if not _is_assignment(site):
         return 0
     masks = (one._mask for one in layers_of(site["fn"]) if isinstance(one, MaskedDistribution))
-    return jnp.where(reduce(jnp.logical_and, masks, True), 0, jnp.log(len(_choices(site))))
+    return jnp.where(reduce(operator.and_, masks, True), 0, jnp.log(len(_choices(site))))
 
 
 def _group(site: Any) -> str:

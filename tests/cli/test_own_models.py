@@ -45,6 +45,18 @@ def test_every_command_takes_a_users_estimator(run):
     assert "those given" in run("topics m --model 'my models.py:with_stars'", 1).err
 
 
+@pytest.mark.slow
+def test_a_bare_function_trains_with_a_derived_kernel(run):
+    code = "--model 'my models.py:rated_lda'"
+    rows = list(csv.reader(Path("train.csv").read_text().splitlines()))
+    with Path("rated.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([[*rows[0], "stars"], *([*r, len(r[1])] for r in rows[1:])])
+    said = run(f"train rated.csv {code} --topics 3 --max-iter 3 --extra-column stars --out m").err
+    assert "gradient steps" in said
+    assert len(run(f"annotate m test.csv {code} --top 2").out.splitlines()) == 13
+    assert "rated_lda" in run("annotate m test.csv", 1).err
+
+
 def test_a_tables_columns_reach_the_model(run):
     rows = list(csv.reader(Path("train.csv").read_text().splitlines()))
     with Path("rated.csv").open("w", newline="") as file:
@@ -75,7 +87,7 @@ def test_a_mistake_gets_one_line(run, flags, status, message):
 
 @pytest.mark.slow
 def test_check_verifies_a_users_kernel(run):
-    assert "8 of 8 checks passed" in run("check --model 'my models.py:mine'").out
+    assert "12 of 12 checks passed" in run("check --model 'my models.py:mine'").out
 
 
 def test_the_version_is_the_packages(run):

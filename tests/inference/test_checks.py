@@ -3,6 +3,9 @@
 Statistical tests are seeded, and each fails a correct kernel at `checks.FALSE_ALARM_RATE`.
 """
 
+from dataclasses import replace
+from functools import partial
+
 import jax
 import numpy as np
 import pytest
@@ -11,12 +14,14 @@ from scipy import stats
 from mmtopics import InputError, checks
 from mmtopics.checks import stock
 from mmtopics.cli import main
-from mmtopics.inference import mmlda_cavi
+from mmtopics.inference import mmlda_cavi, mmlda_gibbs
 from mmtopics.inference.checks import significance
 from mmtopics.models import Sizes, clda, mmlda
 from tests.bugs import BUGS, locate, plant
+from tests.samples import scenes
 
 MODELS = ["mmlda", "clda", "trmmlda", "m3lda"]
+PRIORS = mmlda.Priors(0.8, 0.6, 0.7)
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -33,7 +38,7 @@ def test_every_kernel_passes_every_check_on_other_documents(model, method):
     words_per_region = 1 if model == "m3lda" else 2
     report = stock.verify_stock(model, method, seed=1, words_per_region=words_per_region)
     assert report.passed, report
-    assert len(report.results) == (8 if method == "cavi" else 7)
+    assert len(report.results) == (12 if method == "cavi" else 11)
 
 
 @pytest.mark.parametrize("method", ["cavi", "gibbs"])
@@ -63,14 +68,10 @@ def test_every_kernel_passes_every_check_on_continuous_regions(model, method):
 
 
 def as_case(bug):
-    quick = (
-        bug.name
-        in (
-            "eq. 15 as printed",
-            "a token not taken out before its draw",
-        )
-        and bug.kernel != "clda gibbs"
-    )
+    quick = bug.name in (
+        "eq. 15 as printed",
+        "a token not taken out before its draw",
+    ) and bug.kernel not in ("clda gibbs", "m3lda collapsed")
     return pytest.param(
         bug, id=f"{bug.kernel}: {bug.name}", marks=() if quick else pytest.mark.slow
     )
@@ -99,7 +100,14 @@ def test_every_kernel_has_three_planted_bugs_and_each_finds_its_function():
 def test_the_papers_own_sampler_passes_every_check_that_applies(words_per_region):
     report = stock.verify_stock("m3lda", "collapsed", seed=1, words_per_region=words_per_region)
     assert report.passed, report
-    assert [one.check for one in report] == ["geweke", "movement", "nuts", "r-hat", "padding"]
+    assert [one.check for one in report][:5] == [
+        "geweke",
+        "movement",
+        "nuts",
+        "r-hat",
+        "long documents",
+    ]
+    assert any("ties documents together" in one for one in report.unproved)
 
 
 @pytest.mark.slow
@@ -108,6 +116,62 @@ def test_a_kernel_fails_against_a_model_with_other_priors():
         mmlda.model, mmlda_cavi.kernel(mmlda.Priors(0.8)), mmlda.Priors(0.9), only=["bound"]
     )
     assert {result.check for result in report.failures} >= {"bound", "gradients"}
+
+
+def backwards(keys, params, batch):
+    found = mmlda_cavi.kernel(PRIORS).predict(keys, params, batch)
+    return found._replace(labels=found.labels[:, ::-1] * 3)
+
+
+def shortsighted(kernel):
+    """Both forms of its statistics ignore every region after the third."""
+
+    def cut(batch):
+        kept = batch.regions.weights * (np.arange(batch.regions.weights.shape[1]) < 3)[None]
+        return batch._replace(regions=batch.regions._replace(weights=kept))
+
+    def local_step(key, state, local, batch):
+        stats = kernel.local_step(key, state, local, cut(batch))[1]
+        local, _, info = kernel.local_step(key, state, local, batch)
+        return local, stats, info
+
+    def statistics(state, local, batch):
+        return kernel.variational.statistics(state, local, cut(batch))
+
+    plain = kernel.variational._replace(statistics=statistics)
+    return kernel._replace(local_step=local_step, variational=plain)
+
+
+def test_predictions_that_are_not_the_models_are_caught():
+    kernel = mmlda_cavi.kernel(PRIORS)._replace(predict=backwards)
+    report = checks.verify(mmlda.model, kernel, PRIORS, only="predictions")
+    assert [one.check for one in report.failures] == ["probabilities", "predictions"]
+    assert "not proved: what the groups 'bound'" in repr(report)
+
+
+@pytest.mark.slow
+def test_statistics_that_ignore_later_regions_are_caught_by_long_and_real_documents():
+    right, corpus = mmlda_cavi.kernel(PRIORS), replace(scenes(150)[0], tags={})
+    verify = partial(checks.verify, mmlda.model, priors=PRIORS, corpus=corpus)
+    assert verify(right, only="corpus").passed
+    report = verify(shortsighted(right), only=["bound", "long", "corpus"])
+    caught = {one.check for one in report.failures}
+    assert {"long documents", "corpus params"} <= caught, report
+    assert caught.isdisjoint({"bound", "evidence", "gradients"})
+
+
+@pytest.mark.slow
+def test_a_corpus_is_not_proved_for_a_model_with_no_derived_kernel():
+    corpus = replace(scenes(20)[0], tags={})
+    report = stock.verify_stock("clda", "cavi", corpus=corpus, only="padding")
+    assert any("your corpus, because no kernel can be derived" in one for one in report.unproved)
+
+
+@pytest.mark.slow
+def test_calibration_catches_a_sampler_that_is_right_but_never_moves():
+    kernel = mmlda_gibbs.kernel(PRIORS)
+    stuck = kernel._replace(global_step=lambda key, state, stats: state)
+    assert not checks.verify(mmlda.model, stuck, PRIORS, only="calibration")
 
 
 def test_what_cannot_be_checked_is_refused():
