@@ -44,6 +44,7 @@ nav:
       - api/models.md
       - api/inference.md
       - api/checks.md
+      - api/analysis.md
       - api/metrics.md
       - api/plots.md
       - formats.md

@@ -14,11 +14,13 @@ from typing import Any
 
 import jax
 import numpy as np
+import numpyro
 import optax
 from numpyro.infer import SVI, Trace_ELBO, init_to_uniform
 from numpyro.infer.autoguide import AutoNormal
 from sklearn.decomposition import LatentDirichletAllocation
-from sklearn.linear_model import LogisticRegressionCV
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
 
 from benchmarks import peers, real
 from benchmarks.peers import seconds_of
@@ -135,7 +137,8 @@ def scene_accuracy(data: Path) -> None:
         ("scikit-learn's LDA", theirs, [own.visual_counts() for own in unlabelled]),
     ):
         first, second = map(lda.fit(inputs[0]).transform, inputs)
-        classifier = LogisticRegressionCV(max_iter=2000).fit(first, kind)
+        penalties = {"C": np.logspace(-1, 4, 11)}
+        classifier = GridSearchCV(LogisticRegression(max_iter=2000), penalties).fit(first, kind)
         print(f"{name}, then logistic regression: {classifier.score(second, truth):.3f}")
 
 
@@ -161,6 +164,7 @@ def beside_svi(data: Path) -> None:
     train, test = real.lda_c(data / "labelme-scenes")
     train = train.with_extras({"features": np.eye(8)[real.classes(train)]})
     quality = partial(completion_perplexity, counts=test.visual_counts())
+    numpyro.enable_validation(False)  # Too high a rate gives NaN, and then just loses.
     stops = [25, 50, 100, 150, 200, 300, 400, 600]
     curves = {
         rate: [(t, quality(own)) for t, own in _svi(gallery.regression, train, rate, stops)]

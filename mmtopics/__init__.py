@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from mmtopics.corpus.sharded import ShardedCorpus
     from mmtopics.corpus.stored import open_corpus, write_corpus
     from mmtopics.errors import DataWarning, InputError
+    from mmtopics.estimators.lda import LDA
     from mmtopics.estimators.m3lda import M3LDA
     from mmtopics.estimators.outcome import Outcome
     from mmtopics.estimators.presets import MMLDA, CorrLDA, TrMMLDA
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from mmtopics.reading.corpora import read_corpus
 
 __all__ = [
+    "LDA",
     "M3LDA",
     "MMLDA",
     "Annotation",
@@ -60,6 +62,7 @@ _MODULES = {
     "corpus.sharded": ["ShardedCorpus"],
     "corpus.stored": ["open_corpus", "write_corpus"],
     "errors": ["DataWarning", "InputError"],
+    "estimators.lda": ["LDA"],
     "estimators.m3lda": ["M3LDA"],
     "estimators.outcome": ["Outcome"],
     "estimators.presets": ["MMLDA", "CorrLDA", "TrMMLDA"],

@@ -7,12 +7,13 @@ from typing import Any
 from mmtopics.estimators import loading
 from mmtopics.estimators.base import Estimator
 from mmtopics.estimators.definition import definition_of
+from mmtopics.estimators.lda import LDA
 from mmtopics.estimators.m3lda import M3LDA
 from mmtopics.estimators.presets import MMLDA, CorrLDA, TrMMLDA
 from mmtopics.plus.estimator import M3LDAPlus
 
 BY_NAME: dict[str, type[Estimator]] = {
-    str(definition_of(kind).name): kind for kind in (MMLDA, CorrLDA, TrMMLDA, M3LDA, M3LDAPlus)
+    str(definition_of(kind).name): kind for kind in (MMLDA, CorrLDA, TrMMLDA, M3LDA, M3LDAPlus, LDA)
 }
 
 

@@ -20,7 +20,8 @@ class Hit(NamedTuple):
 
     Attributes:
         id: The document's id in the corpus.
-        score: The product of its scores for the labels in the query. Higher is a better match.
+        score: From `search`, the product of its scores for the labels in the query. From `similar`,
+            its likeness. Higher is a better match.
     """
 
     id: str
@@ -36,23 +37,30 @@ def query_logs(scores: Table, columns: list[int]) -> Float[np.ndarray, " documen
 def best_hits(
     scored: Iterable[tuple[Sequence[str], Table]], columns: list[int], top: int | None
 ) -> list[Hit]:
-    """The `top` documents, best first, from the ids and scores of each shard.
-
-    Only the best so far are kept between shards. If `top` is None, all are kept.
-    """
-    ids: list[str] = []
-    logs = np.empty(0)
-    for own, scores in scored:
-        ids, logs = [*ids, *own], np.append(logs, query_logs(scores, columns))
-        order = metrics.best_labels(logs[None], max(len(ids), 1) if top is None else top)[0]
-        ids, logs = [ids[row] for row in order], logs[order]
+    """The `top` documents for a query's labels, from the ids and label scores of each shard."""
+    ids, logs = best_of(((own, query_logs(scores, columns)) for own, scores in scored), top)
     return list(map(Hit, ids, np.exp(logs).tolist()))
+
+
+def best_of(
+    scored: Iterable[tuple[Sequence[str], np.ndarray]], top: int | None
+) -> tuple[list[str], list[float]]:
+    """The `top` ids with their values, best first. Only the best so far are kept between shards."""
+    ids: list[str] = []
+    values = np.empty(0)
+    for own, more in scored:
+        ids, values = [*ids, *own], np.append(values, more)
+        order = metrics.best_labels(values[None], max(len(ids), 1) if top is None else top)[0]
+        ids, values = [ids[row] for row in order], values[order]
+    return ids, values.tolist()
 
 
 def columns_of(query: str, names: Sequence[str], totals: Int[np.ndarray, " labels"]) -> list[int]:
     """The columns of the labels in a query. The longest run of words that is a label wins."""
     if not isinstance(query, str):
         raise InputError(f"a query is text, such as 'sky water', not {type(query).__name__}")
+    if not names:
+        raise InputError("the model was trained without labels, so it has none to search by")
     text, column_of = (
         name_key(query),
         {name_key(names[j]): j for j in np.flatnonzero(totals).tolist()},

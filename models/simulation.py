@@ -117,7 +117,7 @@ def simulate(
     given = {} if params is None else as_sites(params)
     sites, responses = _draw(model, sizes, priors, shape, given, jax.random.key(seed))
     batch = take_observed(shape, sites, responses)
-    return Simulation(_as_corpus(batch, sizes), sites, batch)
+    return Simulation(as_corpus(batch, sizes), sites, batch)
 
 
 def given_extras(extras: Mapping[str, Any] | None) -> ExtraTables:
@@ -208,7 +208,9 @@ def _score(model: Model, sizes: Sizes, priors: Any, batch: Batch, sites: Any) ->
     return density
 
 
-def _as_corpus(batch: Batch, sizes: Sizes) -> Corpus:
+def as_corpus(batch: Batch, sizes: Sizes) -> Corpus:
+    """The documents of a batch that was drawn, in which every token has its own entry."""
+
     def count(ids: Any, weights: Any, n_words: int) -> sparse.csr_array:
         rows, columns = np.nonzero(weights)
         entries = np.asarray(weights)[rows, columns], (rows, np.asarray(ids)[rows, columns])
@@ -217,7 +219,8 @@ def _as_corpus(batch: Batch, sizes: Sizes) -> Corpus:
     regions, kept = batch.regions, np.asarray(batch.regions.weights) > 0
     own = [row[mask] for row, mask in zip(np.asarray(regions[0]), kept, strict=True)]
     if isinstance(regions, Bags):
-        own = [count(ids, np.ones(ids.shape), sizes.n_visual_words) for ids in own]
+        counts = (row[mask] for row, mask in zip(np.asarray(regions.counts), kept, strict=True))
+        own = [count(*bags, sizes.n_visual_words) for bags in zip(own, counts, strict=True)]
     tags = {
         "tags" if index == 0 else f"tags_{index}": count(*drawn, sizes.n_tags[index])
         for index, drawn in enumerate(batch.tags)

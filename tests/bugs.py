@@ -113,7 +113,7 @@ BUGS = [
         "slot_prior", " / n_labels", ""),
     Bug("m3lda gibbs", "the regions' prior on the tags", "geweke", "geweke",
         "with_priors", "priors.tag", "priors.visual"),
-    Bug("m3lda collapsed", "eq. 2 with powers for rising factorials", "geweke", "geweke",
+    Bug("m3lda collapsed", "eq. 2 with powers for rising factorials", "long", "long documents",
         "region_conditional", "_log_rising(by_word, bag[None])", "(bag[None] * jnp.log(by_word))"),
     Bug("m3lda collapsed", "eq. 3 without its denominator", "geweke", "geweke",
         "tag_conditional", " / totals", ""),

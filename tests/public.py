@@ -16,7 +16,9 @@ from mmtopics.plus import reliability
 
 MODELS = "mmlda", "clda", "trmmlda", "m3lda"
 MODULES = {
-    **dict.fromkeys(["", ".checks", ".inference", ".inference.blocks", ".metrics", ".models"]),
+    **dict.fromkeys(
+        ["", ".analysis", ".checks", ".inference", ".inference.blocks", ".metrics", ".models"]
+    ),
     **dict.fromkeys([".models.parts", ".plots"]),
     **{f".models.{model}": ["Params", "Priors", "model", "summed_model"] for model in MODELS},
     **{f".inference.{m}_{method}": ["kernel"] for m in MODELS for method in ("cavi", "gibbs")},

@@ -49,3 +49,18 @@ def vector_scenes(n_documents, seed=0):
     own = [centres[[LABELS.index(label) for label in labels]] for labels in truth]
     vectors = [5 + means + rng.normal(size=means.shape) for means in own]
     return Corpus.from_regions(None, corpus.labels, corpus.tags, vectors=vectors), truth
+
+
+THEMES = [
+    ["goal", "match", "team", "coach"],
+    ["vote", "law", "party", "seat"],
+    ["rain", "wind", "snow", "cloud"],
+]
+
+
+def texts(n_documents, seed=0):
+    """Lists of words, each nearly all from one theme, and the number of that theme."""
+    rng = np.random.default_rng(seed)
+    kinds = np.arange(n_documents) % len(THEMES)
+    themes = np.where(rng.random((n_documents, 20)) < 0.9, kinds[:, None], (kinds[:, None] + 1) % 3)
+    return np.array(THEMES)[themes, rng.integers(4, size=themes.shape)].tolist(), kinds

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
 
-from mmtopics.models import Gaussian, parts
+from mmtopics.models import Gaussian, m3lda, parts
 
 
 def topics_of(sizes, beta=0.6, name="visual_topics"):
@@ -71,6 +71,19 @@ def logit_topics(batch, sizes, priors):
         theta = theta_of(sizes)
         parts.emit_from_mixture("regions", jax.nn.softmax(logits), theta, batch.regions)
         numpyro.sample("likes", dist.Poisson(jnp.exp(theta @ rates)), obs=batch.extras["likes"])
+
+
+def m3lda_with_a_dirichlet(batch, sizes, priors):
+    """The stock model breaks a stick for its label mix, which has no exact update."""
+    params, (ids, counts) = m3lda.draw_params(sizes, priors), batch.labels
+    with parts.documents(batch):
+        theta = numpyro.sample("theta", dist.Dirichlet(params.alpha))
+        parts.emit_from_mixture("labels", params.label_topics, theta, batch.labels)
+        prior = priors.eta * counts / jnp.maximum(counts.sum(1, keepdims=True), 1)
+        mix = numpyro.sample("mix", dist.Dirichlet(prior[:, None]))
+        by_label = mix @ jax.nn.one_hot(ids, sizes.n_labels)
+        parts.emit_from_mixture("regions", params.visual_topics, by_label, batch.regions)
+        parts.emit_from_mixture("tags_0", params.tag_topics[0], by_label, batch.tags[0])
 
 
 HANDLED = "one_topic", "plain_numpyro", "linked", "learned_priors", "logit_topics"

@@ -33,7 +33,9 @@ def run(folder: Folder) -> None:
     ]
     folder.table("trmmlda-table1", ["Model", "Topic", f"Top ten, if {GENERAL_WORD} is one"], listed)
     folder.figure("trmmlda-regression", plots.regression_matrix(models["tr-mmLDA"]))
-    folder.figure("trmmlda-convergence", plots.convergence(*models.values()))
+    folder.figure(
+        "trmmlda-convergence", plots.convergence(*models.values(), names=list(map(str, models)))
+    )
 
     shown = test[:: len(test) // 12][:12]
     titles = [

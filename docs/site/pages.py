@@ -10,9 +10,9 @@ from typing import Any
 from mkdocs.structure.files import File, Files
 
 ROOT = Path(__file__).parents[2]
-_SECTIONS = "models", "inference", "checks", "metrics", "plots"
+_SECTIONS = "models", "inference", "checks", "analysis", "metrics", "plots"
 # A preset's methods are TopicModel's, so they are shown once.
-_PRESETS = "MMLDA", "CorrLDA", "TrMMLDA", "M3LDA"
+_PRESETS = "MMLDA", "CorrLDA", "TrMMLDA", "M3LDA", "LDA"
 
 
 def on_files(files: Files, config: Any) -> Files:

@@ -1,6 +1,6 @@
 """The variational E-step of plain LDA, which three of the models reduce to without a caption."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -137,14 +137,23 @@ def fold_in(alpha: Alpha, topics: Topics, regions: Items) -> PerTopic:
         φ, as documents × positions × topics.
     """
     likelihood, _ = emission.likelihood(topics, regions)
+    return collapsed(alpha, regions, lambda _: likelihood, likelihood.shape)
+
+
+def collapsed(
+    alpha: Alpha, regions: Items, likelihood: Callable[[PerTopic], PerTopic], shape: tuple[int, ...]
+) -> PerTopic:
+    """`fold_in`, for tokens whose `likelihood` may depend on the counts of the other tokens."""
+    # An entry of less than one token takes only itself out of the counts.
+    own = jnp.where(regions.weights > 0, jnp.minimum(regions.weights, 1), 1)[..., None]
 
     def target(others: PerTopic) -> PerTopic:
-        odds = likelihood * (alpha[None, None] + others)
+        odds = likelihood(others) * (alpha[None, None] + others)
         return odds / odds.sum(-1, keepdims=True)
 
     def advance(carry: tuple[PerTopic, Array, Array]) -> tuple[PerTopic, Array, Array]:
         phi, moving, steps = carry
-        move = target(jnp.maximum(totals(phi, regions)[:, None] - phi, 0)) - phi
+        move = target(jnp.maximum(totals(phi, regions)[:, None] - own * phi, 0)) - phi
         change = totals(jnp.abs(move), regions).max(-1)
         phi = jnp.where(moving[:, None, None], phi + DAMPING * move, phi)
         return phi, moving & (change > SETTLED * lengths(regions)), steps + 1
@@ -152,7 +161,7 @@ def fold_in(alpha: Alpha, topics: Topics, regions: Items) -> PerTopic:
     phi, _, _ = jax.lax.while_loop(
         lambda carry: carry[1].any() & (carry[2] < MAX_STEPS),
         advance,
-        (target(jnp.zeros_like(likelihood)), jnp.ones(len(likelihood), bool), jnp.zeros((), int)),
+        (target(jnp.zeros(shape, alpha.dtype)), jnp.ones(shape[0], bool), jnp.zeros((), int)),
     )
     return phi
 
@@ -162,3 +171,10 @@ def topic_frequencies(alpha: Alpha, phi: PerTopic, regions: Items) -> Gamma:
     n_regions = lengths(regions)[:, None]
     mean = totals(phi, regions) / jnp.maximum(n_regions, 1)
     return jnp.where(n_regions > 0, mean, (alpha / alpha.sum())[None])
+
+
+def frequency_covariance(phi: PerTopic, regions: Items) -> Float[Array, "documents topics topics"]:
+    """The covariance of z̄, were the tokens independent."""
+    weighted = phi * regions.weights[..., None]
+    scatter = jax.vmap(jnp.diag)(weighted.sum(1)) - dot(weighted.mT, phi)
+    return scatter / jnp.maximum(lengths(regions), 1)[:, None, None] ** 2

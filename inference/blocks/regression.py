@@ -12,8 +12,10 @@ from scipy.special import ndtri
 
 from mmtopics.inference.numerics import draws
 from mmtopics.inference.numerics.arrays import dot
+from mmtopics.models.batch import Words
 from mmtopics.models.trmmlda import Params, Priors
 
+_CLIMBING_STEPS = 200
 _NOISE_DRAWS = 512
 
 
@@ -115,6 +117,52 @@ def noise_draws(n_text_topics: int) -> Float[Array, "draws text_topics"]:
     return jnp.asarray(np.random.default_rng(0).permuted(columns, axis=0))
 
 
+def _x_factor(
+    params: Params, z_covariance: Float[Array, "documents topics topics"]
+) -> Float[Array, "documents text_topics text_topics"]:
+    """The Cholesky factor of the covariance of x, given the regions."""
+    covariance = dot(dot(params.regression, z_covariance), params.regression.T)
+    # The small share of the trace keeps rounding from breaking the factorisation.
+    floor = 1 / params.precision[None] + 1e-5 * jnp.einsum("dll->d", covariance)[:, None]
+    return jnp.asarray(jnp.linalg.cholesky(covariance + jax.vmap(jnp.diag)(floor)))
+
+
+def given_caption(
+    params: Params,
+    z_mean: Float[Array, "documents topics"],
+    z_covariance: Float[Array, "documents topics topics"],
+    caption: Words,
+) -> tuple[Float[Array, "documents text_topics"], Float[Array, "documents topics"]]:
+    """E[softmax(x)] given the caption too, and how far the caption moves E[z̄].
+
+    x and z̄ are taken as jointly Normal given the regions. The draws of x are centred on its mode
+    given the caption, and weighted, so that a rare word does not leave all the weight on one.
+    """
+    factor, centre = _x_factor(params, z_covariance), mean(params, z_mean)
+    by_word = params.label_topics.T[caption.ids]
+
+    def log_density(white: Float[Array, "documents draws text_topics"]) -> tuple[Array, Array]:
+        text_topics = softmax(centre[:, None] + dot(white, factor.mT))
+        words = jnp.log(dot(text_topics, by_word.mT)) * caption.weights[:, None]
+        return words.sum(-1) - (white**2).sum(-1) / 2, text_topics
+
+    # The caption's curvature in x is at most half its length, so no step overshoots.
+    reach = jnp.abs(dot(factor, factor.mT)).sum(-1).max(-1) * caption.weights.sum(1) / 2
+
+    def climb(_: Array, white: Array) -> Array:
+        slope = jax.grad(lambda own: log_density(own)[0].sum())(white)
+        return jnp.asarray(white + slope / (1 + reach)[:, None, None])
+
+    mode = jax.lax.fori_loop(0, _CLIMBING_STEPS, climb, jnp.zeros_like(centre[:, None]))
+    noise = noise_draws(params.precision.size)[None]
+    logs, text_topics = log_density(mode + noise)
+    weights = softmax(logs + (noise**2).sum(-1) / 2)[:, None]
+    moved = dot(weights, mode + noise).mT
+    pull = jax.scipy.linalg.solve_triangular(factor, moved, trans=1, lower=True)
+    z_shift = dot(z_covariance, dot(params.regression.T[None], pull))
+    return dot(weights, text_topics)[:, 0], z_shift[..., 0]
+
+
 def caption_words(
     params: Params,
     z_mean: Float[Array, "documents topics"],
@@ -125,9 +173,5 @@ def caption_words(
     if z_covariance is None:
         spread = (noise / jnp.sqrt(params.precision)[None])[None]
     else:
-        covariance = dot(dot(params.regression, z_covariance), params.regression.T)
-        # The small share of the trace keeps rounding from breaking the factorisation.
-        floor = 1 / params.precision[None] + 1e-5 * jnp.einsum("dll->d", covariance)[:, None]
-        factor = jnp.linalg.cholesky(covariance + jax.vmap(jnp.diag)(floor))
-        spread = dot(noise, factor.mT)
+        spread = dot(noise, _x_factor(params, z_covariance).mT)
     return dot(softmax(mean(params, z_mean)[:, None] + spread).mean(1), params.label_topics)

@@ -27,9 +27,10 @@ class LongChains:
         self._chains = Chains(self._subject)
 
     def check_long(self) -> list[Result]:
-        """Geweke's test again. With few words to choose from, these documents repeat them."""
+        """Geweke's test on fixed data. With few words to choose from, documents repeat them."""
         self._subject.draw_now()
-        return [self._chains.check_geweke(_GEWEKE_BATCHES)[0]._replace(check="long documents")]
+        found = self._chains.check_geweke(_GEWEKE_BATCHES, redraw=False)[0]
+        return [found._replace(check="long documents")]
 
     def check_calibration(self) -> list[Result]:
         """The values behind simulated data must rank uniformly among the sampler's draws.

@@ -21,7 +21,9 @@ from mmtopics.models.simulation import as_sites
 _GEWEKE_BATCHES, _GEWEKE_SWEEPS = 128, 6
 _BURN_IN, _THINNING, _DRAWS_PER_CHAIN = 100, 8, 64
 _NUTS_CHAINS, _NUTS_WARMUP = 4, 300
-_R_HAT = 1.05
+_R_HAT, _LONGER = 1.05, 5
+# A quantity with less spread than this is a constant.
+_CONSTANT = 1e-5
 
 
 class Chains:
@@ -59,8 +61,11 @@ class Chains:
 
         return compiled(all_chains)
 
-    def check_geweke(self, n_batches: int = _GEWEKE_BATCHES) -> list[Result]:
-        """Chains that start at the model's joint must keep it, as sweeps and new data alternate."""
+    def check_geweke(self, n_batches: int = _GEWEKE_BATCHES, redraw: bool = True) -> list[Result]:
+        """Chains that start at the model's joint must keep it, as sweeps and new data alternate.
+
+        Without `redraw` the data stay, which shows faults in how assignments follow the words.
+        """
         subject = self.subject
 
         def describe(sites: Sites, batch: Batch) -> tuple[Sites, Sites]:
@@ -74,7 +79,7 @@ class Chains:
         ends, describe_all = [], compiled(jax.vmap(describe))
         for index in range(n_batches):
             start = subject.draw_replicates(subject.key(1000 + index))
-            end = self.advance(subject.key(2000 + index), *start, _GEWEKE_SWEEPS, True)
+            end = self.advance(subject.key(2000 + index), *start, _GEWEKE_SWEEPS, redraw)
             ends.append(jax.device_get((describe_all(*start), describe_all(*end))))
         (before, first), (after, last) = jax.tree.map(lambda *parts: np.concatenate(parts), *ends)
         # A sampler that never moved would pass Geweke's test, so check that it moves.
@@ -95,16 +100,19 @@ class Chains:
             n_sweeps = _THINNING if index else _BURN_IN
             chains = self.advance(subject.key(3000 + index), *chains, n_sweeps, False)
             ours.append({name: chains[0][name] for name in subject.parameter_names})
-        assert subject.summed_model is not None
-        theirs = numpyro_fits.nuts(
-            subject.summed_model,
-            (batch, subject.sizes, subject.priors),
-            subject.key(6),
-            n_chains=_NUTS_CHAINS,
-            n_warmup=_NUTS_WARMUP,
-            n_draws=N_REPLICATES * _DRAWS_PER_CHAIN // _NUTS_CHAINS,
-            jit=compiled,
-        )
+
+        def nuts(thinning: int) -> Sites:
+            assert subject.summed_model is not None
+            draws = numpyro_fits.nuts(
+                subject.summed_model,
+                (batch, subject.sizes, subject.priors),
+                subject.key(6),
+                n_chains=_NUTS_CHAINS,
+                n_warmup=_NUTS_WARMUP * thinning,
+                n_draws=N_REPLICATES * _DRAWS_PER_CHAIN // _NUTS_CHAINS * thinning,
+                jit=compiled,
+            )
+            return {name: draws[name][:, ::thinning] for name in subject.parameter_names}
 
         def quantities(key: PRNGKeyArray, parameters: Sites) -> Array:
             keys = jax.random.split(key, subject.n_documents)
@@ -112,21 +120,25 @@ class Chains:
             densities = subject.log_densities(values | parameters, batch)
             return jnp.append(shares.labels, jnp.stack([densities[name] for name in parameters]))
 
-        summaries, measure = [], compiled(jax.vmap(quantities))
-        gibbs = jax.tree.map(lambda *draws: np.stack(draws, 1), *ours)
-        for index, draws in enumerate((gibbs, {name: theirs[name] for name in gibbs})):
+        measure = compiled(jax.vmap(quantities))
+
+        def summary(draws: Sites, purpose: int, n_chains: int) -> np.ndarray:
             flat = jax.tree.map(lambda a: np.reshape(a, (-1, *a.shape[2:])), draws)
-            keys = jax.random.split(subject.key(7 + index), N_REPLICATES * _DRAWS_PER_CHAIN)
+            keys = jax.random.split(subject.key(purpose), N_REPLICATES * _DRAWS_PER_CHAIN)
             found = np.asarray(measure(keys, flat), float)
-            summaries.append(
-                found.reshape(_NUTS_CHAINS if index else N_REPLICATES, -1, found.shape[1])
-            )
-        return _compare(*summaries)
+            return found.reshape(n_chains, -1, found.shape[1])
+
+        gibbs = summary(jax.tree.map(lambda *draws: np.stack(draws, 1), *ours), 7, N_REPLICATES)
+        theirs = summary(nuts(1), 8, _NUTS_CHAINS)
+        # If the reference has not mixed, that is no fault of the kernel's.
+        if split_gelman_rubin(theirs[..., theirs.std((0, 1)) >= _CONSTANT]).max() > _R_HAT:
+            theirs = summary(nuts(_LONGER), 8, _NUTS_CHAINS)
+        return _compare(gibbs, theirs)
 
 
 def _compare(*samplers: np.ndarray) -> list[Result]:
     """Each is chains × draws × quantities."""
-    varies = np.any([~(draws.std((0, 1)) < 1e-5) for draws in samplers], axis=0)
+    varies = np.any([~(draws.std((0, 1)) < _CONSTANT) for draws in samplers], axis=0)
     gibbs, nuts = (draws[..., varies] for draws in samplers)
     sizes = [np.minimum(effective_sample_size(d), d[..., 0].size) for d in (gibbs, nuts)]
     error = np.sqrt(gibbs.var((0, 1)) / sizes[0] + nuts.var((0, 1)) / sizes[1])

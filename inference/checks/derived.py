@@ -187,7 +187,7 @@ class DerivedChecks:
     def _exactly(self, batch: Batch, ends: Any) -> tuple[float, float, str]:
         gap, slopes = jax.device_get(compiled(self._exact_errors)(batch, *ends))
         steepest = list(slopes)[np.argmax(list(slopes.values()))]
-        return gap, slopes[steepest], f"largest in {steepest}"
+        return float(gap), float(slopes[steepest]), f"largest in {steepest}"
 
     def check_bound(self) -> list[Result]:
         """Check that the bound is one. If it needs no draws, check its value and updates too."""

@@ -67,7 +67,7 @@ def cast(tree: Any) -> Any:
     return jax.tree.map(one, tree)
 
 
-def _on_the_simplex(value: np.ndarray) -> np.ndarray:
+def _on_the_simplex(value: Any) -> Any:
     """Probabilities drawn in float32 miss a sum of 1 by more than the float64 checks allow."""
     if value.dtype.kind != "f" or not value.ndim:
         return value

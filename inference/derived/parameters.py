@@ -22,6 +22,7 @@ from mmtopics.inference.derived.tracing import Run, Traced
 from mmtopics.inference.derived.treatments import Treatments, is_field_name
 from mmtopics.inference.numerics.arrays import row_sums
 from mmtopics.inference.numerics.special import log_gamma
+from mmtopics.models.simulation import as_sites
 
 Number = Float[Array, ""]
 
@@ -131,7 +132,7 @@ class Parameters:
 
     def from_params(self, params: Any) -> dict[str, Array]:
         """Undo `params`."""
-        given = params._asdict()
+        given = as_sites(params)
         return {n: _inside(site, jnp.asarray(given[n], float)) for n, site in self._sites.items()}
 
     def with_params(self, state: Global, given: Mapping[str, Any]) -> Global:

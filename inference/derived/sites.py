@@ -144,7 +144,7 @@ def _handled(message: Mapping[str, Any]) -> Parts:
 
 def _padded(array: Any, rank: int) -> Array:
     """Add leading axes, so that the array has that of the documents first."""
-    return jnp.reshape(array, (1,) * (rank - jnp.ndim(array)) + jnp.shape(array))
+    return jnp.reshape(jnp.asarray(array), (1,) * (rank - jnp.ndim(array)) + jnp.shape(array))
 
 
 def _param(site: Site, message: Mapping[str, Any]) -> Site:

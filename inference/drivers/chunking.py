@@ -1,5 +1,6 @@
 """Cutting a corpus into chunks of a few fixed shapes, for training and for prediction."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -84,7 +85,7 @@ def plan_chunks(
         # Once one document needs bags, no document's regions are merged.
         found.append((checked_widths(shard, merge).astype(np.int32), np.diff(shard.offsets)))
         text = sum(int(counts.matrix.sum()) for counts in (shard.labels, *shard.tags.values()))
-        n_tokens += int(shard._region_sizes() @ shard.repeats) + text
+        n_tokens += math.ceil(shard._region_sizes() @ shard.repeats) + text
         dimensions = 0 if isinstance(shard.regions, Counts) else sizes.n_visual_words
     document_widths, unmerged = (np.concatenate(each) for each in zip(*found, strict=True))
     members, shapes = np.empty(len(document_widths), np.int8), []

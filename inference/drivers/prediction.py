@@ -123,6 +123,7 @@ def by_document(
     *options: Any,
     seed: int = 0,
     halve: Callable[[Batch], tuple[Any, ...]] | None = None,
+    merge: bool = True,
 ) -> Any:
     """Run `function(keys, params, batch, *options)`, which gives arrays with a row a document.
 
@@ -131,7 +132,7 @@ def by_document(
     params, found = jax.device_put(params), None
     if not len(corpus):
         raise InputError("the corpus has no documents")
-    for rows, batch in prediction_chunks(corpus, True, _depth(params)):
+    for rows, batch in prediction_chunks(corpus, merge, _depth(params)):
         batches = halve(batch) if halve else (batch,)
         keys = _content_keys(seed, batches[0])
         own = jax.device_get(_call(function, options, keys, params, *batches))
@@ -160,6 +161,8 @@ def halves(batch: Batch, seed: int, labels_too: bool) -> tuple[Batch, Batch]:
             # An odd token goes either way, so that documents of one token count too.
             n_tokens = (counts.sum() + rng.integers(2)) // 2
             first[row] = rng.multivariate_hypergeometric(counts, n_tokens)
+            if (fractions := items.weights[row] - counts).any():
+                first[row] += fractions * rng.integers(2, size=len(fractions))
 
     def with_weights(weights: list[Any]) -> Batch:
         regions, *rest = (
@@ -197,7 +200,7 @@ def _unlabelled(corpus: Corpus) -> Corpus:
 
 def _depth(params: Any) -> int:
     """The most topics, or labels acting as topics, that a token may choose between."""
-    return int(max((leaf.shape[0] for leaf in jax.tree.leaves(params) if leaf.ndim), default=1))
+    return max((len(leaf) for leaf in jax.tree.leaves(params) if np.ndim(leaf)), default=1)
 
 
 def _content_keys(seed: int, batch: Batch) -> UInt32[np.ndarray, "documents 2"]:

@@ -19,9 +19,7 @@ def predict(keys: Key[Array, " documents"], params: Params, batch: Batch) -> Pre
     """
     phi = lda.fold_in(params.alpha, params.visual_topics, batch.regions)
     z_mean = lda.topic_frequencies(params.alpha, phi, batch.regions)
-    weighted = phi * batch.regions.weights[..., None]
-    scatter = jax.vmap(jnp.diag)(weighted.sum(1)) - dot(weighted.mT, phi)
-    covariance = scatter / jnp.maximum(lda.lengths(batch.regions), 1)[:, None, None] ** 2
+    covariance = lda.frequency_covariance(phi, batch.regions)
     by_topic = jax.lax.map(
         lambda pure: regression.caption_words(params, pure[None])[0], jnp.eye(params.alpha.size)
     )

@@ -1,5 +1,6 @@
 """Applying a saved model to DATA, a part at a time. JAX is imported only when it is needed."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -9,9 +10,10 @@ import numpy as np
 
 from mmtopics import _retrieval
 from mmtopics._retrieval import Hit
+from mmtopics._utils.files import real_path
 from mmtopics.archive.scores import KeptScores
 from mmtopics.corpus import Corpus, Skipped
-from mmtopics.corpus.sharded import Documents, shards
+from mmtopics.corpus.sharded import Documents, ShardedCorpus, in_memory, shards
 from mmtopics.errors import InputError, counted, listing, warn
 from mmtopics.features.recipes import extractor_for, recipe_of
 from mmtopics.io.folder import CLASS_FOLDERS
@@ -85,6 +87,29 @@ class Collection:
         """All of DATA as a corpus, with the features that the model was trained on."""
         self.model.verbose = True
         return corpora.documents_of(self.data, self.source, self._features, verbose=True)
+
+    def corpora(self) -> Iterator[Corpus]:
+        """The same, a part at a time."""
+        if not isinstance(source := self.source, Source):
+            return shards(source)
+        parts = corpora.parts_of(self.data, source, self._features, verbose=True)
+        return (corpus for items, corpus in parts if items)
+
+    def similar(self, like: Sequence[str], top: int) -> list[Hit]:
+        """Rank the documents by their likeness to some others: ids in DATA, or picture files."""
+        if not isinstance(source := self.source, Source):
+            return self.model.similar(source, like, top)
+        by_id = {item.id: item for item in source.items}
+        examples = [by_id.get(name) or Item(name, Path(name), []) for name in like]
+        if unknown := [item.id for item in examples if not os.path.isfile(item.path)]:
+            raise InputError(f"{listing(unknown)} is no file, and no id in {self.data}")
+        own = {real_path(item.path) for item in examples}
+        same = {item.id for item in source.items if real_path(item.path) in own}
+        wanted = corpora.documents_of(Path(like[0]), Source("", examples), self._features, False)
+        hits = self.model.similar(
+            ShardedCorpus(self.corpora, None), in_memory(wanted), top + len(same)
+        )
+        return [hit for hit in hits if hit.id not in same][:top]
 
     def files(self, purpose: str) -> list[Item]:
         """The pictures and videos. For a finished corpus, an InputError names `purpose`."""

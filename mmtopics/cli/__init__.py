@@ -11,7 +11,7 @@ import typer
 
 from mmtopics._utils.files import cache_folder
 from mmtopics._version import __version__
-from mmtopics.cli import annotate, apply, check, demo, describe, extract, output, train
+from mmtopics.cli import annotate, apply, check, demo, describe, documents, extract, output, train
 from mmtopics.cli.options import option
 from mmtopics.errors import DataWarning, InputError
 
@@ -45,6 +45,8 @@ for command in (
     annotate.annotate,
     apply.report,
     apply.search,
+    documents.similar,
+    documents.transform,
     apply.evaluate,
     describe.topics,
     describe.reliability,

@@ -54,12 +54,15 @@ def evaluate(
     """Score the model against the data's own labels, beside the label-frequency baseline."""
     from mmtopics.corpus.sharded import in_memory
     from mmtopics.estimators.display import title_of
-    from mmtopics.estimators.evaluation import every_metric, pixel_accuracies
+    from mmtopics.estimators.evaluation import every_metric, pixel_accuracies, predicts_labels
     from mmtopics.io.masks import read_classes
 
     collection = options.collection(model_file, code, data, weights, reading)
     model, classes = collection.model, read_classes(masks) if masks else []
     corpus = collection.documents()
+    if not (masks or predicts_labels(model)):
+        _judge_topics(model, corpus, as_json)
+        return
     if masks:
         options.require_boxes(collection, corpus := in_memory(corpus), "--masks")
         outcome = model.infer(corpus, items=True)
@@ -73,6 +76,25 @@ def evaluate(
         return
     print(f"{result['documents']:,} documents, {result['labels']:,} labels; P, R and F1 at {top}")
     output.print_scores(title_of(model), result)
+
+
+def _judge_topics(model: Any, corpus: Any, as_json: bool) -> None:
+    """What `evaluate` prints for a model that predicts no labels."""
+    import numpy as np
+
+    from mmtopics import analysis
+    from mmtopics.estimators.display import topic_tables
+
+    result = {"documents": len(corpus), "perplexity": model.perplexity(corpus)}
+    if topic_tables(model):
+        npmi = analysis.coherence(model, corpus)
+        result["npmi"] = float(np.nanmean(npmi)) if np.isfinite(npmi).any() else None
+        result["diversity"] = analysis.diversity(model)
+    if as_json:
+        print(json.dumps(result, indent=2))
+        return
+    print(f"{result.pop('documents'):,} documents; each is completed from half of its words")
+    output.print_table([(name, f"{own:.3f}") for name, own in result.items() if own is not None])
 
 
 @options.reads_data

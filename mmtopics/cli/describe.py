@@ -13,20 +13,29 @@ _COMMONEST = 20
 
 def topics(
     model_file: options.ModelFile,
-    top: Annotated[int, options.option("Labels for each topic.", min=1)] = 10,
+    top: Annotated[int, options.option("Words for each topic.", min=1)] = 10,
     code: options.OwnModel = None,
+    modality: Annotated[
+        str | None,
+        options.option("Whose words: labels, regions or tags. [default: labels, if there are any]"),
+    ] = None,
 ) -> None:
-    """List each topic's likeliest labels."""
+    """List each topic's likeliest labels, or other words."""
     from mmtopics import load
     from mmtopics.estimators import display
+    from mmtopics.estimators.definition import definition_of
 
     model = load(model_file, model=code and own_model.named_estimator(code))
-    every, listed = model.topics(top), display.listed_topics(model)
-    shown = display.informative_topics(every, len(listed[1]) if listed else 0)
+    every, listed = model.topics(top, modality=modality), display.topic_table(model, modality)
+    shown = display.informative_topics(every, len(listed.words))
+    by_label = listed.modality != "labels" and "label_mix" in definition_of(model).proportions
+    # The words of a large vocabulary are each too rare for two decimals.
+    digits = 2 if listed.modality == "labels" else 3
     if len(shown) < len(every):
         print(f"left out {counted(len(every) - len(shown), 'flat topic')}", file=sys.stderr)
     for number, labels in shown.items():
-        print(f"{number:>3}  " + ", ".join(f"{label} {chance:.2f}" for label, chance in labels))
+        words = ", ".join(f"{label} {chance:.{digits}f}" for label, chance in labels)
+        print(f"{model.labels_[number]}: {words}" if by_label else f"{number:>3}  {words}")
 
 
 def reliability(

@@ -62,6 +62,9 @@ _READING = {
             metavar="NAME",
         ),
     ],
+    "text_column": Annotated[
+        str | None, option("The table's column of text, if its documents are text.")
+    ],
 }
 OwnModel = Annotated[
     str | None,

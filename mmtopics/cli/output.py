@@ -103,6 +103,8 @@ METRIC_HEADINGS = ("perplexity", "P", "R", "F1", "N+", "MAP", "AP")
 
 def metric_cells(scores: dict[str, float]) -> list[str]:
     """Format one model's metrics, in the order of `METRIC_HEADINGS`."""
+    if "f1" not in scores:  # It predicts no labels.
+        return [f"{scores['perplexity']:.1f}"]
     return [
         f"{scores['perplexity']:.1f}",
         *(f"{scores[name]:.3f}" for name in ("precision", "recall", "f1")),

@@ -5,6 +5,7 @@ import shlex
 import sys
 import textwrap
 import time
+import warnings
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 Whole = int | None
 Real = float | None
-ModelName = Literal["m3lda+", "mmlda", "clda", "trmmlda", "m3lda"]
+ModelName = Literal["m3lda+", "mmlda", "clda", "trmmlda", "m3lda", "lda"]
 Metric = Literal["map", "perplexity", "precision", "recall", "f1", "ap"]
 
 
@@ -32,7 +33,8 @@ def train(
     model: Annotated[
         ModelName,
         option(
-            "m3lda+, mmlda, clda, trmmlda, m3lda, or FILE.py:NAME for a model of your own.",
+            "m3lda+, mmlda, clda, trmmlda, m3lda, lda, or FILE.py:NAME for a model of your own. "
+            "Words without labels get lda by default.",
             metavar="NAME",
             parser=own_model.stock_or_own(get_args(ModelName)),
         ),
@@ -66,7 +68,8 @@ def train(
         Whole, option("Random starts, of which the best is kept.", "--starts")
     ] = None,
     learn_smoothing: Annotated[
-        bool, option("Learn the Dirichlet priors.", "--learn-smoothing")
+        bool,
+        option("Learn the Dirichlet priors, as lda does.", "--learn-smoothing/--fix-smoothing"),
     ] = False,
     topic_smoothing: Annotated[Real, option("Dirichlet prior on topic proportions.")] = None,
     visual_smoothing: Annotated[Real, option("Dirichlet prior on visual words.")] = None,
@@ -97,12 +100,13 @@ def train(
     from mmtopics.inference.drivers.devices import chosen
     from mmtopics.io.sources import is_finished
 
+    model = model if _is_given(context, "model") or not _is_plain_text(data, reading) else "lda"
     estimator: Any = BY_NAME[model]() if model in BY_NAME else own_model.named_estimator(model)
     known = {name for kind in BY_NAME.values() for name in kind().get_params()}
     flags = {one.name: one.opts[0] for one in context.command.params if one.name in known}
     given = {name: v for name, v in context.params.items() if name in known and v is not None}
     given |= {"devices": _value(devices)} if devices else {}
-    if not learn_smoothing:  # The estimator in a user's file may have turned it on.
+    if not _is_given(context, "learn_smoothing"):  # The estimator may have it on by default.
         del given["learn_smoothing"]
     candidates = dict(_candidates(text, flags) for text in choose or ())
     accepted = estimator.get_params().keys() | {"verbose"}
@@ -117,7 +121,7 @@ def train(
     vars(estimator).update(given)
     settings.check(estimator, flags)
     chosen(estimator.devices)  # A cluster is joined before the features use JAX.
-    if (features or weights or patches) and is_finished(data):
+    if (features or weights or patches) and (is_finished(data) or reading["text_column"]):
         raise InputError(
             f"{data} is a finished corpus; leave out --features, --patches and --weights"
         )
@@ -128,6 +132,25 @@ def train(
         _print_reliability(trained, out)
     if verbose and hasattr(trained, "treatments_"):
         print(trained.treatments_)
+
+
+def _is_given(context: typer.Context, name: str) -> bool:
+    source = context.get_parameter_source(name)
+    return source is not None and source.name != "DEFAULT"
+
+
+def _is_plain_text(data: Path, reading: Any) -> bool:
+    """Whether DATA holds words, and no labels."""
+    from mmtopics.corpus import Counts
+    from mmtopics.corpus.sharded import first_shard
+    from mmtopics.io.sources import Reading, is_finished, read_source
+
+    if reading["text_column"] is not None or not is_finished(data):
+        return reading["text_column"] is not None and reading["label_column"] is None
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # It is read again, to train.
+        first = first_shard(read_source(data, Reading(**reading)))  # type: ignore[arg-type]
+    return isinstance(first.regions, Counts) and not first.labels.n_words
 
 
 def _candidates(text: str, flags: dict[Any, str]) -> tuple[str, list[Any]]:
@@ -171,7 +194,8 @@ def train_and_save(
         estimator, trials = choose(estimator, corpus, choice[0], metric=choice[1])
         rows = [(*map(str, t.settings.values()), *output.metric_cells(t.metrics)) for t in trials]
         print("On a fifth of the training documents, held out; the first row is kept")
-        output.print_table([(*trials[0].settings, *output.METRIC_HEADINGS), *rows], 0)
+        headings = output.METRIC_HEADINGS[: len(output.metric_cells(trials[0].metrics))]
+        output.print_table([(*trials[0].settings, *headings), *rows], 0)
     checkpoint = out.with_name(f"{out.name}.checkpoint")
     estimator.fit(corpus, checkpoint=checkpoint)
     if jax.process_index():  # The first host of a cluster saves for all.
@@ -181,9 +205,10 @@ def train_and_save(
     checkpoint.unlink(missing_ok=True)
     if estimator.verbose:
         ending = "converged after" if estimator.converged_ else "stopped at the limit of"
+        labels = f" and {len(estimator.labels_):,} labels" * bool(estimator.labels_)
         print(
-            f"saved {out}: {title_of(estimator)} on {len(corpus):,} documents and "
-            f"{len(estimator.labels_):,} labels, {ending} {estimator.n_iter_} passes, "
+            f"saved {out}: {title_of(estimator)} on {len(corpus):,} documents{labels}, "
+            f"{ending} {estimator.n_iter_} passes, "
             f"{time.monotonic() - began:.0f} s",
             file=sys.stderr,
         )

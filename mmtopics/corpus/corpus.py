@@ -1,18 +1,20 @@
 """The corpus: documents with labels and tags, whose regions each hold words or a vector."""
 
 import hashlib
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, Num
 from scipy import sparse
 
 from mmtopics._utils import html
 from mmtopics.corpus.counts import Counts
 from mmtopics.corpus.extras import ExtraTables, checked_extras
+from mmtopics.corpus.frames import require_same_order
 from mmtopics.corpus.regions import optional_table, stack_boxes, stack_vectors, stack_words
 from mmtopics.errors import InputError, listing
 
@@ -44,7 +46,7 @@ class Corpus:
             `boxes`.
         regions: A row for each region: its word counts, its vector, or a bag of several vectors.
         repeats: How many identical regions each row stands for, so that a large count needs only
-            one row.
+            one row. Only `LDA` makes fractions of them.
         labels: The documents × labels counts.
         tags: The documents × words counts of each tag-like modality, by its name.
         boxes: Each region's x, y, width and height, in pixels of the upright picture, or None.
@@ -52,8 +54,8 @@ class Corpus:
             deviation of its L*, or None.
         picture_vectors: A vector for the whole of each picture, which a classifier reads, or None.
         label_priors: M3LDA's ξ for each document, or None; see `with_label_priors`.
-        codebook: The name of the codebook that gives the visual word ids their meaning, or None. A
-            model refuses a corpus that was encoded with another codebook than its own.
+        codebook: The name of the codebook or the embedding that gives the regions their meaning,
+            or None. A model refuses a corpus that has another than its own.
         recipe: The settings with which the vectors were extracted from pictures, as JSON values, or
             None.
         paths: The file of each document, or None if the documents were not read from files.
@@ -72,7 +74,7 @@ class Corpus:
     ids: tuple[str, ...]
     offsets: Int[np.ndarray, " documents_plus_one"]
     regions: Counts | Float[np.ndarray, "regions *bag dimensions"]
-    repeats: Int[np.ndarray, " regions"]
+    repeats: Num[np.ndarray, " regions"]
     labels: Counts
     tags: Mapping[str, Counts] = field(default_factory=dict)
     boxes: Int[np.ndarray, "regions 4"] | None = None
@@ -90,6 +92,7 @@ class Corpus:
         lengths |= {name: len(counts) for name, counts in self.tags.items()}
         lengths |= {name: len(table) for name, table in self._tables().items()}
         lengths |= {f"extras[{name!r}]": len(table) for name, table in self.extras.items()}
+        lengths |= {} if self.paths is None else {"paths": len(self.paths)}
         for what, length in lengths.items():
             if length != len(self):
                 raise InputError(f"{what}: {length} rows for {len(self)} documents")
@@ -112,19 +115,21 @@ class Corpus:
         """Make a corpus in which every visual token is a region of its own.
 
         Args:
-            visual: Documents × vocabulary counts (NumPy or SciPy sparse), or a list of words for
-                each document.
-            labels: The labels, in either of those forms.
-            tags: The tags, in either of those forms. A dict of them gives several modalities.
+            visual: Documents × vocabulary counts, as an array, a sparse matrix, or a data frame
+                whose headings name the words. Or for each document a list of words, a dict of
+                counts, or gensim's (id, count) pairs.
+            labels: The labels, in any of those forms.
+            tags: The tags, in any of those forms. A dict of them gives several modalities.
             picture_vectors: A vector for the whole of each picture, as documents × dimensions.
             ids: The name of each document. By default it is the row number, as text.
-            visual_names: The name of each visual word, in the order of the columns.
+            visual_names: The name of each visual word, in the order of the columns. A gensim
+                `Dictionary` or a scikit-learn `vocabulary_` will do.
             label_names: The name of each label, in the order of the columns.
             tag_names: The name of each tag, or a dict of such names for each modality.
             codebook: A name for the codebook that the visual words come from, so that a model can
                 refuse words from another.
-            extras: A dict of names and arrays of numbers, each with one row for each document, such
-                as a response to predict or a covariate.
+            extras: A data frame, or a dict of names and arrays of numbers, with one row for each
+                document: responses to predict, and covariates.
 
         Returns:
             The corpus.
@@ -137,6 +142,7 @@ class Corpus:
             >>> corpus.region_totals().tolist()
             [2, 4]
         """
+        require_same_order(visual=visual, labels=labels, tags=tags, extras=extras)
         counts = Counts.of(visual, visual_names, "visual")
         return cls(
             offsets=counts.matrix.indptr.astype(np.int64),
@@ -165,14 +171,14 @@ class Corpus:
         tag_names: Names | Mapping[str, Names] = None,
         codebook: str | None = None,
         extras: Any = None,
+        paths: Sequence[str | os.PathLike[str]] | None = None,
     ) -> "Corpus":
         """Make a corpus from an array of regions for each document, as `words` or as `vectors`.
 
         Args:
             words: For each document, regions × vocabulary counts, or one word id for each region.
-            labels: Documents × vocabulary counts (NumPy or SciPy sparse), or a list of words for
-                each document.
-            tags: The tags, in either form of `labels`. A dict of them gives several modalities.
+            labels: The labels, in any form that `from_counts` takes.
+            tags: The tags, likewise. A dict of them gives several modalities.
             vectors: For each document, a regions × dimensions array. Give these or `words`.
             n_words: The size of the visual vocabulary. Word ids need it, or else `visual_names`.
             boxes: For each document, regions × 4: x, y, width and height in pixels.
@@ -181,10 +187,11 @@ class Corpus:
             visual_names: The name of each visual word, in the order of the columns.
             label_names: The name of each label, in the order of the columns.
             tag_names: The name of each tag, or a dict of such names for each modality.
-            codebook: A name for the codebook that the visual words come from, so that a model can
-                refuse words from another.
-            extras: A dict of names and arrays of numbers, each with one row for each document, such
-                as a response to predict or a covariate.
+            codebook: A name for the codebook or the embedding that the regions come from, so that a
+                model can refuse those of another.
+            extras: A data frame, or a dict of names and arrays of numbers, with one row for each
+                document: responses to predict, and covariates.
+            paths: The picture of each document, for the plots.
 
         Returns:
             The corpus.
@@ -195,6 +202,9 @@ class Corpus:
             >>> Corpus.from_regions(vectors=vectors, labels=[["sky"], ["grass"]])
             <Corpus: 2 documents, 3 regions of 2-d vectors, 2 labels>
         """
+        require_same_order(words=words, vectors=vectors, labels=labels, tags=tags, extras=extras)
+        if isinstance(paths, str | os.PathLike):
+            raise InputError("paths: give a list, with the picture of each document")
         regions: Counts | np.ndarray
         if words is not None and vectors is None:
             lengths, regions = stack_words(words, n_words, visual_names)
@@ -210,13 +220,21 @@ class Corpus:
             picture_vectors=optional_table(picture_vectors, "picture_vectors"),
             codebook=codebook,
             extras=checked_extras(extras),
+            paths=None if paths is None else tuple(map(Path, paths)),
             **_text(len(lengths), ids, labels, label_names, tags, tag_names),
         )
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
+    @property
+    def shape(self) -> tuple[int]:
+        """The number of documents, as a tuple. With it, scikit-learn's tools can split a corpus."""
+        return (len(self),)
+
     def __getitem__(self, rows: Any) -> "Corpus":
+        if isinstance(rows, tuple) and rows[-1] is Ellipsis:  # As scikit-learn selects rows.
+            rows = rows[0]
         # Use row numbers as they are. Indexing a range as long as the corpus would make many small
         # batches slow.
         numbered = isinstance(rows, np.ndarray) and rows.dtype.kind == "i" and (rows >= 0).all()
@@ -244,7 +262,7 @@ class Corpus:
         tags = "".join(f", {counts.n_words:,} {name}" for name, counts in self.tags.items())
         extras = f", extras {listing(list(self.extras))}" if self.extras else ""
         return (
-            f"<Corpus: {len(self):,} documents, {self.repeats.sum():,} regions of {kind}, "
+            f"<Corpus: {len(self):,} documents, {self.repeats.sum():,.0f} regions of {kind}, "
             f"{self.labels.n_words:,} labels{tags}{extras}>"
         )
 
@@ -303,7 +321,7 @@ class Corpus:
         Returns:
             A count for each document. A row that stands for several regions counts as that many.
         """
-        return np.asarray(np.diff(_offsets(self.repeats)[self.offsets]))
+        return np.asarray(np.diff(np.append(0, np.cumsum(self.repeats))[self.offsets]))
 
     def _region_sizes(self) -> Int[np.ndarray, " regions"]:
         """The number of tokens in each row of `regions`. A vector counts as one."""
@@ -381,6 +399,11 @@ def _offsets(lengths: Int[np.ndarray, " rows"]) -> Int[np.ndarray, " rows_plus_o
     return np.concatenate([np.zeros(1, np.int64), np.cumsum(lengths, dtype=np.int64)])
 
 
+def _are_names(value: Any) -> bool:
+    """False for one word or one column, as the values of a vocabulary's own dict are."""
+    return not np.isscalar(value)
+
+
 def _text(
     n_documents: int,
     ids: Names,
@@ -392,7 +415,8 @@ def _text(
     """The `ids`, `labels` and `tags` of a corpus, from the arguments of its constructors."""
     if sparse.issparse(tags) or not isinstance(tags, Mapping):
         tags = {} if tags is None else {"tags": tags}
-    names = tag_names if isinstance(tag_names, Mapping) else dict.fromkeys(tags, tag_names)
+    is_by_modality = isinstance(tag_names, Mapping) and all(map(_are_names, tag_names.values()))
+    names: Any = tag_names if is_by_modality else dict.fromkeys(tags, tag_names)
     return {
         "ids": tuple(map(str, range(n_documents) if ids is None else ids)),
         "labels": Counts.empty(n_documents)

@@ -9,7 +9,8 @@ import numpy as np
 from jaxtyping import Bool, Int
 from scipy import sparse
 
-from mmtopics.corpus.names import name_key, tidy, vocabulary
+from mmtopics.corpus import frames, word_lists
+from mmtopics.corpus.names import name_key, tidy, told_apart
 from mmtopics.errors import InputError, listing
 
 # Samplers count in 32-bit integers.
@@ -29,13 +30,21 @@ class Counts:
     names: tuple[str, ...] | None = None
 
     @classmethod
-    def of(cls, table: Any, names: Sequence[str] | None = None, what: str = "counts") -> "Counts":
-        """Check a rows × vocabulary array or sparse matrix, or count lists of words."""
+    def of(
+        cls, table: Any, names: Any = None, what: str = "counts", *, fractions: bool = False
+    ) -> "Counts":
+        """Check a rows × vocabulary array, sparse matrix or data frame, or count lists of words.
+
+        With `fractions`, counts need not be whole.
+        """
         if isinstance(table, Counts):
             return table
-        if _holds_words(table):
-            return cls._of_words(table, names, what)
-        matrix = _checked_matrix(table, what)
+        (table, headings), names = frames.unpacked(table, what), frames.in_column_order(names, what)
+        if word_lists.lists_words(table):
+            table, names = word_lists.tabulated(table, names, what)
+        matrix = _checked_matrix(table, what, fractions)
+        if headings is not None:
+            matrix, names = _by_heading(matrix, headings, names)
         return cls(matrix, _checked_names(names, matrix.shape[1], what))
 
     @classmethod
@@ -51,28 +60,12 @@ class Counts:
             )
         entries = np.ones(len(ids), np.int64), ids.astype(np.int64), np.arange(len(ids) + 1)
         matrix = sparse.csr_array(entries, shape=(len(ids), n_words))
-        return cls(matrix, _checked_names(names, n_words, what))
+        return cls(matrix, _checked_names(frames.in_column_order(names, what), n_words, what))
 
     @classmethod
     def empty(cls, n_rows: int, n_words: int = 0) -> "Counts":
         """Make a table of this shape in which no word occurs."""
         return cls(sparse.csr_array((n_rows, n_words), dtype=np.int64))
-
-    @classmethod
-    def _of_words(
-        cls, rows: Sequence[Sequence[str]], names: Sequence[str] | None, what: str
-    ) -> "Counts":
-        if any(isinstance(row, str) or not all(isinstance(w, str) for w in row) for row in rows):
-            raise InputError(f"{what}: give each document a list of words, such as ['sky', 'sea']")
-        if names is None:
-            names = vocabulary(word for row in rows for word in row)
-        column = {name_key(str(name)): index for index, name in enumerate(names)}
-        pairs = [(i, key) for i, row in enumerate(rows) for key in map(name_key, row) if key]
-        if unknown := sorted({key for _, key in pairs} - column.keys()):
-            raise InputError(f"{what}: {listing(unknown)} not among the names given")
-        places = np.array([(i, column[key]) for i, key in pairs], np.int64).reshape(-1, 2).T
-        entries = np.ones(len(pairs), np.int64), tuple(places)
-        return cls.of(sparse.csr_array(entries, shape=(len(rows), len(names))), names, what)
 
     def __len__(self) -> int:
         return int(self.matrix.shape[0])
@@ -113,12 +106,15 @@ class Counts:
         return Counts(self.matrix[rows], self.names)
 
 
-def _holds_words(table: Any) -> bool:
-    if not isinstance(table, list | tuple):
-        return False
-    rows = [row for row in table if isinstance(row, str | list | tuple | set)]
-    words = [word for row in rows for word in row]
-    return len(rows) == len(table) and (not words or any(isinstance(w, str) for w in words))
+def _by_heading(
+    matrix: sparse.csr_array, headings: list[Any], names: list[Any] | None
+) -> tuple[sparse.csr_array, list[Any] | None]:
+    """A frame's headings name its columns, unless they are just numbers or other names are given."""
+    wanted = list(range(len(headings))) if names is None else names
+    if len(wanted) == len(headings) and set(wanted) == set(headings):
+        column = {heading: index for index, heading in enumerate(headings)}
+        return matrix[:, [column[name] for name in wanted]].sorted_indices(), names
+    return matrix, told_apart(list(map(str, headings))) if names is None else names
 
 
 def numbers(values: Any, what: str) -> np.ndarray:
@@ -132,7 +128,7 @@ def numbers(values: Any, what: str) -> np.ndarray:
     return array
 
 
-def _checked_matrix(table: Any, what: str) -> sparse.csr_array:
+def _checked_matrix(table: Any, what: str, fractions: bool) -> sparse.csr_array:
     if not sparse.issparse(table):
         table = numbers(table, what)
         table = table.astype(np.float32) if table.dtype == np.float16 else table
@@ -151,7 +147,7 @@ def _checked_matrix(table: Any, what: str) -> sparse.csr_array:
         "NaN": np.isnan(values),
         "negative": values < 0,
         f"above the limit of {MAX_COUNT:,}": values > MAX_COUNT,
-        "fractional": values != np.floor(values),
+        "fractional": (is_part := values != np.floor(values)) & (not fractions),
     }.items():
         if wrong.any():
             at = wrong.argmax()
@@ -159,7 +155,8 @@ def _checked_matrix(table: Any, what: str) -> sparse.csr_array:
                 f"{what}: the count in row {entries.row[at]}, column {entries.col[at]} "
                 f"is {fault} ({values[at]:g}); counts are whole numbers"
             )
-    matrix = sparse.csr_array((values.astype(np.int64), entries.coords), shape=entries.shape)
+    values = values if is_part.any() else values.astype(np.int64)
+    matrix = sparse.csr_array((values, entries.coords), shape=entries.shape)
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
     return matrix

@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Num
 
 from mmtopics.corpus.counts import MAX_COUNT, numbers
+from mmtopics.corpus.frames import named_columns
 from mmtopics.errors import InputError, listing
 
 ExtraTables = Mapping[str, Num[np.ndarray, "documents *_"]]
@@ -16,6 +17,7 @@ def checked_extras(extras: Any) -> ExtraTables:
     """Each named array as finite numbers. Whole numbers stay whole, so that they can be classes."""
     if extras is None:
         return {}
+    extras = named_columns(extras)
     if not hasattr(extras, "keys") or not all(isinstance(name, str) for name in extras):
         raise InputError("extras: give a dict of names and arrays, such as {'stars': [3, 5]}")
     return {name: _checked(extras[name], f"extras[{name!r}]") for name in sorted(extras)}

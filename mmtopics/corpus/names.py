@@ -2,7 +2,11 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+
+from mmtopics.errors import InputError
+
+MOST_NUMBERED = 5_000_000
 
 
 def tidy(name: str) -> str:
@@ -22,3 +26,30 @@ def vocabulary(names: Iterable[str]) -> tuple[str, ...]:
     for name in sorted(uses, key=lambda name: (uses[name], name)):
         spelling[name_key(name)] = name
     return tuple(spelling[key] for key in sorted(spelling) if key)
+
+
+def told_apart(names: Sequence[str]) -> list[str]:
+    """The names of columns, with a number added where several would be the same word."""
+    found, uses = list(names), Counter[str]()
+    taken = set(map(name_key, names))
+    # By spelling, so that the columns' order does not decide which is which.
+    for column in sorted(range(len(names)), key=names.__getitem__, reverse=True):
+        uses[key := name_key(names[column])] += 1
+        if uses[key] > 1:
+            while name_key(f"{names[column]} ({uses[key]})") in taken:
+                uses[key] += 1
+            found[column] = f"{names[column]} ({uses[key]})"
+    return found
+
+
+def numbered(n_words: int, what: str) -> tuple[str, ...]:
+    """Names for words that have only ids. With them, a model reads files whose last ids differ."""
+    if n_words > MOST_NUMBERED:
+        raise InputError(f"{what}: word ids must be below {MOST_NUMBERED:,}, not {n_words - 1:,}")
+    return tuple(map(str, range(n_words)))
+
+
+def are_ids_for(names: Sequence[str], others: Sequence[str]) -> bool:
+    """Whether the names only number the columns, and the others are not those numbers too."""
+    is_numbered = all(name == str(column) for column, name in enumerate(names))
+    return is_numbered and not set(names) <= set(others)

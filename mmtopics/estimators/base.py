@@ -1,5 +1,6 @@
 """What follows from predictions: annotations, search, metrics and saving."""
 
+import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -13,10 +14,18 @@ from sklearn.base import BaseEstimator
 from mmtopics import _retrieval, metrics
 from mmtopics._retrieval import Hit
 from mmtopics._utils.machine import require_memory
-from mmtopics.corpus import Corpus
+from mmtopics.corpus import Corpus, Counts
 from mmtopics.corpus.sharded import Documents, ShardedCorpus, in_memory, shards
 from mmtopics.errors import InputError
-from mmtopics.estimators import display, evaluation, screening, settings, storage
+from mmtopics.estimators import (
+    display,
+    evaluation,
+    proportions,
+    screening,
+    settings,
+    similarity,
+    storage,
+)
 from mmtopics.estimators.fitted import Fitted
 from mmtopics.estimators.outcome import Outcome
 from mmtopics.estimators.ranking import Annotation, RegionLabel, Table, TagLabel
@@ -38,7 +47,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """The method that trained the model."""
         raise NotImplementedError
 
-    def fit(self, corpus: Documents, *, checkpoint: str | os.PathLike[str] | None = None) -> Self:
+    def fit(
+        self, corpus: Documents, y: Any = None, *, checkpoint: str | os.PathLike[str] | None = None
+    ) -> Self:
         """Learn from a corpus."""
         raise NotImplementedError
 
@@ -47,6 +58,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     ) -> Outcome:
         """Predict once, for every form of the result."""
         raise NotImplementedError
+
+    def _documents(self, given: Any, training: bool = False) -> Documents:
+        """The user's documents as a corpus. Only `LDA` takes them in other forms."""
+        documents: Documents = given
+        return documents
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_fitted" in vars(self)
@@ -126,8 +142,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         Returns:
             The corpus in this model's visual words or vectors, tags and labels.
         """
-        corpus = in_memory(corpus)
-        labels = self._state.encoding.labels.align(corpus.labels, "label")
+        corpus = in_memory(self._documents(corpus))
+        given = corpus.labels if self.labels_ else Counts.empty(len(corpus))
+        labels = self._state.encoding.labels.align(given, "label")
         return replace(self._inputs(corpus), labels=labels)
 
     def _inputs(self, corpus: Corpus) -> Corpus:
@@ -137,7 +154,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return encoding.encode(screening.readable(self, corpus))
 
     def _outcomes(self, corpus: Documents, **options: bool) -> Iterator[Outcome]:
-        return (self.infer(shard, **options) for shard in shards(corpus))
+        return (self.infer(shard, **options) for shard in shards(self._documents(corpus)))
 
     def predict_proba(self, corpus: Documents) -> Table:
         """Predict each label's share: the probability that it is the next word of the caption.
@@ -229,6 +246,94 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         scored = ((found.corpus.ids, found.scores) for found in self._outcomes(corpus))
         return _retrieval.best_hits(scored, columns, top)
 
+    def transform(
+        self, corpus: Documents, *, given_labels: bool = False, kind: str = "topics"
+    ) -> np.ndarray:
+        """Infer each document's topic proportions.
+
+        A model of your own reads its covariates, and never a response.
+
+        Args:
+            corpus: The documents.
+            given_labels: Let the documents' own labels inform the result too.
+            kind: "topics" is θ: for M3LDA the proportions of its label topics, and otherwise those
+                from which the regions are emitted. tr-mmLDA also has "text_topics". M3LDA also has
+                "label_mix": the share of the regions and tags that each of `labels_` has.
+
+        Returns:
+            The posterior means, as documents × topics. Each row sums to 1.
+        """
+        _ = self._state
+        found = proportions.each_shard(self, self._documents(corpus), given_labels, kind)
+        return np.concatenate(list(found))
+
+    def fit_transform(self, corpus: Documents, y: Any = None) -> np.ndarray:
+        """Learn from a corpus, then infer its documents' topics, as a `Pipeline` asks.
+
+        Args:
+            corpus: The training documents.
+            y: Ignored, as in `fit`.
+
+        Returns:
+            What `transform` gives, with the labels unseen.
+        """
+        return self.fit(corpus).transform(corpus)
+
+    def similar(
+        self, corpus: Documents, like: str | Sequence[str] | Corpus, top: int | None = 10
+    ) -> list[Hit]:
+        """Rank documents by how like some others they are. No label is read.
+
+        The score is Σ √(p q) over two documents' topic proportions, or for M3LDA their label mixes.
+        M3LDAPlus averages that of their label shares with the cosine of their picture vectors.
+
+        Args:
+            corpus: The documents to rank.
+            like: The id of one of them, which is then left out; several ids; or another corpus.
+                With several documents, the score is the mean over them.
+            top: How many documents to return. None returns all.
+
+        Returns:
+            The documents' ids and scores from 0 to 1, best first.
+        """
+        return similarity.most_similar(self, self._documents(corpus), like, top)
+
+    def _signatures(self, corpus: Corpus) -> np.ndarray:
+        """A unit vector for each document, whose products are the scores of `similar`."""
+        return np.asarray(np.sqrt(np.asarray(self.transform(corpus))))
+
+    def held_out_likelihood(self, corpus: Documents) -> dict[str, float]:
+        """Measure the model by document completion.
+
+        Each document's tokens are dealt at random into two halves, and the first predicts the
+        second. M3LDA reads only the first half's regions and tags. A model of your own that
+        conditions on its labels is given them all.
+
+        Args:
+            corpus: Documents that training did not see. Words that it never saw are left out.
+
+        Returns:
+            The mean log-likelihood of a held-out token, in nats, under "regions", "labels" and
+            the name of each modality of tags. The perplexity is exp of minus that.
+        """
+        _ = self._state
+        return proportions.held_out_likelihood(self, self._documents(corpus))
+
+    def score(self, corpus: Documents, y: Any = None) -> float:
+        """Measure the model by one number, as `GridSearchCV` and `cross_val_score` ask.
+
+        Args:
+            corpus: Documents that training did not see.
+            y: Ignored, as in `fit`.
+
+        Returns:
+            Minus the logarithm of `perplexity`, in nats a token. Higher is better.
+        """
+        return -math.log(self.perplexity(corpus))
+
+    def _predicts_labels(self) -> bool:
+        return bool(self.labels_)
+
     def retrieval_curves(self, corpus: Documents, *queries: str) -> dict[str, metrics.Curve]:
         """Measure `search`. A document is relevant to a query if it has every label in it.
 
@@ -250,14 +355,17 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return evaluation.true_counts(corpus, self._state.encoding.labels)
 
     def perplexity(self, corpus: Documents) -> float:
-        """Measure how well the model predicts captions.
+        """Measure how well the model predicts captions or, if it predicts no labels, words.
 
         Args:
             corpus: Documents with their true labels.
 
         Returns:
-            exp of minus the mean log share of those labels. Lower is better.
+            exp of minus the mean log share of those labels, or else of minus the regions'
+            `held_out_likelihood`. Lower is better.
         """
+        if not self._predicts_labels():
+            return math.exp(-self.held_out_likelihood(corpus)["regions"])
         shares = self.predict_proba(corpus)
         return metrics.perplexity(self._truth(corpus), shares)
 
@@ -278,23 +386,21 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         self._require_tables(corpus, 8)
         return evaluation.every_metric(corpus, Outcome.joined(self._outcomes(corpus)), top, balance)
 
-    def topics(self, top: int = 10) -> list[list[tuple[str, float]]]:
-        """List what each topic is about, from the parameter `label_topics`.
-
-        A model that has none, or that was trained without labels, lists its `visual_topics`.
+    def topics(
+        self, top: int = 10, *, modality: str | None = None
+    ) -> list[list[tuple[str, float]]]:
+        """List what each topic is about.
 
         Args:
-            top: How many labels to list for each topic.
+            top: How many words to list for each topic.
+            modality: Whose words: "labels", "regions", or the name of a modality of tags. None is
+                the labels, or the regions if the model has no topics over labels. In M3LDA, the
+                topics of the regions and tags are its `labels_`.
 
         Returns:
-            For each topic, its likeliest labels with their probabilities.
+            For each topic, its likeliest words with their probabilities.
         """
-        if (listed := display.listed_topics(self)) is None:
-            raise InputError(
-                "the model has no parameter label_topics or visual_topics, of topics × words, to "
-                "list; see params_"
-            )
-        table, names = listed
+        _, table, names = display.topic_table(self, modality)
         best = metrics.best_labels(table, top)
         return [[(names[j], float(table[k, j])) for j in row] for k, row in enumerate(best)]
 

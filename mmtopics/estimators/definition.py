@@ -1,7 +1,7 @@
 """All that sets one topic model apart from another. The rest of the library is generic."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from mmtopics.corpus import Corpus
@@ -25,12 +25,18 @@ class Predictor(NamedTuple):
     why_no_items: str | None = None
 
 
+def usual_sizes(estimator: Any, corpus: Corpus) -> Sizes:
+    """NumPyro has no empty distribution, so a corpus without labels counts as having one."""
+    sizes = Sizes.of(corpus, estimator.n_topics)
+    return sizes._replace(n_labels=max(sizes.n_labels, 1))
+
+
 @dataclass(frozen=True)
 class Definition:
     """A model, its priors and its kernels.
 
     Each function here takes the estimator as its first argument, to read its settings. A corpus
-    that it takes is already encoded, except in `select`.
+    that it takes is already encoded, except in `select` and where it says otherwise.
     """
 
     # The model's name on the command line and in saved files. None for a user's own model.
@@ -45,7 +51,12 @@ class Definition:
     kernels: Mapping[str, Callable[..., Kernel]]
     # Further arguments to make the kernel with.
     kernel_options: Callable[[Any, Corpus], Mapping[str, Any]] = lambda *_: {}
-    sizes: Callable[[Any, Corpus], Sizes] = lambda own, corpus: Sizes.of(corpus, own.n_topics)
+    sizes: Callable[[Any, Corpus], Sizes] = usual_sizes
+    # For each kind of proportions that `transform` gives: a function of the estimator, a corpus
+    # that is not yet encoded, and whether its labels are given.
+    proportions: Mapping[str, Callable[[Any, Corpus, bool], Any]] = field(default_factory=dict)
+    # For `held_out_likelihood`, likewise. It returns what `predictors.proportions.completion` does.
+    completion: Callable[[Any, Corpus], Any] = lambda *_: {}
 
     # The features that `mmtopics train` extracts, unless it is told otherwise.
     features: str = "sift"

@@ -1,8 +1,6 @@
-"""The `Definition` of a user's model that has no kernel, and what only such a model can answer."""
+"""All that is derived from a user's model: its kernel if it has none, and its expectations."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import jax
@@ -12,15 +10,17 @@ from mmtopics._utils import html
 from mmtopics.corpus import Corpus, Counts
 from mmtopics.corpus.sharded import Documents, first_shard, map_shards, shards
 from mmtopics.errors import InputError, listing, warn
-from mmtopics.estimators import own_models
-from mmtopics.estimators.definition import Definition, Predictor
+from mmtopics.estimators import own_models, proportions
+from mmtopics.estimators.definition import Definition, Predictor, definition_of
 from mmtopics.estimators.fitted import Fitted
 from mmtopics.estimators.own_models import name_of
 from mmtopics.inference.derived.kernel import Derived, derive, example_of, some_documents
 from mmtopics.inference.drivers import prediction
-from mmtopics.inference.drivers.chunk_store import call
+from mmtopics.inference.drivers.chunk_store import call, init_global
+from mmtopics.inference.predictors.proportions import by_local_steps
 from mmtopics.inference.protocol import traced
-from mmtopics.models import Sizes, pad
+from mmtopics.models import pad
+from mmtopics.models.simulation import as_sites
 
 
 class Treatments(dict[str, str]):
@@ -35,26 +35,23 @@ class Treatments(dict[str, str]):
 
 
 def define(estimator: Any) -> Definition:
-    """The definition of a `TopicModel` whose kernel is derived."""
+    """The definition of a `TopicModel` of a user's own. Without a kernel, one is derived."""
+    by_hand = replace(
+        own_models.define(estimator), proportions={"topics": _transform}, completion=_completion
+    )
+    if not own_models.is_derived(estimator):
+        return by_hand
     return replace(
-        own_models.define(estimator),
+        by_hand,
         kernels=dict.fromkeys(("cavi", "gibbs"), lambda priors, derived: derived.kernel),
-        kernel_options=lambda own, corpus: {"derived": _derived(own, corpus)},
-        sizes=_sizes,
-        learns_without_labels=True,
+        kernel_options=lambda own, corpus: {"derived": _to_train(own, corpus)},
         prepare=_checked,
         predictor=_predictor,
         diagnose=_diagnose,
     )
 
 
-def _sizes(estimator: Any, corpus: Corpus) -> Sizes:
-    """NumPyro has no empty distribution, so a corpus without labels counts as having one."""
-    sizes = Sizes.of(corpus, estimator.n_topics)
-    return sizes._replace(n_labels=max(sizes.n_labels, 1))
-
-
-def _derived(estimator: Any, corpus: Corpus) -> Derived:
+def _to_train(estimator: Any, corpus: Corpus) -> Derived:
     if estimator.method == "gibbs":
         raise InputError("a derived kernel is variational; to sample, give kernel= a sampler")
     if estimator.learn_smoothing:
@@ -62,24 +59,31 @@ def _derived(estimator: Any, corpus: Corpus) -> Derived:
             "a derived kernel has no learn_smoothing; to learn a prior, draw it in the model, "
             "as in alpha = numpyro.sample('alpha', dist.Gamma(1.0, 1.0))"
         )
-    sizes, example = _sizes(estimator, corpus), example_of(corpus)
+    return _derived(estimator, corpus)
+
+
+def _derived(estimator: Any, corpus: Corpus) -> Derived:
+    sizes, example = estimator._sizes(corpus), example_of(corpus)
     shapes = jax.tree.map(lambda own: (own.shape, own.dtype), example)
     return own_models.keep_kernel(estimator).made(
         estimator.model,
         estimator.priors,
         lambda: derive(estimator.model, sizes, estimator.priors, example),
         repr((sizes, shapes)),
+        purpose="derivation",
     )
 
 
-def fitted_derivation(estimator: Any, asker: str) -> Derived:
-    """The derivation of a fitted model. `asker` names the method that needs one."""
-    encoding = estimator._state.encoding
+def fitted_derivation(estimator: Any) -> Derived:
+    """The derivation of a fitted model, whichever kernel trained it."""
+    example = estimator._state.encoding.example()
+    derived = _derived(estimator, example)
     if not own_models.is_derived(estimator):
-        raise InputError(
-            f"{asker} needs a derived kernel, as TopicModel(model) has without kernel="
-        )
-    return _derived(estimator, encoding.example())
+        derived.require_sound(example)
+        drawn = (site.name for site in derived.derivation.on().with_role("parameter"))
+        if missing := [name for name in drawn if name not in as_sites(estimator.params_)]:
+            raise InputError(f"the kernel's Params lack the model's site {listing(missing)}")
+    return derived
 
 
 def _checked(estimator: Any, corpus: Documents, fitted: Fitted) -> tuple[Documents, Fitted]:
@@ -87,7 +91,7 @@ def _checked(estimator: Any, corpus: Documents, fitted: Fitted) -> tuple[Documen
     first = first_shard(corpus)
     has_words = isinstance(first.regions, Counts)
     own_models.require_suited_regions(own_models.takes_vectors(estimator, first), has_words)
-    derived = _derived(estimator, first)
+    derived = _to_train(estimator, first)
     derived.require_sound(some_documents(first))
     if first.tags and not derived.reads_tags:
         warn(f"{name_of(estimator.model)} has no place for tags and ignores them")
@@ -100,7 +104,8 @@ def _diagnose(estimator: Any, corpus: Documents) -> None:
     """After an objective that was not finite, name the site and the documents at fault."""
     first = first_shard(corpus)
     derived, key = _derived(estimator, first), jax.random.key(0)
-    params = jax.jit(lambda: derived.kernel.params(derived.kernel.init_global(key, None)))()  # type: ignore[arg-type]
+    sizes = estimator._sizes(first)
+    params = jax.jit(lambda: derived.kernel.params(derived.kernel.init_global(key, sizes)))()
     for shard in shards(corpus):
         for site, is_unfit in prediction.by_document(
             derived.unfit_documents, params, shard
@@ -116,10 +121,11 @@ def _diagnose(estimator: Any, corpus: Documents) -> None:
     )
 
 
-def _why_no_labels(estimator: Any, derived: Derived) -> str | None:
+def why_no_labels(estimator: Any) -> str | None:
     """Why the model cannot say which labels a document has, or None if it can."""
     if not estimator.labels_:
         return "the model was trained without labels"
+    derived = fitted_derivation(estimator)
     if (fault := derived.labels.why_no_labels()) or not derived.predictions.conditions_on_labels:
         return fault
     batch = pad(estimator._state.encoding.example())
@@ -131,53 +137,50 @@ def _why_no_labels(estimator: Any, derived: Derived) -> str | None:
 
 
 def _predictor(estimator: Any, corpus: Corpus) -> Predictor:
-    derived = fitted_derivation(estimator, "prediction")
-    if fault := _why_no_labels(estimator, derived):
+    derived = fitted_derivation(estimator)
+    if fault := why_no_labels(estimator):
         raise InputError(f"{fault}, so it predicts none; use transform or predictive_mean")
     return Predictor(derived.kernel, corpus, why_no_items=derived.labels.why_no_regions())
 
 
-def _by_shard(
-    estimator: Any,
-    corpus: Documents,
-    labels: bool,
-    function: Callable[..., Any],
-    *options: Any,
-    **how: Any,
-) -> list[Any]:
-    """Run a function of a derivation on each shard, in the model's own terms."""
-    found = []
-    for shard in shards(corpus):
-        encoded = estimator.encode(shard) if labels else estimator._inputs(shard)
-        known = encoded._keep_regions(encoded._region_sizes() > 0)
-        params, seed = estimator.params_, estimator._state.seed
-        found.append(prediction.by_document(function, params, known, *options, seed=seed, **how))
-    return found
-
-
-def expectation(
-    estimator: Any, corpus: Documents, given_labels: bool, site: str | None
-) -> np.ndarray:
-    """As `TopicModel.predictive_mean` or, with no site, `transform`."""
-    derived = fitted_derivation(estimator, "predictive_mean" if site else "transform")
-    predictions = derived.predictions
+def _expectation(estimator: Any, corpus: Corpus, given_labels: bool, *site: str) -> Any:
+    predictions = fitted_derivation(estimator).predictions
     needs_labels = predictions.conditions_on_labels and not given_labels
-    if needs_labels and (fault := _why_no_labels(estimator, derived)):
+    if needs_labels and (fault := why_no_labels(estimator)):
         raise InputError(f"{fault}; give the documents labels, and pass given_labels=True")
     function = predictions.predictive_mean if site else predictions.transform
-    options = (given_labels, site) if site else (given_labels,)
-    found = _by_shard(estimator, corpus, given_labels, function, *options)
+    return proportions.run(estimator, corpus, given_labels, function, given_labels, *site)
+
+
+def predictive_mean(estimator: Any, corpus: Documents, given_labels: bool, site: str) -> np.ndarray:
+    """As `TopicModel.predictive_mean`."""
+    if definition_of(estimator).name:
+        raise InputError("predictive_mean is for a model of your own; a stock one has transform")
+    found = [_expectation(estimator, shard, given_labels, site) for shard in shards(corpus)]
     return np.concatenate(found, dtype=float)
 
 
-def held_out_likelihood(estimator: Any, corpus: Documents) -> dict[str, float]:
-    """As `TopicModel.held_out_likelihood`."""
-    predictions = fitted_derivation(estimator, "held_out_likelihood").predictions
-    labels_too = not predictions.conditions_on_labels
-    halve = partial(prediction.halves, seed=estimator._state.seed, labels_too=labels_too)
-    found = _by_shard(
-        estimator, corpus, predictions.reads_labels, predictions.held_out, halve=halve
-    )
-    totals = {name: np.vstack([own[name] for own in found]).sum(0, float) for name in found[0]}
-    tags = {f"tags_{index}": name for index, name in enumerate(estimator.tags_)}
-    return {tags.get(name, name): float(logs / n) for name, (logs, n) in totals.items() if n}
+def _transform(estimator: Any, corpus: Corpus, given_labels: bool) -> Any:
+    try:
+        fitted_derivation(estimator)
+    except InputError as error:
+        kernel = estimator._kernel(example := estimator._state.encoding.example())
+        if kernel.topic_counts is None or not hasattr(estimator.params_, "alpha"):
+            advice = "transform needs a kernel with `topic_counts` and the parameter `alpha`"
+            raise InputError(f"{advice}, since {error}") from None
+        state = init_global(
+            traced(kernel.init_global), jax.random.key(0), estimator._sizes(example)
+        )
+        state = kernel.with_params(state, jax.device_put(estimator.params_._asdict()))
+        steps = tuple(map(traced, (kernel.init_local, kernel.local_step, kernel.topic_counts)))
+        given = steps, state, estimator.params_.alpha
+        how = {"params": given, "merge": not kernel.samples}
+        return proportions.run(estimator, corpus, given_labels, by_local_steps, **how)
+    return _expectation(estimator, corpus, given_labels)
+
+
+def _completion(estimator: Any, corpus: Corpus) -> Any:
+    predictions = fitted_derivation(estimator).predictions
+    halve = proportions.halving(estimator, labels_too=not predictions.conditions_on_labels)
+    reads_labels = predictions.reads_labels
+    return proportions.run(estimator, corpus, reads_labels, predictions.held_out, halve=halve)

@@ -1,14 +1,16 @@
 """A fitted model at a glance."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from jaxtyping import Float
 
 from mmtopics._utils import html
-from mmtopics.errors import counted
+from mmtopics.errors import InputError, counted, listing
 from mmtopics.estimators.fitted import Fitted
 from mmtopics.estimators.own_models import name_of
+from mmtopics.models.simulation import as_sites
 
 _MOST_TOPICS = 10
 
@@ -21,22 +23,39 @@ def informative_topics(topics: Sequence[Topic], n_words: int) -> dict[int, Topic
     return found or dict(enumerate(topics))
 
 
-def has_label_topics(estimator: Any) -> bool:
-    """Whether the fitted model has topics over labels. A user's own model may have none."""
-    shape = getattr(getattr(estimator.params_, "label_topics", None), "shape", ())
-    return bool(shape[1:] == (len(estimator.labels_),))
+class TopicTable(NamedTuple):
+    """One modality's topics, with the name of each column."""
+
+    modality: str
+    table: Float[np.ndarray, "topics words"]
+    words: Sequence[str]
 
 
-def listed_topics(estimator: Any) -> tuple[Any, Sequence[str]] | None:
-    """The table that `topics` lists, with its words: that of the labels, or else of the regions."""
-    if estimator.labels_ and has_label_topics(estimator):
-        return estimator.params_.label_topics, estimator.labels_
-    visual, table = (
-        estimator._state.encoding.visual,
-        getattr(estimator.params_, "visual_topics", ()),
-    )
-    is_over_words = visual and np.shape(table)[1:] == visual.totals.shape
-    return (table, visual.words) if is_over_words else None
+def topic_tables(estimator: Any) -> dict[str, TopicTable]:
+    """Each modality that has topics over words: the labels first, then the regions and the tags."""
+    encoding, sites = estimator._state.encoding, as_sites(estimator.params_)
+    known = {
+        "labels": ("label_topics", encoding.labels),
+        "regions": ("visual_topics", encoding.visual),
+    }
+    known |= {n: (f"tag_topics_{i}", own) for i, (n, own) in enumerate(encoding.tags.items())}
+    return {
+        name: TopicTable(name, np.asarray(sites[site]), vocabulary.words)
+        for name, (site, vocabulary) in known.items()
+        if vocabulary and np.shape(sites.get(site))[1:] == vocabulary.totals.shape
+    }
+
+
+def topic_table(estimator: Any, modality: str | None) -> TopicTable:
+    """One of `topic_tables`. None is the first."""
+    if not (tables := topic_tables(estimator)):
+        raise InputError(
+            "the model has no parameter label_topics or visual_topics, of topics × words, to "
+            "list; see params_"
+        )
+    if modality is not None and modality not in tables:
+        raise InputError(f"the model has topics over {listing(list(tables))}, not {modality!r}")
+    return tables[modality or next(iter(tables))]
 
 
 def title_of(estimator: Any) -> str:
@@ -48,8 +67,8 @@ def title_of(estimator: Any) -> str:
 def overview(estimator: Any, fitted: Fitted) -> str:
     """A fitted model as an HTML table, for a notebook."""
     name, encoding = repr(estimator), fitted.encoding
-    listed = listed_topics(estimator)
-    topics, n_words = (estimator.topics(5), len(listed[1])) if listed else ([], 0)
+    listed = next(iter(topic_tables(estimator).values()), None)
+    topics, n_words = (estimator.topics(5), len(listed.words)) if listed else ([], 0)
     regions = counted(len(encoding.visual.totals), "visual word") if encoding.visual else "vectors"
     ending = "converged after" if fitted.converged else "stopped at"
     caption = (
@@ -60,5 +79,5 @@ def overview(estimator: Any, fitted: Fitted) -> str:
     if len(shown) < len(topics):
         caption += f" {len(shown)} of its {len(topics):,} topics:"
     rows = ((k, ", ".join(f"{label} {chance:.2f}" for label, chance in own)) for k, own in shown)
-    noun = "labels" if encoding.labels.totals.size and has_label_topics(estimator) else "words"
+    noun = "labels" if listed and listed.modality == "labels" else "words"
     return html.table(caption, ("topic", f"likeliest {noun}"), rows)

@@ -14,7 +14,7 @@ from scipy import sparse
 from mmtopics.corpus import Corpus, Counts
 from mmtopics.corpus.extras import ExtraTables
 from mmtopics.corpus.joining import join_counts
-from mmtopics.corpus.names import name_key
+from mmtopics.corpus.names import are_ids_for, name_key
 from mmtopics.corpus.sharded import Documents, first_shard, map_shards, shards
 from mmtopics.errors import InputError, counted, listing, warn
 from mmtopics.features.codebook import fingerprint, learn_codebook, nearest_words
@@ -23,6 +23,7 @@ from mmtopics.features.recipes import identity, suited_codebook
 
 _USUAL_CONCENTRATION = 30.0
 _SAMPLE = 100_000
+_VISUAL = "visual word"
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,16 +43,25 @@ class Vocabulary:
         self, totals: np.ndarray, names: tuple[str, ...] | None, noun: str
     ) -> "Vocabulary":
         """Add these counts to the totals. A word with a new name takes the next column."""
+        if noun == _VISUAL and self.meets_ids(names) and names and len(totals) <= len(self.totals):
+            names, totals = self.names, np.pad(totals, (0, len(self.totals) - len(totals)))
         if len(totals) == len(self.totals) and (names == self.names or not (names and self.names)):
             return Vocabulary(self.names, self.totals + totals)
         both = (self.totals, self.names), (totals, names)
         joined = join_counts([Counts(sparse.csr_array(t[None]), n) for t, n in both], f"{noun}s")
         return Vocabulary(joined.names, joined.word_totals())
 
+    def meets_ids(self, names: tuple[str, ...] | None) -> bool:
+        """Whether one side has words, and the other only their ids, as bare LDA-C has."""
+        ours = self.names
+        return bool(ours and names and are_ids_for(names, ours) != are_ids_for(ours, names))
+
     def align(self, counts: Counts, noun: str) -> Counts:
         """Put `counts` in this vocabulary's columns, without the words that training never saw."""
         size = len(self.totals)
-        if self.names is not None and counts.names is not None:
+        if noun == _VISUAL and self.meets_ids(counts.names):
+            columns = np.where(np.arange(counts.n_words) < size, np.arange(counts.n_words), -1)
+        elif self.names is not None and counts.names is not None:
             column_of = {name_key(name): column for column, name in enumerate(self.names)}
             columns = np.array([column_of.get(name_key(name), -1) for name in counts.names], int)
         elif counts.n_words in (0, size):
@@ -93,14 +103,17 @@ class Encoding:
     picture_width: int
     # For each of training's extras: "f" for fractions or "i" for whole numbers, and its shape.
     extras: Mapping[str, tuple[str, tuple[int, ...]]] = field(default_factory=dict)
+    # The `codebook` that training's vectors had, before they were converted.
+    embedding: str | None = None
 
     @classmethod
     def learn(
         cls, corpus: Documents, n_visual_words: int | None, concentration: float | None, seed: int
     ) -> tuple["Encoding", Documents]:
         """The encoding of a training corpus, and that corpus in its terms."""
-        centres = projection = None
+        centres = projection = embedding = None
         if not isinstance((first := first_shard(corpus)).regions, Counts):
+            embedding = first.codebook
             n_words = suited_codebook(first.recipe) if n_visual_words is None else n_visual_words
             if n_words:
                 centres = learn_codebook(_some_vectors(corpus, seed), n_words, seed)
@@ -116,6 +129,7 @@ class Encoding:
             *(_NO_WORDS, {}, None if projection else _NO_WORDS, centres, projection, concentration),
             *(first.codebook, first.recipe, _picture_width(first)),
             {name: (table.dtype.kind, table.shape[1:]) for name, table in first.extras.items()},
+            embedding,
         )
         return reduce(cls._counting, shards(corpus), blank), corpus
 
@@ -134,7 +148,7 @@ class Encoding:
         visual = self.visual
         if visual is not None:
             totals = corpus.words.matrix.T @ corpus.repeats
-            visual = visual.counting(totals, corpus.words.names, "visual word")
+            visual = visual.counting(totals, corpus.words.names, _VISUAL)
         tags = dict(self.tags)
         for name, own in corpus.tags.items():
             tags[name] = tags.get(name, _NO_WORDS).counting(own.word_totals(), own.names, "tag")
@@ -145,7 +159,7 @@ class Encoding:
         """Encode the regions, tags and extras. The labels are not read, and come out empty."""
         corpus = self._as_trained(corpus)
         if self.visual is not None:
-            corpus = replace(corpus, regions=self.visual.align(corpus.words, "visual word"))
+            corpus = replace(corpus, regions=self.visual.align(corpus.words, _VISUAL))
         if unused := [name for name in corpus.tags if self.tags and name not in self.tags]:
             warn(f"ignored {listing(unused)}: training saw no such modality")
         priors, n_labels = corpus.label_priors, len(self.labels.totals)
@@ -230,7 +244,11 @@ class Encoding:
         raw = not (done or isinstance(corpus.regions, Counts))
         if raw and self.centres is None and self.projection is None:
             raise InputError("the model was trained on word counts; it cannot read pictures")
-        if raw and identity(corpus.recipe) != identity(self.recipe):
+        if raw and self.embedding is not None:
+            self._require_same_embedding(corpus.codebook)
+        # Vectors of one name are the same, whether `read_corpus` or the user computed them.
+        is_same = self.embedding is not None and corpus.codebook == self.embedding
+        if raw and not is_same and identity(corpus.recipe) != identity(self.recipe):
             raise InputError(
                 f"the corpus has features {json.dumps(corpus.recipe)}, but the model was "
                 f"trained on {json.dumps(self.recipe)}; read it with features=model.features_"
@@ -241,14 +259,24 @@ class Encoding:
             corpus = _projected(corpus, self.projection, self.concentration)
         if self.visual is None and isinstance(corpus.regions, Counts):
             raise InputError("the model was trained on vectors; it cannot read word counts")
-        if corpus.codebook != self.codebook or self._shares_no_name(corpus):
+        # A short text may well have no known word. Beside labels, such words are from elsewhere.
+        is_foreign = self.labels.totals.size and self._shares_no_name(corpus)
+        if corpus.codebook != self.codebook or is_foreign:
             raise InputError("the corpus was made with another codebook than the model's")
         return corpus
+
+    def _require_same_embedding(self, name: str | None) -> None:
+        trained = f"the model was trained on vectors of the codebook {self.embedding!r}"
+        if name is None:
+            warn(f"{trained}, and these have no name; give them that codebook= if they are")
+        elif name != self.embedding:
+            raise InputError(f"{trained}, and these are of another codebook, {name!r}")
 
     def _shares_no_name(self, corpus: Corpus) -> bool:
         if self.visual is None or self.visual.names is None or not (names := corpus.words.names):
             return False
-        return set(map(name_key, names)).isdisjoint(map(name_key, self.visual.names))
+        shares_none = set(map(name_key, names)).isdisjoint(map(name_key, self.visual.names))
+        return shares_none and not self.visual.meets_ids(names)
 
 
 def _some_vectors(corpus: Documents, seed: int) -> Float[np.ndarray, "vectors dimensions"]:

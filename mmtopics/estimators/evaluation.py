@@ -16,6 +16,11 @@ from mmtopics.estimators.ranking import Table
 from mmtopics.io.masks import read_masks
 
 
+def predicts_labels(estimator: Any) -> bool:
+    """Whether a fitted model can say which labels a document has."""
+    return bool(estimator._predicts_labels())
+
+
 def true_counts(corpus: Documents, labels: Vocabulary) -> np.ndarray:
     """The corpus's labels in the model's columns."""
     parts = (labels.align(shard.labels, "label").matrix.toarray() for shard in shards(corpus))

@@ -6,19 +6,26 @@ from typing import Any
 
 import numpy as np
 
+from mmtopics import metrics
 from mmtopics.classifiers import choice as classifiers
 from mmtopics.corpus import Corpus, Counts
 from mmtopics.corpus.sharded import Documents, in_memory
 from mmtopics.errors import InputError, listing
+from mmtopics.estimators import proportions
 from mmtopics.estimators.definition import Definition, Predictor
 from mmtopics.estimators.fitted import Fitted
 from mmtopics.estimators.presets import CHECKED_PRIORS, Preset, shared_priors
 from mmtopics.estimators.ranking import Table
 from mmtopics.estimators.settings import Setting, number, one_of, whole_number, with_settings
 from mmtopics.inference import m3lda_cavi, m3lda_collapsed, m3lda_gibbs
+from mmtopics.inference.drivers import prediction
 from mmtopics.inference.predictors import five_steps, five_steps_expected
+from mmtopics.inference.predictors import proportions as proportions_of
 from mmtopics.inference.protocol import Kernel, Prediction
 from mmtopics.models import Sizes, m3lda
+
+# A label beyond these has too low a score to move the topics.
+_LIKELIEST = 64
 
 
 def _require_weights(value: Any, name: str) -> None:
@@ -137,6 +144,13 @@ def _topic_strength(model: "M3LDA") -> float:
     return float(usual if model.topic_strength is None else model.topic_strength)
 
 
+def _five_step_settings(model: "M3LDA", corpus: Corpus) -> five_steps.Settings:
+    # A label that training never saw has flat topics, which would attract every odd region.
+    xi = model.label_prior * np.where(model.label_counts_ > 0, 1, 1e-6)
+    lengths = model.n_sweeps, model.burn_in, model.n_chains
+    return five_steps.Settings(_topic_strength(model), xi, *lengths, _tag_weights(model, corpus))
+
+
 def five_step_kernel(
     model: "M3LDA", corpus: Corpus, steps: Callable[..., Prediction] | None = None
 ) -> Kernel:
@@ -145,12 +159,7 @@ def five_step_kernel(
     samples = not steps and (
         has_words if model.prediction == "auto" else model.prediction == "sample"
     )
-    # A label that training never saw has flat topics, which would attract every odd region.
-    xi = model.label_prior * np.where(model.label_counts_ > 0, 1, 1e-6)
-    lengths = model.n_sweeps, model.burn_in, model.n_chains
-    settings = five_steps.Settings(
-        _topic_strength(model), xi, *lengths, _tag_weights(model, corpus)
-    )
+    settings = _five_step_settings(model, corpus)
     steps = steps or (five_steps.predict if samples else five_steps_expected.predict)
     kernel = model._kernel(corpus)._replace(samples_to_predict=samples)
     return five_steps.with_prediction(kernel, _priors(model, corpus).eta, settings, steps)
@@ -170,6 +179,46 @@ def _predictor(model: "M3LDA", corpus: Corpus) -> Predictor:
     strength = model.classifier_strength
     strength = _topic_strength(model) if strength is None else strength
     return Predictor(kernel, with_more_prior(corpus, strength * chances), chances)
+
+
+def topic_proportions(model: Any, corpus: Corpus, given_labels: bool) -> Any:
+    """θ, which depends on a document only through its labels.
+
+    Where they are not given, each of its likeliest labels counts by its score.
+    """
+    weights = np.zeros((len(corpus), len(model.labels_)))
+    if given_labels:
+        weights += model.encode(corpus).labels.matrix.toarray()
+    if (unseen := np.flatnonzero(~weights.any(1))).size:
+        scores = model.label_scores(corpus[unseen])
+        best = metrics.best_labels(scores, _LIKELIEST)
+        weights[unseen[:, None], best] = np.take_along_axis(scores, best, 1)
+    captions = Corpus.from_counts(Counts.of(weights, fractions=True))
+    tables = model.params_.alpha, model.params_.label_topics
+    return prediction.by_document(proportions_of.of_lda, tables, captions)
+
+
+def _label_mix(model: "M3LDA", corpus: Corpus, given_labels: bool) -> Table:
+    """θ′, which is eq. 4."""
+    mix, example = np.zeros((len(corpus), len(model.labels_))), model._state.encoding.example()
+    is_given = np.zeros(len(corpus), bool)
+    if given_labels:
+        is_given = model.encode(corpus).labels.row_totals() > 0
+    if is_given.any():
+        given = model.params_, _five_step_settings(model, example), _priors(model, example).eta
+        function = proportions_of.given_label_mix
+        mix[is_given] = proportions.run(model, corpus[is_given], True, function, params=given)
+    if not is_given.all():
+        mix[~is_given] = model.predict_proba(corpus[~is_given])
+    return mix
+
+
+def complete(model: "M3LDA", corpus: Corpus) -> Any:
+    """Document completion, in which half of the regions and tags predict all the rest."""
+    given = model.params_, _five_step_settings(model, model._state.encoding.example())
+    functions = proportions_of.completion, proportions_of.of_m3lda
+    halve = proportions.halving(model)
+    return proportions.run(model, corpus, True, *functions, params=given, halve=halve)
 
 
 @with_settings(SETTINGS)
@@ -209,6 +258,10 @@ class M3LDA(Preset):
     burn_in: int = 10
     n_sweeps: int = 25
 
+    def _signatures(self, corpus: Corpus) -> np.ndarray:
+        """The label mix tells documents apart far better than the few topics of their labels."""
+        return np.asarray(np.sqrt(self.transform(corpus, kind="label_mix")))
+
     _definition = Definition(
         "m3lda",
         m3lda.model,
@@ -221,6 +274,8 @@ class M3LDA(Preset):
             "collapsed": m3lda_collapsed.kernel,
         },
         kernel_options=lambda model, corpus: {"tag_weights": _tag_weights(model, corpus)},
+        proportions={"topics": topic_proportions, "label_mix": _label_mix},
+        completion=complete,
         ignores=("extras",),
         select=_chosen_modalities,
         needs_labels=True,

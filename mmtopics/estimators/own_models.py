@@ -82,6 +82,7 @@ def define(estimator: Any) -> Definition:
         priors=lambda own, corpus: own.priors,
         kernels=dict.fromkeys(("cavi", "gibbs"), partial(_kernel, estimator)),
         continuous=takes_vectors,
+        learns_without_labels=True,
         prepare=_checked,
     )
 

@@ -11,14 +11,13 @@ from typing import Any
 import jax
 import numpy as np
 import numpyro
-from jaxtyping import Float
 from sklearn.base import clone
 
 from mmtopics import metrics
 from mmtopics.corpus import Corpus
 from mmtopics.corpus.sharded import Documents, first_shard, in_memory
 from mmtopics.errors import DataWarning, InputError, counted, listing, warn
-from mmtopics.estimators import fitting
+from mmtopics.estimators import fitting, pointwise
 from mmtopics.estimators.definition import definition_of
 from mmtopics.estimators.fitted import Fitted
 from mmtopics.estimators.ranking import Table
@@ -62,7 +61,9 @@ class Posterior:
         """
         n_draws = np.prod(self._shape)
         spaced = np.unique(np.linspace(0, n_draws - 1, _PREDICTING_DRAWS).astype(int))
-        return np.asarray(self._shares(corpus, spaced).mean(0))
+        encoded = self._estimator._inputs(in_memory(corpus))
+        shares = self._each(lambda model: model._predict(encoded, items=False).shares, spaced)
+        return np.asarray(np.mean(shares, axis=0))
 
     def to_arviz(self, corpus: Corpus | None = None) -> Any:
         """Convert the draws for ArviZ, which must be installed.
@@ -70,9 +71,15 @@ class Posterior:
         Each chain numbers its topics differently, so judge convergence by `shares`, which does not
         depend on that order. Labels lie along the axis `word`.
 
+        With a corpus, it has the groups that `arviz.loo` and `plot_ppc` need. An observation is one
+        label, given its document's regions and tags. For a model that predicts no labels it is one
+        word of a random half of the document, given the other half. For `loo`, give the
+        training corpus.
+
         Args:
-            corpus: If given, adds the variable `shares`: each draw's `predict_proba` for these
-                documents.
+            corpus: If given, adds the variable `shares`, which is each draw's `predict_proba` for
+                these documents, and the groups `observed_data`, `log_likelihood` and
+                `posterior_predictive`.
 
         Returns:
             A DataTree or, before ArviZ 1.0, an InferenceData.
@@ -83,51 +90,74 @@ class Posterior:
         except ModuleNotFoundError:
             raise InputError("to_arviz needs ArviZ; pip install arviz") from None
 
-        def dataset(draws: Draws) -> Any:
+        def dataset(group: str, draws: Draws) -> Any:
             # ArviZ 1 keeps the axis name "label" for itself.
-            named = {"label_topics": ("label_topic", "word"), "shares": ("document", "word")}
-            arrays = {}
+            named: dict[str, Any] = {
+                "label_topics": ("label_topic", "word"),
+                "shares": ("document", "word"),
+            }
+            named |= (
+                {} if group == "posterior" else dict.fromkeys(("labels", "regions"), ("token",))
+            )
+            arrays, leading = {}, () if group == "observed_data" else ("chain", "draw")
             for name, value in draws.items():
                 own = named.get(name, [f"{name}_dim_{axis}" for axis in range(value.ndim - 2)])
-                arrays[name] = ("chain", "draw", *own), value
+                arrays[name] = (*leading, *own), value
             found = xarray.Dataset(arrays)
             ticks: dict[Any, Any] = {
-                "word": self.labels_,
+                "word": self.labels_ or [""],
                 "document": corpus.ids if corpus else (),
             }
             return found.assign_coords(
                 {axis: list(ticks.get(axis, range(size))) for axis, size in found.sizes.items()}
             )
 
+        corpus = None if corpus is None else in_memory(self._estimator._documents(corpus))
         draws = {name: value for name, value in self.draws.items() if name != "alpha"}
         groups = {"posterior": draws}
         if "diverging" in draws:
             groups["sample_stats"] = {"diverging": draws.pop("diverging")}
         if corpus:
-            shares = self._shares(corpus, np.arange(np.prod(self._shape)))
-            draws["shares"] = shares.reshape(*self._shape, *shares.shape[1:])
-        tree = xarray.DataTree.from_dict({name: dataset(own) for name, own in groups.items()})
+            groups |= self._pointwise(corpus)
+            draws |= groups.pop("shares", {})
+        tree = xarray.DataTree.from_dict({name: dataset(name, own) for name, own in groups.items()})
         return arviz.from_datatree(tree) if arviz.__version__.startswith("0.") else tree
 
     @property
     def _shape(self) -> tuple[int, ...]:
         return next(iter(self.draws.values())).shape[:2]
 
-    def _shares(
-        self, corpus: Corpus, numbers: np.ndarray
-    ) -> Float[np.ndarray, "draws documents labels"]:
-        """Predict with the draws that have these `numbers`, counting one chain after another."""
+    def _pointwise(self, corpus: Corpus) -> dict[str, Draws]:
+        """The groups of single observations, and under "shares" that variable."""
+        tokens, rng = pointwise.tokens_of(self._estimator, corpus), np.random.default_rng(0)
+
+        def measure(model: TopicModel) -> tuple[np.ndarray, ...]:
+            chances = pointwise.next_words(model, tokens)
+            found = pointwise.scored_and_drawn(tokens, chances, rng)
+            return (*found, chances) if tokens.name == "labels" else found
+
+        each = zip(*self._each(measure, np.arange(np.prod(self._shape))), strict=True)
+        logs, drawn, *shares = (np.reshape(own, (*self._shape, *own[0].shape)) for own in each)
+        found = {
+            "observed_data": tokens.words,
+            "log_likelihood": logs,
+            "posterior_predictive": drawn,
+        }
+        groups = {group: {tokens.name: own} for group, own in found.items() if len(tokens.words)}
+        return groups | ({"shares": {"shares": shares[0]}} if shares else {})
+
+    def _each(self, measure: Callable[[TopicModel], Any], numbers: np.ndarray) -> list[Any]:
+        """Measure the model at the draws with these `numbers`, counting one chain after another."""
         flat = {name: value.reshape(-1, *value.shape[2:]) for name, value in self.draws.items()}
-        model, fitted, shares = copy.copy(self._estimator), self._estimator._state, []
-        encoded = self._estimator._inputs(in_memory(corpus))
+        model, fitted, found = copy.copy(self._estimator), self._estimator._state, []
         with warnings.catch_warnings():
             for index in numbers.tolist():
                 fields = from_sites(fitted.params, {name: v[index] for name, v in flat.items()})
                 params = fitted.params._replace(**fields)
                 model._fitted = fitted._replace(params=params, seed=fitted.seed + index)
-                shares.append(model._predict(encoded, items=False).shares)
+                found.append(measure(model))
                 warnings.simplefilter("ignore", DataWarning)  # The first draw has warned.
-        return np.array(shares)
+        return found
 
     def perplexity(self, corpus: Corpus) -> float:
         """Measure how well `predict_proba` predicts captions.
@@ -285,7 +315,7 @@ def _prepare(
         raise InputError("the NumPyro model's priors are fixed; leave out learn_smoothing")
     model = clone(estimator)
     vars(model).update(settings)
-    return model, *fitting.begin(model, corpus)
+    return model, *fitting.begin(model, model._documents(corpus, training=True))
 
 
 def _fit(estimator: TopicModel, corpus: Corpus, method: Callable[..., Draws]) -> Posterior:

@@ -8,6 +8,7 @@ from mmtopics.corpus import Corpus, Counts
 from mmtopics.corpus.sharded import Documents, first_shard
 from mmtopics.estimators.definition import Definition
 from mmtopics.estimators.fitting import Run
+from mmtopics.estimators.proportions import by_function
 from mmtopics.estimators.settings import MAX_TOPICS, Setting, number, whole_number, with_settings
 from mmtopics.estimators.topic_model import TopicModel
 from mmtopics.inference import (
@@ -18,6 +19,7 @@ from mmtopics.inference import (
     trmmlda_cavi,
     trmmlda_gibbs,
 )
+from mmtopics.inference.predictors import proportions
 from mmtopics.models import Gaussian, Sizes, clda, mmlda, trmmlda
 
 # Limits on the short mmLDA fit that other models start from: its passes, the documents that it
@@ -65,7 +67,13 @@ def starting_topics(
     first, stage = first_shard(corpus), f"starting {n_topics} topics"
     most = min(most, -(-_START_DOCUMENTS // len(corpus))) if run.steps else most
     kernel = mmlda_cavi.kernel(shared_priors(model, first))
-    fit = run(kernel, corpus, Sizes.of(first, n_topics), most=most, stage=stage)
+    fit = run(
+        kernel,
+        corpus,
+        model._sizes(first)._replace(n_topics=n_topics, n_text_topics=None),
+        most=most,
+        stage=stage,
+    )
     return dict(fit.params._asdict())
 
 
@@ -87,6 +95,8 @@ _MMLDA = Definition(
     merges_tokens=True,
     start=_start_mmlda,
     check={"priors": mmlda.Priors(*CHECKED_PRIORS)},
+    learns_without_labels=True,
+    **by_function(proportions.of_mmlda, topics="regions"),
 )
 
 
@@ -95,7 +105,7 @@ _MMLDA = Definition(
 class MMLDA(Preset):
     """Multi-modal LDA (Blei and Jordan 2003): regions and labels share their topic proportions.
 
-    It is the fastest of the models, and ties no label to any one region.
+    It is the fastest of the models, and ties no label to any one region. Without labels, it is LDA.
 
     Args:
         {settings}
@@ -139,6 +149,8 @@ class CorrLDA(Preset):
         kernels={"cavi": clda_cavi.kernel, "gibbs": clda_gibbs.kernel},
         merges_tokens=False,  # The caption depends on z̄, which is summed a region at a time.
         start=lambda model, run, corpus: starting_topics(model, run, corpus, model.n_topics),
+        learns_without_labels=False,
+        **by_function(proportions.of_clda, topics="regions"),
     )
 
 
@@ -190,4 +202,5 @@ class TrMMLDA(Preset):
         ignores=_MMLDA.ignores,
         start=_start_trmmlda,
         check={"priors": trmmlda.Priors(*CHECKED_PRIORS, 0.5, 4.0, 3.0)},
+        **by_function(proportions.of_trmmlda, topics="regions", text_topics="labels"),
     )

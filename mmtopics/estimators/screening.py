@@ -60,7 +60,7 @@ def screen(corpus: Documents, needs_some_labels: bool = True) -> Screened:
             n_documents + len(shard),
             n_explained + np.sum(labels * items > 0),
         )
-        n_labels, n_items = n_labels + int(labels.sum()), n_items + int(items.sum())
+        n_labels, n_items = n_labels + int(labels.sum()), n_items + items.sum().item()
     if needs_some_labels and not n_labels:
         raise InputError("no document has a label, so there is nothing to learn")
     if not n_labels + n_items:

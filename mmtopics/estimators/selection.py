@@ -65,7 +65,8 @@ def choose(
         corpus: The training documents. They are all held in memory.
         candidates: The values to try for each setting, by name.
         metric: What to compare: "map", "ap", "precision", "recall", "f1" or "perplexity". The
-            lowest perplexity is best, and the highest of any other.
+            lowest perplexity is best, and the highest of any other. A model that predicts no
+            labels is always compared by its `perplexity`.
         validation_fraction: The share of the labelled documents to hold out.
         top: How many labels each document is given, for precision, recall and F1.
         balance: As for the estimator's `annotate`.
@@ -100,7 +101,11 @@ def choose(
         raise InputError("each setting needs at least one candidate")
     for tried in grid:
         settings.check(clone(estimator).set_params(**tried))
-    train, test = _split(in_memory(corpus), validation_fraction, estimator.random_state)
+    train, test = _split(
+        in_memory(clone(estimator)._documents(corpus, training=True)),
+        validation_fraction,
+        estimator.random_state,
+    )
 
     trials, trained = [], None
     with warnings.catch_warnings():
@@ -112,10 +117,14 @@ def choose(
             if for_training != trained:
                 model = clone(estimator).set_params(**for_training, verbose=False).fit(train)
                 trained = for_training
-            result = copy.copy(model).set_params(**tried).evaluate(test, top, balance=balance)
-            trials.append(Trial(tried, result["model"]))
+            tuned = copy.copy(model).set_params(**tried)
+            if tuned._predicts_labels():
+                found = tuned.evaluate(test, top, balance=balance)["model"]
+            else:
+                found, metric = {"perplexity": tuned.perplexity(test)}, "perplexity"
+            trials.append(Trial(tried, found))
             if estimator.verbose:
-                print(f"held-out {metric} {result['model'][metric]:.4g}: {tried}", file=sys.stderr)
+                print(f"held-out {metric} {found[metric]:.4g}: {tried}", file=sys.stderr)
     trials.sort(key=lambda trial: trial.metrics[metric], reverse=metric != "perplexity")
     return Choice(clone(estimator).set_params(**trials[0].settings), trials)
 
@@ -123,7 +132,7 @@ def choose(
 def _split(corpus: Corpus, share: float, seed: int | None) -> tuple[Corpus, Corpus]:
     """Split into training and validation documents. Copies of one picture stay together."""
     groups = twin_groups(corpus)
-    is_labelled = corpus.labels.row_totals() > 0
+    is_labelled = (corpus.labels.row_totals() > 0) | (not corpus.labels.matrix.nnz)
     labelled = np.unique(groups[is_labelled])
     if not 0 < share < 1 or not 0 < round(share * len(labelled)) < len(labelled):
         raise InputError(f"cannot hold out {share} of {len(labelled)} labelled documents")

@@ -64,6 +64,8 @@ def save(path: Path, estimator: Any) -> None:
         **{key: getattr(encoding, key) for key in _ENCODING_KEYS},
         **{key: getattr(fitted, key) for key in _FITTED_KEYS},
     }
+    if encoding.embedding is not None:
+        header["embedding"] = encoding.embedding
     if not is_stock(estimator):
         header["code"] = {"class": type(estimator).__name__}
     if header["model"] is None:
@@ -130,6 +132,7 @@ class ModelFile(NamedTuple):
             Projection(**self.group("projection")) if self.group("projection") else None,
             **{key: self.header[key] for key in _ENCODING_KEYS},
             extras={name: (kind, tuple(shape)) for name, (kind, shape) in extras.items()},
+            embedding=self.header.get("embedding"),
         )
 
     def fitted(self, params_type: Any) -> Fitted:

@@ -80,8 +80,7 @@ class TopicModel(Estimator):
     @property
     def _definition(self) -> Definition:
         """Built from the constructor's arguments. A preset overrides this with a fixed one."""
-        define = derived_models.define if own_models.is_derived(self) else own_models.define
-        return define(self)
+        return derived_models.define(self)
 
     def _priors(self, corpus: Corpus) -> Any:
         return self._definition.priors(self, corpus)
@@ -131,24 +130,30 @@ class TopicModel(Estimator):
             self.priors = self.priors._replace(**{name.removeprefix("priors__"): value})
         return self
 
-    def fit(self, corpus: Documents, *, checkpoint: str | os.PathLike[str] | None = None) -> Self:
+    def fit(
+        self, corpus: Documents, y: Any = None, *, checkpoint: str | os.PathLike[str] | None = None
+    ) -> Self:
         """Learn from a corpus, starting afresh.
 
         Args:
             corpus: The training documents, in memory or on disk.
+            y: Ignored, since a corpus holds its own labels. scikit-learn's tools pass it.
             checkpoint: A file to keep up to date. The same call then resumes an interrupted run.
 
         Returns:
             The estimator itself.
         """
         own_models.forget_kernel(self)
+        corpus = self._documents(corpus, training=True)
         corpus, fitted = fitting.begin(self, corpus, resumable=checkpoint is not None)
         saved = fitting.open_checkpoint(checkpoint, self, corpus, fitted)
         run = replace(fitting.run_for(self, fitted.seed), checkpoint=saved)
         self._fitted = fitting.learn(self, run, corpus, fitted)
         return self
 
-    def partial_fit(self, corpus: Documents, *, total_documents: int | None = None) -> Self:
+    def partial_fit(
+        self, corpus: Documents, y: Any = None, *, total_documents: int | None = None
+    ) -> Self:
         """Go on learning, with one pass of stochastic steps, whatever the `method`.
 
         New named labels, tags and visual words join the model. A codebook or a projection stays
@@ -156,12 +161,14 @@ class TopicModel(Estimator):
 
         Args:
             corpus: More documents.
+            y: Ignored, as in `fit`.
             total_documents: The length of the whole stream, which sets the weight of the priors and
                 of each step. None counts the documents given so far.
 
         Returns:
             The estimator itself.
         """
+        corpus = self._documents(corpus, training=True)
         self._fitted = incremental.one_more_pass(self, corpus, total_documents)
         return self
 
@@ -178,7 +185,7 @@ class TopicModel(Estimator):
         Returns:
             The scores and shares, from which annotations and the items' labels follow.
         """
-        corpus = in_memory(corpus)
+        corpus = in_memory(self._documents(corpus))
         encoded, labels = self._inputs(corpus), self._state.encoding.labels
         given = labels.align(corpus.labels, "label") if items and given_labels else None
         return self._predict(encoded, items, given)
@@ -188,30 +195,15 @@ class TopicModel(Estimator):
         """What the derived kernel does with each site of the model. It prints as a table."""
         if not own_models.is_derived(self):
             raise AttributeError("only a model whose kernel is derived has treatments_")
-        derived = derived_models.fitted_derivation(self, "treatments_")
-        return derived_models.Treatments(derived.treatments)
-
-    def transform(self, corpus: Documents, *, given_labels: bool = False) -> np.ndarray:
-        """Infer each document's topic proportions θ: those from which its regions are emitted.
-
-        It needs a derived kernel. It reads the model's covariates, and never a response.
-
-        Args:
-            corpus: The documents.
-            given_labels: Let the documents' own labels inform the result too.
-
-        Returns:
-            The posterior means, as documents × topics. Each row sums to 1.
-        """
-        return derived_models.expectation(self, corpus, given_labels, None)
+        return derived_models.Treatments(derived_models.fitted_derivation(self).treatments)
 
     def predictive_mean(
         self, corpus: Documents, site: str, *, given_labels: bool = False
     ) -> np.ndarray:
         """Predict a response, or any other site that has one value for each document.
 
-        It needs a derived kernel. It reads the model's covariates, and never a response, so the
-        corpus need not have one.
+        It is for a model of your own, from which a kernel can be derived. It reads the model's
+        covariates, and never a response, so the corpus need not have one.
 
         Args:
             corpus: The documents.
@@ -221,25 +213,16 @@ class TopicModel(Estimator):
         Returns:
             The site's mean for each document. For a class, it is each class's probability.
         """
-        return derived_models.expectation(self, corpus, given_labels, str(site))
+        return derived_models.predictive_mean(self, corpus, given_labels, str(site))
 
-    def held_out_likelihood(self, corpus: Documents) -> dict[str, float]:
-        """Measure the model by document completion. It needs a derived kernel.
-
-        Each document's tokens are dealt at random into two halves, and the first predicts the
-        second. A model that conditions on its labels is given them all.
-
-        Args:
-            corpus: Documents that training did not see. Words that it never saw are left out.
-
-        Returns:
-            The mean log-likelihood of a held-out token, in nats, under "regions", "labels" and
-            the name of each modality of tags. The perplexity is exp of minus that.
-        """
-        return derived_models.held_out_likelihood(self, corpus)
+    def _predicts_labels(self) -> bool:
+        is_derived = own_models.is_derived(self)
+        return not derived_models.why_no_labels(self) if is_derived else bool(self.labels_)
 
     def _predict(self, encoded: Corpus, items: bool, given: Counts | None = None) -> Outcome:
         fitted, own = self._state, self._definition.predictor
+        if not self.labels_:
+            raise InputError("the model was trained without labels, so it has none; use transform")
         predictor = own(self, encoded) if own else Predictor(self._kernel(encoded), encoded)
         if items and predictor.why_no_items:
             raise InputError(f"{predictor.why_no_items}; label whole documents instead")

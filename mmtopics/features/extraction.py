@@ -32,7 +32,7 @@ def describe_all(extractor: Extractor, stills: Sequence[Still]) -> Iterator[Regi
         still, entry = job
         if isinstance(entry, str):
             return entry
-        if arrays := cache.load(entry):
+        if extractor.is_cached and (arrays := cache.load(entry)):
             return Regions(**safetensors.numpy.load(arrays))
         prepared = extractor.prepare(still.opened())
         before.require_unchanged(still.path)
@@ -45,8 +45,9 @@ def describe_all(extractor: Extractor, stills: Sequence[Still]) -> Iterator[Regi
         found = map_pictures(partial(fetch, before), list(zip(block, places, strict=True)))
         missing = [one.prepared for one in found if isinstance(one, _Missing)]
         fresh = iter(extractor.finish(missing) if missing else ())
+        keep = _kept if extractor.is_cached else lambda _, regions: regions
         yield from [
-            _kept(one.entry, next(fresh)) if isinstance(one, _Missing) else one for one in found
+            keep(one.entry, next(fresh)) if isinstance(one, _Missing) else one for one in found
         ]
 
 

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field, fields
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from jaxtyping import Float16, Int
+from jaxtyping import Float, Float16, Int
 
 from mmtopics.errors import InputError
 from mmtopics.features.pictures import Picture
@@ -15,9 +15,9 @@ class Regions(NamedTuple):
     """One picture's features. Boxes are x, y, width and height in the upright original's pixels."""
 
     # One vector a region, or several.
-    vectors: Float16[np.ndarray, "regions *bag dimensions"]
+    vectors: Float[np.ndarray, "regions *bag dimensions"]
     boxes: Int[np.ndarray, "regions 4"]
-    picture_vector: Float16[np.ndarray, " picture_dimensions"] | None = None
+    picture_vector: Float[np.ndarray, " picture_dimensions"] | None = None
     # As in `Corpus.places`.
     places: Float16[np.ndarray, "regions 6"] | None = None
 
@@ -53,6 +53,11 @@ class Extractor:
     def recipe(self) -> dict[str, Any]:
         """The JSON values that determine the vectors: `name`, `version` and every setting."""
         return {"name": self.name, "version": self.version, **asdict(self)}
+
+    @property
+    def is_cached(self) -> bool:
+        """Whether the recipe alone determines the vectors, so that they may be kept."""
+        return True
 
     def prepare(self, path: Picture) -> Any:
         """Do the work that needs only one picture, or raise InputError with the reason.

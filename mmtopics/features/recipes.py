@@ -8,18 +8,26 @@ from typing import Any
 from mmtopics.errors import InputError, listing
 from mmtopics.features.dinov2 import Dinov2
 from mmtopics.features.extractor import Extractor
+from mmtopics.features.own import OwnEmbedding
 from mmtopics.features.sift import OpponentSift, Sift
 
 _KINDS: dict[str, type[Extractor]] = {kind.name: kind for kind in (Dinov2, OpponentSift, Sift)}
 
 
-def extractor_for(features: str | Mapping[str, Any]) -> Extractor:
+def extractor_for(features: str | Mapping[str, Any] | Extractor) -> Extractor:
     """Make the extractor for a name or recipe. A setting that is left out takes its default."""
+    if isinstance(features, Extractor):
+        return features
     settings = recipe_of(features)
     name = settings.pop("name", None)
     if str(name).endswith("+gist"):
         name, settings["gist"] = name.removesuffix("+gist"), True
     kind = _KINDS.get(str(name))
+    if name == OwnEmbedding.name:
+        raise InputError(
+            f"the model was trained on your own embedding, {settings.get('embedding')!r}, and a "
+            "model holds no code; in Python, give read_corpus that function as features="
+        )
     if kind is None:
         raise InputError(f"unknown features {name!r}; choose from {listing(list(_KINDS))}")
     if (version := settings.pop("version", kind.version)) != kind.version:

@@ -1,27 +1,14 @@
 """Turning free-text captions into labels."""
 
-import html
 import re
 from collections import Counter
 from collections.abc import Sequence
 
 from mmtopics.corpus.names import name_key
+from mmtopics.io.prose import words_of
 
-_WORD = re.compile(r"[^\W\d_]+(?:['’-][^\W\d_]+)*")
-# Descriptions that are exported from photo sites hold tags and links.
-_MARKUP = re.compile(r"</?[a-z][^<>]*>|https?://\S+", re.IGNORECASE)
-# We keep our own list, because general ones also drop words that name things in pictures, such as
-# "fire" and "mill".
-_STOP_WORDS = """
-    a about above across after against all along alongside also among an and another any are around
-    as at atop be because been before behind being below beneath beside between both but by can
-    could did do does down during each either few for from front had has have having he her here
-    hers him his how i if image in inside into is it its itself just like many me more most much my
-    near nearby next no not of off on one onto or other our out outside over photo photograph
-    picture several she so some such than that the their them then there these they this those
-    three through to together too top toward towards two under underneath up upon us very was we
-    were what when where which while who whose will with within without would you your
-"""
+# General lists also drop words that name things in pictures, such as "fire" and "mill".
+_OF_ANY_PICTURE = {"front", "image", "photo", "photograph", "picture", "three", "top", "two"}
 
 
 def is_prose(cells: Sequence[str]) -> bool:
@@ -33,11 +20,8 @@ def is_prose(cells: Sequence[str]) -> bool:
 
 def caption_words(documents: Sequence[Sequence[str]], min_count: int | None) -> list[list[str]]:
     """The words of each document's captions, without English stop words and rare words."""
-    stop = set(_STOP_WORDS.split())
-    texts = (html.unescape(_MARKUP.sub(" ", " ".join(captions))) for captions in documents)
-    found = (_WORD.findall(name_key(text)) for text in texts)
-    words = [sorted({re.sub("['’]s$", "", word) for word in own} - stop) for own in found]
-    words = [[word for word in own if len(word) > 1] for own in words]
+    found = words_of([" ".join(captions) for captions in documents])
+    words = [sorted(set(own) - _OF_ANY_PICTURE) for own in found]
     # Among a handful of captions, every word is rare.
     usual = 1 if len(words) < 10 else min(max(2, len(words) // 500), 50)
     return common_words(words, min_count or usual)

@@ -24,6 +24,7 @@ _HEADINGS = {
     "label": ("labels", "label", "keywords", "keyword", "caption", "captions"),
     "tag": ("tags", "tag"),
 }
+_TEXT_HEADINGS = "text", "body", "content", "abstract", "review", "comment", "document"
 
 
 class Header(NamedTuple):
@@ -41,8 +42,10 @@ class Header(NamedTuple):
 def find_header(text: str, named: dict[str, str | None], extras: Sequence[str] = ()) -> Header:
     """Find the header below any title. `named` holds the user's heading for each role.
 
-    Each heading among the `extras` gets a role of its own, such as "extra stars".
+    Each heading among the `extras` gets a role of its own, such as "extra stars". The table must
+    have its column of text if one is named, and otherwise one of files.
     """
+    key = "text" if "text" in named else "file"
     lines = list(islice(io.StringIO(text, newline=""), _LINES_SEARCHED))
     rows = [
         Header(number, delimiter, names, {})
@@ -55,22 +58,21 @@ def find_header(text: str, named: dict[str, str | None], extras: Sequence[str] =
 
     def likeness(row: Header) -> tuple[int, int]:
         # A title may hold the word "image", but a header has more known headings, or more cells.
-        roles = sum(bool(_matches(row.names, role, named[role])) for role in _HEADINGS)
+        roles = sum(bool(_matches(row.names, role, named[role])) for role in named)
         return roles, sum(map(bool, row.names))
 
     candidates = [
         row
         for row in rows
         # A row of data may have labels such as "photo" and "tag".
-        if _matches(row.names, "file", named["file"])
-        and not _NAMES_A_PICTURE.search(lines[row.line])
+        if _matches(row.names, key, named[key]) and not _NAMES_A_PICTURE.search(lines[row.line])
     ]
     if not candidates:
-        raise _no_column("file", named["file"], _likeliest_header(rows).names)
+        raise _no_column(key, named[key], _likeliest_header(rows).names)
     header = max(candidates, key=likeness)
     columns = {f"extra {name}": _extra_column(header.names, name) for name in extras}
     # A column that the user names for one role is not offered to another.
-    for role in sorted(_HEADINGS, key=lambda role: named[role] is None):
+    for role in sorted(named, key=lambda role: named[role] is None):
         found = _matches(header.names, role, named[role])
         found = [column for column in found if column not in columns.values()]
         if len(found) > 1:
@@ -80,7 +82,7 @@ def find_header(text: str, named: dict[str, str | None], extras: Sequence[str] =
             )
         if found:
             columns[role] = found[0]
-        elif named[role] is not None or role == "file":
+        elif named[role] is not None or role == key:
             raise _no_column(role, named[role], header.names)
     return header._replace(columns=columns)
 
@@ -99,9 +101,13 @@ def _likeliest_header(rows: Sequence[Header]) -> Header:
 
 
 def _no_column(role: str, named: str | None, names: Sequence[str]) -> InputError:
+    example = "text,labels" if role == "text" else "file,labels"
+    has_text = role == "file" and any(_heading_key(name) in _TEXT_HEADINGS for name in names)
     return InputError(
         f"no {named or role!r} column among {listing([name[:40] for name in names], 8)}; "
-        f"add a header such as 'file,labels', or name the column with --{role}-column"
+        f"add a header such as {example!r}, or name the column with --{role}-column"
+        + "; for documents of text, give --text-column"
+        * has_text
     )
 
 

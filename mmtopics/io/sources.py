@@ -12,6 +12,7 @@ from mmtopics.io.captions import common_words
 from mmtopics.io.item import Item, Source, relative_id
 from mmtopics.io.mulan import read_arff
 from mmtopics.io.table import read_table
+from mmtopics.io.text_table import read_text_table
 from mmtopics.media.files import MEDIA_SUFFIXES
 
 _OTHER_WORKBOOKS = {".numbers", ".ods", ".xls"}
@@ -28,6 +29,7 @@ class Reading(NamedTuple):
     min_count: int | None = None
     review: str | Path | None = None
     extra_columns: Sequence[str] | None = None
+    text_column: str | None = None
 
     def allow_only(self, path: Path, *names: str) -> None:
         """Raise InputError if an option is set that is not among `names`."""
@@ -55,6 +57,12 @@ def read_source(path: Path, reading: Reading, *, labelled: bool = True) -> Docum
             open_corpus if path.is_dir() else read_arff if suffix == ".arff" else lda_c.read_lda_c
         )
         return reader(path)
+    if reading.text_column is not None and not path.is_dir():
+        unused = "labels_from", "review"
+        options = {name: value for name, value in reading._asdict().items() if name not in unused}
+        reading.allow_only(path, *options)
+        _require_separator(reading)
+        return read_text_table(path, **options)
     source = _files(path, suffix, reading, labelled)
     items = review.applied(source.items) if source.kind == review.KIND else source.items
     if reading.review is not None:
@@ -72,12 +80,16 @@ def read_source(path: Path, reading: Reading, *, labelled: bool = True) -> Docum
     return source._replace(items=items)
 
 
+def _require_separator(reading: Reading) -> None:
+    if reading.separator == "":
+        raise InputError("the separator is empty; give a character such as ';'")
+
+
 def _files(path: Path, suffix: str, reading: Reading, labelled: bool) -> Source:
     always = "min_count", "review"
     if reading.labels_from not in (None, *folder.LABELS_FROM):
         raise InputError(f"--labels-from takes one of {listing(folder.LABELS_FROM)}")
-    if reading.separator == "":
-        raise InputError("the separator is empty; give a character such as ';'")
+    _require_separator(reading)
     try:
         path.stat()
     except OSError as error:
@@ -101,7 +113,8 @@ def _files(path: Path, suffix: str, reading: Reading, labelled: bool) -> Source:
         raise InputError(f"{path} is a model; DATA is a folder, a table or a data set")
     if suffix in _OTHER_WORKBOOKS:
         raise InputError(f"{path}: this kind of workbook cannot be read; save it as .xlsx or CSV")
-    columns = {n: v for n, v in reading._asdict().items() if n not in ("labels_from", "review")}
+    unused = "labels_from", "review", "text_column"
+    columns = {name: value for name, value in reading._asdict().items() if name not in unused}
     reading.allow_only(path, *columns, *always)
     return read_table(path, **columns)
 

@@ -1,21 +1,18 @@
 """The `file,labels[,tags]` table."""
 
-import csv
-import io
 import re
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from mmtopics.corpus.names import name_key
 from mmtopics.errors import InputError, listing, warn
-from mmtopics.io import review, workbook
+from mmtopics.io import review
 from mmtopics.io.captions import caption_words, is_prose
-from mmtopics.io.header import Header, find_header
+from mmtopics.io.header import Header
 from mmtopics.io.item import Item, Source, locate, split_moment, union
 from mmtopics.io.number_columns import numbers_in
-from mmtopics.io.text import read_text
+from mmtopics.io.sheets import sheet_of
 from mmtopics.io.words import holds_flags, is_set, split_lists
 
 _PROSE_HEADING = re.compile("caption|description|sentence|text|title", re.IGNORECASE)
@@ -32,13 +29,8 @@ def read_table(
     extra_columns: Sequence[str] | None = None,
 ) -> Source:
     """Read a CSV file or a workbook: an item for each distinct file, in order of first mention."""
-    texts = workbook.sheets(path) if path.suffix.lower() in workbook.SUFFIXES else [read_text(path)]
-    try:
-        named = {"file": file_column, "label": label_column, "tag": tag_column}
-        text, header = _only_table(texts, named, extra_columns or ())
-        if not (rows := list(_rows(text, header))):
-            raise InputError("the table has a header but no rows")
-        columns = list(zip(*rows, strict=True))
+    named = {"file": file_column, "label": label_column, "tag": tag_column}
+    with sheet_of(path, named, extra_columns or ()) as (header, columns):
         headings = [name_key(name) for name in header.names]
         if "decision" in headings and "label" in header.columns:
             if extra_columns:
@@ -48,53 +40,6 @@ def read_table(
         if extra_columns:
             items = _with_extras(items, path.parent, header, columns, extra_columns)
         return Source("a table", items)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-
-
-def _only_table(
-    texts: list[str], named: dict[str, str | None], extras: Sequence[str]
-) -> tuple[str, Header]:
-    """Find the one sheet that lists files, and its header. Other sheets may hold notes."""
-    found, faults = [], []
-    for text in texts or [""]:
-        try:
-            found.append((text, find_header(text, named, extras)))
-        except InputError as error:
-            faults.append(error)
-    if len(found) > 1:
-        raise InputError(f"{len(found)} sheets list files; hide all but one")
-    if not found:
-        raise faults[0]
-    return found[0]
-
-
-def _rows(text: str, header: Header) -> Iterator[list[str]]:
-    """The rows that name a file, each as wide as the header."""
-    lines = islice(io.StringIO(text, newline=""), header.line + 1, None)
-    # Without `strict`, one stray quote swallows the rest of the table.
-    reader = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=True, strict=True)
-    width = len(header.names)
-    # Spreadsheets pad the header with empty cells. Those are not counted, so that an unquoted list
-    # that spills into further columns is still noticed.
-    named_width = max(column for column, name in enumerate(header.names) if name) + 1
-    line = header.line + 2
-    try:
-        for row in reader:
-            cells = [cell.strip() for cell in row] + [""] * (width - len(row))
-            if any(cells[named_width:]):
-                raise InputError(
-                    f"line {line} has more cells than the header has names; "
-                    f"put quotes round any cell that holds {header.delimiter!r}"
-                )
-            if not cells[header.columns["file"]]:
-                if any(cells[column] for column in header.columns.values()):
-                    raise InputError(f"line {line} names no file; fill it in or remove the line")
-            elif cells[:width] != header.names:  # Tables joined end to end repeat the header.
-                yield cells[:width]
-            line = header.line + 2 + reader.line_num
-    except csv.Error as error:
-        raise InputError(f"line {line} is not valid CSV ({error}); check its quotes") from error
 
 
 def _by_file(folder: Path, files: Sequence[str]) -> list[tuple[Item, list[int]]]:

@@ -1,14 +1,18 @@
 """Plots. Each returns a Matplotlib figure, and none needs a display."""
 
 from mmtopics.plots.charts import convergence, label_topics, precision_recall, regression_matrix
+from mmtopics.plots.document_map import topic_map
+from mmtopics.plots.judging import posterior_predictive
 from mmtopics.plots.pictures import gallery, region_labels, topic_patches
 
 __all__ = [
     "convergence",
     "gallery",
     "label_topics",
+    "posterior_predictive",
     "precision_recall",
     "region_labels",
     "regression_matrix",
+    "topic_map",
     "topic_patches",
 ]

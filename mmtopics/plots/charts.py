@@ -8,40 +8,77 @@ from matplotlib.figure import Figure
 from mmtopics.errors import InputError
 from mmtopics.estimators.base import Estimator
 from mmtopics.estimators.display import title_of
+from mmtopics.inference.drivers.training import Fit
 from mmtopics.metrics import Curve
 from mmtopics.plots.layout import chosen_topics, literal, panels
 
 
-def convergence(*models: Estimator) -> Figure:
-    """Plot each model's training objective at every pass.
+def convergence(*models: Estimator | Fit, names: Sequence[str] | None = None) -> Figure:
+    """Plot the training objective of one or more runs at every pass, on one pair of axes.
+
+    A variational bound and a sampler's log-likelihood differ in kind, so compare only their shapes.
 
     Args:
-        *models: Fitted models. Each gets its own panel, since their objectives differ in kind.
+        *models: Fitted models, or the `Fit`s that the drivers return.
+        names: What the legend calls each. By default a model goes by its class, with the settings
+            in which it differs from the others of that class.
 
     Returns:
         The figure.
     """
-    figure, each = panels(len(models), 4, 3.4, 2.6)
-    for axes, model in zip(each, models, strict=True):
-        sampled = model.method_ not in ("cavi", "svi")
-        axes.plot(np.arange(model.n_iter_) + 1, model.history_)
-        axes.set(xlabel="pass", ylabel="log-likelihood" if sampled else "bound")
-        axes.set_title(title_of(model) + ("" if model.converged_ else ", not converged"))
-    return figure
+    if not models or not all(isinstance(one, Estimator | Fit) for one in models):
+        raise InputError("convergence takes one or more fitted models, or Fits")
+    if names is not None and (isinstance(names, str) or len(names) != len(models)):
+        raise InputError(f"give a list of {len(models)} names, one for each run")
+    figure, (axes,) = panels(1, 1, 5.5, 3.2)
+    texts, lines, kinds = [], [], set()
+    for number, model in enumerate(models):
+        if isinstance(model, Fit):
+            history, converged, kind = model.history, model.converged, "objective"
+        else:
+            history, converged = model.history_, model.converged_
+            kind = "bound" if model.method_ in ("cavi", "svi") else "log-likelihood"
+        name = _name_among(model, models, number) if names is None else str(names[number])
+        texts.append(name + ("" if converged else ", not converged"))
+        lines += axes.plot(np.arange(len(history)) + 1, history, label=texts[-1])
+        kinds.add(kind)
+    axes.set(xlabel="pass", ylabel=kinds.pop() if len(kinds) == 1 else "objective")
+    axes.set_title(texts[0] if len(models) == 1 else "")
+    axes.legend(lines, texts, fontsize=8, loc="lower right")
+    return literal(figure)
 
 
-def label_topics(model: Estimator, topics: Sequence[int] | None = None, *, top: int = 6) -> Figure:
-    """Plot the likeliest labels of each label topic as bars.
+def _name_among(model: Estimator | Fit, runs: Sequence[Estimator | Fit], number: int) -> str:
+    if isinstance(model, Fit):
+        return f"run {number + 1}"
+    others = [one.get_params() for one in runs if type(one) is type(model)]  # type: ignore[union-attr]
+    differing = [
+        f"{name}={value}"
+        for name, value in model.get_params().items()
+        if np.isscalar(value) and any(repr(own.get(name)) != repr(value) for own in others)
+    ]
+    return ", ".join([title_of(model), *differing])
+
+
+def label_topics(
+    model: Estimator,
+    topics: Sequence[int] | None = None,
+    *,
+    top: int = 6,
+    modality: str | None = None,
+) -> Figure:
+    """Plot the likeliest labels, or other words, of each topic as bars.
 
     Args:
         model: A fitted model.
         topics: The numbers of the topics to show. By default, the first 20.
         top: How many labels to show for each topic.
+        modality: Whose words, as for the model's `topics`.
 
     Returns:
         The figure, with a panel for each topic.
     """
-    words = model.topics(top)
+    words = model.topics(top, modality=modality)
     topics = chosen_topics(topics, range(len(words)), 20)
     figure, each = panels(len(topics), 5, 2.5, 0.5 + 0.2 * top)
     for axes, topic in zip(each, topics, strict=True):

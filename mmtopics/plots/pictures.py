@@ -178,12 +178,13 @@ def _palette() -> list[Any]:
     return [colormaps["tab10"](index) for index in range(10)]
 
 
-def _preview(path: Path) -> tuple[np.ndarray, int, int]:
+def preview(path: Path, longest: int = _PREVIEW) -> tuple[np.ndarray, int, int]:
+    """A picture or a video's middle frame, scaled down, with its own width and height."""
     (stills,) = stills_of([Item("", path, [])])
     try:
         if isinstance(stills, str):
             raise InputError(stills)
-        return read_preview(stills[0].opened(), _PREVIEW)
+        return read_preview(stills[0].opened(), longest)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
@@ -192,6 +193,6 @@ def _show(axes: Axes, picture: Picture) -> None:
     if isinstance(picture, np.ndarray):
         pixels, (height, width) = picture, picture.shape[:2]
     else:
-        pixels, width, height = _preview(Path(picture))
+        pixels, width, height = preview(Path(picture))
     axes.imshow(pixels, cmap="gray", extent=(0, width, height, 0))
     axes.set_axis_off()

@@ -6,7 +6,11 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
-from mmtopics.classifiers.kernel_machine import KernelMachine
+import numpy as np
+from sklearn.preprocessing import normalize
+
+from mmtopics.classifiers.kernel_machine import KernelMachine, Scaling, picture_features
+from mmtopics.corpus import Corpus
 from mmtopics.corpus.sharded import Documents, in_memory
 from mmtopics.errors import warn
 from mmtopics.estimators import fitting, m3lda, ranking
@@ -33,6 +37,17 @@ _CHOSEN = {
 }
 _SETTINGS = COMMON | m3lda.SETTINGS
 _SETTINGS |= {name: _SETTINGS[name]._replace(meaning=text) for name, text in _CHOSEN.items()}
+
+
+def _label_mix(model: "M3LDAPlus", corpus: Corpus, given_labels: bool) -> np.ndarray:
+    """The mean of the regions' and tags' label probabilities. Without any, the shares."""
+    outcome = model.infer(corpus, items=True, given_labels=given_labels)
+    mix = np.zeros_like(outcome.shares)
+    for (labels, chances), lengths in zip(
+        outcome.items, outcome.corpus._item_counts(), strict=True
+    ):
+        np.add.at(mix, (np.repeat(np.arange(len(mix)), lengths)[:, None], labels), chances)
+    return np.where(mix.any(1, keepdims=True), mix, outcome.shares)
 
 
 @with_settings(_SETTINGS)
@@ -84,6 +99,8 @@ class M3LDAPlus(Estimator):
         prepare=lambda _, corpus, fitted: (corpus, fitted),
         item_settings=("topic_strength", "classifier_strength", "label_prior"),
         check=None,
+        proportions={"topics": m3lda.topic_proportions, "label_mix": _label_mix},
+        completion=lambda model, corpus: m3lda.complete(model.m3lda_, corpus),
     )
 
     @property
@@ -112,17 +129,28 @@ class M3LDAPlus(Estimator):
         """For each of `labels_`, how far held-out documents say that it can be trusted."""
         return [Reliability(**row) for row in self._note("reliability")]
 
+    def _signatures(self, corpus: Corpus) -> np.ndarray:
+        """Half of the likeness is that of the predicted labels, and half that of the pictures."""
+        outcome, machine = self.infer(corpus), self._state.classifier
+        assert isinstance(machine, KernelMachine)
+        features = picture_features(self._state.encoding.for_classifier(outcome.corpus))
+        looks = normalize(Scaling(machine.centre, machine.scale)(features))
+        return np.hstack([np.sqrt(outcome.shares), looks]) / np.sqrt(2)
+
     def _note(self, name: str) -> Any:
         return (self._state.notes or {})[name]
 
     def _given(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self._settings}
 
-    def fit(self, corpus: Documents, *, checkpoint: str | os.PathLike[str] | None = None) -> Self:
+    def fit(
+        self, corpus: Documents, y: Any = None, *, checkpoint: str | os.PathLike[str] | None = None
+    ) -> Self:
         """Learn from a corpus, then calibrate and tune on three folds of it.
 
         Args:
             corpus: The training documents. Those with labels are all held in memory.
+            y: Ignored, since a corpus holds its own labels. scikit-learn's tools pass it.
             checkpoint: A file to keep up to date. The same call then resumes an interrupted run.
 
         Returns:

@@ -1,7 +1,7 @@
 """From a path to a corpus."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -15,6 +15,8 @@ from mmtopics.corpus.sharded import Documents, ShardedCorpus, in_memory, shards
 from mmtopics.corpus.stored import write_corpus
 from mmtopics.errors import InputError
 from mmtopics.features.cache import Still
+from mmtopics.features.extractor import Extractor
+from mmtopics.features.own import OwnEmbedding
 from mmtopics.features.pictures import check_picture
 from mmtopics.features.recipes import extractor_for
 from mmtopics.io.item import Item, Source
@@ -22,7 +24,7 @@ from mmtopics.io.sources import Reading, read_source
 from mmtopics.media.parallel import map_pictures
 from mmtopics.reading import describing
 
-Features = str | Mapping[str, Any]
+Features = str | Mapping[str, Any] | Extractor
 
 
 class Entry(NamedTuple):
@@ -44,7 +46,7 @@ class Listing(NamedTuple):
 def read_corpus(
     path: str | os.PathLike[str],
     *,
-    features: Features = "sift",
+    features: str | Mapping[str, Any] | Callable[[np.ndarray], Any] = "sift",
     file_column: str | None = None,
     label_column: str | None = None,
     tag_column: str | None = None,
@@ -55,6 +57,8 @@ def read_corpus(
     segment_seconds: float | None = None,
     verbose: bool = False,
     extra_columns: Sequence[str] | None = None,
+    text_column: str | None = None,
+    codebook: str | None = None,
 ) -> Corpus:
     """Read a folder, table, video or data set, and extract the features of its pictures.
 
@@ -64,7 +68,9 @@ def read_corpus(
     Args:
         path: The folder or file.
         features: "dinov2", "sift" or "opponent-sift", the last two with "+gist" if wanted; a dict
-            of a `name` and settings; or a model's `features_`.
+            of a `name` and settings; or a model's `features_`. Or a function of your own, from a
+            picture's upright RGB pixels to a rows × columns × dimensions grid of vectors, to one
+            vector, or to the pair of regions × dimensions and their boxes.
         file_column: The heading of a table's column of paths, if it is not a usual one.
         label_column: The same for its labels.
         tag_column: The same for its tags.
@@ -76,6 +82,9 @@ def read_corpus(
         segment_seconds: Make each video many documents of this length, with ids like `a.mp4#t=4,6`.
         verbose: Show progress on standard error.
         extra_columns: The headings of a table's columns of numbers, to keep as `extras`.
+        text_column: The heading of a table's column of text. Each row is then a document of words.
+        codebook: A name for your own `features` function. Its vectors are cached under that name,
+            so change the name whenever the function changes. None caches nothing.
 
     Returns:
         The documents, with their regions as raw vectors. A model encodes them in `fit`.
@@ -88,12 +97,14 @@ def read_corpus(
     """
     columns = file_column, label_column, tag_column, separator
     extras = [extra_columns] if isinstance(extra_columns, str) else list(extra_columns or ())
-    source = read_source(
-        Path(path), Reading(*columns, labels_from, min_count, review, extras or None)
-    )
+    if codebook is not None and not callable(features):
+        raise InputError("codebook= names a features function of your own; leave it out")
+    reading = Reading(*columns, labels_from, min_count, review, extras or None, text_column)
+    source = read_source(Path(path), reading)
     if isinstance(source, Source) and segment_seconds is not None:
         source = source._replace(items=describing.as_segments(source.items, segment_seconds))
-    return in_memory(documents_of(Path(path), source, features, verbose))
+    chosen = OwnEmbedding(features, codebook) if callable(features) else features
+    return in_memory(documents_of(Path(path), source, chosen, verbose))
 
 
 def documents_of(

@@ -98,6 +98,7 @@ def _corpus(
         boxes=np.concatenate(boxes),
         places=None if places[0] is None else np.concatenate(places),
         picture_vectors=None if wholes[0] is None else np.stack(wholes),
+        codebook=extractor.recipe.get("embedding"),
         recipe=extractor.recipe,
         paths=tuple(item.path for item in items),
         extras=checked_extras(

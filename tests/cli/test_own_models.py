@@ -51,7 +51,7 @@ def test_a_bare_function_trains_with_a_derived_kernel(run):
     rows = list(csv.reader(Path("train.csv").read_text().splitlines()))
     with Path("rated.csv").open("w", newline="") as file:
         csv.writer(file).writerows([[*rows[0], "stars"], *([*r, len(r[1])] for r in rows[1:])])
-    said = run(f"train rated.csv {code} --topics 3 --max-iter 3 --extra-column stars --out m").err
+    said = run(f"train rated.csv {code} --topics 3 --max-iter 3 --extra-column stars --out m").out
     assert "gradient steps" in said
     assert len(run(f"annotate m test.csv {code} --top 2").out.splitlines()) == 13
     assert "rated_lda" in run("annotate m test.csv", 1).err
@@ -71,10 +71,10 @@ def test_a_tables_columns_reach_the_model(run):
 @pytest.mark.parametrize(
     ("flags", "status", "message"),
     [
-        ("--model lda", 2, "'lda' is not one of 'm3lda+'"),
+        ("--model hdp", 2, "'hdp' is not one of 'm3lda+'"),
         ("--model gone.py:mine", 1, "gone.py: no such file"),
         ("--model 'my models.py:yours'", 1, "it has 'mine', 'with_stars'"),
-        ("--model 'my models.py:Priors'", 1, "is not an estimator"),
+        ("--model 'my models.py:Priors'", 1, "neither a NumPyro model nor an estimator"),
         ("--model broken.py:mine", 1, "broken.py, line 2: ZeroDivisionError"),
         ("--model 'my models.py:mine' --ridge 1", 1, "--ridge does not apply"),
     ],

@@ -10,7 +10,7 @@ from sklearn.base import clone
 from mmtopics import MMLDA, Corpus, DataWarning, InputError, TopicModel, checks, load, write_corpus
 from mmtopics.models import mmlda
 from notebooks import gallery
-from tests.own_models import rated_lda
+from tests.own_models import mixture, rated_lda
 from tests.samples import LABELS, scenes, vector_scenes
 
 pytestmark = pytest.mark.numpyro
@@ -104,7 +104,7 @@ def test_plain_text_needs_no_labels_and_its_completion_beats_one_topic():
     assert -np.log(24) < one.held_out_likelihood(test)["regions"]
     assert one.held_out_likelihood(test)["regions"] < six.held_out_likelihood(test)["regions"] < 0
     assert len(six.topics(3)) == 6
-    with pytest.raises(InputError, match=r"trained without labels.*transform"):
+    with pytest.raises(InputError, match=r"trained without labels.*use transform"):
         six.annotate(test)
 
 
@@ -130,7 +130,7 @@ def test_continuous_regions_predict_as_the_preset_does():
         ({}, PLAIN, "reads the extra 'stars'"),
         ({"method": "gibbs"}, TRAIN, "derived kernel is variational"),
         ({"learn_smoothing": True}, TRAIN, "draw it in the model"),
-        ({"model": mmlda.model}, TRAIN, "give priors="),
+        ({"model": mixture}, TRAIN, "give priors="),
     ],
 )
 def test_a_mistake_is_named_before_training(settings, corpus, message):

@@ -46,14 +46,14 @@ FEATURES = {"features": np.random.default_rng(0).normal(size=(100, 2))}
         (mmlda.model, mmlda_cavi, mmlda.Priors(0.6, 0.5, 0.4), ()),
         slow(mmlda.summed_model, mmlda_cavi, mmlda.Priors(0.6, 0.5, 0.4), ()),
         slow(mmlda.model, mmlda_cavi, mmlda.Priors(0.6, Gaussian(0.5), 0.4), ()),
-        slow(m3lda.model, m3lda_cavi, m3lda.Priors(0.6, 0.5, 0.4, 0.7, 4.0), (6,)),
+        slow(unusual_models.m3lda_with_a_dirichlet, m3lda_cavi, m3lda.Priors(0.6, 0.5, 0.4, 0.7, 4.0), (6,)),
     ],
 )
 def test_from_one_start_it_ends_where_the_hand_derived_kernel_does(model, by_hand, priors, n_tags):
     """The bounds agree to 1e-4 of their size, and each parameter to 0.005."""
     sizes = SIZES._replace(n_tags=n_tags)
     lengths = {"n_documents": 60, "regions": 15, "labels": 2, "tags": 3}
-    corpus, sites, _ = simulate(inspect.getmodule(model).model, sizes, priors, **lengths)
+    corpus, sites, _ = simulate(inspect.getmodule(priors).model, sizes, priors, **lengths)
     theirs, ours = by_hand.kernel(priors), derive(model, sizes, priors, example_of(corpus)).kernel
     key = jax.random.key(0)
     like = theirs.params(theirs.init_global(key, sizes))
@@ -106,12 +106,13 @@ def test_a_bug_in_the_derivation_is_caught(function, right, wrong, caught_by, mo
 def test_predictions_agree_with_nuts(name, site):
     """NUTS samples every site, given 80 whole documents and the words of 20 more.
 
-    The error in those 20 must be under a quarter of the spread between them.
+    Our error in those 20 must be under a quarter of the spread between them. Where there is no
+    response to hide, we too train on all 100.
     """
     model, extras = GALLERY[name], FEATURES if name == "regression" else None
     drawn = simulate(model, SIZES, None, n_documents=100, regions=40, extras=extras, seed=3)
     corpus, is_new = drawn.corpus, np.arange(100) >= 80
-    fitted = TopicModel(model, 3, n_init=3).fit(corpus[~is_new])
+    fitted = TopicModel(model, 3, n_init=3).fit(corpus[~is_new] if site else corpus)
 
     class Hidden(handlers.Messenger):
         def process_message(self, message):
@@ -148,7 +149,7 @@ REFUSED = [
 ]
 
 
-@pytest.mark.parametrize(("model", "priors", "why"), REFUSED, ids=lambda one: str(one)[:30])
+@pytest.mark.parametrize(("model", "priors", "why"), REFUSED, ids=range(len(REFUSED)))
 def test_a_model_that_cannot_be_fitted_rightly_is_refused_by_site(model, priors, why):
     corpus = replace(scenes(9)[0], tags={}).with_extras({"x": np.arange(9.0)})
     with pytest.raises(InputError, match=f"no kernel can be derived: the site {why}"):

@@ -1,0 +1,58 @@
+"""The commands that work with documents' topics: `transform` and `similar`."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from mmtopics.cli import options, output
+from mmtopics.cli.options import option
+from mmtopics.errors import InputError
+
+
+@options.reads_data
+def transform(
+    model_file: options.ModelFile,
+    data: options.Data,
+    out: options.Out = None,
+    kind: Annotated[
+        Literal["topics", "text_topics", "label_mix"],
+        option("trmmlda also has text_topics, and m3lda and m3lda+ a label_mix."),
+    ] = "topics",
+    given_labels: Annotated[bool, option("Read the labels too.", "--given-labels")] = False,
+    weights: options.Weights = None,
+    code: options.OwnModel = None,
+    **reading: Any,
+) -> None:
+    """Infer each document's topic proportions, as CSV: id, topic, proportion."""
+    output.require_writable(out, model_file, data, reading["review"])
+    collection = options.collection(model_file, code, data, weights, reading)
+    model, by_label = collection.model, kind == "label_mix"
+    with output.csv_rows(out, "id", "label" if by_label else "topic", "proportion") as write:
+        for part in collection.corpora():
+            found = model.transform(part, given_labels=given_labels, kind=kind).tolist()
+            names = model.labels_ if by_label else range(len(found[0]))
+            for name, own in zip(part.ids, found, strict=True):
+                write((name, *pair) for pair in zip(names, own, strict=True))
+
+
+@options.reads_data
+def similar(
+    model_file: options.ModelFile,
+    data: options.Data,
+    like: Annotated[
+        list[str], typer.Argument(metavar="LIKE", help="A picture's file, or a document's id.")
+    ],
+    top: Annotated[int, option("Documents to list.", min=1)] = 20,
+    out: options.Out = None,
+    weights: options.Weights = None,
+    code: options.OwnModel = None,
+    **reading: Any,
+) -> None:
+    """List the documents that are most like the ones given, as CSV: id, rank, score."""
+    output.require_writable(out, model_file, data, reading["review"], *map(Path, like))
+    collection = options.collection(model_file, code, data, weights, reading)
+    if not (hits := collection.similar(like, top)):
+        raise InputError(f"{data} has no other document")
+    with output.csv_rows(out, "id", "rank", "score") as write:
+        write((hit.id, rank, hit.score) for rank, hit in enumerate(hits, 1))

@@ -1,0 +1,146 @@
+"""Plain LDA as a preset of `TopicModel`, which also keeps scikit-learn's transformer contract."""
+
+import os
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_non_negative, validate_data
+
+from mmtopics.corpus import Corpus, Counts, frames, word_lists
+from mmtopics.corpus.sharded import Documents, ShardedCorpus
+from mmtopics.errors import InputError
+from mmtopics.estimators.definition import definition_of
+from mmtopics.estimators.presets import MMLDA, Preset
+from mmtopics.estimators.settings import COMMON, with_settings
+
+
+class _NoLabelsError(InputError, AttributeError):
+    """As an AttributeError, it tells scikit-learn's tools that a method is absent."""
+
+
+_SETTINGS = {
+    "visual_smoothing": COMMON["visual_smoothing"]._replace(
+        meaning="β, the Dirichlet prior on a topic's words."
+    ),
+    "label_smoothing": COMMON["label_smoothing"]._replace(meaning="Unused, as LDA has no labels."),
+}
+
+
+@with_settings(_SETTINGS)
+@dataclass(eq=False, repr=False)
+class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Preset):  # type: ignore[misc]
+    """Latent Dirichlet allocation (Blei, Ng and Jordan 2003), for text and other plain counts.
+
+    It can take the place of scikit-learn's `LatentDirichletAllocation`. Wherever a method takes a
+    corpus, it also takes a matrix, a data frame, lists of words or a gensim corpus. Counts may be
+    fractions, as TF-IDF weights are. It ignores labels, and learns its priors unless told not to.
+
+    Args:
+        {settings}
+
+    Examples:
+        >>> from mmtopics import LDA
+        >>> texts = [["goal", "match", "goal"], ["vote", "law", "vote"]] * 10
+        >>> model = LDA(n_topics=2).fit(texts)
+        >>> best = model.transform([["law", "vote"]]).argmax()
+        >>> [word for word, _ in model.topics(2)[best]]
+        ['vote', 'law']
+    """
+
+    n_topics: int = 10
+    _: KW_ONLY
+    visual_smoothing: float = 0.1
+    learn_smoothing: bool = True
+
+    _definition = replace(
+        definition_of(MMLDA),
+        name="lda",
+        select=lambda _, corpus: replace(corpus, labels=Counts.empty(len(corpus))),
+        check=None,
+    )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.positive_only = True
+        return tags
+
+    @property
+    def predict_proba(self) -> Callable[..., Any]:  # type: ignore[override]
+        """LDA has no labels to predict, so this attribute is absent."""
+        raise _NoLabelsError("LDA has no labels to predict; use transform")
+
+    @property
+    def components_(self) -> np.ndarray:
+        """Topics × words: each topic's probabilities. Unlike scikit-learn's, each row sums to 1."""
+        return np.array(self.params_.visual_topics, float)
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.params_.alpha)
+
+    def _documents(self, given: Any, training: bool = False) -> Documents:
+        if isinstance(given, Corpus | ShardedCorpus):
+            return given
+        table, headings = frames.unpacked(given, "documents")
+        if word_lists.lists_words(table):
+            counts = Counts.of(table, None, "documents", fractions=True)
+        else:
+            is_first = training and not self.__sklearn_is_fitted__()
+            # With headings, words are matched by name, so their order and number may differ.
+            if is_first or headings is None:
+                reads = table if headings is None else given
+                table = validate_data(self, reads, reset=is_first, accept_sparse="csr", dtype=float)
+                check_non_negative(table, "LDA")
+            counts = Counts.of(table if headings is None else given, None, "X", fractions=True)
+        if training and self.method == "gibbs" and counts.matrix.dtype.kind == "f":
+            raise InputError('a sampler needs whole counts; use method="cavi" for fractions')
+        return Corpus.from_counts(Counts(sparse.csr_array(counts.matrix), counts.names))
+
+    def fit(
+        self, corpus: Any, y: Any = None, *, checkpoint: str | os.PathLike[str] | None = None
+    ) -> Self:
+        """Learn topics, starting afresh.
+
+        Args:
+            corpus: The training documents.
+            y: Ignored. scikit-learn's tools pass it.
+            checkpoint: A file to keep up to date. The same call then resumes an interrupted run.
+
+        Returns:
+            The estimator itself.
+        """
+        for name in ("_fitted", "n_features_in_", "feature_names_in_"):
+            vars(self).pop(name, None)
+        return super().fit(corpus, checkpoint=checkpoint)
+
+    def fit_transform(self, corpus: Any, y: Any = None) -> np.ndarray:
+        """Learn topics, then infer those of the same documents.
+
+        Args:
+            corpus: The training documents. A generator is read only once.
+            y: Ignored. scikit-learn's tools pass it.
+
+        Returns:
+            What `transform` gives.
+        """
+        corpus = list(corpus) if hasattr(corpus, "__next__") else corpus
+        return self.fit(corpus).transform(corpus)
+
+    def transform(
+        self, corpus: Any, *, given_labels: bool = False, kind: str = "topics"
+    ) -> np.ndarray:
+        """Infer each document's topic proportions θ.
+
+        Args:
+            corpus: The documents.
+            given_labels: It changes nothing, since LDA ignores labels.
+            kind: Only "topics".
+
+        Returns:
+            The posterior means, as documents × topics. `set_output` makes that a data frame.
+        """
+        return super().transform(corpus, kind=kind)

@@ -1,0 +1,53 @@
+"""A table whose rows are documents of text."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from mmtopics.corpus import Corpus
+from mmtopics.errors import InputError
+from mmtopics.io.captions import common_words
+from mmtopics.io.number_columns import numbers_in
+from mmtopics.io.prose import words_of
+from mmtopics.io.sheets import sheet_of
+from mmtopics.io.words import split_lists
+
+# Running text has these as well as the stop words of a caption.
+_STOP_WORDS = """
+    again already although always am aren't can't cannot couldn't didn't doesn't doing don't else
+    even ever every get got hadn't hasn't haven't he'd herself himself however i'd i'll i'm i've
+    isn't let may might must myself neither never nor now once only ours own per quite rather really
+    said same say says shall should shouldn't since still themselves they'd they'll they're they've
+    though thus until wasn't we'd we'll we're we've well weren't whether whom why won't wouldn't yet
+    you'd you'll you're you've yours yourself
+"""
+
+
+def read_text_table(
+    path: Path,
+    *,
+    text_column: str,
+    file_column: str | None = None,
+    label_column: str | None = None,
+    tag_column: str | None = None,
+    separator: str | None = None,
+    min_count: int | None = None,
+    extra_columns: Sequence[str] | None = None,
+) -> Corpus:
+    """Make each row a document of its words. `file_column` gives the ids; else they count from 1.
+
+    Only the columns that are named are read. `min_count` applies to the words.
+    """
+    given = {"file": file_column, "label": label_column, "tag": tag_column}
+    named = {"text": text_column} | {role: name for role, name in given.items() if name}
+    with sheet_of(path, dict(named), extra_columns or ()) as (header, columns):
+        cells = {role: columns[at] for role, at in header.columns.items()}
+        ids = cells.get("file") or [str(row + 1) for row in range(len(cells["text"]))]
+        words = common_words(words_of(cells["text"], _STOP_WORDS.split()), min_count or 1)
+        if not any(words):
+            raise InputError(f"the column {text_column!r} has no words, apart from stop words")
+        labels, tags = (
+            split_lists(cells[role], separator) if role in cells else None
+            for role in ("label", "tag")
+        )
+        extras = {n: numbers_in(n, cells[f"extra {n}"], ids) for n in extra_columns or ()}
+        return Corpus.from_counts(words, labels, tags, ids=ids, extras=extras)
