@@ -36,7 +36,8 @@ nav:
       - notebooks/4-your-own-model.md
       - notebooks/5-accelerators.md
       - notebooks/6-gallery.md
-  - Guide: [choosing.md, extending.md, gallery.md, kernels.md, inputs.md, archive.md, photo-managers.md, photographs.md, scale.md]
+      - notebooks/7-analysis.md
+  - Guide: [choosing.md, analysis.md, extending.md, gallery.md, kernels.md, inputs.md, archive.md, photo-managers.md, photographs.md, scale.md]
   - Evidence: [checks.md, derivations.md, papers.md, results.md, speed.md]
   - Reference:
       - reference.md

@@ -15,6 +15,7 @@ REDUCED = {
     "4-your-own-model": "N_TRAIN, N_TEST, N_TOPICS, MAX_ITER = 60, 10, 5, 3",
     "5-accelerators": "N_SHARDS, SHARD, N_TOPICS, N_PASSES = 2, 500, 4, 3",
     "6-gallery": "N_DOCUMENTS, MAX_ITER, CHECKS = 40, 2, ['padding']",
+    "7-analysis": "EVERY, CANDIDATES, MAX_ITER, N_RUNS = 10, [4], 5, 1",
 }
 NOTEBOOKS = pytest.mark.parametrize("path", sorted(FOLDER.glob("*.ipynb")), ids=lambda p: p.stem)
 

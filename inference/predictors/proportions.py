@@ -31,7 +31,8 @@ def _mean(alpha: lda.Alpha, counts: lda.Gamma) -> lda.Gamma:
 
 def of_lda(keys: Key[Array, " documents"], tables: Any, batch: Batch) -> lda.Gamma:
     """E[θ | regions] under plain LDA, whose `tables` are α and the topics."""
-    return _mean(tables[0], lda.totals(lda.fold_in(*tables, batch.regions), batch.regions))
+    alpha, topics = tables
+    return _mean(alpha, lda.totals(lda.fold_in(alpha, topics, batch.regions), batch.regions))
 
 
 def of_mmlda(keys: Key[Array, " documents"], params: Any, batch: Batch) -> Proportions:

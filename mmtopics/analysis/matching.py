@@ -57,8 +57,8 @@ def match_topics(
             "each model made its own visual words, so they cannot be compared; compare the labels, "
             "or train both on what one model's encode() gives"
         )
-    keys = ([name_key(word) for word in own.words] for own in (ours, theirs))
-    _, columns, others = np.intersect1d(*keys, return_indices=True)
+    one, two = ([name_key(word) for word in own.words] for own in (ours, theirs))
+    _, columns, others = np.intersect1d(one, two, return_indices=True)
     likeness = np.sqrt(ours.table[:, columns]) @ np.sqrt(theirs.table[:, others]).T
     pairs = zip(*linear_sum_assignment(likeness, maximize=True), strict=True)
     return [Match(int(i), int(j), min(float(likeness[i, j]), 1)) for i, j in pairs]

@@ -109,7 +109,7 @@ class Counts:
 def _by_heading(
     matrix: sparse.csr_array, headings: list[Any], names: list[Any] | None
 ) -> tuple[sparse.csr_array, list[Any] | None]:
-    """A frame's headings name its columns, unless they are just numbers or other names are given."""
+    """A frame's headings name its columns, unless they are numbers or other names are given."""
     wanted = list(range(len(headings))) if names is None else names
     if len(wanted) == len(headings) and set(wanted) == set(headings):
         column = {heading: index for index, heading in enumerate(headings)}

@@ -42,7 +42,7 @@ def topic_tables(estimator: Any) -> dict[str, TopicTable]:
     return {
         name: TopicTable(name, np.asarray(sites[site]), vocabulary.words)
         for name, (site, vocabulary) in known.items()
-        if vocabulary and np.shape(sites.get(site))[1:] == vocabulary.totals.shape
+        if vocabulary and np.shape(sites.get(site, ()))[1:] == vocabulary.totals.shape
     }
 
 

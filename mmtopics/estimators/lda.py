@@ -69,7 +69,7 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Preset):  # type: i
         return tags
 
     @property
-    def predict_proba(self) -> Callable[..., Any]:  # type: ignore[override]
+    def predict_proba(self) -> Callable[..., Any]:
         """LDA has no labels to predict, so this attribute is absent."""
         raise _NoLabelsError("LDA has no labels to predict; use transform")
 
@@ -114,7 +114,8 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Preset):  # type: i
             The estimator itself.
         """
         for name in ("_fitted", "n_features_in_", "feature_names_in_"):
-            vars(self).pop(name, None)
+            if name in vars(self):
+                delattr(self, name)
         return super().fit(corpus, checkpoint=checkpoint)
 
     def fit_transform(self, corpus: Any, y: Any = None) -> np.ndarray:

@@ -51,9 +51,9 @@ def convergence(*models: Estimator | Fit, names: Sequence[str] | None = None) ->
 def _name_among(model: Estimator | Fit, runs: Sequence[Estimator | Fit], number: int) -> str:
     if isinstance(model, Fit):
         return f"run {number + 1}"
-    others = [one.get_params() for one in runs if type(one) is type(model)]  # type: ignore[union-attr]
+    others = [one.get_params() for one in runs if type(one) is type(model)]
     differing = [
-        f"{name}={value}"
+        f"{name}={value!s}"
         for name, value in model.get_params().items()
         if np.isscalar(value) and any(repr(own.get(name)) != repr(value) for own in others)
     ]

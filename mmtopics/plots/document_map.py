@@ -61,7 +61,7 @@ def topic_map(
     figure, (axes,) = panels(1, 1, _INCHES, _INCHES - 0.4)
     used = np.argsort(-np.bincount(main), kind="stable")
     colours = colormaps["tab20"](np.argsort(used)[main] % 10 * 2 + np.argsort(used)[main] // 10 % 2)
-    axes.scatter(*points.T, c=colours, s=9, linewidths=0)
+    axes.scatter(points[:, 0], points[:, 1], c=colours, s=9, linewidths=0)
     axes.set(xlim=(-0.07, 1.07), ylim=(-0.07, 1.07))
     axes.set_axis_off()
     if documents.paths is not None and n_thumbnails > 0:
@@ -77,7 +77,9 @@ def topic_map(
         placed.append(place)
         outline = [patheffects.withStroke(linewidth=3, foreground="white")]
         text = str(given.get(topic, usual[topic]))
-        axes.text(*place, text, ha="center", va="center", size=9, path_effects=outline, zorder=9)
+        axes.annotate(
+            text, tuple(place), ha="center", va="center", size=9, path_effects=outline, zorder=9
+        )
     return literal(figure)
 
 

@@ -135,7 +135,7 @@ class M3LDAPlus(Estimator):
         assert isinstance(machine, KernelMachine)
         features = picture_features(self._state.encoding.for_classifier(outcome.corpus))
         looks = normalize(Scaling(machine.centre, machine.scale)(features))
-        return np.hstack([np.sqrt(outcome.shares), looks]) / np.sqrt(2)
+        return np.hstack([np.sqrt(outcome.shares / 2), looks / np.sqrt(2)])
 
     def _note(self, name: str) -> Any:
         return (self._state.notes or {})[name]

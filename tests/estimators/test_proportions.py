@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cache, partial
+from itertools import product
 
 import jax
 import numpy as np
@@ -140,15 +141,14 @@ def text_topics(params, batch, draw):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("given_labels", [False, True])
-@pytest.mark.parametrize("kind", [MMLDA, CorrLDA, TrMMLDA, M3LDA])
+@pytest.mark.parametrize(
+    ("kind", "given_labels"), [*product([MMLDA, CorrLDA, TrMMLDA], [False, True]), (M3LDA, True)]
+)
 def test_proportions_agree_with_nuts(kind, given_labels):
     """At the same parameters, no proportion is further than 0.05 from the posterior mean.
 
     Without its labels an M3LDA document has no density, so there is nothing to compare with.
     """
-    if kind is M3LDA and not given_labels:
-        pytest.skip("the five steps are a heuristic")
     smooth = dict.fromkeys(("topic_smoothing", "visual_smoothing", "label_smoothing"), 0.5)
     model = kind(3, **smooth, max_iter=1)
     definition, sizes = definition_of(model), Sizes(3, 8, 5)
@@ -173,5 +173,4 @@ def test_proportions_agree_with_nuts(kind, given_labels):
         exact["text_topics"] = jax.vmap(partial(text_topics, model.params_, batch))(draws)
     for name, own in exact.items():
         ours = model.transform(corpus, given_labels=given_labels, kind=name)
-        print(kind.__name__, name, np.abs(ours - own.mean(0)[:, 0]).max())
         np.testing.assert_allclose(ours, own.mean(0)[:, 0], atol=0.05)

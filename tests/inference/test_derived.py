@@ -46,7 +46,12 @@ FEATURES = {"features": np.random.default_rng(0).normal(size=(100, 2))}
         (mmlda.model, mmlda_cavi, mmlda.Priors(0.6, 0.5, 0.4), ()),
         slow(mmlda.summed_model, mmlda_cavi, mmlda.Priors(0.6, 0.5, 0.4), ()),
         slow(mmlda.model, mmlda_cavi, mmlda.Priors(0.6, Gaussian(0.5), 0.4), ()),
-        slow(unusual_models.m3lda_with_a_dirichlet, m3lda_cavi, m3lda.Priors(0.6, 0.5, 0.4, 0.7, 4.0), (6,)),
+        slow(
+            unusual_models.m3lda_with_a_dirichlet,
+            m3lda_cavi,
+            m3lda.Priors(0.6, 0.5, 0.4, 0.7, 4.0),
+            (6,),
+        ),
     ],
 )
 def test_from_one_start_it_ends_where_the_hand_derived_kernel_does(model, by_hand, priors, n_tags):
@@ -87,7 +92,7 @@ def test_an_unusual_model_passes_the_checks(name):
 @pytest.mark.parametrize(
     ("function", "right", "wrong", "caught_by"),
     [
-        ("mean_field_weight", "- digamma(rows.sum(-1))", "- jnp.log(rows.sum(-1))", "bound"),
+        ("mean_field_weight", "dirichlet.expected_log(rows)", "jnp.log(rows)", "bound"),
         ("_dirichlet_prior", "by_document(alpha * shift)", "by_document(shift)", "gradients"),
         ("_log_mode", "alpha * jnp.log(value)", "(alpha - 1) * jnp.log(value)", "bound"),
     ],

@@ -15,7 +15,7 @@ from mmtopics.archive.page.thumbnails import thumbnails
 from mmtopics.corpus import Skipped
 from mmtopics.corpus.names import name_key
 from mmtopics.errors import InputError
-from mmtopics.estimators.display import has_label_topics, informative_topics
+from mmtopics.estimators.display import informative_topics, topic_tables
 from mmtopics.features.clips import first_frame_length
 from mmtopics.inference.drivers.prediction import TopLabels
 from mmtopics.io.item import Item, Keywords, keyword_of, union, without
@@ -48,7 +48,7 @@ def render(collection: Collection, top: int, command: str) -> str:
             else:
                 changed.append(Skipped(item.id, CHANGED))
     column = {label: index for index, label in enumerate(model.labels_)}
-    topics = model.topics(_TOPIC_LABELS) if has_label_topics(model) else []
+    topics = model.topics(_TOPIC_LABELS) if "labels" in topic_tables(model) else []
     data = {
         # The key under which the browser stores this collection's decisions.
         "key": hashlib.sha256(ascii(real_path(collection.data)).encode()).hexdigest()[:16],
