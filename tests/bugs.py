@@ -98,9 +98,9 @@ BUGS = [
     Bug("clda gibbs", "padding can be picked", "conditionals", "conditionals",
         "picks", " * batch.regions.weights[:, None]", ""),
     Bug("clda gibbs", "y drawn from the earlier z", "invariance", "invariance",
-        "local_step", "    local = local._replace(z=regions(state, local, batch).redraw(region_key))\n",
-        "    earlier, local = local, local._replace(z=regions(state, local, batch).redraw(region_key))\n"
-        "    picks = lambda state, _, batch: globals()['picks'](state, earlier, batch)\n"),
+        "local_step", "    region_key, pick_key = jax.random.split(key)\n",
+        "    region_key, pick_key = jax.random.split(key)\n"
+        "    picks = lambda state, _, batch, earlier=local: globals()['picks'](state, earlier, batch)\n"),
     Bug("trmmlda gibbs", "no ½ on the diagonal term", "conditionals", "conditionals",
         "regions", "[None] / 2", "[None]"),
     Bug("trmmlda gibbs", "the variance as x's scale", "invariance", "invariance",
@@ -113,8 +113,8 @@ BUGS = [
         "slot_prior", " / n_labels", ""),
     Bug("m3lda gibbs", "the regions' prior on the tags", "geweke", "geweke",
         "with_priors", "priors.tag", "priors.visual"),
-    Bug("m3lda collapsed", "eq. 2 with powers for rising factorials", "long", "long documents",
-        "region_conditional", "_log_rising(by_word, bag[None])", "(bag[None] * jnp.log(by_word))"),
+    Bug("m3lda collapsed", "eq. 2 without the document's counts", "geweke", "geweke",
+        "region_conditional", "jnp.log(in_document)", "0"),
     Bug("m3lda collapsed", "eq. 3 without its denominator", "geweke", "geweke",
         "tag_conditional", " / totals", ""),
     Bug("m3lda collapsed", "a token not taken out before its draw", "long", "long documents",

@@ -46,7 +46,16 @@ def posterior_predictive(
         frequency, variety, meetings = each[3 * row : 3 * row + 3]
         others = [own[name] for own in drawn]
         _by_rank(frequency, lambda own: own.sum(0), counts, others)
-        frequency.set(title=name, xlabel="word, by rank", ylabel="uses", xscale="log", yscale="log")
+        frequency.set(
+            title="words" if name == "regions" else name,
+            xlabel="word, by rank",
+            ylabel="uses",
+            xscale="log",
+            yscale="log",
+        )
+        for axis in (frequency.xaxis, frequency.yaxis):  # `literal` would spoil 10² and the like.
+            axis.set_major_formatter("{x:,.0f}")
+            axis.set_minor_formatter("")
         _by_rank(variety, lambda own: (own > 0).sum(1), counts, others)
         variety.set(xlabel="document, by rank", ylabel="distinct words")
         _pairs(meetings, counts, others)
@@ -72,4 +81,4 @@ def _pairs(axes: Axes, real: sparse.csr_array, drawn: list[sparse.csr_array]) ->
 
     axes.axline((0, 0), slope=1, color="black", linewidth=1)
     axes.scatter(meetings(real), np.mean(list(map(meetings, drawn)), 0), s=6, alpha=0.5)
-    axes.set(xlabel="real documents with both words", ylabel="simulated")
+    axes.set(xlabel="documents with both words", ylabel="simulated")

@@ -147,7 +147,7 @@ def test_a_missing_picture_is_listed_and_the_run_goes_on(run, tmp_path):
         ("train all.csv --out all.csv", "write somewhere else"),
         ("train all.csv --out nowhere/m", "does not exist"),
         ("train gone.csv --out x", "gone.csv"),
-        ("train all.csv --out x --model lda", "mmlda"),
+        ("train all.csv --out x --model hdp", "mmlda"),
         ("train all.csv --out x --topics 0", "--topics must be a whole number"),
         ("train all.csv --out x --text-topics 3", "--text-topics does not apply to --model m3lda+"),
         ("train all.csv --out x --choose topics", "as in topics=25,50"),

@@ -274,7 +274,7 @@ def test_a_bad_setting_is_named(settings):
 
 def test_data_that_cannot_teach_is_refused():
     with pytest.raises(InputError, match="no document has a label"):
-        MMLDA().fit(Corpus.from_counts([[1]]))
+        M3LDA().fit(Corpus.from_counts([[1]]))
     with pytest.raises(InputError, match="expected a Corpus, not ndarray"):
         MMLDA().fit(np.ones((2, 2)))
     with pytest.raises(InputError, match="33,554,432 tokens, which is the limit"):
