@@ -38,7 +38,7 @@ class Local(NamedTuple):
     """Each document's variational parameters. A slot is a position in its list of labels."""
 
     gamma: lda.Gamma  # q(θ)
-    phi: Float[Array, "documents slots topics"]  # q(z)
+    phi: Float[Array, "documents labels topics"]  # q(z)
     mix: PerSlot  # q(θ′), 0 on padding
     slots: tuple[Float[Array, "documents _ slots"], ...]  # q(v), then each q(g)
 
@@ -57,7 +57,8 @@ def _log_beta(concentration: PerSlot) -> Float[Array, " documents"]:
 
 def _slot_log_likelihoods(params: Params, batch: Batch) -> list[Array]:
     pairs = zip(word_topics(params), modalities(batch), strict=True)
-    return [emission.slot_log_likelihood(table, items, batch.labels) for table, items in pairs]
+    slots = label_slots.slots_of(params, batch)
+    return [emission.slot_log_likelihood(table, items, slots) for table, items in pairs]
 
 
 def update_phi(state: Global, local: Local, batch: Batch) -> Local:
@@ -80,7 +81,7 @@ def update_slots(state: Global, local: Local, batch: Batch) -> Local:
 
 def update_mix(state: Global, local: Local, batch: Batch) -> Local:
     """q(θ′) = Dirichlet(α′ + Σ_i q(v_i) + Σ_i q(g_i))."""
-    mix = label_slots.slot_prior(state.priors, batch)
+    mix = label_slots.prior_in(state, batch)
     for q, items in zip(local.slots, modalities(batch), strict=True):
         mix += lda.totals(q, items)
     return local._replace(mix=mix)
@@ -94,7 +95,7 @@ def _label_bound(state: Global, local: Local, batch: Batch) -> Float[Array, " do
 
 def bound(state: Global, local: Local, batch: Batch) -> Float[Array, " documents"]:
     """Each document's evidence lower bound: LDA's on the labels, plus LDA's over the slots."""
-    prior, log_mix = label_slots.slot_prior(state.priors, batch), _expected_log(local.mix)
+    prior, log_mix = label_slots.prior_in(state, batch), _expected_log(local.mix)
     divergence = _log_beta(prior) - _log_beta(local.mix) + ((local.mix - prior) * log_mix).sum(-1)
     total = _label_bound(state, local, batch) - divergence
     likelihoods = _slot_log_likelihoods(state.params, batch)
@@ -106,7 +107,8 @@ def bound(state: Global, local: Local, batch: Batch) -> Float[Array, " documents
 def statistics(state: Global, local: Local, batch: Batch) -> Stats:
     """How often each topic or label is expected to have emitted each word."""
     parts = zip(local.slots, modalities(batch), word_topics(state.params), strict=True)
-    visual, *tags = (emission.slot_counts(q, items, batch.labels, t.shape) for q, items, t in parts)
+    slots = label_slots.slots_of(state.params, batch)
+    visual, *tags = (emission.slot_counts(q, items, slots, t.shape) for q, items, t in parts)
     n_labels = state.params.label_topics.shape[1]
     return Stats(emission.expected_counts(local.phi, batch.labels, n_labels), visual, tuple(tags))
 
@@ -117,6 +119,10 @@ def init_global(priors: Priors, key: PRNGKeyArray, sizes: Sizes) -> Global:
     alpha = jnp.full(sizes.n_topics, priors.alpha)
     flat = label_slots.posterior_mean(alpha, priors, Stats.zeros(sizes, priors))
     uneven = topics.initial_topics(key, priors.label, sizes.n_topics, sizes.n_labels)
+    if sizes.n_background:  # Equal components would stay equal for ever.
+        shape = sizes.n_background, sizes.n_visual_words
+        background = topics.initial_topics(jax.random.fold_in(key, 1), priors.visual, *shape)
+        flat = flat._replace(visual_topics=flat.visual_topics.at[sizes.n_labels :].set(background))
     return Global(flat._replace(label_topics=uneven), priors)
 
 
@@ -124,7 +130,7 @@ def init_local(key: PRNGKeyArray, state: Global, batch: Batch) -> Local:
     """Start from even topic proportions, with q(θ′) at its prior."""
     gamma = lda.even_start(state.params.alpha, lda.lengths(batch.labels))
     phi = lda.responsibilities(state.params.label_topics, batch.labels, gamma)
-    local = Local(gamma, phi, label_slots.slot_prior(state.priors, batch), ())
+    local = Local(gamma, phi, label_slots.prior_in(state, batch), ())
     return update_slots(state, local, batch)
 
 

@@ -79,13 +79,14 @@ def _redraw_modality(
 ) -> Int[Array, "documents width"]:
     """Visit each region (modality 0) or each tag of a modality, one document after another."""
     items, beta = modalities(batch)[modality], state.priors.tag if modality else state.priors.visual
-    n_slots, is_bag = batch.labels.weights.shape[1], isinstance(items, Bags)
+    sources = label_slots.slots_of(state.params, batch)
+    n_slots, is_bag = sources.weights.shape[1], isinstance(items, Bags)
     token_weights = label_slots.token_weights(tag_weights, batch)
     counts = [
         gibbs.count_assignments(slots, own.weights, n_slots)
         for slots, own in zip(local.slots, modalities(batch), strict=True)
     ]
-    fixed_counts = label_slots.slot_prior(state.priors, batch)
+    fixed_counts = label_slots.prior_in(state, batch)
     fixed_counts += sum(token_weights[m] * own for m, own in enumerate(counts) if m != modality)
     # A single word is a bag of one.
     ids = jnp.asarray(items[0]) if is_bag else jnp.asarray(items[0])[..., None]
@@ -121,7 +122,7 @@ def _redraw_modality(
         return table, drawn
 
     tokens = local.slots[modality], items.weights.astype(jnp.int32), ids, bags, gumbel
-    documents = batch.labels.ids, fixed_counts, token_weights[modality], counts[modality], tokens
+    documents = sources.ids, fixed_counts, token_weights[modality], counts[modality], tokens
     start = _WordCounts(by_word, by_word.sum(1, dtype=by_word.dtype))
     return jax.lax.scan(visit_document, start, documents)[1]
 

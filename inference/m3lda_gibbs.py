@@ -37,7 +37,7 @@ from mmtopics.models.m3lda import Params, Priors
 class Local(NamedTuple):
     """One draw of each label's topic (z), of θ′, and of the label of each region and tag."""
 
-    z: Int[Array, "documents slots"]
+    z: Int[Array, "documents labels"]
     mix: PerSlot  # θ′
     # The label slot of each region (v), then of each tag (g).
     slots: tuple[Int[Array, "documents _"], ...]
@@ -56,7 +56,7 @@ def topic_counts(state: Global, local: Local, batch: Batch) -> Array:
 
 def mix_posterior(tag_weights: TagWeights, state: Global, local: Local, batch: Batch) -> PerSlot:
     """θ′ | v, g ~ Dirichlet(N(CLn) + N(TLn) + α′): the first factor of eq. 2 and 3."""
-    concentration = label_slots.slot_prior(state.priors, batch)
+    concentration = label_slots.prior_in(state, batch)
     token_weights = label_slots.token_weights(tag_weights, batch)
     for slots, items, token_weight in zip(
         local.slots, modalities(batch), token_weights, strict=True
@@ -72,7 +72,8 @@ def slot_weights(
 ) -> Float[Array, "documents width slots"]:
     """p(v_i = s | θ′, φ) ∝ θ′_s Π_c φ(label s, c)^x_ic."""
     table, items = word_topics(state.params)[modality], modalities(batch)[modality]
-    return local.mix[:, None] * emission.slot_likelihood(table, items, batch.labels)[0]
+    slots = label_slots.slots_of(state.params, batch)
+    return local.mix[:, None] * emission.slot_likelihood(table, items, slots)[0]
 
 
 def draw_slots(
@@ -82,7 +83,7 @@ def draw_slots(
     if local.mix.shape[1] > draws.MOST_UNROLLED:
         return draws.categorical(u, slot_weights(modality, state, local, batch))
     table, items = word_topics(state.params)[modality], modalities(batch)[modality]
-    columns = emission.slot_columns(table, items, batch.labels)
+    columns = emission.slot_columns(table, items, label_slots.slots_of(state.params, batch))
     return draws.among(u, [local.mix[:, s, None] * column for s, column in enumerate(columns)])
 
 
@@ -96,7 +97,8 @@ def init_global(priors: Priors, key: PRNGKeyArray, sizes: Sizes) -> Global:
 def init_local(key: PRNGKeyArray, state: Global, batch: Batch) -> Local:
     """Start with every token unassigned."""
     slots = tuple(map(gibbs.unassigned, modalities(batch)))
-    return Local(gibbs.unassigned(batch.labels), jnp.zeros(batch.labels.weights.shape), slots)
+    sources = label_slots.slots_of(state.params, batch)
+    return Local(gibbs.unassigned(batch.labels), jnp.zeros(sources.weights.shape), slots)
 
 
 def local_step(
@@ -117,7 +119,7 @@ def local_step(
 
 def statistics(state: Global, local: Local, batch: Batch) -> Stats:
     """How often each topic or label emitted each word."""
-    params, labels = state.params, jnp.asarray(batch.labels.ids)
+    params, labels = state.params, jnp.asarray(label_slots.slots_of(state.params, batch).ids)
     starts = jnp.arange(0, labels.size, labels.shape[1])[:, None]
     visual, *tags = (
         emission.assigned_counts(take(labels.ravel(), starts + slots), items, *table.shape)
@@ -160,7 +162,9 @@ def to_sites(local: Local, batch: Batch) -> dict[str, Array]:
 
 def from_sites(sites: Mapping[str, Array], batch: Batch) -> Local:
     """Build a Local from the values of the NumPyro model's sites."""
-    needed = jnp.pad(batch.labels.weights[:, 1:], ((0, 0), (0, 1))) > 0
+    n_background = sites["breaks"].shape[-1] - batch.labels.weights.shape[1]
+    prior = label_slots.slot_prior(Priors(), batch, n_background)
+    needed = jnp.pad(prior[:, 1:], ((0, 0), (0, 1))) > 0
     share = jnp.where(needed, sites["breaks"][:, 0], 1)
     left = jnp.cumprod(jnp.pad(1 - share[:, :-1], ((0, 0), (1, 0)), constant_values=1), axis=1)
     tags = (sites[f"g_{index}"] for index in range(len(batch.tags)))

@@ -35,13 +35,14 @@ class Prediction(NamedTuple):
 
     Attributes:
         labels: p(next label word | document), as documents × labels.
-        regions: The same for each region alone, as documents × positions × labels.
+        regions: The same for each region alone, as documents × positions × labels. One more
+            column, at the end, is the probability that the region is background.
         tags: The same for each tag, with one array for each modality. It may be empty.
     """
 
     labels: Float[Array, "documents labels"]
-    regions: Float[Array, "documents width labels"]
-    tags: tuple[Float[Array, "documents _ labels"], ...] = ()
+    regions: Float[Array, "documents width _"]
+    tags: tuple[Float[Array, "documents _ _"], ...] = ()
 
 
 def no_term(*given: Any) -> Float[Array, ""]:

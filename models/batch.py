@@ -121,6 +121,7 @@ class Sizes(NamedTuple):
         n_labels: The size of the vocabulary of labels.
         n_tags: The size of each vocabulary of tags.
         n_text_topics: tr-mmLDA's L. None means the same as `n_topics`.
+        n_background: M3LDA's background components, which every document may use.
     """
 
     n_topics: int
@@ -128,6 +129,7 @@ class Sizes(NamedTuple):
     n_labels: int
     n_tags: tuple[int, ...] = ()
     n_text_topics: int | None = None
+    n_background: int = 0
 
     @classmethod
     def of(cls, corpus: Corpus, n_topics: int, n_text_topics: int | None = None) -> "Sizes":

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
 from jax.nn import logsumexp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from mmtopics.models import parts
 from mmtopics.models.batch import Batch, Data, Items, Sizes
@@ -23,7 +23,7 @@ class Priors(NamedTuple):
         label: β(y), the concentration of each topic's distribution over labels.
         tag: β(t), the concentration of each label's distribution over tags.
         eta: η, the total concentration of a document's label proportions θ′. The document's labels
-            share it equally.
+            share it equally. Any background components share as much again.
     """
 
     alpha: Scalar = 1.0
@@ -40,24 +40,26 @@ class Params(NamedTuple):
         alpha: α, with one value for each topic.
         label_topics: φ(y), as topics × labels.
         visual_topics: φ(c), as labels × visual words. For continuous regions, each label's mean.
-        tag_topics: φ(t) of each modality, as labels × tags. The sites are `tag_topics_0`,
-            `tag_topics_1` and so on.
+            Any background components have rows of their own, after the labels'.
+        tag_topics: φ(t) of each modality, as labels × tags, with those rows too. The sites are
+            `tag_topics_0`, `tag_topics_1` and so on.
     """
 
     alpha: Float[Array, " topics"]
     label_topics: Float[Array, "topics labels"]
-    visual_topics: Float[Array, "labels visual_words"]
-    tag_topics: tuple[Float[Array, "labels _"], ...]
+    visual_topics: Float[Array, "sources visual_words"]
+    tag_topics: tuple[Float[Array, "sources _"], ...]
 
 
 def draw_params(sizes: Sizes, priors: Priors) -> Params:
     """Declare the sites that all documents share, and return their values."""
+    n_sources = sizes.n_labels + sizes.n_background
     return Params(
         parts.topic_prior(priors.alpha, sizes.n_topics),
         parts.draw_topics("label_topics", sizes.n_topics, sizes.n_labels, priors.label),
-        parts.draw_topics("visual_topics", sizes.n_labels, sizes.n_visual_words, priors.visual),
+        parts.draw_topics("visual_topics", n_sources, sizes.n_visual_words, priors.visual),
         tuple(
-            parts.draw_topics(f"tag_topics_{index}", sizes.n_labels, n_tags, priors.tag)
+            parts.draw_topics(f"tag_topics_{index}", n_sources, n_tags, priors.tag)
             for index, n_tags in enumerate(sizes.n_tags)
         ),
     )
@@ -71,6 +73,9 @@ def model(batch: Batch, sizes: Sizes, priors: Priors) -> None:
     assignments v and g range over its slots: the positions in its list of labels. If a document
     has no labels, its regions and tags are left out.
 
+    With `sizes.n_background`, every document has that many more slots, ahead of its labels. They
+    explain what no label names. The paper has none.
+
     Args:
         batch: The documents. Items whose values are None are drawn, and the others are observed.
         sizes: The numbers of topics and of words.
@@ -82,11 +87,12 @@ def model(batch: Batch, sizes: Sizes, priors: Priors) -> None:
         with parts.each("label", batch.labels.weights):
             z = parts.assign("z", theta)
             labels = parts.emit("labels", params.label_topics, z, batch.labels)
-        mix = draw_label_mix(_slot_prior(batch, priors))
+        mix = draw_label_mix(_slot_prior(batch, sizes, priors))
+        sources = _sources(labels, sizes)
         for name, assignment, topics, items in _modalities(params, batch):
             with parts.each(f"each_of_{name}", items.weights * parts.has_any(batch.labels.weights)):
                 slot = parts.assign(assignment, mix)
-                parts.emit(name, topics, jnp.take_along_axis(labels, slot, axis=1), items)
+                parts.emit(name, topics, jnp.take_along_axis(sources, slot, axis=1), items)
 
 
 def summed_model(batch: Batch, sizes: Sizes, priors: Priors) -> None:
@@ -101,8 +107,8 @@ def summed_model(batch: Batch, sizes: Sizes, priors: Priors) -> None:
     with parts.documents(batch):
         theta = numpyro.sample("theta", dist.Dirichlet(params.alpha))
         parts.emit_from_mixture("labels", params.label_topics, theta, batch.labels)
-        mix = draw_label_mix(_slot_prior(batch, priors))
-        slots = jnp.asarray(batch.labels.ids)[:, None]
+        mix = draw_label_mix(_slot_prior(batch, sizes, priors))
+        slots = _sources(jnp.asarray(batch.labels.ids), sizes)[:, None]
         for name, _, topics, items in _modalities(params, batch):
             by_slot = jnp.take_along_axis(parts.log_likelihoods(topics, items), slots, axis=-1)
             weights = items.weights * parts.has_any(batch.labels.weights)
@@ -128,10 +134,22 @@ def draw_label_mix(
     return mix
 
 
-def _slot_prior(batch: Batch, priors: Priors) -> Float[Array, "documents slots"]:
-    """α′ = η N_y / L_n."""
+def _sources(labels: Int[Data, "documents labels"], sizes: Sizes) -> Int[Data, "documents slots"]:
+    """Each slot's row in the tables of topics: the background's, then the document's labels."""
+    if not sizes.n_background:
+        return labels
+    background = sizes.n_labels + jnp.arange(sizes.n_background, dtype=labels.dtype)
+    return jnp.hstack([jnp.tile(background, (len(labels), 1)), labels])
+
+
+def _slot_prior(batch: Batch, sizes: Sizes, priors: Priors) -> Float[Array, "documents slots"]:
+    """α′ = η N_y / L_n for a label, and η / B for each of the B background components."""
     weights: Data = batch.labels.weights
-    return jnp.asarray(priors.eta * weights / jnp.maximum(weights.sum(1, keepdims=True), 1))
+    of_labels = jnp.asarray(priors.eta * weights / jnp.maximum(weights.sum(1, keepdims=True), 1))
+    if not sizes.n_background:
+        return of_labels
+    each = of_labels.sum(1, keepdims=True) / sizes.n_background
+    return jnp.hstack([jnp.tile(each, (1, sizes.n_background)), of_labels])
 
 
 def _modalities(params: Params, batch: Batch) -> list[tuple[str, str, Topics, Items]]:

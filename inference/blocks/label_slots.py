@@ -1,6 +1,7 @@
 """What M3LDA's kernels share.
 
 A slot is a position in a document's list of labels. Each region and tag picks one of the slots.
+If the model has background components, each document has a slot for each, ahead of its labels.
 """
 
 from collections.abc import Iterable, Sequence
@@ -11,7 +12,7 @@ from jaxtyping import Array, Float
 
 from mmtopics.inference.blocks import lda, topics
 from mmtopics.inference.blocks.emission import TopicStats
-from mmtopics.models.batch import Batch, Items, Sizes
+from mmtopics.models.batch import Batch, Items, Sizes, Words
 from mmtopics.models.m3lda import Params, Priors
 from mmtopics.models.parts import TopicPrior
 
@@ -30,10 +31,11 @@ class Stats(NamedTuple):
     @classmethod
     def zeros(cls, sizes: Sizes, priors: Priors) -> "Stats":
         """The counts of an empty corpus."""
+        n_sources = sizes.n_labels + sizes.n_background
         return cls(
             jnp.zeros((sizes.n_topics, sizes.n_labels)),
-            topics.zero_counts(priors.visual, sizes.n_labels, sizes.n_visual_words),
-            tuple(jnp.zeros((sizes.n_labels, n)) for n in sizes.n_tags),
+            topics.zero_counts(priors.visual, n_sources, sizes.n_visual_words),
+            tuple(jnp.zeros((n_sources, n)) for n in sizes.n_tags),
         )
 
 
@@ -64,10 +66,40 @@ def word_topics(params: Params) -> tuple[Array, ...]:
     return params.visual_topics, *params.tag_topics
 
 
-def slot_prior(priors: Priors, batch: Batch) -> PerSlot:
-    """α′ = η N_y / L_n, over the document's own labels."""
+def n_background(params: Params) -> int:
+    """How many background components the parameters have."""
+    return len(params.visual_topics) - params.label_topics.shape[1]
+
+
+def slots_of(params: Params, batch: Batch) -> Words:
+    """Each slot's row in the tables of topics, with a weight of 0 for padding."""
+    if not (count := n_background(params)):
+        return batch.labels
+    ids, weights = jnp.asarray(batch.labels.ids), batch.labels.weights
+    rows = jnp.tile(params.label_topics.shape[1] + jnp.arange(count, dtype=ids.dtype), (len(ids), 1))
+    is_used = jnp.tile(jnp.sign(weights.sum(1, keepdims=True)), (1, count))
+    return Words(jnp.hstack([rows, ids]), jnp.hstack([is_used, weights]))
+
+
+def slot_prior(priors: Priors, batch: Batch, n_background: int = 0) -> PerSlot:
+    """α′ = η N_y / L_n over the document's own labels, and η / B for each background slot."""
     n_labels = jnp.maximum(lda.lengths(batch.labels), 1)[:, None]
-    return jnp.asarray(priors.eta * batch.labels.weights) / n_labels
+    of_labels = jnp.asarray(priors.eta * batch.labels.weights) / n_labels
+    if not n_background:
+        return of_labels
+    return jnp.hstack([background_prior(of_labels, n_background), of_labels])
+
+
+def background_prior(
+    of_labels: Float[Array, "rows _"], n_background: int
+) -> Float[Array, "rows background"]:
+    """The background components share as much prior weight as the labels have together."""
+    return jnp.tile(of_labels.sum(1, keepdims=True) / n_background, (1, n_background))
+
+
+def prior_in(state: Any, batch: Batch) -> PerSlot:
+    """`slot_prior` under a kernel's Global."""
+    return slot_prior(state.priors, batch, n_background(state.params))
 
 
 def with_priors(priors: Priors, stats: Stats) -> list[tuple[TopicStats, TopicPrior]]:

@@ -21,7 +21,8 @@ _NATS_FOR_A_TOKEN, _DRIFT = 0.02, 0.05
 
 
 def _sizes(subject: Subject, corpus: Corpus) -> Sizes:
-    return Sizes.of(corpus, subject.sizes.n_topics, subject.sizes.n_text_topics)
+    sizes = Sizes.of(corpus, subject.sizes.n_topics, subject.sizes.n_text_topics)
+    return sizes._replace(n_background=subject.sizes.n_background)
 
 
 def second_opinion(subject: Subject, corpus: Corpus) -> Kernel:

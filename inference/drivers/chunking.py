@@ -103,7 +103,8 @@ def plan_chunks(
             else _round_up(shape_widths, 3)
         )
         choices = max(sizes.n_topics, sizes.n_text_topics or 0, kernel.n_choices)
-        depth = max(shape_widths[2] if kernel.picks_labels else choices, dimensions, 1)
+        n_slots = shape_widths[2] + sizes.n_background
+        depth = max(n_slots if kernel.picks_labels else choices, dimensions, 1)
         if kernel.samples and not (kernel.picks_labels or dimensions or shape_widths[1]):
             depth = -(-depth // 4)  # A sweep works on one position at a time.
         # Each chunk reads and writes whole tables of topics, so it should be larger than they are.

@@ -25,7 +25,10 @@ _RANKS = 8
 
 
 class TopLabels(NamedTuple):
-    """The likeliest few labels of each item of one modality, best first, in the corpus's order."""
+    """The likeliest few labels of each item of one modality, best first, in the corpus's order.
+
+    The number after the last label's stands for the background.
+    """
 
     labels: Int[np.ndarray, "items ranks"]
     chances: Float[np.ndarray, "items ranks"]
@@ -225,9 +228,11 @@ def _chunk(
     best = []
     each = zip((found.regions, *found.tags), (batch.regions, *batch.tags), strict=False)
     for chances, modality in each if items else ():
-        wanted = *modality.weights.shape, n_labels
-        _require_shape(chances, "regions and tags", wanted, (wanted[0], 1, n_labels))
-        best.append(jax.lax.top_k(jnp.broadcast_to(chances, wanted), min(_RANKS, n_labels)))
+        rows, width = modality.weights.shape
+        allowed = [(rows, n, columns) for columns in (n_labels, n_labels + 1) for n in (width, 1)]
+        _require_shape(chances, "regions and tags", *allowed)
+        whole = jnp.broadcast_to(chances, (rows, width, chances.shape[-1]))
+        best.append(jax.lax.top_k(whole, min(_RANKS, n_labels)))
     return found.labels, best
 
 

@@ -23,8 +23,8 @@ from mmtopics.inference.protocol import Kernel, Prediction, traced
 from mmtopics.models.batch import Batch, Data, Words
 from mmtopics.models.m3lda import Params, Priors
 
-# One row for each chain of each document.
-PerLabel = Float[Array, "rows labels"]
+# One row for each chain of each document. Any background components follow the labels.
+PerLabel = Float[Array, "rows sources"]
 
 
 @jax.tree_util.register_dataclass
@@ -48,7 +48,7 @@ class _State(NamedTuple):
     # Sums since burn-in: of the counts and α′ in eq. 4, and of each item's eq. 5 or eq. 6.
     counts: PerLabel
     priors: PerLabel
-    items: tuple[Float[Array, "rows _ labels"], ...]
+    items: tuple[Float[Array, "rows _ sources"], ...]
 
 
 def label_proportions(counts: PerLabel, prior: PerLabel) -> PerLabel:
@@ -84,7 +84,23 @@ def mix_prior(
     theta = topic_counts + params.alpha[None]
     expected = dot(theta / theta.sum(-1, keepdims=True), params.label_topics)
     xi = jnp.reshape(settings.xi, (1, -1)) + (0 if own_xi is None else own_xi)
-    return jnp.asarray(settings.eta * expected + xi)
+    of_labels = jnp.asarray(settings.eta * expected + xi)
+    if count := label_slots.n_background(params):
+        return jnp.hstack([of_labels, label_slots.background_prior(of_labels, count)])
+    return of_labels
+
+
+def as_prediction(params: Params, mix: PerLabel, items: Sequence[Array]) -> Prediction:
+    """Leave the background out of the shares, and make it one last column for the items."""
+    if not label_slots.n_background(params):
+        return Prediction(mix, items[0], tuple(items[1:]))
+    n_labels = params.label_topics.shape[1]
+    regions, *tags = (
+        jnp.concatenate([own[..., :n_labels], own[..., n_labels:].sum(-1, keepdims=True)], -1)
+        for own in items
+    )
+    shares = mix[:, :n_labels] / jnp.maximum(mix[:, :n_labels].sum(1, keepdims=True), 1e-30)
+    return Prediction(shares, regions, tuple(tags))
 
 
 def explain(
@@ -96,7 +112,7 @@ def explain(
     batch: Batch,
 ) -> Prediction:
     """`predict` with α′ held at its value in training: η shared among the document's labels."""
-    rows, own = jnp.arange(len(keys))[:, None], jnp.zeros((len(keys), len(params.visual_topics)))
+    rows, own = jnp.arange(len(keys))[:, None], jnp.zeros((len(keys), params.label_topics.shape[1]))
     own = own.at[rows, batch.labels.ids].add(label_slots.slot_prior(Priors(eta=eta), batch))
     return predict(
         replace(settings, eta=0.0, xi=0.0), keys, params, batch._replace(label_prior=own)
@@ -105,7 +121,7 @@ def explain(
 
 def item_likelihoods(
     settings: Settings, params: Params, batch: Batch, region_logs: Array | None = None
-) -> list[Float[Array, "documents _ labels"]]:
+) -> list[Float[Array, "documents _ sources"]]:
     """p(item | label) for the regions and each kind of tag, up to a factor for each item.
 
     If `region_logs` is given, it replaces the regions' log-likelihoods.
@@ -127,6 +143,7 @@ def predict(
 ) -> Prediction:
     """Eq. 4, with each count replaced by the sum of the conditionals that it was drawn from."""
     n_chains, (n_topics, n_labels) = settings.n_chains, params.label_topics.shape
+    n_sources = len(params.visual_topics)
     likelihoods = item_likelihoods(settings, params, batch)
     present, token_weights, own_xi = jax.tree.map(
         lambda leaf: jnp.repeat(leaf, n_chains, axis=0),
@@ -152,7 +169,8 @@ def predict(
             return equation(own, others, state.mix_prior, likelihood)
 
         def topic_conditional(m: int, n: Array, own: Array, others: Any) -> Array:
-            likelihood = params.label_topics.T[labels[m].assignments[:, n]]
+            label = jnp.minimum(labels[m].assignments[:, n], n_labels - 1)
+            likelihood = params.label_topics.T[label]
             return gibbs.conditional(own + (params.alpha[None] + others), likelihood)
 
         # Steps 1 and 2: a label for each region, then for each tag.
@@ -161,8 +179,11 @@ def predict(
         )
         # Steps 3 and 4: those labels are the words of an LDA document.
         unweighted, nothing_kept = [1] * len(present), [None] * len(present)
+        words, topics = present, state.topics
+        if n_sources > n_labels:
+            words, topics = _without_background(present, labels, topics, n_labels)
         topics, _, _ = _sweep_modalities(
-            topic_keys, present, state.topics, topic_conditional, unweighted, nothing_kept
+            topic_keys, words, topics, topic_conditional, unweighted, nothing_kept
         )
         topic_counts = jnp.stack([chain.counts for chain in topics]).sum(0)
         prior = mix_prior(settings, params, topic_counts, own_xi)
@@ -170,24 +191,35 @@ def predict(
 
     n_rows = len(keys) * n_chains
     start = _State(
-        tuple(Chain.empty(weights.shape, n_labels) for weights in present),
+        tuple(Chain.empty(weights.shape, n_sources) for weights in present),
         tuple(Chain.empty(weights.shape, n_topics) for weights in present),
         mix_prior(settings, params, jnp.zeros((n_rows, n_topics)), own_xi),
-        jnp.zeros((n_rows, n_labels)),
-        jnp.zeros((n_rows, n_labels)),
-        tuple(jnp.zeros((*weights.shape, n_labels)) for weights in present),
+        jnp.zeros((n_rows, n_sources)),
+        jnp.zeros((n_rows, n_sources)),
+        tuple(jnp.zeros((*weights.shape, n_sources)) for weights in present),
     )
     end = jax.lax.fori_loop(0, settings.burn_in + settings.n_sweeps, five_steps, start)
 
     def over_chains(sums: Array) -> Array:
         return sums.reshape(len(keys), n_chains, *sums.shape[1:]).sum(1)
 
-    regions, *tags = (
+    items = [
         sums / jnp.maximum(sums.sum(-1, keepdims=True), 1e-30)
         for sums in map(over_chains, end.items)
-    )
-    shares = label_proportions(over_chains(end.counts), over_chains(end.priors))
-    return Prediction(shares, regions, tuple(tags))
+    ]
+    mix = label_proportions(over_chains(end.counts), over_chains(end.priors))
+    return as_prediction(params, mix, items)
+
+
+def _without_background(
+    present: Sequence[Array], labels: tuple[Chain, ...], topics: tuple[Chain, ...], n_labels: int
+) -> tuple[list[Array], tuple[Chain, ...]]:
+    """The weights of the items that now have a label, and the topics of only those."""
+    words = [w * (own.assignments < n_labels) for w, own in zip(present, labels, strict=True)]
+    kept = (jnp.where(w > 0, own.assignments, -1) for w, own in zip(words, topics, strict=True))
+    n_topics = topics[0].counts.shape[1]
+    pairs = zip(kept, words, strict=True)
+    return words, tuple(Chain(z, gibbs.count_assignments(z, w, n_topics)) for z, w in pairs)
 
 
 def with_prediction(

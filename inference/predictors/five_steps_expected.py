@@ -16,6 +16,7 @@ from mmtopics.inference.numerics.arrays import dot
 from mmtopics.inference.predictors.five_steps import (
     PerLabel,
     Settings,
+    as_prediction,
     item_likelihoods,
     label_proportions,
     mix_prior,
@@ -26,7 +27,7 @@ from mmtopics.models.m3lda import Params
 
 
 class _State(NamedTuple):
-    labels: tuple[Float[Array, "documents _ labels"], ...]  # p(v), then each p(g)
+    labels: tuple[Float[Array, "documents _ sources"], ...]  # p(v), then each p(g)
     topic_counts: Float[Array, "documents topics"]
 
 
@@ -34,16 +35,21 @@ def predict(
     settings: Settings, keys: Key[Array, " documents"], params: Params, batch: Batch
 ) -> Prediction:
     """Predict the labels without sampling. The keys are unused."""
-    return from_likelihoods(settings, params, batch, item_likelihoods(settings, params, batch))
+    likelihoods = item_likelihoods(settings, params, batch)
+    return as_prediction(params, *from_likelihoods(settings, params, batch, likelihoods))
 
 
 def from_likelihoods(
     settings: Settings,
     params: Params,
     batch: Batch,
-    likelihoods: Sequence[Float[Array, "documents _ labels"]],
-) -> Prediction:
-    """Iterate the five steps, given p(item | label) for the regions and each kind of tag."""
+    likelihoods: Sequence[Float[Array, "documents _ sources"]],
+) -> tuple[PerLabel, tuple[Array, ...]]:
+    """Iterate the five steps, given p(item | label) for the regions and each kind of tag.
+
+    Returns θ′, and each modality's probabilities. Both include any background components.
+    """
+    n_labels = params.label_topics.shape[1]
     modalities = batch.regions, *batch.tags
     token_weights = label_slots.token_weights(settings.tag_weights, batch)
 
@@ -66,11 +72,11 @@ def from_likelihoods(
             labels.append(q + jnp.where(sweep == 0, 1, lda.DAMPING) * (target - q))
         state = state._replace(labels=tuple(labels))
         theta = state.topic_counts + params.alpha[None]
-        ratios = jnp.stack(counts(state)).sum(0) / dot(theta, params.label_topics)
+        ratios = jnp.stack(counts(state)).sum(0)[:, :n_labels] / dot(theta, params.label_topics)
         return state._replace(topic_counts=theta * dot(ratios, params.label_topics.T))
 
     start = _State(
         tuple(map(jnp.zeros_like, likelihoods)), jnp.zeros((len(likelihoods[0]), params.alpha.size))
     )
     end = jax.lax.fori_loop(0, settings.burn_in + settings.n_sweeps, five_steps, start)
-    return Prediction(label_proportions(*counts_and_prior(end)), end.labels[0], end.labels[1:])
+    return label_proportions(*counts_and_prior(end)), end.labels

@@ -74,7 +74,8 @@ def of_trmmlda(keys: Key[Array, " documents"], params: Any, batch: Batch) -> Pro
 def of_m3lda(keys: Key[Array, " documents"], both: Any, batch: Batch) -> Proportions:
     """The label mix θ′ with no label read. `both` is the Params and the five steps' Settings."""
     params, settings = both
-    mix = five_steps_expected.predict(settings, keys, params, batch).labels
+    likelihoods = five_steps.item_likelihoods(settings, params, batch)
+    mix, _ = five_steps_expected.from_likelihoods(settings, params, batch, likelihoods)
     return dict.fromkeys(("regions", *(f"tags_{i}" for i in range(len(batch.tags)))), mix)
 
 
@@ -113,9 +114,11 @@ def completion(
     tags = zip(getattr(params, "tag_topics", ()), rest.tags, strict=True)
     emitted |= {f"tags_{index}": pair for index, pair in enumerate(tags)}
     # In M3LDA, the label mix is itself the prediction of the next label.
-    as_they_are = "labels" not in found
-    table = jnp.eye(params.label_topics.shape[1]) if as_they_are else params.label_topics
-    emitted["labels"], found = (table, rest.labels), {"labels": found["regions"], **found}
+    table, n_labels = params.label_topics, params.label_topics.shape[1]
+    if "labels" not in found:
+        table, shares = jnp.eye(n_labels), found["regions"][:, :n_labels]
+        found = {"labels": shares / shares.sum(1, keepdims=True), **found}
+    emitted["labels"] = table, rest.labels
 
     def scored(name: str) -> Array:
         topics, items = emitted[name]

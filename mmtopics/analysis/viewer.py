@@ -34,6 +34,7 @@ def to_pyldavis(model: Estimator, corpus: Any, *, modality: str | None = None) -
     own_kind = "text_topics" if name == "labels" else "label_mix"
     kind = own_kind if own_kind in kinds else "topics"
     mixtures = np.asarray(model.transform(corpus, given_labels=True, kind=kind))
+    table = table[: mixtures.shape[1]] if kind == "label_mix" else table  # Without any background.
     if mixtures.shape[1] != len(table) or len(table) < 2:
         raise InputError(f"pyLDAvis needs two or more topics over {name} that `transform` gives")
     counts = sparse.vstack([counts_by_modality(own)[name] for own in encoded_shards(model, corpus)])

@@ -60,6 +60,9 @@ def _extended(model: Any, corpus: Documents) -> tuple[Documents, Fitted]:
     """Like `fitting.begin`, for a model that is already fitted."""
     fitted, (corpus, *means) = model._state, screening.screened_for(model, corpus)
     encoding, corpus = fitted.encoding.extended(corpus)
+    has_new_labels = len(encoding.labels.totals) > len(fitted.encoding.labels.totals)
+    if has_new_labels and model._sizes(first_shard(corpus)).n_background:
+        raise InputError("partial_fit cannot add labels to a model with a background; use fit")
     counts = fitted.n_documents, len(corpus)
     old = fitted.labels_per_document, fitted.items_per_document
     labels, items = np.average([old, means], axis=0, weights=counts).tolist()

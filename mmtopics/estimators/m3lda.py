@@ -12,7 +12,7 @@ from mmtopics.corpus import Corpus, Counts
 from mmtopics.corpus.sharded import Documents, in_memory
 from mmtopics.errors import InputError, listing
 from mmtopics.estimators import proportions
-from mmtopics.estimators.definition import Definition, Predictor
+from mmtopics.estimators.definition import Definition, Predictor, usual_sizes
 from mmtopics.estimators.fitted import Fitted
 from mmtopics.estimators.presets import CHECKED_PRIORS, Preset, shared_priors
 from mmtopics.estimators.ranking import Table
@@ -46,6 +46,11 @@ SETTINGS = {
         'sampler, which has the same posterior but draws one at a time, far more slowly. "cavi" is '
         'variational EM, and "svi" is the same with an M-step after each minibatch.',
         one_of("gibbs", "cavi", "svi", "collapsed"),
+    ),
+    "n_background": Setting(
+        "How many background components there are. Every document may use them, for regions and "
+        'tags that none of its labels names; those get the label "". The paper has none.',
+        whole_number(0, 1000),
     ),
     "tag_smoothing": Setting("β, the Dirichlet prior on a label's tags.", number()),
     "label_strength": Setting(
@@ -257,6 +262,7 @@ class M3LDA(Preset):
     n_chains: int = 16
     burn_in: int = 10
     n_sweeps: int = 25
+    n_background: int = 0
 
     def _signatures(self, corpus: Corpus) -> np.ndarray:
         """The label mix tells documents apart far better than the few topics of their labels."""
@@ -274,6 +280,7 @@ class M3LDA(Preset):
             "collapsed": m3lda_collapsed.kernel,
         },
         kernel_options=lambda model, corpus: {"tag_weights": _tag_weights(model, corpus)},
+        sizes=lambda model, own: usual_sizes(model, own)._replace(n_background=model.n_background),
         proportions={"topics": topic_proportions, "label_mix": _label_mix},
         completion=complete,
         ignores=("extras",),

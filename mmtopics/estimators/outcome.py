@@ -52,6 +52,11 @@ class Outcome(NamedTuple):
         found = {name: np.concatenate(own) for name, own in tables.items() if own[0] is not None}
         return light[0]._replace(**found)  # type: ignore[arg-type]
 
+    @property
+    def item_names(self) -> tuple[str, ...]:
+        """What a region or tag may be labelled: one of the labels, or "" for the background."""
+        return *self.labels.words, ""
+
     def ranks(self, balance: float) -> Table:
         """The values by which each document's labels are ranked; see `ranking.balanced`."""
         # Within a document, the score and the share rank alike.
@@ -80,7 +85,7 @@ class Outcome(NamedTuple):
             What the model's `annotate_regions` gives.
         """
         self._require_items(1)
-        (labels, chances), boxes, names = self.items[0], self.corpus.boxes, self.labels.words
+        (labels, chances), boxes, names = self.items[0], self.corpus.boxes, self.item_names
         places = [None] * len(labels) if boxes is None else map(tuple, boxes.tolist())
         found = zip(places, labels[:, 0], chances[:, 0].tolist(), strict=True)
         flat = [RegionLabel(box, names[label], chance) for box, label, chance in found]
@@ -95,7 +100,7 @@ class Outcome(NamedTuple):
         self._require_items(1 + len(self.corpus.tags))
         documents: list[list[TagLabel]] = [[] for _ in self.shares]
         for (modality, counts), best in zip(self.corpus.tags.items(), self.items[1:], strict=True):
-            words, names = counts.words, self.labels.words
+            words, names = counts.words, self.item_names
             tags = np.repeat(counts.matrix.indices, counts.matrix.data)
             found = zip(tags, best.labels[:, 0], best.chances[:, 0].tolist(), strict=True)
             flat = [TagLabel(modality, words[tag], names[label], p) for tag, label, p in found]

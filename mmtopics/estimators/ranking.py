@@ -29,7 +29,7 @@ class RegionLabel(NamedTuple):
 
     Attributes:
         box: The region's x, y, width and height, or None if the corpus has no boxes.
-        label: The label's name.
+        label: The label's name, or "" for background, which no label names.
         score: The probability that the region has this label.
     """
 
@@ -44,7 +44,7 @@ class TagLabel(NamedTuple):
     Attributes:
         modality: The name of the group of tags that this one belongs to.
         tag: The tag itself.
-        label: The label's name.
+        label: The label's name, or "" for background, which no label names.
         score: The probability that the tag stands for this label.
     """
 

@@ -168,7 +168,7 @@ def _words_of_visual_topics(params: Any) -> Float[np.ndarray, "topics labels"]:
     if isinstance(params, trmmlda.Params):
         return np.asarray(regression.caption_words(params, jnp.asarray(alone)))
     if isinstance(params, m3lda.Params):
-        return alone
+        return alone[:, : params.label_topics.shape[1]]
     # A user's model may have no label topics, or ones that do not pair up with its visual topics.
     label_topics = np.asarray(getattr(params, "label_topics", ()))
     return label_topics if len(label_topics) == len(alone) else np.zeros((len(alone), 1))

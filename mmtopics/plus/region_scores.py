@@ -19,7 +19,7 @@ from mmtopics.inference.blocks import emission, label_slots, lda
 from mmtopics.inference.blocks.emission import Sums
 from mmtopics.inference.numerics.arrays import dot
 from mmtopics.inference.predictors import five_steps_expected
-from mmtopics.inference.predictors.five_steps import Settings, item_likelihoods
+from mmtopics.inference.predictors.five_steps import Settings, as_prediction, item_likelihoods
 from mmtopics.inference.protocol import Info, Kernel, Prediction, as_arrays
 from mmtopics.models.batch import Batch, Sizes, Vectors
 from mmtopics.models.m3lda import Params, Priors
@@ -138,7 +138,8 @@ def predict(
     assert isinstance(batch.regions, Vectors)
     logs = concentration * spread(scorer(emission.values(batch.regions)), batch.regions)
     likelihoods = item_likelihoods(settings, params, batch, logs)
-    return five_steps_expected.from_likelihoods(settings, params, batch, likelihoods)
+    found = five_steps_expected.from_likelihoods(settings, params, batch, likelihoods)
+    return as_prediction(params, *found)
 
 
 def kernel(means: Any, concentration: float, eta: Any, levelling: float) -> Kernel:
