@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from mmtopics.estimators.outcome import Outcome
     from mmtopics.estimators.presets import MMLDA, CorrLDA, TrMMLDA
     from mmtopics.estimators.ranking import Annotation, RegionLabel, TagLabel
+    from mmtopics.io.masks import Mask
     from mmtopics.estimators.selection import Choice, Trial, choose
     from mmtopics.estimators.topic_model import TopicModel
     from mmtopics.plus.estimator import M3LDAPlus
@@ -35,6 +36,7 @@ __all__ = [
     "Counts",
     "DataWarning",
     "Hit",
+    "Mask",
     "InputError",
     "M3LDAPlus",
     "Outcome",
@@ -66,6 +68,7 @@ _MODULES = {
     "estimators.m3lda": ["M3LDA"],
     "estimators.outcome": ["Outcome"],
     "estimators.presets": ["MMLDA", "CorrLDA", "TrMMLDA"],
+    "io.masks": ["Mask"],
     "estimators.ranking": ["Annotation", "RegionLabel", "TagLabel"],
     "estimators.selection": ["Choice", "Trial", "choose"],
     "estimators.topic_model": ["TopicModel"],

@@ -183,14 +183,24 @@ def pixel_accuracy(
     """
     right = total = 0
     for mask, own_boxes, own_classes in zip(masks, boxes, classes, strict=True):
-        painted = np.zeros_like(mask, np.int64)
-        for (x, y, width, height), value in zip(own_boxes, own_classes, strict=True):
-            painted[y : y + height, x : x + width] = value
-        right += int(np.count_nonzero((painted == mask) & (mask > 0)))
+        found = painted(mask.shape, own_boxes, own_classes)
+        right += int(np.count_nonzero((found == mask) & (mask > 0)))
         total += int(np.count_nonzero(mask))
     if not total:
         raise InputError("every pixel of the masks is void, so there is nothing to score")
     return float(right / total)
+
+
+def painted(
+    shape: tuple[int, ...],
+    boxes: Int[np.ndarray, "regions 4"],
+    classes: Int[np.ndarray, " regions"],
+) -> Int[np.ndarray, "height width"]:
+    """A mask in which each box has its class, and any other pixel is 0."""
+    found = np.zeros(shape, np.int64)
+    for (x, y, width, height), value in zip(boxes, classes, strict=True):
+        found[y : y + height, x : x + width] = value
+    return found
 
 
 def summary(truth: Table, shares: Table, scores: Table, ranks: Table, top: int) -> dict[str, float]:

@@ -16,6 +16,7 @@ from mmtopics.corpus import Corpus, Skipped
 from mmtopics.corpus.sharded import Documents, ShardedCorpus, in_memory, shards
 from mmtopics.errors import InputError, counted, listing, warn
 from mmtopics.features.recipes import extractor_for, recipe_of
+from mmtopics.io import masks
 from mmtopics.io.folder import CLASS_FOLDERS
 from mmtopics.io.item import Item, Source, split_moment, union, without
 from mmtopics.io.sources import Reading, read_source
@@ -140,6 +141,20 @@ class Collection:
                 yield Part(own, corpus, outcome)
                 self._kept.add(own, outcome.scores)
         self._kept.save(source.items, self.skipped)
+
+    @cached_property
+    def _mask_names(self) -> dict[str, str]:
+        if isinstance(source := self.source, Source):
+            return masks.file_names([item.id for item in source.items])
+        return masks.file_names([name for shard in shards(source) for name in shard.ids])
+
+    def write_masks(self, part: Part, folder: Path) -> None:
+        """Write a mask for each picture of a part whose regions are labelled."""
+        from mmtopics.estimators.masks import masks_of
+
+        for name, mask in zip(part.corpus.ids, masks_of(part.outcome), strict=True):
+            masks.write_mask(folder / self._mask_names[name], mask)
+        masks.write_classes(folder, (masks.BACKGROUND, *self.model.labels_))
 
     def is_as_scored(self, item: Item) -> bool:
         """Whether a file is still the one that `parts` read."""

@@ -8,9 +8,12 @@ from jaxtyping import Float
 from scipy import sparse
 
 from mmtopics.corpus import Corpus, Counts
+from mmtopics.features.projection import are_usual
 
 Rows = Float[np.ndarray, "documents dimensions"]
 _BLOCK = 1024
+# A scaled value is usually far below 1. Beyond this it is cut, or its square would drown the rest.
+_FARTHEST = 10
 
 
 def picture_features(corpus: Corpus) -> Rows:
@@ -62,6 +65,9 @@ class Scaling(NamedTuple):
     @classmethod
     def learn(cls, rows: Rows, *, each: bool) -> "Scaling":
         """Learn it from training rows. With `each`, all dimensions get the same variance."""
+        rows = rows[are_usual(rows)]
+        # Single precision cannot hold the square of every value that it holds.
+        rows = rows.astype(np.float64) if np.abs(rows).max() > 1e15 else rows
         variances = rows.var(0)
         spread = variances + 1e-3 * variances.mean() if each else np.ones_like(variances)
         spread = np.where(spread > 0, spread, 1)
@@ -69,7 +75,7 @@ class Scaling(NamedTuple):
 
     def __call__(self, rows: Rows) -> Rows:
         """Centre and scale the rows."""
-        return np.asarray((rows - self.centre) * self.scale)
+        return np.clip((rows - self.centre) * self.scale, -_FARTHEST, _FARTHEST).astype(rows.dtype)
 
 
 class KernelMachine(NamedTuple):

@@ -41,6 +41,9 @@ def annotate(
     sidecar_names: Annotated[
         Literal["digikam", "adobe"] | None, option("a.jpg.xmp, the default, or Adobe's a.xmp.")
     ] = None,
+    masks: Annotated[
+        Path | None, option("Also write a PNG with a label for every pixel.", metavar="DIR")
+    ] = None,
     weights: options.Weights = None,
     code: options.OwnModel = None,
     **reading: Any,
@@ -49,13 +52,16 @@ def annotate(
     outputs = out, regions, tag_labels, segments
     for index, path in enumerate(outputs):
         output.require_writable(path, model_file, data, reading["review"], *outputs[:index])
-    if given_labels and not (regions or tag_labels):
-        raise InputError("--given-labels is for --regions and --tag-labels; add one of them")
+    if given_labels and not (regions or tag_labels or masks):
+        raise InputError("--given-labels is for --regions, --masks and --tag-labels; add one")
     if not write_xmp and (dry_run or (trust, min_score, sidecar_names) != (None,) * 3):
         raise InputError("--dry-run, --trust, --min-score and --sidecar-names need --write-xmp")
     from mmtopics.cli import rows
+    from mmtopics.io import masks as mask_files
     from mmtopics.io.item import Source
 
+    if masks:
+        mask_files.require_own_folder(masks)
     collection = options.collection(model_file, code, data, weights, reading)
     if tag_labels and not collection.model.tags_:
         raise InputError(f"--tag-labels needs a model that learned from tags; {model_file} did not")
@@ -68,17 +74,22 @@ def annotate(
     with ExitStack() as files:
 
         def rows_to(path: Path | None, header: tuple[str, ...]) -> Any:
-            has_more = bool(regions or tag_labels or segments)
+            has_more = bool(regions or tag_labels or segments or masks)
             return files.enter_context(output.csv_rows(path, *header, outlast_reader=has_more))
 
         write = (out or not write_xmp) and rows_to(out, rows.LABELS)
         write_regions = regions and rows_to(regions, rows.REGIONS)
         write_tags = tag_labels and rows_to(tag_labels, rows.TAGS)
-        for part in collection.parts(items=bool(regions or tag_labels), given=given_labels):
+        for part in collection.parts(
+            items=bool(regions or tag_labels or masks), given=given_labels
+        ):
             best = part.outcome.annotations(top, balance)
             if write_regions:
                 options.require_boxes(collection, part.corpus, "--regions")
                 write_regions(rows.regions(part))
+            if masks:
+                options.require_boxes(collection, part.corpus, "--masks")
+                collection.write_masks(part, masks)
             if write_tags:
                 write_tags(rows.tags(part))
             if write:

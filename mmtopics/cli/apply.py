@@ -44,7 +44,7 @@ def evaluate(
     top: options.Top = 5,
     balance: options.Balance = 0.0,
     masks: Annotated[
-        Path | None, option("Also score the regions against these PNG masks.", metavar="DIR")
+        Path | None, option("Also score the pixels' labels against these PNG masks.", metavar="DIR")
     ] = None,
     as_json: options.Json = False,
     weights: options.Weights = None,
@@ -54,7 +54,7 @@ def evaluate(
     """Score the model against the data's own labels, beside the label-frequency baseline."""
     from mmtopics.corpus.sharded import in_memory
     from mmtopics.estimators.display import title_of
-    from mmtopics.estimators.evaluation import every_metric, pixel_accuracies, predicts_labels
+    from mmtopics.estimators.evaluation import every_metric, mask_scores, predicts_labels
     from mmtopics.io.masks import read_classes
 
     collection = options.collection(model_file, code, data, weights, reading)
@@ -67,8 +67,10 @@ def evaluate(
         options.require_boxes(collection, corpus := in_memory(corpus), "--masks")
         outcome = model.infer(corpus, items=True)
         result = every_metric(corpus, outcome, top, balance)
-        for name, accuracy in pixel_accuracies(outcome, masks, classes).items():
-            result[name]["pixel_accuracy"] = accuracy
+        scores = mask_scores(outcome, masks, classes)
+        scores["model"]["boxes"] = scores.pop("boxes")
+        for name, own in scores.items():
+            result[name] |= own
     else:
         result = model.evaluate(corpus, top, balance=balance)
     if as_json:

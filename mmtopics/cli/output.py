@@ -117,11 +117,25 @@ def print_scores(name: str, result: Mapping[str, Any]) -> None:
     """What `evaluate` returns, as a row for the model and for each of its rivals."""
     titles = {"model": name, "prior": "prior alone", "baseline": "label frequency"}
     masked = "pixel_accuracy" in result["model"]
-    rows = [("", *METRIC_HEADINGS, *["pixels"] * masked)]
+    rows = [("", *METRIC_HEADINGS, *("pixels", "mIoU") * masked)]
     for key in (key for key in titles if key in result):
-        pixels = [f"{result[key]['pixel_accuracy']:.3f}"] if masked else []
+        pixels = _mask_cells(result[key]) if masked else []
         rows.append((titles[key], *metric_cells(result[key]), *pixels))
     print_table(rows)
+    if masked:
+        model, boxes = result["model"], result["model"]["boxes"]
+        by_class = [
+            (one, f"{iou:.3f}", f"{boxes['iou'][one]:.3f}") for one, iou in model["iou"].items()
+        ]
+        totals = zip(
+            ("pixel accuracy", "mean IoU"), _mask_cells(model), _mask_cells(boxes), strict=True
+        )
+        print()
+        print_table([("IoU of each class", "masks", "boxes"), *by_class, *totals])
+
+
+def _mask_cells(scores: Mapping[str, Any]) -> list[str]:
+    return [f"{scores[name]:.3f}" for name in ("pixel_accuracy", "mean_iou")]
 
 
 def print_held_out(model: "M3LDAPlus") -> None:

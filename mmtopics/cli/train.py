@@ -7,6 +7,7 @@ import textwrap
 import time
 import warnings
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
@@ -88,6 +89,12 @@ def train(
     n_chains: Annotated[Whole, option("Chains that a sampler predicts with.", "--chains")] = None,
     burn_in: Annotated[Whole, option("Sweeps that each chain discards.")] = None,
     n_sweeps: Annotated[Whole, option("Sweeps that each chain averages.", "--sweeps")] = None,
+    n_background: Annotated[
+        Whole, option("m3lda: background components; 0 for none. m3lda+ decides.", "--background")
+    ] = None,
+    partial_labels: Annotated[
+        bool, option("A label that is not given is unknown, not absent.", "--partial-labels")
+    ] = False,
     verbose: Annotated[bool, option("Show progress.", "--verbose/--quiet")] = True,
     **reading: Any,
 ) -> None:
@@ -127,7 +134,7 @@ def train(
         )
     recipe = recipe_of(features or definition_of(estimator).features, weights, patches)
     choice = (candidates, choose_by) if candidates else None
-    trained = train_and_save(estimator, data, out, choice, features=recipe, **reading)
+    trained = train_and_save(estimator, data, out, choice, recipe, partial_labels, **reading)
     if verbose and hasattr(trained, "reliability_"):
         _print_reliability(trained, out)
     if verbose and hasattr(trained, "treatments_"):
@@ -177,6 +184,7 @@ def train_and_save(
     out: Path,
     choice: tuple[dict[str, list[Any]], str] | None = None,
     features: Any = "sift",
+    is_partial: bool = False,
     **reading: Any,
 ) -> "Estimator":
     """Read the data, train with a checkpoint beside `out`, and save the model.
@@ -186,10 +194,12 @@ def train_and_save(
     import jax
 
     from mmtopics import choose
+    from mmtopics.corpus.sharded import map_shards
     from mmtopics.estimators.display import title_of
 
     began = time.monotonic()
     corpus, hierarchy = _training_corpus(estimator, data, features, reading)
+    corpus = map_shards(corpus, _as_partial) if is_partial else corpus
     if choice:
         estimator, trials = choose(estimator, corpus, choice[0], metric=choice[1])
         rows = [(*map(str, t.settings.values()), *output.metric_cells(t.metrics)) for t in trials]
@@ -215,6 +225,11 @@ def train_and_save(
     return estimator
 
 
+def _as_partial(corpus: Any) -> Any:
+    """Every document may have more labels. Those that a review rejected stay absent."""
+    return replace(corpus.with_unknown_labels(), absent=corpus.absent)
+
+
 def _training_corpus(
     estimator: "Estimator", data: Path, features: Any, reading: Any
 ) -> tuple[Any, list[tuple[str, ...]]]:
@@ -236,7 +251,8 @@ def _training_corpus(
         raise InputError(f"{data}: no document has a label, so there is nothing to learn")
     if not asked.labels_from:
         warn_of_dates(source)
-    used = source._replace(items=labelled) if definition_of(estimator).needs_labels else source
+    judged = [item for item in source.items if item.labels or item.refused]
+    used = source._replace(items=judged) if definition_of(estimator).needs_labels else source
     corpus = documents_of(data, used, features, estimator.verbose)
     if estimator.verbose:
         counts = f"{len(labelled):,} of {len(source.items):,} files have labels"

@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int, Num
+from jaxtyping import Bool, Float, Int, Num
 from scipy import sparse
 
 from mmtopics._utils import html
 from mmtopics.corpus.counts import Counts
 from mmtopics.corpus.extras import ExtraTables, checked_extras
 from mmtopics.corpus.frames import require_same_order
+from mmtopics.corpus.names import name_key
 from mmtopics.corpus.regions import optional_table, stack_boxes, stack_vectors, stack_words
 from mmtopics.errors import InputError, listing
 
@@ -61,6 +62,9 @@ class Corpus:
         paths: The file of each document, or None if the documents were not read from files.
         skipped: The inputs that were left out, each with its reason.
         extras: Numbers for each document, by name: responses and covariates.
+        partial: Which documents may have more labels than `labels` gives them, or None if none
+            may. In any other document, a label that is not given is absent.
+        absent: The documents × labels that those documents are known not to have, or None.
 
     Examples:
         >>> from mmtopics import Corpus
@@ -86,6 +90,8 @@ class Corpus:
     paths: tuple[Path, ...] | None = None
     skipped: tuple[Skipped, ...] = ()
     extras: ExtraTables = field(default_factory=dict)
+    partial: Bool[np.ndarray, " documents"] | None = None
+    absent: Counts | None = None
 
     def __post_init__(self) -> None:
         lengths = {"ids": len(self.ids), "labels": len(self.labels)}
@@ -93,6 +99,7 @@ class Corpus:
         lengths |= {name: len(table) for name, table in self._tables().items()}
         lengths |= {f"extras[{name!r}]": len(table) for name, table in self.extras.items()}
         lengths |= {} if self.paths is None else {"paths": len(self.paths)}
+        lengths |= {} if self.absent is None else {"absent": len(self.absent)}
         for what, length in lengths.items():
             if length != len(self):
                 raise InputError(f"{what}: {length} rows for {len(self)} documents")
@@ -247,6 +254,7 @@ class Corpus:
             ids=tuple(self.ids[row] for row in chosen),
             paths=None if self.paths is None else tuple(self.paths[row] for row in chosen),
             labels=self.labels.take(chosen),
+            absent=None if self.absent is None else self.absent.take(chosen),
             tags={name: counts.take(chosen) for name, counts in self.tags.items()},
             extras={name: table[chosen] for name, table in self.extras.items()},
             **{name: table[chosen] for name, table in self._tables().items()},
@@ -315,6 +323,66 @@ class Corpus:
         """
         return replace(self, extras=checked_extras({**self.extras, **checked_extras(extras)}))
 
+    def with_unknown_labels(self, unknown: Any = True) -> "Corpus":
+        """Say which labels nobody has judged, so that no model takes them for absent.
+
+        Args:
+            unknown: Documents × labels, in the order of `labels.words` or as a data frame with
+                those headings: true where it is not known whether the label applies. A label that
+                a document has is present whatever this says. One flag for each document marks all
+                its other labels, and True says that the whole collection is only partly labelled.
+
+        Returns:
+            The same documents. Any earlier unknown labels are forgotten.
+
+        Examples:
+            >>> from mmtopics import Corpus
+            >>> corpus = Corpus.from_counts([[2, 0], [0, 3]], [["cow"], ["grass"]])
+            >>> corpus.with_unknown_labels([False, True]).unknown_labels().tolist()
+            [[False, False], [True, False]]
+        """
+        shape, present = self.labels.matrix.shape, self.labels.matrix.astype(bool)
+        if sparse.issparse(unknown) or np.ndim(unknown) == 2:
+            table = Counts.of(unknown, self.labels.names, "unknown labels")
+            if table.matrix.shape != shape:
+                raise InputError(f"unknown labels: shape {table.matrix.shape}, and not {shape}")
+            is_open = table.presence() & ~present.toarray()
+            partial = is_open.any(1)
+            absent = Counts.of(partial[:, None] & ~is_open & ~present.toarray(), self.labels.names)
+        else:
+            flags, absent = np.asarray(unknown), None
+            if flags.dtype != bool or flags.shape not in ((), (len(self),)):
+                raise InputError("unknown labels: give True, a flag for each document, or a table")
+            partial = np.broadcast_to(flags, len(self)).copy()
+        return replace(self, partial=partial if partial.any() else None, absent=absent)
+
+    def unknown_labels(self) -> Bool[np.ndarray, "documents labels"]:
+        """Find the labels that are known neither to be present nor to be absent.
+
+        Returns:
+            Documents × labels, in the order of `labels.words`.
+        """
+        unknown = np.zeros(self.labels.matrix.shape, bool)
+        if self.partial is not None:
+            unknown[self.partial] = True
+            unknown[self.labels.matrix.nonzero()] = unknown[self._absent_cells()] = False
+        return unknown
+
+    def _absent_cells(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rows of `absent`, with the columns that `labels` has for the same words."""
+        if self.absent is None:
+            return np.zeros(0, int), np.zeros(0, int)
+        column_of = {name_key(word): column for column, word in enumerate(self.labels.words)}
+        columns = np.array([column_of.get(name_key(word), -1) for word in self.absent.words], int)
+        rows, own = self.absent.matrix.nonzero()
+        return rows[columns[own] >= 0], columns[own][columns[own] >= 0]
+
+    def _is_judged(self) -> Bool[np.ndarray, " documents"]:
+        """Which documents have a label, or are known to lack one."""
+        judged = self.labels.row_totals() > 0
+        judged[self._absent_cells()[0]] = True
+        return judged
+
     def region_totals(self) -> Int[np.ndarray, " documents"]:
         """Count each document's regions.
 
@@ -366,7 +434,7 @@ class Corpus:
     def _digest(self) -> str:
         """A hash of every number that training reads."""
         digest = hashlib.sha256("\0".join(self.extras).encode())
-        text = self.labels, *self.tags.values()
+        text = self.labels, *self.tags.values(), *filter(None, [self.absent])
         tables = *self._tables().values(), *self.extras.values()
         for part in (self.offsets, self.repeats, self.regions, *text, *tables):
             if isinstance(part, Counts):
@@ -381,7 +449,11 @@ class Corpus:
 
     def _tables(self) -> dict[str, Any]:
         """The optional arrays that have a row for each document."""
-        tables = {"picture_vectors": self.picture_vectors, "label_priors": self.label_priors}
+        tables: dict[str, Any] = {
+            "picture_vectors": self.picture_vectors,
+            "label_priors": self.label_priors,
+        }
+        tables["partial"] = self.partial
         return {name: table for name, table in tables.items() if table is not None}
 
     def _region_fields(self, kept: np.ndarray, offsets: np.ndarray) -> dict[str, Any]:

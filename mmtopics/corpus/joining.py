@@ -46,7 +46,20 @@ def join(parts: Sequence[Corpus]) -> Corpus:
         skipped=tuple(chain.from_iterable(part.skipped for part in parts)),
         extras=joined_extras([part.extras for part in parts]),
         **tables,
+        **_partly_known(parts),
     )
+
+
+def _partly_known(parts: Sequence[Corpus]) -> dict[str, Any]:
+    """`partial` and `absent`, which some of the parts may lack."""
+    flags = [np.zeros(len(own), bool) if own.partial is None else own.partial for own in parts]
+    absent = [Counts.empty(len(own)) if own.absent is None else own.absent for own in parts]
+    return {
+        "partial": None if all(own.partial is None for own in parts) else np.concatenate(flags),
+        "absent": None
+        if all(own.absent is None for own in parts)
+        else join_counts(absent, "labels"),
+    }
 
 
 def join_mapped(parts: Iterable[Corpus]) -> Corpus:

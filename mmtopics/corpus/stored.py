@@ -19,14 +19,14 @@ from mmtopics.corpus.joining import join
 from mmtopics.corpus.sharded import Documents, ShardedCorpus, shards
 from mmtopics.errors import InputError
 
-# Version 2 added extras. A corpus without any is still written as version 1.
+# Version 2 added extras and unknown labels. A corpus without either is still written as version 1.
 _VERSION = 2
 _INDEX = "corpus.safetensors"
 _OURS = re.compile(r"corpus\.safetensors|[0-9a-f]{8}-\d{6}\.safetensors|\.[0-9a-f]{16}\.part")
 # The memory that a shard should take, and an allowance for each of its documents, since prediction
 # holds a row of scores for each.
 _SHARD_BYTES, _DOCUMENT_BYTES = 2**26, 2**11
-_TABLES = "places", "picture_vectors", "label_priors"
+_TABLES = "places", "picture_vectors", "label_priors", "partial"
 
 
 def is_stored(path: Path) -> bool:
@@ -109,7 +109,7 @@ def open_corpus(path: str | os.PathLike[str]) -> ShardedCorpus:
 
 
 def _version_for(shard: Corpus) -> int:
-    return _VERSION if shard.extras else 1
+    return _VERSION if shard.extras or shard.partial is not None else 1
 
 
 def _equal_shards(parts: Iterable[Documents], skipped: list[Skipped]) -> Iterator[Corpus]:
@@ -157,6 +157,7 @@ def _cumulative_bytes(part: Corpus) -> np.ndarray:
 
 def _counts(shard: Corpus) -> dict[str, Counts]:
     words = {"regions": shard.regions} if isinstance(shard.regions, Counts) else {}
+    words |= {} if shard.absent is None else {"absent": shard.absent}
     return {**words, "labels": shard.labels, **{f"tags.{k}": c for k, c in shard.tags.items()}}
 
 
@@ -200,6 +201,7 @@ def _read_shard(path: Path, index: Mapping[str, Any]) -> Corpus:
         regions=arrays["vectors"] if "vectors" in arrays else counts("regions"),
         repeats=arrays["repeats"].astype(np.int64),
         labels=counts("labels"),
+        absent=counts("absent") if "absent" in index["vocabularies"] else None,
         tags={key.removeprefix("tags."): counts(key) for key in tags},
         boxes=arrays["boxes"].astype(np.int32) if "boxes" in arrays else None,
         codebook=index["codebook"],

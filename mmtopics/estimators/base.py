@@ -20,6 +20,7 @@ from mmtopics.errors import InputError
 from mmtopics.estimators import (
     display,
     evaluation,
+    masks,
     proportions,
     screening,
     settings,
@@ -29,6 +30,7 @@ from mmtopics.estimators import (
 from mmtopics.estimators.fitted import Fitted
 from mmtopics.estimators.outcome import Outcome
 from mmtopics.estimators.ranking import Annotation, RegionLabel, Table, TagLabel
+from mmtopics.io.masks import Mask
 
 
 class NotFittedError(InputError, exceptions.NotFittedError):  # type: ignore[misc]
@@ -215,6 +217,20 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """
         outcomes = self._outcomes(corpus, items=True, given_labels=given_labels)
         return [own for found in outcomes for own in found.regions()]
+
+    def annotate_masks(self, corpus: Documents, *, given_labels: bool = False) -> list[Mask]:
+        """Label each pixel of each picture, by refining its regions' labels along its edges.
+
+        Args:
+            corpus: Documents that were read from pictures, which must still be there. A video gives
+                its middle frame.
+            given_labels: Where a document has labels, choose its pixels' from among them.
+
+        Returns:
+            A mask for each document, at the picture's own size.
+        """
+        outcomes = self._outcomes(corpus, items=True, given_labels=given_labels)
+        return [mask for found in outcomes for mask in masks.masks_of(found)]
 
     def annotate_tags(
         self, corpus: Documents, *, given_labels: bool = False

@@ -8,6 +8,7 @@ from mmtopics.corpus import Corpus
 from mmtopics.corpus.sharded import Documents
 from mmtopics.estimators.fitted import Fitted
 from mmtopics.estimators.ranking import Table
+from mmtopics.features.rescaling import Rescaling
 from mmtopics.inference.protocol import Kernel
 from mmtopics.models import Sizes
 from mmtopics.models.probing import Model
@@ -63,6 +64,8 @@ class Definition:
     # False if the model takes only words, so that vectors always get a codebook; True if it takes
     # only vectors. None leaves that to the features. Its corpus is not yet encoded.
     continuous: Callable[[Any, Corpus], bool | None] = lambda *_: None
+    # How to rescale vectors that stay continuous, given the corpus and the seed.
+    rescaling: Callable[[Any, Documents, int], Rescaling | None] = lambda *_: None
     # Which of a corpus's "tags", "label_priors" and "extras" the model has no place for.
     ignores: tuple[str, ...] = ()
     # The corpus without the parts that the settings leave out.

@@ -18,8 +18,9 @@ from mmtopics.corpus.names import are_ids_for, name_key
 from mmtopics.corpus.sharded import Documents, first_shard, map_shards, shards
 from mmtopics.errors import InputError, counted, listing, warn
 from mmtopics.features.codebook import fingerprint, learn_codebook, nearest_words
-from mmtopics.features.projection import Projection
+from mmtopics.features.projection import Projection, warn_of_scales
 from mmtopics.features.recipes import identity, suited_codebook
+from mmtopics.features.rescaling import Rescaling
 
 _USUAL_CONCENTRATION = 30.0
 _SAMPLE = 100_000
@@ -56,18 +57,21 @@ class Vocabulary:
         ours = self.names
         return bool(ours and names and are_ids_for(names, ours) != are_ids_for(ours, names))
 
+    def columns_for(self, counts: Counts, noun: str) -> Int[np.ndarray, " words"]:
+        """This vocabulary's column for each word of `counts`, or −1 where it has none."""
+        size, own = len(self.totals), np.arange(counts.n_words)
+        if noun == _VISUAL and self.meets_ids(counts.names):
+            return np.where(own < size, own, -1)
+        if self.names is not None and counts.names is not None:
+            column_of = {name_key(name): column for column, name in enumerate(self.names)}
+            return np.array([column_of.get(name_key(name), -1) for name in counts.names], int)
+        if counts.n_words not in (0, size):
+            raise InputError(f"the corpus has {counted(counts.n_words, noun)}, the model {size:,}")
+        return own
+
     def align(self, counts: Counts, noun: str) -> Counts:
         """Put `counts` in this vocabulary's columns, without the words that training never saw."""
-        size = len(self.totals)
-        if noun == _VISUAL and self.meets_ids(counts.names):
-            columns = np.where(np.arange(counts.n_words) < size, np.arange(counts.n_words), -1)
-        elif self.names is not None and counts.names is not None:
-            column_of = {name_key(name): column for column, name in enumerate(self.names)}
-            columns = np.array([column_of.get(name_key(name), -1) for name in counts.names], int)
-        elif counts.n_words in (0, size):
-            columns = np.arange(counts.n_words)
-        else:
-            raise InputError(f"the corpus has {counted(counts.n_words, noun)}, the model {size:,}")
+        size, columns = len(self.totals), self.columns_for(counts, noun)
         known = (columns >= 0) & (self.totals[columns] > 0)
         uses = counts.word_totals()
         if (unseen := np.flatnonzero(~known & (uses > 0))).size:
@@ -105,10 +109,17 @@ class Encoding:
     extras: Mapping[str, tuple[str, tuple[int, ...]]] = field(default_factory=dict)
     # The `codebook` that training's vectors had, before they were converted.
     embedding: str | None = None
+    # What is done to a user's own vectors before the projection.
+    rescaling: Rescaling | None = None
 
     @classmethod
     def learn(
-        cls, corpus: Documents, n_visual_words: int | None, concentration: float | None, seed: int
+        cls,
+        corpus: Documents,
+        n_visual_words: int | None,
+        concentration: float | None,
+        seed: int,
+        rescaling: Rescaling | None = None,
     ) -> tuple["Encoding", Documents]:
         """The encoding of a training corpus, and that corpus in its terms."""
         centres = projection = embedding = None
@@ -121,7 +132,11 @@ class Encoding:
             elif first.regions.ndim > 2:
                 raise InputError("regions of several vectors cannot stay continuous; ask for words")
             else:
-                projection = Projection.learn(_some_vectors(corpus, seed), seed)
+                corpus = map_shards(corpus, rescaling) if rescaling else corpus
+                vectors = _some_vectors(corpus, seed)
+                if not (rescaling or first.recipe):
+                    warn_of_scales(vectors)
+                projection = Projection.learn(vectors, seed)
                 concentration = float(concentration or _USUAL_CONCENTRATION)
                 change = partial(_projected, projection=projection, concentration=concentration)
             first = first_shard(corpus := map_shards(corpus, change, costly=True))
@@ -130,6 +145,7 @@ class Encoding:
             *(first.codebook, first.recipe, _picture_width(first)),
             {name: (table.dtype.kind, table.shape[1:]) for name, table in first.extras.items()},
             embedding,
+            rescaling,
         )
         return reduce(cls._counting, shards(corpus), blank), corpus
 
@@ -256,6 +272,7 @@ class Encoding:
         if raw and self.centres is not None:
             corpus = _quantised(corpus, self.centres)
         elif raw and self.projection is not None and self.concentration is not None:
+            corpus = self.rescaling(corpus) if self.rescaling else corpus
             corpus = _projected(corpus, self.projection, self.concentration)
         if self.visual is None and isinstance(corpus.regions, Counts):
             raise InputError("the model was trained on vectors; it cannot read word counts")

@@ -125,7 +125,8 @@ def begin(
     is_open = n_words is None and not isinstance(first.regions, Counts)
     if is_open and (continuous := definition.continuous(estimator, first)) is not None:
         n_words = 0 if continuous else suited_codebook(first.recipe) or _USUAL_CODEBOOK
-    encoding, corpus = Encoding.learn(corpus, n_words, estimator.concentration, seed)
+    rescaling = definition.rescaling(estimator, corpus, seed)
+    encoding, corpus = Encoding.learn(corpus, n_words, estimator.concentration, seed, rescaling)
     fitted = Fitted(None, encoding, np.empty(0), False, seed, len(corpus), labels, items)
     return definition.prepare(estimator, corpus, fitted)
 

@@ -43,6 +43,8 @@ class Outcome(NamedTuple):
     frequencies: Table | None = None
     # Which pictures are unlike any in training, if the model can tell.
     unfamiliar: Bool[np.ndarray, " documents"] | None = None
+    # Where the regions' labels in `items` were refined by the pixels, what they were before.
+    unrefined: TopLabels | None = None
 
     @classmethod
     def joined(cls, parts: Iterable["Outcome"]) -> "Outcome":
@@ -51,6 +53,12 @@ class Outcome(NamedTuple):
         tables = {name: [getattr(part, name) for part in light] for name in _TABLES}
         found = {name: np.concatenate(own) for name, own in tables.items() if own[0] is not None}
         return light[0]._replace(**found)  # type: ignore[arg-type]
+
+    def take(self, rows: Bool[np.ndarray, " documents"]) -> "Outcome":
+        """The shares and scores of some documents, for `summary`."""
+        tables = {name: getattr(self, name) for name in (*_TABLES, "frequencies")}
+        some = {name: own[rows] for name, own in tables.items() if own is not None}
+        return self if rows.all() else self._replace(**some)
 
     @property
     def item_names(self) -> tuple[str, ...]:

@@ -50,10 +50,11 @@ def screen(corpus: Documents, needs_some_labels: bool = True) -> Screened:
     unlabelled: list[str] = []
     unpictured: list[str] = []
     used: set[str] = set()
-    n_documents = n_labels = n_items = n_explained = 0
+    n_documents = n_labels = n_items = n_explained = n_labelled = 0
     for shard in shards(corpus):
         labels, items = shard.labels.row_totals(), shard._item_totals()
-        unlabelled += _ids(shard, labels == 0)
+        unlabelled += _ids(shard, ~shard._is_judged())
+        n_labelled += int(np.count_nonzero(labels))
         unpictured += _ids(shard, shard.region_totals() == 0)
         used |= {name for name, counts in shard.tags.items() if counts.matrix.nnz}
         n_documents, n_explained = (
@@ -74,8 +75,7 @@ def screen(corpus: Documents, needs_some_labels: bool = True) -> Screened:
     corpus = map_shards(
         corpus, lambda s: replace(s, tags={n: s.tags[n] for n in s.tags if n in used})
     )
-    n_labelled = max(n_documents - len(unlabelled), 1)
-    return Screened(corpus, n_labels / n_labelled, n_items / n_documents)
+    return Screened(corpus, n_labels / max(n_labelled, 1), n_items / n_documents)
 
 
 def warn_of(corpus: Corpus, affected: np.ndarray, fault: str) -> None:

@@ -18,10 +18,11 @@ from mmtopics.estimators.encoding import Encoding, Vocabulary
 from mmtopics.estimators.fitted import Fitted
 from mmtopics.estimators.own_models import is_derived, name_of
 from mmtopics.features.projection import Projection
+from mmtopics.features.rescaling import Rescaling
 from mmtopics.models.simulation import as_sites
 
 _KIND = "model"
-# Version 2 added users' own models. A stock model is still written as version 1.
+# Version 2 added users' own models, the background and the rescaling of vectors.
 _VERSION = 2
 
 # These say how a model is run, and not what it is.
@@ -52,6 +53,7 @@ def save(path: Path, estimator: Any) -> None:
         "params": as_sites(fitted.params),
         "totals": {key: words.totals for key, words in vocabularies.items()},
         "projection": encoding.projection._asdict() if encoding.projection else {},
+        "rescaling": encoding.rescaling._asdict() if encoding.rescaling else {},
         "classifier": fitted.classifier._asdict() if fitted.classifier else {},
         "extras": fitted.arrays or {},
         "running": fitted.running or {},
@@ -80,7 +82,7 @@ def save(path: Path, estimator: Any) -> None:
     arrays["history"] = fitted.history
     if encoding.centres is not None:
         arrays["centres"] = encoding.centres
-    tensors.save(path, _KIND, 1 if is_stock(estimator) else _VERSION, arrays, header)
+    tensors.save(path, _KIND, _VERSION, arrays, header)
 
 
 def _settings(estimator: Any) -> dict[str, Any]:
@@ -133,6 +135,7 @@ class ModelFile(NamedTuple):
             **{key: self.header[key] for key in _ENCODING_KEYS},
             extras={name: (kind, tuple(shape)) for name, (kind, shape) in extras.items()},
             embedding=self.header.get("embedding"),
+            rescaling=Rescaling(**self.group("rescaling")) if self.group("rescaling") else None,
         )
 
     def fitted(self, params_type: Any) -> Fitted:

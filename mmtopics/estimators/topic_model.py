@@ -10,7 +10,15 @@ import numpy as np
 from mmtopics.corpus import Corpus, Counts
 from mmtopics.corpus.sharded import Documents, in_memory
 from mmtopics.errors import InputError
-from mmtopics.estimators import derived_models, fitting, incremental, labelling, own_models, ranking
+from mmtopics.estimators import (
+    derived_models,
+    fitting,
+    incremental,
+    labelling,
+    own_models,
+    ranking,
+    unknown_labels,
+)
 from mmtopics.estimators.base import Estimator
 from mmtopics.estimators.definition import Definition, Predictor
 from mmtopics.estimators.outcome import Outcome
@@ -135,6 +143,9 @@ class TopicModel(Estimator):
     ) -> Self:
         """Learn from a corpus, starting afresh.
 
+        If some labels are unknown, a first model fills in the likeliest, and a second learns from
+        the result.
+
         Args:
             corpus: The training documents, in memory or on disk.
             y: Ignored, since a corpus holds its own labels. scikit-learn's tools pass it.
@@ -145,6 +156,8 @@ class TopicModel(Estimator):
         """
         own_models.forget_kernel(self)
         corpus = self._documents(corpus, training=True)
+        if unknown_labels.has_unknown(corpus):
+            corpus = unknown_labels.filled(unknown_labels.first_model(self, corpus), corpus)
         corpus, fitted = fitting.begin(self, corpus, resumable=checkpoint is not None)
         saved = fitting.open_checkpoint(checkpoint, self, corpus, fitted)
         run = replace(fitting.run_for(self, fitted.seed), checkpoint=saved)
@@ -169,6 +182,8 @@ class TopicModel(Estimator):
             The estimator itself.
         """
         corpus = self._documents(corpus, training=True)
+        if self.__sklearn_is_fitted__() and unknown_labels.has_unknown(corpus):
+            corpus = unknown_labels.filled(self, corpus)
         self._fitted = incremental.one_more_pass(self, corpus, total_documents)
         return self
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -63,6 +64,12 @@ def joined(frames: Sequence[Regions]) -> Regions:
         None if wholes[0] is None else np.asarray(np.mean(wholes, axis=0), np.float16),
         None if places[0] is None else np.vstack([own + n * shift for n, own in enumerate(places)]),
     )
+
+
+def frames_of(places: np.ndarray) -> list[slice]:
+    """Which of a document's regions belong to each of its frames. A picture has one."""
+    starts = np.flatnonzero((places[:, 1] == 0) & (places[:, 0] % _COLUMNS_BETWEEN_FRAMES == 0))
+    return [slice(*pair) for pair in pairwise(sorted({0, *starts.tolist(), len(places)}))]
 
 
 def first_frame_length(boxes: Sequence[Sequence[int] | None]) -> int:

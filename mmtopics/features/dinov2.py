@@ -12,7 +12,7 @@ from jaxtyping import Float, UInt8
 
 from mmtopics.errors import InputError
 from mmtopics.features.extractor import Extractor, Regions, between
-from mmtopics.features.grid import Grid, cover_grid
+from mmtopics.features.grid import Grid, cover_grid, places_of
 from mmtopics.features.pictures import Picture, read_picture
 from mmtopics.features.weights import Located, locate
 
@@ -89,7 +89,7 @@ class Dinov2(Extractor):
         pixels, grid = read_picture(path, PATCH, grid_for)
         by_patch = pixels.reshape(grid.rows, PATCH, grid.columns, PATCH, 3).swapaxes(1, 2)
         patches = by_patch.reshape(grid.rows * grid.columns, -1)
-        return _PatchGrid(patches, grid, _places(patches, grid))
+        return _PatchGrid(patches, grid, places_of(patches, grid))
 
     def finish(self, prepared: Sequence[_PatchGrid]) -> list[Regions]:
         """Run the network on batches of pictures that have a similar number of patches."""
@@ -132,13 +132,3 @@ class Dinov2(Extractor):
             vectors, whole, places = (a.astype(np.float16) for a in (vectors, whole, places))
             found.append(Regions(vectors, grid.boxes(), whole, places))
         return found
-
-
-def _places(
-    patches: UInt8[np.ndarray, "patches 588"], grid: Grid
-) -> Float[np.ndarray, "patches 6"]:
-    import cv2
-
-    lab = cv2.cvtColor(patches.reshape(len(patches), -1, 3) / np.float32(255), cv2.COLOR_RGB2Lab)
-    rows, columns = np.divmod(np.arange(len(patches)), grid.columns)
-    return np.column_stack([columns, rows, lab.mean(1), lab[..., 0].std(1)])

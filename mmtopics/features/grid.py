@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Float, Int, UInt8
 
 
 class Grid(NamedTuple):
@@ -21,6 +21,17 @@ class Grid(NamedTuple):
         ys = np.arange(self.rows + 1) * self.height // self.rows
         sides = *np.meshgrid(xs[:-1], ys[:-1]), *np.meshgrid(np.diff(xs), np.diff(ys))
         return np.stack(sides, axis=-1).reshape(-1, 4).astype(np.int32)
+
+
+def places_of(
+    patches: UInt8[np.ndarray, "patches values"], grid: Grid
+) -> Float[np.ndarray, "patches 6"]:
+    """What `Corpus.places` holds, from each patch's RGB pixels."""
+    import cv2
+
+    lab = cv2.cvtColor(patches.reshape(len(patches), -1, 3) / np.float32(255), cv2.COLOR_RGB2Lab)
+    rows, columns = np.divmod(np.arange(len(patches)), grid.columns)
+    return np.column_stack([columns, rows, lab.mean(1), lab[..., 0].std(1)])
 
 
 def fit_grid(width: int, height: int, patch: int, max_patches: int) -> Grid:

@@ -6,14 +6,17 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
+from PIL import Image
 
 from mmtopics.errors import InputError
 from mmtopics.features.extractor import Extractor, Regions
-from mmtopics.features.grid import Grid
+from mmtopics.features.grid import Grid, places_of
 from mmtopics.features.pictures import Picture, read_preview
 
 # The function sees a larger picture scaled down to this many pixels a side.
 LONGEST_SIDE = 2048
+# A grid's colours are measured on this many pixels a side of each cell.
+_CELL = 14
 _FORMS = (
     "a rows × columns × dimensions grid, one vector, or the pair of regions × dimensions and "
     "regions × 4 boxes"
@@ -50,7 +53,7 @@ class OwnEmbedding(Extractor):
         with self._turn:
             result = self.function(pixels.copy())
             try:
-                return self._regions(result, (width, height), pixels.shape[1::-1])
+                return self._regions(result, (width, height), pixels)
             except InputError as error:
                 return InputError(f"for {path}, the features function {error}")
 
@@ -60,7 +63,7 @@ class OwnEmbedding(Extractor):
             raise fault
         return list(prepared)
 
-    def _regions(self, result: Any, size: tuple[int, int], seen: tuple[int, ...]) -> Regions:
+    def _regions(self, result: Any, size: tuple[int, int], pixels: np.ndarray) -> Regions:
         vectors, boxes = (
             result if isinstance(result, tuple) and len(result) == 2 else (result, None)
         )
@@ -78,7 +81,8 @@ class OwnEmbedding(Extractor):
         if not np.isfinite(flat).all():
             raise InputError("gave NaN or an infinite number")
         if boxes is None and vectors.ndim == 3:
-            return Regions(flat, Grid(vectors.shape[1], len(vectors), *size).boxes())
+            grid = Grid(vectors.shape[1], len(vectors), *size)
+            return Regions(flat, grid.boxes(), None, _places(pixels, grid))
         if boxes is None:  # All that is known is that they lie somewhere in the picture.
             return Regions(flat, np.tile(np.array([0, 0, *size], np.int32), (len(flat), 1)))
         if boxes.shape != (len(flat), 4) or not np.isfinite(boxes).all():
@@ -86,4 +90,11 @@ class OwnEmbedding(Extractor):
                 f"gave boxes of shape {boxes.shape} for {len(flat)} regions; each needs a finite "
                 "x, y, width and height"
             )
-        return Regions(flat, np.rint(boxes * np.tile(np.divide(size, seen), 2)).astype(np.int32))
+        scale = np.tile(np.divide(size, pixels.shape[1::-1]), 2)
+        return Regions(flat, np.rint(boxes * scale).astype(np.int32))
+
+
+def _places(pixels: np.ndarray, grid: Grid) -> np.ndarray:
+    small = np.asarray(Image.fromarray(pixels).resize((_CELL * grid.columns, _CELL * grid.rows)))
+    cells = small.reshape(grid.rows, _CELL, grid.columns, _CELL, 3).swapaxes(1, 2)
+    return places_of(cells.reshape(grid.rows * grid.columns, -1), grid).astype(np.float16)

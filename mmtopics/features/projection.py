@@ -8,17 +8,45 @@ import hashlib
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Float16
+from jaxtyping import Bool, Float, Float16
 
-from mmtopics.errors import InputError
+from mmtopics.errors import InputError, counted, warn
 
 MAX_DIMENSIONS = 384
 _MAX_SAMPLE, _BLOCK = 60_000, 8192
 # With fewer dimensions than this, a vector's length matters too. A constant dimension is then
 # added, so that scaling onto the sphere does not lose the length.
 _FEW_DIMENSIONS = 32
+# A vector is an outlier beyond this many times the usual distance from the centre.
+_FAR = 100
+# One feature swamps the others beyond this many times their usual variance.
+_SWAMPING = 100
 
 Vectors = Float[np.ndarray, "vectors dimensions"]
+
+
+def are_usual(vectors: Vectors) -> Bool[np.ndarray, " vectors"]:
+    """Which vectors are not outliers. A few of those would decide the mean and the axes alone."""
+    centre = np.median(vectors[:: len(vectors) // 2000 + 1], axis=0).astype(np.float64)
+    distances = np.abs(vectors - centre).max(1)
+    usual = np.quantile(distances, 0.75)
+    return np.asarray((distances <= _FAR * usual) | (usual == 0))
+
+
+def warn_of_scales(vectors: Vectors) -> None:
+    """Warn of outliers, and of a feature whose scale hides all the others."""
+    if not len(vectors):
+        return
+    sample = vectors[:: len(vectors) // _MAX_SAMPLE + 1].astype(np.float64)
+    if n_far := int(np.sum(~(is_usual := are_usual(sample)))):
+        warn(f"{counted(n_far, 'vector')} of extreme size; check them for mistakes")
+    variances = sample[is_usual].var(0)
+    varying = variances[variances > 0]
+    if len(varying) > 2 and varying.max() > max(_SWAMPING * np.median(varying), varying.sum() / 4):
+        warn(
+            f"feature {variances.argmax()} has {varying.max() / varying.sum():.0%} of the vectors' "
+            "variance, and hides most others; standardise them, or use M3LDAPlus, which does"
+        )
 
 
 class Projection(NamedTuple):
@@ -36,9 +64,10 @@ class Projection(NamedTuple):
         size = min(len(vectors), _MAX_SAMPLE)
         rows = np.sort(np.random.default_rng(seed).choice(len(vectors), size, replace=False))
         sample = vectors[rows].astype(np.float64)
+        sample = sample[are_usual(sample)]
         mean = sample.mean(0)
         sample -= mean
-        variances, directions = np.linalg.eigh(sample.T @ sample / size)
+        variances, directions = np.linalg.eigh(sample.T @ sample / len(sample))
         variances, directions = variances[-MAX_DIMENSIONS:], directions[:, -MAX_DIMENSIONS:]
         matrix = directions / (np.sqrt(max(variances.sum(), 0)) or 1)
         return cls(mean.astype(np.float32), matrix.astype(np.float32))

@@ -96,6 +96,29 @@ class Item(NamedTuple):
         return among(self.labels, [*labels, *map(keyword_of, labels)])
 
     @property
+    def verdicts(self) -> dict[str, Verdict]:
+        """The latest decision on each label, whether it is in the sidecar or in a review table."""
+        recorded = self.keywords.decisions if self.keywords else ()
+        latest = {name_key(one.keyword): one for one in (*recorded, *self.decisions)}
+        return {one.label: one.verdict for one in latest.values() if one.verdict != "cleared"}
+
+    @property
+    def refused(self) -> list[str]:
+        """The labels that a person has rejected or deleted, with and without their parents."""
+        labels = [label for label, verdict in self.verdicts.items() if verdict != "accepted"]
+        return without(union(labels, map(keyword_of, labels)), self.labels)
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether it may have more labels than it is given.
+
+        That is so if all that is known of it comes from a review, since a reviewer judges only what
+        is suggested.
+        """
+        reviewed = [*(verdicts := self.verdicts), *map(keyword_of, verdicts)]
+        return bool(verdicts and not without(self.labels, reviewed))
+
+    @property
     def trails(self) -> list[Trail]:
         """Where its keywords, and the labels accepted for it, stand in a hierarchy."""
         accepted = (trail_of(one.label) for one in self.decisions if one.verdict == "accepted")

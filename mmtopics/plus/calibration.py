@@ -60,14 +60,18 @@ class Evidence(NamedTuple):
         # Beyond this a double would round to exactly 1, and ties would spoil the ranking.
         return np.where(totals > 0, expit(np.clip(logits, -27, 30)), 1e-12)
 
-    def fit(self, truth: np.ndarray, rows: np.ndarray) -> Float[np.ndarray, " weights"]:
+    def fit(
+        self, truth: np.ndarray, rows: np.ndarray, fair: np.ndarray | None = None
+    ) -> Float[np.ndarray, " weights"]:
         """Fit the weights to these rows, whose evidence must come from holding each out.
 
-        If there are very many rows, an evenly spaced sample is used.
+        If there are very many rows, an evenly spaced sample is used. Only the labels that are
+        `fair` count.
         """
         rows = rows[:: len(rows) * truth.shape[1] // _MOST_CASES + 1]
         # A label that had one example or none to learn from says nothing of the weights.
         learnable = np.broadcast_to(self.totals, truth.shape)[rows] > 1
+        learnable &= True if fair is None else fair[rows]
         features = np.column_stack([column[learnable] for column in self.columns(rows)])
         n_weights = features.shape[1]
         start, precision = _START[:n_weights], _PRECISION[:n_weights]
@@ -79,6 +83,23 @@ def _rarest_learnable(
 ) -> Num[np.ndarray, "documents 1"]:
     return np.asarray(
         np.where(totals > 1, totals, totals.max(1, keepdims=True)).min(1, keepdims=True)
+    )
+
+
+def incompleteness(chances: Table) -> float:
+    """How many times as often a label applies as it is given, where few are known to be absent.
+
+    The labels cannot tell, so a typical picture's best label is taken to apply nine times in ten.
+    """
+    return max(float(np.log(0.1) / np.log1p(-min(np.median(chances.max(1)), 0.9))), 1.0)
+
+
+def as_applying(chances: Table, times: float) -> Table:
+    """From the chance that a label is given to the chance that it applies."""
+    return (
+        chances
+        if times == 1
+        else np.asarray(-np.expm1(times * np.log1p(-chances))).clip(max=1 - 1e-15)
     )
 
 

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jax.nn import logsumexp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Float
 
 from mmtopics._utils.progress import progress
 from mmtopics.corpus import Corpus, Counts
@@ -52,12 +52,13 @@ def _step(
     start: Linear,
     carry: tuple[Linear, Any],
     regions: Vectors,
-    truth: Bool[Array, "documents labels"],
+    truth: Float[Array, "documents labels"],
     rate: Any,
     n_documents: Any,
 ) -> tuple[Linear, Any]:
     def loss(detectors: Linear) -> Array:
-        misfit = optax.sigmoid_binary_cross_entropy(_log_odds(detectors, regions), truth).sum()
+        odds, is_known = _log_odds(detectors, regions), truth >= 0
+        misfit = (is_known * optax.sigmoid_binary_cross_entropy(odds, truth)).sum()
         drift = ((detectors.weights - start.weights) ** 2).sum()
         return jnp.asarray(misfit / len(truth) + _PRECISION * drift / (2 * n_documents))
 
@@ -71,8 +72,12 @@ def fit(
     seed: int,
     task: str,
     verbose: bool,
+    targets: Float[np.ndarray, "documents labels"] | None = None,
 ) -> Linear:
-    """Train the detectors by Adam on minibatches. A long document's regions are sampled."""
+    """Train the detectors by Adam on minibatches. A long document's regions are sampled.
+
+    `targets` replaces the corpus's labels by probabilities, with −1 for one to leave out.
+    """
     rng, lengths = np.random.default_rng(seed), corpus.region_totals()
     pictured, width = np.flatnonzero(lengths), min(lengths.max(), _MOST_REGIONS)
     frequency = (corpus.labels.word_totals() + 0.1) / len(corpus)
@@ -90,8 +95,9 @@ def fit(
             chosen = corpus[rows := rng.choice(pictured, _BATCH)]
             kept = np.concatenate([rng.permutation(n) < width for n in chosen.region_totals()])
             regions = pad(chosen._keep_regions(kept), room=np.array([width, 0, 0])).regions
-            rate = rates[step]
-            carry = _step(start, carry, regions, truth.take(rows).presence(), rate, len(pictured))
+            wanted = truth.take(rows).presence() if targets is None else targets[rows]
+            wanted = wanted.astype(np.float32)
+            carry = _step(start, carry, regions, wanted, rates[step], len(pictured))
             report(step + 1)
     return Linear(*jax.device_get(carry[0]))
 

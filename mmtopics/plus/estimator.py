@@ -13,13 +13,13 @@ from mmtopics.classifiers.kernel_machine import KernelMachine, Scaling, picture_
 from mmtopics.corpus import Corpus
 from mmtopics.corpus.sharded import Documents, in_memory
 from mmtopics.errors import warn
-from mmtopics.estimators import fitting, m3lda, ranking
+from mmtopics.estimators import fitting, m3lda, masks, ranking
 from mmtopics.estimators.base import Estimator
 from mmtopics.estimators.definition import definition_of
 from mmtopics.estimators.m3lda import M3LDA
 from mmtopics.estimators.outcome import Outcome
-from mmtopics.estimators.settings import COMMON, with_settings
-from mmtopics.plus import novelty, training
+from mmtopics.estimators.settings import COMMON, Setting, whole_number, with_settings
+from mmtopics.plus import bags, calibration, novelty, training
 from mmtopics.plus.calibration import Evidence
 from mmtopics.plus.region_model import RegionModel, plain_m3lda
 from mmtopics.plus.reliability import Reliability
@@ -37,17 +37,22 @@ _CHOSEN = {
 }
 _SETTINGS = COMMON | m3lda.SETTINGS
 _SETTINGS |= {name: _SETTINGS[name]._replace(meaning=text) for name, text in _CHOSEN.items()}
+_SETTINGS["n_background"] = Setting(
+    "The M3LDA's background components, for what no label names. Such a region's label is \"\". "
+    "0 gives every region a label, and None decides from the data.",
+    whole_number(0, 1000, optional=True),
+)
 
 
 def _label_mix(model: "M3LDAPlus", corpus: Corpus, given_labels: bool) -> np.ndarray:
     """The mean of the regions' and tags' label probabilities. Without any, the shares."""
     outcome = model.infer(corpus, items=True, given_labels=given_labels)
-    mix = np.zeros_like(outcome.shares)
+    mix = np.zeros((len(corpus), len(outcome.item_names)))
     for (labels, chances), lengths in zip(
         outcome.items, outcome.corpus._item_counts(), strict=True
     ):
         np.add.at(mix, (np.repeat(np.arange(len(mix)), lengths)[:, None], labels), chances)
-    return np.where(mix.any(1, keepdims=True), mix, outcome.shares)
+    return np.where(mix[:, :-1].any(1, keepdims=True), mix[:, :-1], outcome.shares)
 
 
 @with_settings(_SETTINGS)
@@ -91,11 +96,13 @@ class M3LDAPlus(Estimator):
     classifier_strength: float | None = None
     tag_weight: float | Mapping[str, float] | None = None
     modalities: str = "all"
+    n_background: int | None = None
 
     _definition = replace(
         definition_of(M3LDA),
         name="m3lda+",
         features="dinov2",
+        rescaling=bags.best_rescaling,
         prepare=lambda _, corpus, fitted: (corpus, fitted),
         item_settings=("topic_strength", "classifier_strength", "label_prior"),
         check=None,
@@ -120,7 +127,10 @@ class M3LDAPlus(Estimator):
 
     @property
     def held_out_(self) -> dict[str, Any] | None:
-        """As `evaluate`, with each training document held out. None if there were under six."""
+        """As `evaluate`, with each training document held out.
+
+        Documents with unknown labels are left out. None if under six remain.
+        """
         found: dict[str, Any] | None = copy.deepcopy(self._note("held_out"))
         return found
 
@@ -186,10 +196,12 @@ class M3LDAPlus(Estimator):
             encoding.for_classifier(encoded),
         )
         unfamiliar = novelty.likeness(machine, pictures) < self._note("least_likeness")
-        alone = Evidence(machine.decide(pictures), self.label_counts_[None])
+        alone = Evidence(machine.decide(pictures), regions.totals[None])
         evidence = alone._replace(regions=regions.log_odds(encoded))
         evidence = evidence._replace(context=regions.context(evidence.chances(weights["first"])))
         scores, prior = evidence.chances(weights["final"]), alone.chances(weights["alone"])
+        times = float(weights.get("incompleteness", 1))
+        scores, prior = (calibration.as_applying(own, times) for own in (scores, prior))
         if encoded.label_priors is not None:
             warn(
                 "M3LDAPlus uses label priors for regions and tags only; M3LDA uses them throughout"
@@ -201,6 +213,7 @@ class M3LDAPlus(Estimator):
             chosen = {name: self._note("chosen")[name] for name in left_open}
             found = regions.label_items(encoded, scores, given, **chosen)
         shares = ranking.as_shares(scores)
-        return Outcome(
+        outcome = Outcome(
             encoded, encoding.labels, shares, scores, found, prior, unfamiliar=unfamiliar
         )
+        return masks.with_refined_regions(outcome) if items and regions.foreground else outcome

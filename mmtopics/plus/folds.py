@@ -12,7 +12,9 @@ from mmtopics.estimators import ranking
 from mmtopics.estimators.encoding import Vocabulary
 from mmtopics.estimators.outcome import Outcome
 from mmtopics.estimators.ranking import Table
+from mmtopics.plus import calibration
 from mmtopics.plus.calibration import STARTS, Evidence
+from mmtopics.plus.knowledge import Knowledge
 from mmtopics.plus.region_model import RegionModel
 
 _N_FOLDS, FEWEST_DOCUMENTS = 3, 6
@@ -59,22 +61,33 @@ def calibrate(
     """
     if not folds:
         return dict(STARTS), None
-    truth, every = corpus.labels.presence(), np.arange(len(corpus))
+    knowledge, every = Knowledge.of(corpus), np.arange(len(corpus))
+    truth, fair = knowledge.present, None if knowledge.is_one_sided else knowledge.fair()
     (totals, regions), context = np.empty((2, *truth.shape)), np.empty((2, *truth.shape))
     for fold in folds:
-        totals[fold.rows], regions[fold.rows] = fold.model.m3lda.label_counts_, fold.log_odds
+        totals[fold.rows], regions[fold.rows] = fold.model.totals, fold.log_odds
     weights = {}
 
     def stage(name: str, evidence: Evidence) -> Table:
-        weights[name], chances = evidence.fit(truth, every), np.empty(truth.shape)
+        weights[name], chances = evidence.fit(truth, every, fair), np.empty(truth.shape)
         for rows, *_ in folds:
-            chances[rows] = evidence.chances(evidence.fit(truth, np.setdiff1d(every, rows)), rows)
+            chances[rows] = evidence.chances(
+                evidence.fit(truth, np.setdiff1d(every, rows), fair), rows
+            )
         return chances
 
-    first = stage("first", Evidence(ridge, totals, regions))
-    for fold in folds:
-        context[:, fold.rows] = fold.model.context(first[fold.rows])
-    scores = stage("final", Evidence(ridge, totals, regions, context))
-    prior = stage("alone", Evidence(ridge, totals))
+    first, prior = (
+        stage("first", Evidence(ridge, totals, regions)),
+        stage("alone", Evidence(ridge, totals)),
+    )
+    if knowledge.is_one_sided:
+        # The context would learn that labels exclude each other, since a picture is given so few.
+        weights["final"] = np.pad(weights["first"], (0, len(context)))
+        weights["incompleteness"] = np.array(times := calibration.incompleteness(first))
+        scores, prior = (calibration.as_applying(own, times) for own in (first, prior))
+    else:
+        for fold in folds:
+            context[:, fold.rows] = fold.model.context(first[fold.rows])
+        scores = stage("final", Evidence(ridge, totals, regions, context))
     shares = ranking.as_shares(scores)
     return weights, Outcome(corpus, labels, shares, scores, prior=prior, frequencies=totals)

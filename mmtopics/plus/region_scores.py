@@ -7,6 +7,7 @@ In prediction, scores spread between nearby patches of like colour, which draws 
 object's edge. In training that would wear small objects away, a little more at each pass.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -127,7 +128,7 @@ def params(state: Global) -> Linear:
 
 
 def predict(
-    scorer: Linear,
+    scorer: Callable[[Array], Array],
     concentration: Any,
     settings: Settings,
     keys: Key[Array, " documents"],

@@ -7,6 +7,7 @@ from scipy.stats import binomtest
 
 from mmtopics import metrics
 from mmtopics.estimators.outcome import Outcome
+from mmtopics.plus.knowledge import Knowledge
 
 Trust = Literal["high", "medium", "low", "unknown"]
 
@@ -23,7 +24,8 @@ class Reliability(NamedTuple):
             "medium" if it is at least 0.45, and otherwise "low". "unknown" if the label has fewer
             than three examples, or if nothing could be held out.
         examples: How many training pictures have the label.
-        suggested: How many pictures scored 0.5 or more for it.
+        suggested: How many pictures scored 0.5 or more for it, among those where it is known to be
+            present or absent.
         right: How many of those have the label.
         average_precision: The average precision of ranking the pictures by their scores for it.
     """
@@ -37,18 +39,20 @@ class Reliability(NamedTuple):
 
 
 def measure(
-    names: tuple[str, ...], truth: np.ndarray, held_out: Outcome | None
+    names: tuple[str, ...], knowledge: Knowledge, held_out: Outcome | None
 ) -> list[Reliability]:
-    """Each label's reliability, from the held-out predictions if there are any."""
-    if held_out is None:
-        totals = zip(names, truth.sum(0).tolist(), strict=True)
-        return [Reliability(name, "unknown", examples, 0, 0, 0.0) for name, examples in totals]
-    found = []
-    for name, own, chances in zip(names, truth.T, held_out.scores.T, strict=True):
-        examples, chosen = int(own.sum()), chances >= _SUGGESTED
-        suggested, right = int(chosen.sum()), int(own[chosen].sum())
-        average = metrics.precision_recall(own, chances).average_precision if examples else 0.0
-        trust = _trust(examples, suggested, right)
+    """Each label's reliability, from the held-out predictions where its truth is known."""
+    totals, fair, found = knowledge.present.sum(0).tolist(), knowledge.fair(), []
+    for column, (name, examples) in enumerate(zip(names, totals, strict=True)):
+        rows = slice(None) if fair is None else fair[:, column]
+        own = knowledge.present[rows, column]
+        if held_out is None or not own.any():
+            found.append(Reliability(name, "unknown", examples, 0, 0, 0.0))
+            continue
+        chances = held_out.scores[rows, column]
+        suggested, right = int(np.sum(chances >= _SUGGESTED)), int(own[chances >= _SUGGESTED].sum())
+        trust = _trust(int(own.sum()), suggested, right)
+        average = metrics.precision_recall(own, chances).average_precision
         found.append(Reliability(name, trust, examples, suggested, right, average))
     return found
 

@@ -14,10 +14,12 @@ from mmtopics.corpus.sharded import Documents, in_memory
 from mmtopics.errors import DataWarning, warn
 from mmtopics.estimators.fitted import Fitted
 from mmtopics.estimators.fitting import Run
+from mmtopics.estimators.outcome import Outcome
 from mmtopics.estimators.screening import Screened, screen, screened_for
-from mmtopics.plus import folds, novelty, reliability, tuning
-from mmtopics.plus.region_model import RegionModel
-from mmtopics.plus.ridge import fit_ridge
+from mmtopics.plus import background, folds, novelty, reliability, tuning
+from mmtopics.plus.knowledge import FEWEST_COMPLETE, Knowledge, Lessons
+from mmtopics.plus.region_model import RegionModel, trained_m3lda
+from mmtopics.plus.ridge import Ridge, fit_ridge
 
 # In a fold, continuous regions settle within a few passes, but a sampler of words needs many.
 _VECTOR_PASSES, _WORD_PASSES = 20, 100
@@ -27,7 +29,8 @@ _COPIES, _TABLES = 4, 30
 
 def labelled_in_memory(estimator: Any, corpus: Documents) -> Screened:
     """The documents that M3LDAPlus learns from. Too many for the memory are refused at once."""
-    corpus = in_memory(screened_for(estimator, corpus).corpus).labelled()
+    corpus = in_memory(screened_for(estimator, corpus).corpus)
+    corpus = corpus if (is_judged := corpus._is_judged()).all() else corpus[is_judged]
     vectors = 0 if isinstance(corpus.regions, Counts) else corpus.regions.nbytes
     advice = "use fewer --patches, or M3LDA with method='svi' (--model m3lda --method svi)"
     tables = 8 * _TABLES * len(corpus) * corpus.labels.n_words
@@ -41,40 +44,90 @@ def learn(settings: Mapping[str, Any], run: Run, corpus: Corpus, fitted: Fitted)
     """Train every part, on a corpus that `fitted` has encoded."""
     if run.verbose:
         print("fitting the whole-picture classifier", file=sys.stderr)
-    ridge, truth = fit_ridge(corpus, fitted.seed), corpus.labels.presence()
-    candidates, labels = tuning.candidates(settings, fitted), fitted.encoding.labels
+    ridge, labels = _ridge(corpus, fitted), fitted.encoding.labels
+    lessons, knowledge = Lessons.of(corpus, ridge.filled), Knowledge.of(corpus)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DataWarning)  # Any fault of the data has been reported.
-        final, held_out = RegionModel.learn(settings, run, corpus, fitted), []
-        for number, rows in enumerate(folds.split(corpus, labels, fitted.seed), 1):
-            own = replace(run, part=f", fold {number}")
-            model = _trained_without(rows, settings, own, corpus, fitted)
-            held_out.append(folds.Fold(rows, model, model.log_odds(corpus[rows])))
+        settings = {
+            **settings,
+            "n_background": _n_background(settings, run, lessons.corpus, fitted),
+        }
+        final = RegionModel.learn(settings, run, lessons, fitted)
+        held_out = _folds(settings, run, corpus, fitted, ridge)
         weights, outcome = folds.calibrate(held_out, corpus, labels, ridge.held_out)
-        chosen = {name: values[0] for name, values in candidates.items()}
+        chosen = tuning.usual(candidates := tuning.candidates(settings, fitted, corpus))
         if outcome:
             own = replace(run, part=", fold 1")
-            chosen = tuning.best(candidates, own, corpus, held_out[0], outcome.scores)
-        final = final.with_scorer(run, corpus, chosen["levelling"])
+            chosen = tuning.best(candidates, own, lessons.corpus, held_out[0], outcome.scores)
+        final = final.with_scorer(run, lessons.corpus, chosen)
     if not outcome:
         warn(f"with under {folds.FEWEST_DOCUMENTS} labelled documents, nothing can be held out")
+    chosen |= {"n_background": settings["n_background"]}
     notes = {
         "chosen": chosen | {f"ridge_{name}": value for name, value in ridge.settings.items()},
-        "held_out": outcome and {"documents": len(corpus), **outcome.summary(truth, 5, 0)},
+        "held_out": outcome and _summary(outcome, knowledge),
         "least_likeness": novelty.least_likeness(ridge.machine, ridge.landmark_groups),
-        "reliability": [one._asdict() for one in reliability.measure(labels.words, truth, outcome)],
+        "reliability": [
+            row._asdict() for row in reliability.measure(labels.words, knowledge, outcome)
+        ],
     }
     arrays = {**final.arrays(), **weights}
     return final.m3lda._state._replace(classifier=ridge.machine, arrays=arrays, notes=notes)
 
 
-def _trained_without(
-    rows: np.ndarray, settings: Mapping[str, Any], run: Run, corpus: Corpus, fitted: Fitted
-) -> RegionModel:
-    rest, most = (
-        folds.without(corpus, rows),
-        _WORD_PASSES if fitted.encoding.visual else _VECTOR_PASSES,
-    )
-    labels = replace(fitted.encoding.labels, totals=rest.labels.word_totals())
-    fitted = fitted._replace(encoding=replace(fitted.encoding, labels=labels))
-    return RegionModel.learn(settings, replace(run, max_iter=min(run.max_iter, most)), rest, fitted)
+def _ridge(corpus: Corpus, fitted: Fitted, settings: dict[str, float] | None = None) -> Ridge:
+    rescaling = fitted.encoding.rescaling
+    is_pooled = bool(rescaling and rescaling.pooling.any())
+    return fit_ridge(corpus, fitted.seed, is_pooled=is_pooled, settings=settings)
+
+
+def _briefly(run: Run, fitted: Fitted, part: str) -> Run:
+    most = _WORD_PASSES if fitted.encoding.visual else _VECTOR_PASSES
+    return replace(run, max_iter=min(run.max_iter, most), part=part)
+
+
+def _n_background(settings: Mapping[str, Any], run: Run, corpus: Corpus, fitted: Fitted) -> int:
+    def train(sample: Corpus, count: int) -> Any:
+        own, trial = (
+            {**settings, "n_background": count},
+            _briefly(run, fitted, ", with a background"),
+        )
+        return trained_m3lda(own, trial, sample, fitted).params_
+
+    given = settings["n_background"]
+    return background.components_needed(corpus, train) if given is None else int(given)
+
+
+def _folds(
+    settings: Mapping[str, Any], run: Run, corpus: Corpus, fitted: Fitted, ridge: Ridge
+) -> list[folds.Fold]:
+    """Train without each fold in turn. This may correct `ridge.held_out` in place."""
+    found, is_one_sided = [], Knowledge.of(corpus).is_one_sided
+    for number, rows in enumerate(folds.split(corpus, fitted.encoding.labels, fitted.seed), 1):
+        rest = folds.without(corpus, rows)
+        filled = None if ridge.filled is None else np.delete(ridge.filled, rows, axis=0)
+        if is_one_sided:
+            # A row's own labels have helped to fill in the others', so it is held out from the start.
+            own = _ridge(rest, fitted, ridge.settings)
+            filled, ridge.held_out[rows] = own.filled, own.machine.decide(corpus[rows])
+        lessons = Lessons.of(rest, filled)
+        if not lessons.corpus.labels.matrix.nnz:
+            return []
+        labels = replace(fitted.encoding.labels, totals=rest.labels.word_totals())
+        without = fitted._replace(encoding=replace(fitted.encoding, labels=labels))
+        model = RegionModel.learn(
+            settings, _briefly(run, fitted, f", fold {number}"), lessons, without
+        )
+        found.append(folds.Fold(rows, model, model.log_odds(corpus[rows])))
+    return found
+
+
+def _summary(outcome: Outcome, knowledge: Knowledge) -> dict[str, Any] | None:
+    """The held-out metrics, on the documents whose labels are all known."""
+    rows = knowledge.complete
+    if rows.sum() < FEWEST_COMPLETE or not knowledge.present[rows].any():
+        return None
+    return {
+        "documents": int(rows.sum()),
+        **outcome.take(rows).summary(knowledge.present[rows], 5, 0),
+    }

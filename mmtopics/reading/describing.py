@@ -88,6 +88,8 @@ def _corpus(
 ) -> Corpus:
     rows = np.array(list(regions))
     vectors, boxes, wholes, places = zip(*regions.values(), strict=True)
+    partial = np.array([item.is_partial for item in items])
+    refused = [item.refused for item in items]
     return Corpus(
         ids=tuple(item.id for item in items),
         offsets=np.cumsum([0, *map(len, boxes)]),
@@ -101,6 +103,8 @@ def _corpus(
         codebook=extractor.recipe.get("embedding"),
         recipe=extractor.recipe,
         paths=tuple(item.path for item in items),
+        partial=partial if partial.any() else None,
+        absent=Counts.of(refused, what="labels") if any(refused) else None,
         extras=checked_extras(
             {n: [(i.extras or {})[n] for i in items] for n in items[0].extras or ()}
         ),
