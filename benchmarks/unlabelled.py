@@ -136,7 +136,9 @@ def bags(data: Path) -> None:
             train, test = corpus[folds != fold], corpus[folds == fold]
             outcome = (model := M3LDAPlus().fit(train)).infer(test, items=True)
             tables = outcome.scores, outcome.prior, _trees(train, test)
-            found.append([metrics.example_average_precision(test.labels.presence(), t) for t in tables])
+            found.append(
+                [metrics.example_average_precision(test.labels.presence(), t) for t in tables]
+            )
             if truth is not None:
                 own = truth[np.repeat(folds == fold, corpus.region_totals())]
                 top = np.repeat(outcome.prior.argmax(1), test.region_totals())

@@ -18,9 +18,9 @@ if TYPE_CHECKING:
     from mmtopics.estimators.outcome import Outcome
     from mmtopics.estimators.presets import MMLDA, CorrLDA, TrMMLDA
     from mmtopics.estimators.ranking import Annotation, RegionLabel, TagLabel
-    from mmtopics.io.masks import Mask
     from mmtopics.estimators.selection import Choice, Trial, choose
     from mmtopics.estimators.topic_model import TopicModel
+    from mmtopics.io.masks import Mask
     from mmtopics.plus.estimator import M3LDAPlus
     from mmtopics.plus.reliability import Reliability
     from mmtopics.reading.corpora import read_corpus
@@ -36,9 +36,9 @@ __all__ = [
     "Counts",
     "DataWarning",
     "Hit",
-    "Mask",
     "InputError",
     "M3LDAPlus",
+    "Mask",
     "Outcome",
     "RegionLabel",
     "Reliability",

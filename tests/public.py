@@ -39,7 +39,7 @@ MEMBERS = {
     "Corpus": [
         *("boxes", "codebook", "from_counts", "from_regions", "ids", "labelled", "labels", "paths"),
         *("recipe", "region_totals", "skipped", "tags", "visual_counts", "with_label_priors"),
-        *("extras", "with_extras"),
+        *("extras", "with_extras", "unknown_labels", "with_unknown_labels"),
     ],
 }
 

@@ -1,8 +1,11 @@
 """Small corpora whose right answers are known."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from mmtopics import Corpus
+from mmtopics.features.grid import Grid
 
 LABELS = ["cow", "grass", "New York", "sea", "sky", "sun"]
 WORDS_PER_LABEL = 4
@@ -64,3 +67,25 @@ def texts(n_documents, seed=0):
     kinds = np.arange(n_documents) % len(THEMES)
     themes = np.where(rng.random((n_documents, 20)) < 0.9, kinds[:, None], (kinds[:, None] + 1) % 3)
     return np.array(THEMES)[themes, rng.integers(4, size=themes.shape)].tolist(), kinds
+
+
+THINGS, SIDE = ["cow", "plane", "boat"], 8
+
+
+def things(n_pictures, seed, named=False):
+    """Pictures of a thing, and each patch's label. Unless named, it has a usual ground."""
+    rng, looks = np.random.default_rng(seed), np.random.default_rng(9).normal(size=(8, 40))
+    rows, columns = np.divmod(np.arange(SIDE**2), SIDE)
+    vectors, labels, places, truth = [], [], [], []
+    for kind in np.arange(n_pictures) % 3:
+        ground = rng.integers(3) if named or rng.random() < 0.4 else kind
+        top, left = rng.integers(1, 4, 2)
+        inside = (abs(rows - top - 1.5) < 2) & (abs(columns - left - 1.5) < 2)
+        own = np.where(inside[:, None], looks[kind] + looks[6], looks[3 + ground] + looks[7])
+        vectors.append(own + rng.normal(0, 0.7, own.shape))
+        labels.append([THINGS[kind], *[f"ground {ground}"] * named])
+        places.append(np.column_stack([columns, rows, 40 * inside, np.zeros((SIDE**2, 3))]))
+        truth += [THINGS[kind] if one else "" for one in inside]
+    boxes = [Grid(SIDE, SIDE, 80, 80).boxes()] * n_pictures
+    corpus = Corpus.from_regions(vectors=vectors, labels=labels, boxes=boxes)
+    return replace(corpus, places=np.vstack(places).astype(np.float16)), np.array(truth)

@@ -13,7 +13,7 @@ from mmtopics.inference.drivers.devices import Placement
 from mmtopics.inference.numerics.arrays import by_name
 
 _KIND = "checkpoint"
-_VERSION = 1
+_VERSION = 2
 
 
 class Checkpoint:
@@ -35,11 +35,21 @@ class Checkpoint:
         self._stages: dict[str, Any] = {}
         self._next_save = time.monotonic() + every_seconds
         if self._path.exists():
+            self._read()
+
+    def _read(self) -> None:
+        try:
             arrays, header = tensors.load(self._path, _KIND, _VERSION)
-            if header["run"] == run:
-                self._arrays, self._stages = arrays, header["stages"]
-            else:
-                warn(f"{self._path} is from other data or settings; training starts afresh")
+        except InputError as error:
+            # Any other file may be one that the user named by mistake, so it is not replaced.
+            if not isinstance(error, tensors.DamagedFileError) and self._path.stat().st_size:
+                raise InputError(f"{error}; to start afresh, delete it") from None
+            warn(f"{self._path} is damaged; training starts afresh")
+            return
+        if header["run"] == self._run:
+            self._arrays, self._stages = arrays, header["stages"]
+        else:
+            warn(f"{self._path} is from other data or settings; training starts afresh")
 
     def resume(
         self, stage: str, name: str, like: Any, place: Placement

@@ -1,18 +1,60 @@
 """Where the cache is, and writing a file so that a crash never leaves half of it."""
 
+import errno
 import os
 import secrets
 import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import BinaryIO
+
+_inputs: ContextVar[set[Path] | None] = ContextVar("inputs", default=None)
 
 
 def real_path(path: Path) -> Path:
     """The path with its links followed. Unlike Path.resolve, this does not raise on a loop."""
     return Path(os.path.realpath(path))
+
+
+def start_of(path: Path) -> bytes:
+    """A file's first bytes, to tell its kind by. Zeros are dropped, which does for UTF-16."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return file.read(2**16).replace(b"\0", b"")
+    return b""
+
+
+@contextmanager
+def guarding_inputs() -> Iterator[None]:
+    """Within the block, a file that was given to `note_input` cannot be replaced."""
+    token = _inputs.set(set())
+    try:
+        yield
+    finally:
+        _inputs.reset(token)
+
+
+def note_input(path: Path) -> None:
+    """Note that a file is being read."""
+    if (inputs := _inputs.get()) is not None:
+        inputs.add(real_path(path))
+
+
+def require_replaceable(path: Path) -> None:
+    """Raise OSError if the path is one of the inputs, or is a device, a pipe or a socket."""
+    if real_path(path) in (_inputs.get() or ()):
+        raise OSError(errno.EEXIST, "this command reads it; write somewhere else", str(path))
+    if is_stream(path):
+        raise OSError(errno.EEXIST, "not an ordinary file; write somewhere else", str(path))
+
+
+def is_stream(path: Path) -> bool:
+    """Whether the path exists, and is neither an ordinary file nor a folder."""
+    return os.path.exists(path) and not (path.is_file() or path.is_dir())
 
 
 @contextmanager
@@ -31,12 +73,14 @@ def replacing(
     """
     target = real_path(path)
     draft = target.with_name(f".{secrets.token_hex(8)}.part")
+    require_replaceable(path)
     try:
         with draft.open("xb") as file:
             yield file
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
+        require_replaceable(path)  # It may have been read in the meantime.
         _copy_access(target, like, draft)
         with guard or nullcontext():
             draft.replace(target)

@@ -4,13 +4,15 @@ import json
 import os
 import sqlite3
 import time
-from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from mmtopics._utils.files import cache_folder
 
+_FILE = "files.sqlite"
+_DAMAGE = "SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR"
 # Some file systems round times to two seconds. A file that is newer than that could change again
 # and keep the same time.
 _SETTLED_NANOSECONDS = 2 * 10**9
@@ -43,8 +45,7 @@ def remembered(
     """
     keys = {path: (kind, os.fsencode(path.absolute()), stamp(path)) for path in paths}
     known: dict[Path, Any] = {}
-    # A cache that is read-only, locked or damaged costs only time.
-    with suppress(OSError, sqlite3.Error), closing(_connect()) as database:
+    with _healing(), closing(_connect()) as database:
         query = "SELECT fact FROM facts WHERE kind = ? AND path = ? AND stamp = ?"
         for path, key in keys.items():
             if row := database.execute(query, key).fetchone():
@@ -52,14 +53,27 @@ def remembered(
     if new := [path for path in keys if path not in known]:
         known |= zip(new, find(new), strict=True)
         rows = [(*keys[p], json.dumps(known[p])) for p in new if not isinstance(known[p], str)]
-        with suppress(OSError, sqlite3.Error), closing(_connect()) as database, database:
+        with _healing(), closing(_connect()) as database, database:
             database.executemany("INSERT OR REPLACE INTO facts VALUES (?, ?, ?, ?)", rows)
     return [known[path] for path in paths]
 
 
+@contextmanager
+def _healing() -> Iterator[None]:
+    """A read-only or locked cache costs only time. A damaged one is deleted, and made anew."""
+    try:
+        yield
+    except (OSError, sqlite3.Error, ValueError) as error:
+        if isinstance(error, ValueError) or getattr(error, "sqlite_errorname", "").startswith(
+            _DAMAGE
+        ):
+            with suppress(OSError):
+                (cache_folder() / _FILE).unlink()
+
+
 def _connect() -> sqlite3.Connection:
     cache_folder().mkdir(parents=True, exist_ok=True)
-    database = sqlite3.connect(cache_folder() / "files.sqlite")
+    database = sqlite3.connect(cache_folder() / _FILE)
     database.execute(
         "CREATE TABLE IF NOT EXISTS facts (kind, path, stamp, fact, UNIQUE(kind, path))"
     )

@@ -1,17 +1,32 @@
 """Working data in unnamed temporary files, so that it need not fit in memory."""
 
+import errno
 import pickle
 import tempfile
 import threading
 import weakref
 from collections.abc import Iterable, Iterator
-from itertools import accumulate
-from typing import Generic, TypeVar
+from contextlib import contextmanager, suppress
+from typing import IO, Generic, TypeVar
 
 import numpy as np
 from jaxtyping import Float
 
 Item = TypeVar("Item")
+
+
+@contextmanager
+def naming_the_disk() -> Iterator[None]:
+    """A temporary file has no name, so Python's error would not say which disk is full."""
+    try:
+        yield
+    except OSError as error:
+        if error.filename or error.errno not in (errno.ENOSPC, errno.EFBIG, errno.EDQUOT):
+            raise
+        advice = f"{error.strerror}; set TMPDIR to a folder with more room"
+        raise OSError(
+            error.errno, advice, f"the temporary folder {tempfile.gettempdir()}"
+        ) from None
 
 
 def memory_mapped(
@@ -22,7 +37,7 @@ def memory_mapped(
     The file is deleted when the result is no longer used.
     """
     like = None
-    with tempfile.TemporaryFile(prefix="mmtopics-") as file:
+    with naming_the_disk(), tempfile.TemporaryFile(prefix="mmtopics-") as file:
         for like in arrays:
             file.write(like.tobytes())
         file.flush()
@@ -32,13 +47,21 @@ def memory_mapped(
 
 
 class TemporaryList(Generic[Item]):
-    """A read-only list in a temporary file. Only this process can open it, so pickle is safe."""
+    """A list in a temporary file. Only this process can open it, so pickle is safe."""
 
-    def __init__(self, items: Iterable[Item]) -> None:
+    def __init__(self, items: Iterable[Item] = ()) -> None:
         self._file = tempfile.TemporaryFile(prefix="mmtopics-")  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
-        sizes = (self._file.write(pickle.dumps(item, 5)) for item in items)
-        self._starts, self._lock = list(accumulate(sizes, initial=0)), threading.Lock()
+        weakref.finalize(self, _close, self._file)
+        self._starts, self._lock = [0], threading.Lock()
+        for item in items:
+            self.append(item)
+
+    def append(self, item: Item) -> None:
+        """Add an item at the end."""
+        with self._lock, naming_the_disk():
+            self._file.seek(self._starts[-1])
+            self._starts.append(self._starts[-1] + self._file.write(pickle.dumps(item, 5)))
+            self._file.flush()
 
     def __len__(self) -> int:
         return len(self._starts) - 1
@@ -51,6 +74,11 @@ class TemporaryList(Generic[Item]):
 
     def __iter__(self) -> Iterator[Item]:
         return (self[index] for index in range(len(self)))
+
+
+def _close(file: IO[bytes]) -> None:
+    with suppress(OSError):  # Closing tries again to write what a full disk refused.
+        file.close()
 
 
 def narrowest_integers(array: np.ndarray) -> np.ndarray:

@@ -14,6 +14,12 @@ from mmtopics._utils.files import write_atomically
 from mmtopics.errors import InputError
 
 _KEY = "mmtopics"
+# In version 1 of each kind of file, the checksum covers only the arrays.
+_WHOLLY_COVERED_SINCE = 2
+
+
+class DamagedFileError(InputError):
+    """A file that we wrote, and that has since been cut short or changed."""
 
 
 def save(
@@ -22,8 +28,9 @@ def save(
     """Write the arrays and the header atomically, with their `kind`, `version` and a checksum."""
     # safetensors copies an array's memory as it is, which scrambles one that is not in C order.
     ordered = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    stamp = {"kind": kind, "version": version, "sha256": _digest(ordered)}
-    text = json.dumps({**header, **stamp}, sort_keys=True)
+    # As it will be read, since JSON turns some keys into text.
+    header = json.loads(json.dumps({**header, "kind": kind, "version": version}))
+    text = json.dumps({**header, "sha256": _digest(ordered, header)}, sort_keys=True)
     write_atomically(path, safetensors.numpy.save(ordered, {_KEY: text}))
 
 
@@ -32,6 +39,7 @@ def load(path: Path, kind: str, version: int) -> tuple[dict[str, np.ndarray], di
     if not path.is_file():
         raise InputError(f"{path}: no such {kind} file")
     foreign = InputError(f"{path} is not an mmtopics {kind} file")
+    advice = "restore it from a copy, or make it again"
     try:
         with safetensors.safe_open(path, "numpy") as file:
             header = json.loads((file.metadata() or {}).get(_KEY, "{}"))
@@ -43,17 +51,22 @@ def load(path: Path, kind: str, version: int) -> tuple[dict[str, np.ndarray], di
                     f"reads ({version}); upgrade mmtopics"
                 )
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    except (safetensors.SafetensorError, json.JSONDecodeError, KeyError) as error:
+    except (safetensors.SafetensorError, json.JSONDecodeError, KeyError, TypeError) as error:
         with path.open("rb") as start:
             ours = f'"{_KEY}"'.encode() in start.read(64)
-        raise (InputError(f"{path} is truncated or damaged") if ours else foreign) from error
-    if header.get("sha256") != _digest(arrays):
-        raise InputError(f"{path} is damaged: its arrays do not match their checksum")
+        raise (
+            DamagedFileError(f"{path} is truncated or damaged; {advice}") if ours else foreign
+        ) from error
+    if header.pop("sha256", None) != _digest(arrays, header):
+        raise DamagedFileError(f"{path} is damaged: it does not match its checksum; {advice}")
     return arrays, header
 
 
-def _digest(arrays: Mapping[str, np.ndarray]) -> str:
+def _digest(arrays: Mapping[str, np.ndarray], header: Mapping[str, Any]) -> str:
     digest = hashlib.sha256()
+    if header["version"] >= _WHOLLY_COVERED_SINCE:
+        layout = {name: (array.dtype.name, array.shape) for name, array in arrays.items()}
+        digest.update(json.dumps([header, layout], sort_keys=True).encode())
     for name in sorted(arrays):
         digest.update(name.encode())
         digest.update(arrays[name].tobytes())

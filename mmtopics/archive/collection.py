@@ -16,8 +16,7 @@ from mmtopics.corpus import Corpus, Skipped
 from mmtopics.corpus.sharded import Documents, ShardedCorpus, in_memory, shards
 from mmtopics.errors import InputError, counted, listing, warn
 from mmtopics.features.recipes import extractor_for, recipe_of
-from mmtopics.io import masks
-from mmtopics.io.folder import CLASS_FOLDERS
+from mmtopics.io import class_folders, masks
 from mmtopics.io.item import Item, Source, split_moment, union, without
 from mmtopics.io.sources import Reading, read_source
 from mmtopics.media.identity import CHANGED, Snapshot
@@ -71,7 +70,7 @@ class Collection:
         source = read_source(self.data, self._reading)
         if (
             isinstance(source, Source)
-            and source.kind == CLASS_FOLDERS
+            and source.kind == class_folders.KIND
             and not self._reading.labels_from
         ):
             names = union(*(without(item.labels, item.accepted) for item in source.items))
@@ -176,7 +175,9 @@ class Collection:
                 suggested = {}
             yield from writer.write(item, suggested)
 
-    def moments(self, files: Sequence[Item], seconds: float) -> tuple[list[Item], np.ndarray]:
+    def moments(
+        self, files: Sequence[Item], seconds: float
+    ) -> tuple[list[Item], Iterator[np.ndarray]]:
         """List the pictures and video segments with their scores, computing any not cached."""
         self._kept.begin(Snapshot(item.path for item in files))
         items = describing.as_segments(files, seconds)
@@ -186,7 +187,7 @@ class Collection:
             for own, corpus in describing.described(lacking, extractor, skipped, verbose=True):
                 self._kept.add(own, self.model.label_scores(corpus))
             self._kept.save(items, skipped)
-        return items, self._kept.table(items)
+        return items, self._kept.rows(items)
 
     def search(self, query: str, top: int, seconds: float) -> list[Hit]:
         """Rank the files for a query. Among other files, a video gives only its best segment."""
@@ -200,7 +201,8 @@ class Collection:
             return _retrieval.best_hits(
                 ((p.corpus.ids, p.outcome.scores) for p in self.parts()), columns, top
             )
-        items, scores = self.moments(source.items, seconds)
+        items, rows = self.moments(source.items, seconds)
+        scores = np.array([row[columns] for row in rows], float).reshape(-1, len(columns))
         read = ~np.isnan(scores[:, 0])
         if unread := [item.id for item, is_read in zip(items, read, strict=True) if not is_read]:
             message = f"{counted(len(unread), 'file')} cannot be read: {listing(unread, 3)}"
@@ -208,7 +210,7 @@ class Collection:
                 raise InputError(f"{self.data}: {message}; mmtopics inspect gives the reasons")
             warn(message)
         ids = [item.id for item, is_read in zip(items, read, strict=True) if is_read]
-        hits = _retrieval.best_hits([(ids, scores[read].astype(float))], columns, None)
+        hits = _retrieval.best_hits([(ids, scores[read])], list(range(len(columns))), None)
         best: dict[str, Hit] = {}
         for hit in hits:
             best.setdefault(split_moment(hit.id)[0] if len(source.items) > 1 else hit.id, hit)

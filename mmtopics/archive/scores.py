@@ -2,15 +2,17 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-import safetensors.numpy
 from jaxtyping import Float
 
 from mmtopics._utils.files import cache_folder, real_path
+from mmtopics._utils.temporary import TemporaryList
 from mmtopics._version import __version__
+from mmtopics.archive.saved_rows import SavedRows
 from mmtopics.corpus import Skipped
 from mmtopics.errors import InputError
 from mmtopics.features import cache
@@ -22,7 +24,7 @@ from mmtopics.media.identity import Snapshot, content_hashes
 class KeptScores:
     """One model's scores for the files in DATA, keyed by their content.
 
-    With `cached=False` they are held only in memory.
+    With `cached=False` they are held only for this run.
     """
 
     def __init__(self, model_file: Path, data: Path, *, cached: bool = True) -> None:
@@ -36,14 +38,15 @@ class KeptScores:
         self._entry = cache_folder() / "scores" / digest.hexdigest() if cached else None
         # The model's labels and their training counts, once they are known.
         self.vocabulary: tuple[Sequence[str], np.ndarray] | None = None
-        self._rows: dict[str, np.ndarray] = {}
+        # A row for each file may not fit in memory. By its key, each is found in a file.
+        self._rows: dict[str, Callable[[], np.ndarray]] = {}
+        self._new = TemporaryList[np.ndarray]()
         self._hashes: dict[Path, str] = {}
         self._before = Snapshot(())
-        if content := self._entry and cache.load(self._entry):
-            arrays = safetensors.numpy.load(content)
-            keys, labels = json.loads(arrays["names"].tobytes())
-            self.vocabulary = labels, arrays["totals"]
-            self._rows = dict(zip(keys, arrays["scores"], strict=True))
+        if saved := self._entry and SavedRows.open(self._entry):
+            keys, labels, totals = saved.header
+            self.vocabulary = labels, np.array(totals)
+            self._rows = {key: partial(saved.row, at, len(labels)) for at, key in enumerate(keys)}
 
     def begin(self, before: Snapshot) -> None:
         """Note the files' state before scoring. Scores of any that then change are dropped."""
@@ -55,13 +58,15 @@ class KeptScores:
         return [item for item, key in pairs if key and key not in self._rows]
 
     def add(self, items: Sequence[Item], scores: Float[np.ndarray, "documents labels"]) -> None:
-        """Hold these items' scores in memory, until `save` writes them."""
-        rows = zip(self._keys(items), scores.astype(np.float32), strict=True)
-        self._rows |= {key: row for key, row in rows if key}
+        """Hold these items' scores, until `save` writes them."""
+        for key, row in zip(self._keys(items), scores.astype(np.float32), strict=True):
+            if key:
+                self._rows[key] = partial(self._new.__getitem__, len(self._new))
+                self._new.append(row)
 
-    def table(self, items: Sequence[Item]) -> Float[np.ndarray, "documents labels"]:
-        """The items' scores, with a row of NaN for any that could not be read."""
-        return self._table(self._keys(items))
+    def rows(self, items: Sequence[Item]) -> Iterator[Float[np.ndarray, " labels"]]:
+        """Yield each item's scores, which are NaN if it could not be read."""
+        return (self._rows.get(key, self._unread)() for key in self._keys(items))
 
     def save(self, tried: Sequence[Item], skipped: Sequence[Skipped]) -> None:
         """Cache the scores of the `tried` files, marking any without scores as unreadable."""
@@ -72,11 +77,10 @@ class KeptScores:
         files = {key.partition(" ")[0] for key in keys}
         keys = sorted({*keys, *(key for key in self._rows if key.partition(" ")[0] in files)})
         labels, totals = self.vocabulary
-        names = np.frombuffer(json.dumps([keys, labels]).encode(), np.uint8)
-        arrays = {"names": names, "totals": totals.copy("C"), "scores": self._table(keys)}
-        self._rows = dict(zip(keys, arrays["scores"], strict=True))
+        self._rows = {key: self._rows.get(key, self._unread) for key in keys}
         if self._entry:
-            cache.store(self._entry, safetensors.numpy.save(arrays))
+            rows = (read() for read in self._rows.values())
+            SavedRows.write(self._entry, [keys, labels, totals.tolist()], rows)
 
     def _keys(self, items: Sequence[Item]) -> list[str]:
         """Each item's key: its file's hash, then everything else that prediction reads.
@@ -95,8 +99,6 @@ class KeptScores:
             for item, found in zip(items, hashes, strict=True)
         ]
 
-    def _table(self, keys: Sequence[str]) -> Float[np.ndarray, "documents labels"]:
+    def _unread(self) -> Float[np.ndarray, " labels"]:
         assert self.vocabulary is not None
-        unread = np.full(len(self.vocabulary[0]), np.nan, np.float32)
-        rows = [self._rows.get(key, unread) for key in keys]
-        return np.array(rows, np.float32).reshape(-1, len(unread))
+        return np.full(len(self.vocabulary[0]), np.nan, np.float32)

@@ -38,10 +38,13 @@ def _made(model: str, method: str, vectors: bool) -> tuple[Kernel, dict[str, Any
     return definition.kernels[method](arguments["priors"]), arguments
 
 
-def verify_stock(model: str, method: str, *, vectors: bool = False, **options: Any) -> Report:
+def verify_stock(
+    model: str, method: str, *, vectors: bool = False, n_background: int = 0, **options: Any
+) -> Report:
     """Verify one of `stock_kernels`. The `options` are those of `verify`."""
     definition, (kernel, arguments) = definition_of(BY_NAME[model]), _made(model, method, vectors)
     arguments |= {"summed_model": definition.summed_model, "name": f"{model} {method}"}
+    arguments["sizes"] = arguments["sizes"]._replace(n_background=n_background)
     return verify(definition.model, kernel, **arguments | options)
 
 

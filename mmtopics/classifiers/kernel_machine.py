@@ -75,7 +75,8 @@ class Scaling(NamedTuple):
 
     def __call__(self, rows: Rows) -> Rows:
         """Centre and scale the rows."""
-        return np.clip((rows - self.centre) * self.scale, -_FARTHEST, _FARTHEST).astype(rows.dtype)
+        scaled = np.clip((rows - self.centre) * self.scale, -_FARTHEST, _FARTHEST)
+        return np.asarray(scaled, rows.dtype)
 
 
 class KernelMachine(NamedTuple):
@@ -96,5 +97,7 @@ class KernelMachine(NamedTuple):
         landmarks, gamma = self.landmarks.astype(np.float64), float(self.gamma)
         found = tag_features(corpus) @ self.tag_coefficients.astype(np.float64) + self.intercepts
         for block in blocks(len(rows)):
-            found[block] += gaussian(rows[block], landmarks, gamma) @ self.coefficients
+            alike = gaussian(rows[block], landmarks, gamma)
+            for labels in blocks(found.shape[1]):
+                found[block, labels] += alike @ self.coefficients[:, labels]
         return np.asarray(found)

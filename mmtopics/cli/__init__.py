@@ -9,9 +9,20 @@ from typing import Annotated
 
 import typer
 
-from mmtopics._utils.files import cache_folder
+from mmtopics._utils.files import cache_folder, guarding_inputs
 from mmtopics._version import __version__
-from mmtopics.cli import annotate, apply, check, demo, describe, documents, extract, output, train
+from mmtopics.cli import (
+    annotate,
+    apply,
+    cache,
+    check,
+    demo,
+    describe,
+    documents,
+    extract,
+    output,
+    train,
+)
 from mmtopics.cli.options import option
 from mmtopics.errors import DataWarning, InputError
 
@@ -52,6 +63,7 @@ for command in (
     describe.reliability,
     describe.inspect,
     check.check,
+    cache.cache,
 ):
     app.command()(command)
 
@@ -62,7 +74,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     _keep_compiled_code()
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), guarding_inputs():
         # A full or damaged cache costs only time.
         warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
         warnings.simplefilter("default", DataWarning)
@@ -97,4 +109,4 @@ def _flush() -> None:
 
 
 def _tell(level: str, message: object) -> None:
-    print(f"{level}: {' '.join(str(message).splitlines())}", file=sys.stderr)
+    print(output.printable(f"{level}: {' '.join(str(message).splitlines())}"), file=sys.stderr)

@@ -112,7 +112,7 @@ def report(
     """Write one HTML page in which to browse, search, and accept or reject suggestions."""
     from mmtopics.archive.page.rendering import render
 
-    output.require_writable(out, model_file, data, reading["review"])
+    output.require_writable(out, model_file, data, reading["review"], is_csv=False)
     collection = options.collection(model_file, code, data, weights, reading)
     command = sidecars.review_command(model_file, code, data, weights, reading)
     write_atomically(out, render(collection, top, command).encode(errors="backslashreplace"))

@@ -31,6 +31,9 @@ def check(
     ] = None,
     method: Annotated[Method | None, option("Only this kind of kernel.")] = None,
     vectors: Annotated[bool, option("Continuous regions, in place of words.", "--vectors")] = False,
+    background: Annotated[
+        bool, option("Only m3lda, with two background components.", "--background")
+    ] = False,
 ) -> None:
     """Check every kernel against its NumPyro model, on this machine's backend."""
     # Several processes share an accelerator, so none may claim all its memory.
@@ -45,6 +48,9 @@ def check(
     own = own_model.named_estimator(model) if model and model not in get_args(ModelName) else None
     if own and (method or vectors):
         raise InputError("--method and --vectors are for the stock models; leave them out")
+    if background and model not in (None, "m3lda"):
+        raise InputError("--background is only for m3lda")
+    model = "m3lda" if background else model
     kernels = [
         k for k in stock.stock_kernels(vectors) if model in (None, k[0]) and method in (None, k[1])
     ]
@@ -54,7 +60,7 @@ def check(
     print(report.line(report.HEADINGS), flush=True)
     results: list[report.Result] = []
     unproved: list[str] = []
-    verify = partial(stock.verify_stock, vectors=vectors)
+    verify = partial(stock.verify_stock, vectors=vectors, n_background=2 * background)
     with ExitStack() as stack:
         # Nearly all the time is compilation. NumPyro's handlers cannot be shared by threads.
         workers = min(usable_cores(), len(kernels), _MOST_WORKERS)

@@ -35,7 +35,8 @@ def topics(
         print(f"left out {counted(len(every) - len(shown), 'flat topic')}", file=sys.stderr)
     for number, labels in shown.items():
         words = ", ".join(f"{label} {chance:.{digits}f}" for label, chance in labels)
-        print(f"{model.labels_[number]}: {words}" if by_label else f"{number:>3}  {words}")
+        name = (*model.labels_[number : number + 1], "(background)")[0]
+        output.say(f"{name}: {words}" if by_label else f"{number:>3}  {words}")
 
 
 def reliability(
@@ -65,7 +66,7 @@ def inspect(
     **reading: Any,
 ) -> None:
     """Show how the data is understood, and what would be skipped, without extracting features."""
-    from mmtopics.reading.corpora import read_listing
+    from mmtopics.reading.corpora import WORDS, read_listing
 
     documents, skipped, kind = read_listing(data, **reading)
     if as_json:
@@ -73,7 +74,7 @@ def inspect(
         print(json.dumps({"documents": kept, "skipped": left}))
         return
     unlabelled = sum(not document.labels for document in documents)
-    print(f"read as {kind}")
+    output.say(f"read as {kind}")
     print(f"{counted(len(documents), 'document')}, {unlabelled:,} without labels")
     for noun, words in {
         "label": Counter(word for document in documents for word in document.labels),
@@ -81,7 +82,19 @@ def inspect(
     }.items():
         if words:
             shown = ", ".join(f"{word} ({n:,})" for word, n in words.most_common(_COMMONEST))
-            print(f"{counted(len(words), noun)}: {shown}{', ...' * (len(words) > _COMMONEST)}")
+            output.say(f"{counted(len(words), noun)}: {shown}{', ...' * (len(words) > _COMMONEST)}")
     print(f"{len(skipped):,} skipped")
     for entry in skipped:
-        print(f"  {entry.id}: {entry.reason}")
+        output.say(f"  {entry.id}: {entry.reason}")
+    if unlabelled < len(documents):
+        n_labels = len({word for document in documents for word in document.labels})
+        what = counted(len(documents) - unlabelled, "labelled document")
+        what += f" and {counted(n_labels, 'label')}"
+    elif documents and kind == WORDS:
+        what = f"the words of {counted(len(documents), 'document')}, as plain LDA"
+    else:
+        fault = "no document has a label" if documents else "no picture was found; see --pictures"
+        print(f"It would train on nothing: {fault}.")
+        return
+    command = options.command_line(["train", str(data)], reading, ["--out", "my.model"])
+    output.say(f"It would train on {what}: {command}")

@@ -1,7 +1,10 @@
 """Arguments and options that several commands take."""
 
 import inspect
-from collections.abc import Callable
+import os
+import shlex
+import subprocess
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -65,6 +68,15 @@ _READING = {
     "text_column": Annotated[
         str | None, option("The table's column of text, if its documents are text.")
     ],
+    "bag_column": Annotated[
+        str | None, option("The table's column of bags, if its rows are vectors.")
+    ],
+    "pictures": Annotated[
+        Path | None, option("Where a table's or annotation's pictures are.", metavar="DIR")
+    ],
+    "encoding": Annotated[
+        str | None, option("That of the text files, such as cp1251.", metavar="NAME")
+    ],
 }
 OwnModel = Annotated[
     str | None,
@@ -106,6 +118,17 @@ def collection(
 
     own = own_model.named_estimator(code) if code else None
     return Collection(model_file, data, weights, Reading(**reading), own)
+
+
+def command_line(first: Sequence[str], given: Mapping[str, Any], last: Sequence[str]) -> str:
+    """A command for the user to copy, with a flag for each `given` option that is set."""
+    from mmtopics.io.sources import flag_of
+
+    words = ["mmtopics", *first]
+    for name, values in given.items():
+        for value in values if isinstance(values, list) else [values] * (values is not None):
+            words += [flag_of(name), str(value)]
+    return (subprocess.list2cmdline if os.name == "nt" else shlex.join)([*words, *last])
 
 
 def require_boxes(collection: "Collection", corpus: "Corpus", flag: str) -> None:

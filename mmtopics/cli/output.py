@@ -3,38 +3,57 @@
 import codecs
 import csv
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from itertools import chain
 from pathlib import Path
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
-from mmtopics._utils.files import real_path, replacing
+from mmtopics._utils.files import is_stream, real_path, replacing, require_replaceable, start_of
 from mmtopics.errors import InputError
 from mmtopics.media.files import MEDIA_SUFFIXES
 
 if TYPE_CHECKING:
     from mmtopics import M3LDAPlus
 
-_REVIEW_HEADER = b"label,decision"
+_REVIEW_HEADER = re.compile(rb"label\W+decision", re.IGNORECASE)
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+# What a terminal would obey and not show, with the marks that reorder a line.
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
-def require_writable(path: Path | None, *others: Path | None) -> None:
-    """Refuse a bad destination before the work, not after it."""
-    if path is None:
+def printable(text: str) -> str:
+    """The text with its control characters written as escapes."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def say(line: str) -> None:
+    """Print a line that holds the user's own names."""
+    print(printable(line))
+
+
+def require_writable(path: Path | None, *others: Path | None, is_csv: bool = True) -> None:
+    """Refuse a bad destination before the work, not after it. CSV may go to a pipe or device."""
+    if path is None or (is_csv and is_stream(path)):
         return
     with suppress(FileNotFoundError):
         path.stat()  # A link that leads back to itself fails here.
-    if path.exists() and path.suffix.lower() in {*MEDIA_SUFFIXES, ".xmp"}:
+    require_replaceable(path)
+    if path.exists() and {path.suffix.lower(), real_path(path).suffix.lower()} & {
+        *MEDIA_SUFFIXES,
+        ".xmp",
+    }:
         raise InputError(f"{path} is a picture, video or sidecar; write somewhere else")
     if path.is_dir():
         raise InputError(f"{path} is a folder; name a file to write")
-    if path.is_file():
-        with path.open("rb") as file:
-            if _REVIEW_HEADER in file.read(64):
-                raise InputError(f"{path} holds a review's decisions; write somewhere else")
+    if _REVIEW_HEADER.search(start_of(path).partition(b"\n")[0][:200]):
+        raise InputError(f"{path} holds a review's decisions; write somewhere else")
+    is_model = rb"kind\": \"model" in start_of(path)
+    if path.exists() and real_path(path).suffix == ".safetensors" and not is_model:
+        raise InputError(f"{path} is part of a corpus or a network; write somewhere else")
     if not real_path(path).parent.is_dir():
         raise InputError(f"cannot write {path}: the folder {path.parent} does not exist")
     if not os.access(real_path(path).parent, os.W_OK):
@@ -52,9 +71,13 @@ def csv_rows(
     A reader such as `head` may close standard output early, which ends the command. With
     `outlast_reader` the command has other work to finish, so it goes on and the rows are dropped.
     """
-    with replacing(path) if path else nullcontext() as file:
+    opened: Any = path and (path.open("wb") if is_stream(path) else replacing(path))
+    with opened or nullcontext() as file:
+        stream = codecs.getwriter("utf-8")(file) if file else sys.stdout
+        shown = printable if stream.isatty() else str
+        # Python quotes a carriage return only if it is in the line ending, which is then replaced.
         writer = csv.writer(
-            codecs.getwriter("utf-8")(file) if file else sys.stdout, lineterminator="\n"
+            SimpleNamespace(write=lambda line: stream.write(shown(line[:-2]) + "\n"))
         )
         waiting = [header]  # Nothing is printed before there is a result.
 
@@ -62,7 +85,7 @@ def csv_rows(
             try:
                 writer.writerows(map(_cell, row) for row in chain(waiting, rows))
             except BrokenPipeError:
-                if not outlast_reader:
+                if file or not outlast_reader:
                     raise
                 discard_output()
             waiting.clear()
@@ -89,6 +112,7 @@ def _cell(value: Any) -> Any:
 
 def print_table(rows: Sequence[Sequence[str]], text_columns: int = 1) -> None:
     """The leading text columns align left, the numbers right."""
+    rows = [list(map(printable, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         cells = (

@@ -9,6 +9,7 @@ from typing import Any
 
 import typer
 
+from mmtopics._utils.files import note_input
 from mmtopics.errors import InputError, listing
 
 
@@ -51,6 +52,7 @@ def named_estimator(text: str) -> Any:
 def _run(file: Path) -> dict[str, Any]:
     if not file.is_file():
         raise InputError(f"{file}: no such file")
+    note_input(file)
     # Under its own name, the file could take the place of a module that the library imports.
     spec = importlib.util.spec_from_file_location(f"mmtopics_model_{file.stem}", file)
     assert spec is not None

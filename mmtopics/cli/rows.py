@@ -1,6 +1,6 @@
 """The headers and rows of the tables that `annotate` writes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -42,9 +42,12 @@ def tags(part: "Part") -> Rows:
         yield from ((name, one.tag, one.label, one.score) for one in own)
 
 
-def segments(names: Sequence[str], items: Sequence[Item], scores: np.ndarray, top: int) -> Rows:
+def segments(
+    names: Sequence[str], items: Sequence[Item], scores: Iterable[np.ndarray], top: int
+) -> Rows:
     """The rows under `SEGMENTS`: the `top` labels of each video segment that could be read."""
-    for item, own, best in zip(items, scores, best_labels(scores, top), strict=True):
+    for item, own in zip(items, scores, strict=True):
         if item.span and own[0] >= 0:
+            best = best_labels(own[None], top)[0]
             name, times = split_moment(item.id)[0], output.times(item.span)
             yield from ((name, *times, n, names[j], float(own[j])) for n, j in enumerate(best, 1))

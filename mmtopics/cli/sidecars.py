@@ -1,15 +1,12 @@
 """`annotate --write-xmp`: which labels may be written, and the account of what was."""
 
-import os
-import shlex
-import subprocess
 import sys
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from mmtopics.cli import output
+from mmtopics.cli import options, output
 from mmtopics.errors import InputError, counted, listing, warn
 
 if TYPE_CHECKING:
@@ -38,18 +35,13 @@ def review_command(
     model_file: Path, code: str | None, data: Path, weights: str | None, reading: Mapping[str, Any]
 ) -> str:
     """The command that writes only a review's decisions, run in the folder of review.csv."""
-    from mmtopics.io.sources import flag_of
-
-    words = ["mmtopics", "annotate", str(model_file.absolute()), str(data.absolute())]
+    words = ["annotate", str(model_file.absolute()), str(data.absolute())]
     if weights and Path(weights).is_dir():
         weights = str(Path(weights).absolute())
-    code = code and str(Path(code).absolute())
-    for name, given in {"model": code, "weights": weights, **reading}.items():
-        if given is not None and name != "review":
-            for value in given if isinstance(given, list) else [given]:
-                words += [flag_of(name), str(value)]
-    words += ["--write-xmp", "--trust", "reviewed", "--review", "review.csv"]
-    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+    given = {"model": code and str(Path(code).absolute()), "weights": weights, **reading}
+    given |= {"review": None, "pictures": reading["pictures"] and reading["pictures"].absolute()}
+    last = ["--write-xmp", "--trust", "reviewed", "--review", "review.csv"]
+    return options.command_line(words, given, last)
 
 
 def write_and_list(

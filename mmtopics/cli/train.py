@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
 import typer
 
+from mmtopics._utils.files import require_replaceable
 from mmtopics.cli import options, output, own_model
 from mmtopics.cli.options import option
 from mmtopics.errors import InputError
@@ -99,7 +100,7 @@ def train(
     **reading: Any,
 ) -> None:
     """Train a model and save it. An interrupted run resumes when the command is repeated."""
-    output.require_writable(out, data, reading["review"])
+    output.require_writable(out, data, reading["review"], is_csv=False)
     from mmtopics._registry import BY_NAME
     from mmtopics.estimators import settings
     from mmtopics.estimators.definition import definition_of
@@ -199,6 +200,7 @@ def train_and_save(
 
     began = time.monotonic()
     corpus, hierarchy = _training_corpus(estimator, data, features, reading)
+    require_replaceable(out)
     corpus = map_shards(corpus, _as_partial) if is_partial else corpus
     if choice:
         estimator, trials = choose(estimator, corpus, choice[0], metric=choice[1])
@@ -238,7 +240,7 @@ def _training_corpus(
     Features are extracted from unlabelled pictures only if the model can learn from them.
     """
     from mmtopics.estimators.definition import definition_of
-    from mmtopics.io.folder import warn_of_dates
+    from mmtopics.io.class_folders import warn_of_doubts
     from mmtopics.io.item import Source
     from mmtopics.io.sources import Reading, read_source
     from mmtopics.reading.corpora import documents_of
@@ -249,14 +251,13 @@ def _training_corpus(
     labelled = [item for item in source.items if item.labels]
     if not (labelled or definition_of(estimator).learns_without_labels):
         raise InputError(f"{data}: no document has a label, so there is nothing to learn")
-    if not asked.labels_from:
-        warn_of_dates(source)
+    warn_of_doubts(source, asked=bool(asked.labels_from))
     judged = [item for item in source.items if item.labels or item.refused]
     used = source._replace(items=judged) if definition_of(estimator).needs_labels else source
     corpus = documents_of(data, used, features, estimator.verbose)
     if estimator.verbose:
         counts = f"{len(labelled):,} of {len(source.items):,} files have labels"
-        print(f"read as {source.kind}: {counts}", file=sys.stderr)
+        print(output.printable(f"read as {source.kind}: {counts}"), file=sys.stderr)
     return corpus, sorted({trail for item in labelled for trail in item.trails if trail[1:]})
 
 
@@ -267,5 +268,5 @@ def _print_reliability(model: Any, out: Path) -> None:
     for trust in ("high", "medium", "low", "unknown"):
         if names := [row.label for row in model.reliability_ if row.trust == trust]:
             text = f"{trust} trust ({len(names):,}): {'; '.join(names)}"
-            print(textwrap.fill(text, 100, subsequent_indent="  "))
+            print(textwrap.fill(output.printable(text), 100, subsequent_indent="  "))
     print(f"For each label's figures: mmtopics reliability {shlex.quote(str(out))}")

@@ -4,6 +4,7 @@ import os
 import re
 import secrets
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,9 +20,9 @@ from mmtopics.corpus.joining import join
 from mmtopics.corpus.sharded import Documents, ShardedCorpus, shards
 from mmtopics.errors import InputError
 
-# Version 2 added extras and unknown labels. A corpus without either is still written as version 1.
+# Version 2 added extras, unknown labels, and a checksum that covers the header.
 _VERSION = 2
-_INDEX = "corpus.safetensors"
+_INDEX, _LOCK = "corpus.safetensors", ".writing"
 _OURS = re.compile(r"corpus\.safetensors|[0-9a-f]{8}-\d{6}\.safetensors|\.[0-9a-f]{16}\.part")
 # The memory that a shard should take, and an allowance for each of its documents, since prediction
 # holds a row of scores for each.
@@ -57,12 +58,28 @@ def write_corpus(
         >>> stored.load().labels.words
         ('sea', 'sky')
     """
-    folder, run = Path(path), secrets.token_hex(4)
-    folder.mkdir(exist_ok=True)
-    strangers = [f.name for f in folder.iterdir() if not _OURS.fullmatch(f.name)]
+    from filelock import FileLock, Timeout
+
+    (folder := Path(path)).mkdir(exist_ok=True)
+    strangers = [
+        f.name for f in folder.iterdir() if not _OURS.fullmatch(f.name) and f.name != _LOCK
+    ]
     if strangers and not is_stored(folder):
         raise InputError(f"{folder} holds other files; name a new or empty folder for the corpus")
-    skipped: list[Skipped] = []
+    try:
+        with FileLock(folder / _LOCK, timeout=0):
+            try:
+                _write_all(folder, documents)
+            finally:
+                with suppress(OSError):
+                    (folder / _LOCK).unlink()
+    except Timeout:
+        raise InputError(f"another program is writing a corpus to {folder}; wait for it") from None
+    return open_corpus(folder)
+
+
+def _write_all(folder: Path, documents: Documents | Iterable[Documents]) -> None:
+    run, skipped = secrets.token_hex(4), list[Skipped]()
     parts = [documents] if isinstance(documents, Corpus | ShardedCorpus) else documents
     written: dict[str, int] = {}
     for shard in _equal_shards(parts, skipped):
@@ -80,11 +97,12 @@ def write_corpus(
     }
     if shard.extras:  # An early shard may hold whole numbers where a later one has fractions.
         index["extras"] = {name: table.dtype.name for name, table in shard.extras.items()}
-    tensors.save(folder / _INDEX, "corpus", _version_for(shard), {}, index)
+    if not all((folder / name).exists() for name in written):  # Some network disks have no locks.
+        raise InputError(f"another program has written to {folder} meanwhile; write it again")
+    tensors.save(folder / _INDEX, "corpus", _VERSION, {}, index)
     for file in folder.iterdir():
         if _OURS.fullmatch(file.name) and file.name not in {_INDEX, *written}:
             file.unlink()
-    return open_corpus(folder)
 
 
 def open_corpus(path: str | os.PathLike[str]) -> ShardedCorpus:
@@ -106,10 +124,6 @@ def open_corpus(path: str | os.PathLike[str]) -> ShardedCorpus:
         sum(index["shards"].values()),
         tuple(Skipped(*entry) for entry in index["skipped"]),
     )
-
-
-def _version_for(shard: Corpus) -> int:
-    return _VERSION if shard.extras or shard.partial is not None else 1
 
 
 def _equal_shards(parts: Iterable[Documents], skipped: list[Skipped]) -> Iterator[Corpus]:
@@ -173,7 +187,7 @@ def _write_shard(path: Path, shard: Corpus) -> None:
     if not isinstance(shard.regions, Counts):
         arrays["vectors"] = shard.regions
     paths = shard.paths and [str(path.absolute()) for path in shard.paths]
-    tensors.save(path, "shard", _version_for(shard), arrays, {"ids": shard.ids, "paths": paths})
+    tensors.save(path, "shard", _VERSION, arrays, {"ids": shard.ids, "paths": paths})
 
 
 def _read_shard(path: Path, index: Mapping[str, Any]) -> Corpus:

@@ -132,7 +132,7 @@ class Encoding:
             elif first.regions.ndim > 2:
                 raise InputError("regions of several vectors cannot stay continuous; ask for words")
             else:
-                corpus = map_shards(corpus, rescaling) if rescaling else corpus
+                corpus = map_shards(corpus, rescaling.__call__) if rescaling else corpus
                 vectors = _some_vectors(corpus, seed)
                 if not (rescaling or first.recipe):
                     warn_of_scales(vectors)

@@ -51,7 +51,7 @@ def maps_on(
         np.unique(best.labels[:, 0]),
         edges.corners(outcome.corpus.boxes[rows], size, pixels.shape),
     )
-    chances = np.stack([best.evidence(label) for label in labels], axis=1)
+    chances = np.stack([best.evidence(label) for label in labels.tolist()], axis=1)
     return Maps(labels, edges.refined(edges.painted(chances, at, pixels.shape), pixels), at, size)
 
 
@@ -95,7 +95,11 @@ def with_refined_regions(outcome: Outcome) -> Outcome:
     corpus = outcome.corpus
     if corpus.paths is None or corpus.boxes is None:
         return outcome
-    rows = [row for row in np.flatnonzero(np.diff(corpus.offsets)) if not _is_video(outcome, row)]
+    rows = [
+        row
+        for row in np.flatnonzero(np.diff(corpus.offsets)).tolist()
+        if not _is_video(outcome, row)
+    ]
     found, unread = TopLabels(*map(np.copy, outcome.items[0])), []
     for row, maps in zip(rows, _each_picture(outcome, rows), strict=True):
         if isinstance(maps, str):
@@ -114,6 +118,7 @@ def with_refined_regions(outcome: Outcome) -> Outcome:
         found.chances[own, : len(maps.labels)] = np.take_along_axis(chances, order, 1)
     if unread:
         warn(
-            f"{counted(len(unread), 'picture')} cannot be read, so regions are coarser: {listing(unread, 3)}"
+            f"{counted(len(unread), 'picture')} cannot be read, so their regions' labels are not "
+            f"refined: {listing(unread, 3)}"
         )
     return outcome._replace(items=[found, *outcome.items[1:]], unrefined=outcome.items[0])

@@ -2,12 +2,14 @@
 
 import json
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from defusedxml import ElementTree
 
+from mmtopics._utils.files import start_of
 from mmtopics.corpus import Skipped
 from mmtopics.errors import InputError
 from mmtopics.io.item import Item, Source, locate, relative_id, union, without
@@ -33,7 +35,7 @@ def read_annotations(files: Iterable[Path], folder: Path) -> Source:
     """Label each annotated picture by its objects. Other kinds of XML or JSON are ignored."""
     items: dict[Path, Item] = {}
     skipped = []
-    for file in filter(_describes_objects, files):
+    for file in filter(describes_objects, files):
         try:
             picture, names = (_from_xml if file.suffix.lower() == ".xml" else _from_json)(file)
         except InputError as error:
@@ -45,26 +47,43 @@ def read_annotations(files: Iterable[Path], folder: Path) -> Source:
     return Source("PASCAL VOC or LabelMe annotations", list(items.values()), skipped)
 
 
-def _describes_objects(file: Path) -> bool:
+def read_one(path: Path) -> Source:
+    """Read a file that describes one picture."""
+    if not (source := read_annotations([path], path.parent)).items:
+        fault = (
+            source.skipped[0].reason
+            if source.skipped
+            else "not COCO, PASCAL VOC or LabelMe, and no list of records that name pictures"
+        )
+        raise InputError(f"{path}: {fault}")
+    return source
+
+
+def is_cvat(file: Path) -> bool:
+    """Whether an XML file is CVAT's, which describes many pictures."""
+    return bool(re.search(rb"<annotations[\s>]", start_of(file)))
+
+
+def describes_objects(file: Path) -> bool:
+    """Whether a file of XML or JSON describes the objects in one picture."""
+    start = start_of(file)
+    if file.suffix.lower() == ".xml":
+        return bool(re.search(rb"<annotation[\s>]", start))
+    return b'"shapes"' in start or b'"imageData"' in start
+
+
+def read_xml(file: Path, most_bytes: int = MAX_XML_BYTES) -> Any:
+    """Parse an XML file, or raise InputError if it is invalid or too large."""
+    if file.stat().st_size > most_bytes:
+        raise InputError(f"larger than the limit of {most_bytes:,} bytes for XML")
     try:
-        with file.open("rb") as opened:
-            start = opened.read(2**16).replace(b"\0", b"")  # UTF-16 too.
-    except OSError:
-        return False
-    return (
-        b"<annotation" in start
-        if file.suffix.lower() == ".xml"
-        else b'"shapes"' in start or b'"imageData"' in start
-    )
+        return ElementTree.fromstring(read_text(file).lstrip())
+    except (ElementTree.ParseError, ValueError) as error:
+        raise InputError(f"not valid XML ({error})") from error
 
 
 def _from_xml(file: Path) -> tuple[Path, list[str]]:
-    if file.stat().st_size > MAX_XML_BYTES:
-        raise InputError(f"larger than the limit of {MAX_XML_BYTES:,} bytes for XML")
-    try:
-        root = ElementTree.fromstring(read_text(file).lstrip())
-    except (ElementTree.ParseError, ValueError) as error:
-        raise InputError(f"not valid XML ({error})") from error
+    root = read_xml(file)
     kept = (one for one in root.iterfind("object") if one.findtext("deleted", "").strip() != "1")
     names = [one.findtext("name", "") for one in kept]
     folders = [file.parent]

@@ -5,16 +5,31 @@ from collections import Counter
 from collections.abc import Sequence
 
 from mmtopics.corpus.names import name_key
-from mmtopics.io.prose import words_of
+from mmtopics.io.nested import is_bracketed
+from mmtopics.io.prose import has_stop_words, is_sentence, words_of
 
+_PROSE_HEADING = re.compile("caption|comment|description|prompt|sentence|text|title", re.IGNORECASE)
+_LIST_HEADING = re.compile("label|keyword|tag|class|categor", re.IGNORECASE)
 # General lists also drop words that name things in pictures, such as "fire" and "mill".
 _OF_ANY_PICTURE = {"front", "image", "photo", "photograph", "picture", "three", "top", "two"}
 
 
-def is_prose(cells: Sequence[str]) -> bool:
-    """Whether most cells hold a run of four words or more, which a keyword seldom is."""
-    filled = [cell for cell in cells if cell]
-    long = (any(len(run.split()) >= 4 for run in re.split("[;|,\n]", cell)) for cell in filled)
+def is_prose(heading: str, cells: Sequence[str]) -> bool:
+    """Whether a column holds sentences. Its heading decides how much it takes to show that."""
+    is_likely = bool(_PROSE_HEADING.search(heading))
+
+    def looks_so(run: str) -> bool:
+        n_words = len(run.split())
+        if is_likely:
+            return n_words >= 4 or is_sentence(run) or (n_words > 1 and has_stop_words(run))
+        return (
+            not _LIST_HEADING.search(heading)
+            and n_words >= 4
+            and (is_sentence(run) or has_stop_words(run))
+        )
+
+    filled = [cell for cell in cells if cell and not (is_bracketed(cell) and not is_likely)]
+    long = (any(map(looks_so, re.split("[;|,\n]", cell))) for cell in filled)
     return 2 * sum(long) > len(filled)
 
 

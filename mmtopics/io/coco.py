@@ -1,10 +1,10 @@
 """COCO's files of instances and of captions."""
 
 from collections import defaultdict
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from mmtopics._utils.files import start_of
 from mmtopics.errors import InputError, listing, warn
 from mmtopics.io.captions import caption_words
 from mmtopics.io.item import Item, Source, locate, union
@@ -23,10 +23,9 @@ def find_coco(folder: Path) -> Path | None:
 
 
 def _is_coco(path: Path) -> bool:
-    with suppress(OSError), path.open("rb") as file:
-        start = file.read(2**16)
-        return b'"file_name"' in start or b'"image_id"' in start
-    return False
+    start = start_of(path)
+    is_record = start.lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n").startswith(b"[")
+    return not is_record and (b'"file_name"' in start or b'"image_id"' in start)
 
 
 def read_coco(path: Path, content: Any, min_count: int | None) -> Source:

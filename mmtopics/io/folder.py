@@ -1,24 +1,28 @@
 """A folder of pictures and videos, labelled by keywords, annotation files or folder names."""
 
-import re
+import os
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from mmtopics.corpus import Skipped
 from mmtopics.errors import InputError, listing, warn
-from mmtopics.io import annotations
+from mmtopics.io import annotations, class_folders, label_files, yolo
+from mmtopics.io.finding import with_pictures
 from mmtopics.io.item import Item, Source, relative_id, union
-from mmtopics.io.walking import walk
+from mmtopics.io.walking import is_mask, walk
 from mmtopics.media.files import MEDIA_SUFFIXES
 
-CLASS_FOLDERS = "folders named by class"
 LABELS_FROM = "keywords", "folders", "annotations"
-_MASKS = re.compile(r"(^|/)(segmentation\w*|masks?|scribbles)/", re.IGNORECASE)
-_DATED = re.compile(r"(19|20)\d\d(\d{4})?(?!\d)")
-_SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
 
 
 def read_folder(
-    folder: Path, labels_from: str | None, separator: str | None = None, *, labelled: bool = True
+    folder: Path,
+    labels_from: str | None,
+    separator: str | None = None,
+    *,
+    labelled: bool = True,
+    **for_tables: Any,
 ) -> Source:
     """List a folder's pictures and videos, with labels from the source that `labels_from` names.
 
@@ -27,11 +31,12 @@ def read_folder(
     """
     skipped: list[Skipped] = []
     files = list(walk(folder, skipped))
-    media = [path for path in files if path.suffix.lower() in MEDIA_SUFFIXES]
-    items = [Item(relative_id(path, folder), path, []) for path in media]
-    described = [path for path in files if path.suffix.lower() in annotations.SUFFIXES]
-    asked = labels_from in (None, "annotations")
-    objects = annotations.read_annotations(described if asked else (), folder)
+    items = [
+        Item(relative_id(p, folder), p, []) for p in files if p.suffix.lower() in MEDIA_SUFFIXES
+    ]
+    others = [path for path in files if path.suffix.lower() not in MEDIA_SUFFIXES]
+    asked = others if labels_from in (None, "annotations") else []
+    objects, names = _annotated(folder, asked, items, separator=separator, **for_tables)
     if not (items or objects.items):
         why = f"; {skipped[0].id} was skipped: {skipped[0].reason}" if skipped else ""
         raise InputError(f"{folder}: no pictures or videos in it or below it{why}")
@@ -39,43 +44,57 @@ def read_folder(
         from mmtopics.io.keywords import with_keywords  # Slow to import, and a search needs none.
 
         items = with_keywords(items, separator)
-    n_keyworded = sum(bool(item.labels) for item in items)
-    if labels_from == "annotations" or (objects.items and len(objects.items) >= n_keyworded):
-        return objects._replace(
-            items=_with_others(objects.items, items), skipped=[*objects.skipped, *skipped]
-        )
-    classes = [_class_of(item) for item in items]
+    n_keyworded, classes = sum(bool(item.labels) for item in items), class_folders.classes_of(items)
     several = len(union(*classes)) > 1
+    # A table of a few pictures does not take the place of folders that label them all.
+    n_needed = max(n_keyworded, sum(map(bool, classes)) / 2 if several and names else 0)
+    if labels_from == "annotations" or (objects.items and len(objects.items) >= n_needed):
+        every = _with_others(objects.items, items, objects.skipped)
+        return Source(objects.kind, every, [*objects.skipped, *skipped])
+    if names:
+        warn(
+            f"left out {listing(names, 3)}, which labels few pictures; "
+            "--labels-from annotations reads it"
+        )
     if labels_from == "folders" or (several and not n_keyworded and labels_from is None):
         named = [item._replace(labels=own) for item, own in zip(items, classes, strict=True)]
-        return Source(CLASS_FOLDERS, named, skipped)
+        if labels_from and not several:
+            warn(f"{folder}: its folders name only {listing(union(*classes)) or 'splits'}")
+        return Source(class_folders.KIND, named, skipped)
     if several and labels_from is None and 20 * n_keyworded < len(items):
         warn(
             f"only {n_keyworded:,} of {len(items):,} files have keywords; "
             "if the folders' names are the labels, add --labels-from folders"
         )
-    return Source("a photo folder with keywords", items, skipped)
+    if labelled and labels_from is None and not n_keyworded:
+        label_files.warn_of_unread(folder, others, items)
+    return Source("a photo folder with keywords", items, [*objects.skipped, *skipped])
 
 
-def warn_of_dates(source: Source) -> None:
-    """Warn if the labels are folders' names and most of them are dates.
+def _annotated(
+    folder: Path, files: Sequence[Path], pictures: Sequence[Item], **options: Any
+) -> tuple[Source, list[str]]:
+    """The pictures that other files label, and the names of any that label many at once."""
+    described = [path for path in files if path.suffix.lower() in annotations.SUFFIXES]
+    if (objects := annotations.read_annotations(described, folder)).items:
+        # Only the name of a picture that is not beside its annotation is known.
+        by_name = [
+            one if os.path.exists(one.path) else one._replace(id=one.path.name)
+            for one in objects.items
+        ]
+        found = with_pictures(objects._replace(items=by_name), folder, None)
+        return found._replace(
+            items=[one._replace(id=relative_id(one.path, folder)) for one in found.items]
+        ), []
+    if boxes := yolo.read_yolo(folder, files, pictures):
+        return boxes, []
+    return label_files.found_in(folder, files, pictures, **options) or (objects, [])
 
-    A photo archive whose keywords are only in a catalogue looks like folders named by class.
-    """
-    names = union(*(item.labels for item in source.items)) if source.kind == CLASS_FOLDERS else []
-    if 2 * len(dated := [name for name in names if _DATED.match(name)]) > len(names):
-        warn(
-            f"no file has keywords, so the labels are the folders' names: {listing(dated, 3)}; "
-            "if your keywords are in a catalogue, have its program save them to the files first"
-        )
 
-
-def _class_of(item: Item) -> list[str]:
-    return union([name for name in item.id.split("/")[:-1] if name.lower() not in _SPLITS][:1])
-
-
-def _with_others(annotated: list[Item], everything: list[Item]) -> list[Item]:
+def _with_others(
+    annotated: list[Item], everything: list[Item], skipped: Sequence[Skipped]
+) -> list[Item]:
     """Add the pictures that have no annotation, unlabelled. A data set's masks are left out."""
-    ids = {item.id for item in annotated}
-    others = (one for one in everything if one.id not in ids and not _MASKS.search(one.id))
+    ids = {one.id for one in annotated} | {one.id for one in skipped}
+    others = (one for one in everything if one.id not in ids and not is_mask(one.id))
     return [*annotated, *(item._replace(labels=[]) for item in others)]

@@ -23,8 +23,26 @@ _HEADINGS = {
     ),
     "label": ("labels", "label", "keywords", "keyword", "caption", "captions"),
     "tag": ("tags", "tag"),
+    "bag": ("bag", "bagid", "bagname", "bagindex"),
+}
+# Looked for only if the table has none of the usual ones. Here the earliest that it has wins.
+_RARER_HEADINGS = {
+    "file": (
+        *("imagefilename", "filenames", "fname", "img", "imgname", "imgpath", "images", "imageurl"),
+        *("imageid", "imgid", "imageindex", "photoid", "fileid", "url", "id", "name"),
+    ),
+    "label": (
+        *("class", "classes", "classname", "category", "categories", "choice", "choices"),
+        *("target", "findinglabels", "genre", "genres", "species", "breed"),
+    ),
 }
 _TEXT_HEADINGS = "text", "body", "content", "abstract", "review", "comment", "document"
+
+
+class NoFileColumnError(InputError):
+    """The table does not list files. `is_of_bags` if it has a column of bags instead."""
+
+    is_of_bags = False
 
 
 class Header(NamedTuple):
@@ -43,9 +61,9 @@ def find_header(text: str, named: dict[str, str | None], extras: Sequence[str] =
     """Find the header below any title. `named` holds the user's heading for each role.
 
     Each heading among the `extras` gets a role of its own, such as "extra stars". The table must
-    have its column of text if one is named, and otherwise one of files.
+    have a column for the first of the roles.
     """
-    key = "text" if "text" in named else "file"
+    key = next(iter(named))
     lines = list(islice(io.StringIO(text, newline=""), _LINES_SEARCHED))
     rows = [
         Header(number, delimiter, names, {})
@@ -70,6 +88,8 @@ def find_header(text: str, named: dict[str, str | None], extras: Sequence[str] =
     if not candidates:
         raise _no_column(key, named[key], _likeliest_header(rows).names)
     header = max(candidates, key=likeness)
+    if key == "file" and named[key] is None and _is_of_bags(header.names):
+        raise _no_column(key, None, header.names)
     columns = {f"extra {name}": _extra_column(header.names, name) for name in extras}
     # A column that the user names for one role is not offered to another.
     for role in sorted(named, key=lambda role: named[role] is None):
@@ -100,15 +120,25 @@ def _likeliest_header(rows: Sequence[Header]) -> Header:
     return next((row for row in rows if sum(map(bool, row.names)) > 1), rows[0])
 
 
+def _is_of_bags(names: Sequence[str]) -> bool:
+    """A column of ids or names may number the vectors, and "bag" may be one of several classes."""
+    keys = set(map(heading_key, names))
+    return keys.isdisjoint(_HEADINGS["file"]) and all(
+        _matches(names, r, None) for r in ("bag", "label")
+    )
+
+
 def _no_column(role: str, named: str | None, names: Sequence[str]) -> InputError:
-    example = "text,labels" if role == "text" else "file,labels"
-    has_text = role == "file" and any(_heading_key(name) in _TEXT_HEADINGS for name in names)
-    return InputError(
+    example = f"{role if role in ('text', 'bag') else 'file'},labels"
+    has_text = role == "file" and any(heading_key(name) in _TEXT_HEADINGS for name in names)
+    error = NoFileColumnError(
         f"no {named or role!r} column among {listing([name[:40] for name in names], 8)}; "
         f"add a header such as {example!r}, or name the column with --{role}-column"
         + "; for documents of text, give --text-column"
         * has_text
     )
+    error.is_of_bags = role == "file" and named is None and bool(_matches(names, "bag", None))
+    return error
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
@@ -119,12 +149,18 @@ def _cells(line: str, delimiter: str) -> list[str]:
 
 
 def _matches(names: Sequence[str], role: str, named: str | None) -> list[int]:
-    keys = [_heading_key(name) for name in names]
-    headings = _HEADINGS[role] if named is None else (_heading_key(named),)
+    keys = [heading_key(name) for name in names]
+    headings = _HEADINGS[role] if named is None else (heading_key(named),)
     if headings[0] in keys:
         headings = headings[:1]
+    elif named is None and set(headings).isdisjoint(keys):
+        # Beside a column of text, an id is more likely a document's than a picture's.
+        is_of_text = role == "file" and not set(keys).isdisjoint(_TEXT_HEADINGS)
+        rarer = () if is_of_text else _RARER_HEADINGS.get(role, ())
+        headings = tuple(heading for heading in rarer if heading in keys)[:1]
     return [column for column, key in enumerate(keys) if key in headings]
 
 
-def _heading_key(name: str) -> str:
+def heading_key(name: str) -> str:
+    """A key that is equal for headings that differ only in case, spaces and punctuation."""
     return re.sub(r"[\s_#*:.\ufeff-]", "", name_key(name))

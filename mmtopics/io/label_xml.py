@@ -6,22 +6,35 @@ from pathlib import Path
 
 from defusedxml import ElementTree
 
+from mmtopics._utils.files import note_input
 from mmtopics.corpus.names import tidy
 from mmtopics.errors import InputError, listing
 
 MAX_XML_BYTES = 16_000_000
 
 
-def find_labels(arff_path: Path, attributes: set[str]) -> frozenset[str]:
-    """Read the labels from the XML named after the ARFF file, or else any beside it that fits."""
-    beside = sorted(path for path in arff_path.parent.glob("*.[xX][mM][lL]") if path.is_file())
-    # Mulan ships `scene.xml` for both `scene-train.arff` and `scene-test.arff`.
-    namesakes = [
+def has_own_xml(arff_path: Path) -> bool:
+    """Whether an XML file beside the ARFF file is named after it."""
+    return bool(_namesakes(arff_path))
+
+
+def _xml_beside(arff_path: Path) -> list[Path]:
+    return sorted(path for path in arff_path.parent.glob("*.[xX][mM][lL]") if path.is_file())
+
+
+def _namesakes(arff_path: Path) -> list[Path]:
+    """Mulan ships `scene.xml` for both `scene-train.arff` and `scene-test.arff`."""
+    return [
         path
-        for path in beside
+        for path in _xml_beside(arff_path)
         if re.match(rf"{re.escape(path.stem)}($|[\W_])", arff_path.stem, re.IGNORECASE)
     ]
-    if namesakes:
+
+
+def find_labels(arff_path: Path, attributes: set[str]) -> frozenset[str]:
+    """Read the labels from the XML named after the ARFF file, or else any beside it that fits."""
+    beside = _xml_beside(arff_path)
+    if namesakes := _namesakes(arff_path):
         return _labels(max(namesakes, key=lambda path: len(path.stem)), attributes)
     if len(beside) == 1:
         return _labels(beside[0], attributes)
@@ -41,6 +54,7 @@ def find_labels(arff_path: Path, attributes: set[str]) -> frozenset[str]:
 
 
 def _labels(path: Path, attributes: set[str]) -> frozenset[str]:
+    note_input(path)
     if path.stat().st_size > MAX_XML_BYTES:
         raise InputError(f"{path}: larger than the limit of {MAX_XML_BYTES:,} bytes for label XML")
     try:

@@ -27,6 +27,12 @@ def numbers_in(heading: str, cells: Sequence[str], files: Sequence[str]) -> list
     return [int(number) if is_whole else number for number in numbers]
 
 
+def holds_numbers(cells: Sequence[str]) -> bool:
+    """Whether most of a column's filled cells are numbers, so that any other is a mistake."""
+    filled = [cell.replace("−", "-").replace(",", ".") for cell in cells if cell]
+    return 2 * sum(math.isfinite(_number(cell)) for cell in filled) > len(filled)
+
+
 def _number(text: str) -> float:
     try:
         return float(_YES_OR_NO.get(text.casefold(), text))

@@ -27,13 +27,16 @@ _STOP_WORDS = """
     underneath up upon us very was we were what when where which while who whose will with within
     without would you your
 """
+_STOPS = frozenset(_STOP_WORDS.split())
+# A full stop after a short word may end an abbreviation.
+_END = regex.compile(r"(\w{4}\s*\.|(?!\.)\p{Sentence_Terminal})$")
 # A run of this many characters of an unspaced script is a phrase, and no word.
 _PHRASE = 8
 
 
 def words_of(texts: Sequence[str], more_stop_words: Sequence[str] = ()) -> list[list[str]]:
     """Each text's words in lower case, without English stop words and single letters."""
-    stop, documents = {*_STOP_WORDS.split(), *more_stop_words}, []
+    stop, documents = {*_STOPS, *more_stop_words}, []
     for text in texts:
         # Case folding gives the Turkish İ a second dot.
         plain = html.unescape(_MARKUP.sub(" ", text)).casefold().replace("i\u0307", "i")
@@ -56,3 +59,15 @@ def _is_a_word_alone(letter: str) -> bool:
 def is_phrase(run: str) -> bool:
     """Whether a run without spaces is several words, in a script that does not separate them."""
     return len(run) >= _PHRASE and len(_UNSPACED.findall(run)) >= _PHRASE
+
+
+def has_stop_words(text: str) -> bool:
+    """Whether a text has a word such as "the", which a list of keywords seldom has."""
+    return not _STOPS.isdisjoint(text.casefold().split())
+
+
+def is_sentence(text: str) -> bool:
+    """Whether a text is too long for a label, or ends as a sentence does."""
+    n_words, has_end = len(text.split()), bool(_END.search(text))
+    is_unspaced = len(_UNSPACED.findall(text)) > 3
+    return n_words > 5 or is_phrase(text) or (has_end and (n_words > 2 or is_unspaced))

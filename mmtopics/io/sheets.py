@@ -29,7 +29,8 @@ def sheet_of(
             raise InputError("the table has a header but no rows")
         yield header, list(zip(*rows, strict=True))
     except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        error.args = (f"{path}: {error}",)
+        raise
     finally:
         csv.field_size_limit(limit)
 
@@ -60,7 +61,7 @@ def _rows(text: str, header: Header) -> Iterator[list[str]]:
     # Spreadsheets pad the header with empty cells. Those are not counted, so that an unquoted list
     # that spills into further columns is still noticed.
     named_width = max(column for column, name in enumerate(header.names) if name) + 1
-    line = header.line + 2
+    line, key = header.line + 2, "bag" if "bag" in header.columns else "file"
     try:
         for row in reader:
             cells = [cell.strip() for cell in row] + [""] * (width - len(row))
@@ -72,9 +73,9 @@ def _rows(text: str, header: Header) -> Iterator[list[str]]:
             if "text" in header.columns:
                 # An empty text keeps its row, so that the results line up with the table.
                 yield from [cells[:width]] * (any(cells) and cells[:width] != header.names)
-            elif not cells[header.columns["file"]]:
+            elif not cells[header.columns[key]]:
                 if any(cells[column] for column in header.columns.values()):
-                    raise InputError(f"line {line} names no file; fill it in or remove the line")
+                    raise InputError(f"line {line} names no {key}; fill it in or remove the line")
             elif cells[:width] != header.names:  # Tables joined end to end repeat the header.
                 yield cells[:width]
             line = header.line + 2 + reader.line_num

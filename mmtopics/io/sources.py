@@ -2,19 +2,25 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from mmtopics.corpus import Corpus
 from mmtopics.corpus.sharded import Documents
 from mmtopics.corpus.stored import is_stored, open_corpus
 from mmtopics.errors import InputError, listing
-from mmtopics.io import annotations, coco, folder, lda_c, review
+from mmtopics.io import coco, folder, label_files, lda_c, review, yolo
+from mmtopics.io.bags import read_bags
 from mmtopics.io.captions import common_words
+from mmtopics.io.header import NoFileColumnError
 from mmtopics.io.item import Item, Source, relative_id
 from mmtopics.io.mulan import read_arff
 from mmtopics.io.table import read_table
+from mmtopics.io.text import encoded_in
 from mmtopics.io.text_table import read_text_table
 from mmtopics.media.files import MEDIA_SUFFIXES
 
+_COLUMNS = "file_column", "label_column", "tag_column", "separator", "min_count", "extra_columns"
+_OF_BAGS = "bag_column", "label_column", "tag_column", "separator", "min_count"
 _OTHER_WORKBOOKS = {".numbers", ".ods", ".xls"}
 
 
@@ -30,11 +36,18 @@ class Reading(NamedTuple):
     review: str | Path | None = None
     extra_columns: Sequence[str] | None = None
     text_column: str | None = None
+    bag_column: str | None = None
+    pictures: str | Path | None = None
+    encoding: str | None = None
+
+    def only(self, *names: str) -> dict[str, Any]:
+        """These options, by name."""
+        return {name: getattr(self, name) for name in names}
 
     def allow_only(self, path: Path, *names: str) -> None:
         """Raise InputError if an option is set that is not among `names`."""
         for name, value in self._asdict().items():
-            if value is not None and name not in names:
+            if value is not None and name not in (*names, "encoding"):
                 raise InputError(f"{path}: {flag_of(name)} does not apply; leave it out")
 
 
@@ -50,20 +63,10 @@ def is_finished(path: Path) -> bool:
 
 def read_source(path: Path, reading: Reading, *, labelled: bool = True) -> Documents | Source:
     """Read a ready corpus, or else list the pictures and videos to make one from."""
-    suffix = "" if path.is_dir() else path.suffix.lower()
-    if is_finished(path):
-        reading.allow_only(path)
-        reader = (
-            open_corpus if path.is_dir() else read_arff if suffix == ".arff" else lda_c.read_lda_c
-        )
-        return reader(path)
-    if reading.text_column is not None and not path.is_dir():
-        unused = "labels_from", "review"
-        options = {name: value for name, value in reading._asdict().items() if name not in unused}
-        reading.allow_only(path, *options)
-        _require_separator(reading)
-        return read_text_table(path, **options)
-    source = _files(path, suffix, reading, labelled)
+    with encoded_in(reading.encoding):
+        source = _read(path, reading, labelled)
+    if not isinstance(source, Source):
+        return source
     items = review.applied(source.items) if source.kind == review.KIND else source.items
     if reading.review is not None:
         if Path(reading.review).suffix.lower() == ".html":
@@ -80,55 +83,55 @@ def read_source(path: Path, reading: Reading, *, labelled: bool = True) -> Docum
     return source._replace(items=items)
 
 
-def _require_separator(reading: Reading) -> None:
-    if reading.separator == "":
-        raise InputError("the separator is empty; give a character such as ';'")
-
-
-def _files(path: Path, suffix: str, reading: Reading, labelled: bool) -> Source:
-    always = "min_count", "review"
+def _read(path: Path, reading: Reading, labelled: bool) -> Documents | Source:
     if reading.labels_from not in (None, *folder.LABELS_FROM):
         raise InputError(f"--labels-from takes one of {listing(folder.LABELS_FROM)}")
-    _require_separator(reading)
+    if reading.separator == "":
+        raise InputError("the separator is empty; give a character such as ';'")
+    if is_finished(path):
+        reading.allow_only(path)
+        is_arff = path.suffix.lower() == ".arff"
+        return (open_corpus if path.is_dir() else read_arff if is_arff else lda_c.read_lda_c)(path)
     try:
         path.stat()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
-    if path.is_dir():
-        reading.allow_only(path, "labels_from", "separator", *always)
-        if reading.labels_from in (None, "annotations") and (file := coco.find_coco(path)):
-            reading.allow_only(path, "labels_from", *always)
-            return _from_json(file, reading)
-        return folder.read_folder(path, reading.labels_from, reading.separator, labelled=labelled)
+    if path.suffix.lower() in yolo.CONFIGURATION_SUFFIXES and not path.is_dir():
+        return _folder(path.parent, reading, labelled)
+    return _folder(path, reading, labelled) if path.is_dir() else _file(path, reading)
+
+
+def _folder(path: Path, reading: Reading, labelled: bool) -> Source:
+    reading.allow_only(path, "labels_from", "separator", "min_count", "review")
+    if reading.labels_from in (None, "annotations") and (file := coco.find_coco(path)):
+        return _file(file, reading._replace(labels_from=None))  # type: ignore[return-value]
+    options = reading.only("labels_from", "separator", "min_count")
+    return folder.read_folder(path, labelled=labelled, **options)
+
+
+def _file(path: Path, reading: Reading) -> Corpus | Source:
+    suffix, always = path.suffix.lower(), ("min_count", "review")
     if suffix in MEDIA_SUFFIXES:
         from mmtopics.io.keywords import with_keywords
 
         reading.allow_only(path, "separator", *always)
         item = Item(relative_id(path, path.parent), path, [])
         return Source("one file", with_keywords([item], reading.separator))
-    if suffix in annotations.SUFFIXES:
-        reading.allow_only(path, *always)
-        return _from_json(path, reading) if suffix == ".json" else _one_annotation(path)
     if suffix == ".model":
         raise InputError(f"{path} is a model; DATA is a folder, a table or a data set")
     if suffix in _OTHER_WORKBOOKS:
         raise InputError(f"{path}: this kind of workbook cannot be read; save it as .xlsx or CSV")
-    unused = "labels_from", "review", "text_column"
-    columns = {name: value for name, value in reading._asdict().items() if name not in unused}
-    reading.allow_only(path, *columns, *always)
-    return read_table(path, **columns)
-
-
-def _from_json(path: Path, reading: Reading) -> Source:
-    content = annotations.read_json(path)
-    if isinstance(content, dict) and "images" in content:
-        return coco.read_coco(path, content, reading.min_count)
-    return _one_annotation(path)
-
-
-def _one_annotation(path: Path) -> Source:
-    source = annotations.read_annotations([path], path.parent)
-    if not source.items:
-        reason = source.skipped[0].reason if source.skipped else "not COCO, PASCAL VOC or LabelMe"
-        raise InputError(f"{path}: {reason}")
-    return source
+    if reading.text_column is not None:
+        reading.allow_only(path, "text_column", *_COLUMNS)
+        return read_text_table(path, **reading.only("text_column", *_COLUMNS))
+    if reading.bag_column is None:
+        columns = ("min_count",) if label_files.holds_records(path) else _COLUMNS
+        reading.allow_only(path, "pictures", *columns, *always)
+        pictures = None if reading.pictures is None else Path(reading.pictures)
+        try:
+            return label_files.read_label_file(path, pictures, **reading.only(*columns))
+        except NoFileColumnError as error:
+            if not error.is_of_bags:
+                raise
+    reading.allow_only(path, *_OF_BAGS)
+    return read_bags(path, **reading.only(*_OF_BAGS))

@@ -1,6 +1,5 @@
 """The `file,labels[,tags]` table."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,9 +12,7 @@ from mmtopics.io.header import Header
 from mmtopics.io.item import Item, Source, locate, split_moment, union
 from mmtopics.io.number_columns import numbers_in
 from mmtopics.io.sheets import sheet_of
-from mmtopics.io.words import holds_flags, is_set, split_lists
-
-_PROSE_HEADING = re.compile("caption|description|sentence|text|title", re.IGNORECASE)
+from mmtopics.io.words import has_three_flags, holds_flags, is_set, split_lists
 
 
 def read_table(
@@ -36,10 +33,33 @@ def read_table(
             if extra_columns:
                 raise InputError("--extra-column does not apply to a review table; leave it out")
             return Source(review.KIND, _reviewed(path.parent, header, columns, headings))
+        header = _without_flags_as_roles(header, columns, named)
         items = _items(path.parent, header, columns, separator, min_count)
         if extra_columns:
             items = _with_extras(items, path.parent, header, columns, extra_columns)
         return Source("a table", items)
+
+
+def _without_flags_as_roles(
+    header: Header, columns: list[tuple[str, ...]], named: dict[str, str | None]
+) -> Header:
+    """Among columns of 0 and 1, one that is headed "label" or "tag" is a class like the others."""
+    flags = {at for at, cells in enumerate(columns) if holds_flags(cells)}
+    roles = {r: at for r, at in header.columns.items() if r in ("label", "tag") and not named[r]}
+    spare = set(range(len(columns))) - {*header.columns.values()}
+    spare = {at for at in spare if header.names[at] and any(columns[at])}
+    are_classes = spare and spare <= flags and roles.get("label", min(flags)) in flags
+    kept = {
+        r: at
+        for r, at in header.columns.items()
+        if not (are_classes and r in roles and at in flags)
+    }
+    if "label" in header.columns.keys() - kept.keys():
+        warn(
+            f"the column {header.names[roles['label']]!r} holds only 0 and 1, so it is a class "
+            "like the others; if it holds the labels, name it with --label-column"
+        )
+    return header._replace(columns=kept)
 
 
 def _by_file(folder: Path, files: Sequence[str]) -> list[tuple[Item, list[int]]]:
@@ -66,7 +86,7 @@ def _items(
 
     if at is None:
         labels = of_each_file(_flagged_labels(header, columns))
-    elif separator is None and _PROSE_HEADING.search(header.names[at]) and is_prose(columns[at]):
+    elif separator is None and is_prose(header.names[at], columns[at]):
         labels = caption_words(of_each_file([[cell] for cell in columns[at]]), min_count)
     else:
         labels = of_each_file(split_lists(columns[at], separator))
@@ -138,6 +158,8 @@ def _flagged_labels(header: Header, columns: list[tuple[str, ...]]) -> list[list
             f"the table has no 'labels' column: left out {listing(unread)} (not all 0 or 1)"
             f"{taken}; --label-column names a column of labels"
         )
+    if doubtful := [header.names[column] for column in flags if has_three_flags(columns[column])]:
+        warn(f"{listing(doubtful)} holds 1, 0 and -1; only 1 counts as having the label")
     return [
         [header.names[column] for column in flags if is_set(columns[column][row])]
         for row in range(len(columns[0]))

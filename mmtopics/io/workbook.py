@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from mmtopics._utils.files import note_input
 from mmtopics.errors import InputError
 
 SUFFIXES = {".xlsm", ".xlsx"}
@@ -17,6 +18,7 @@ MAX_UNPACKED_BYTES = 500_000_000
 
 def sheets(path: Path) -> list[str]:
     """The visible sheets, with each cell as it is shown."""
+    note_input(path)
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES:

@@ -3,12 +3,13 @@
 from mmtopics.plots.charts import convergence, label_topics, precision_recall, regression_matrix
 from mmtopics.plots.document_map import topic_map
 from mmtopics.plots.judging import posterior_predictive
-from mmtopics.plots.pictures import gallery, region_labels, topic_patches
+from mmtopics.plots.pictures import gallery, masks, region_labels, topic_patches
 
 __all__ = [
     "convergence",
     "gallery",
     "label_topics",
+    "masks",
     "posterior_predictive",
     "precision_recall",
     "region_labels",

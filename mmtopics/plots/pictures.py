@@ -17,6 +17,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
+from scipy.ndimage import binary_erosion
 
 from mmtopics import metrics
 from mmtopics.corpus import Corpus
@@ -27,6 +28,7 @@ from mmtopics.features.clips import first_frame_length
 from mmtopics.features.pictures import read_preview
 from mmtopics.inference.blocks import emission, lda, regression
 from mmtopics.io.item import Item
+from mmtopics.io.masks import Mask
 from mmtopics.models import m3lda, pad, trmmlda
 from mmtopics.plots.layout import chosen_topics, literal, panels
 from mmtopics.reading.describing import stills_of
@@ -34,6 +36,8 @@ from mmtopics.reading.describing import stills_of
 Picture = np.ndarray | str | os.PathLike[str]
 
 _PREVIEW, _SEARCHED = 640, 400
+_LEGEND_BELOW: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": 3}
+_LEGEND_BELOW |= {"fontsize": 8, "frameon": False, "columnspacing": 0.8}
 
 
 def gallery(
@@ -68,7 +72,7 @@ def region_labels(
     *,
     columns: int = 4,
 ) -> Figure:
-    """Tint each region of each picture by its label.
+    """Tint each region of each picture by its label. Background regions are left as they are.
 
     Ten labels or fewer share one legend. With more, each picture shows only the five labels that
     have most of its regions, in a legend of its own.
@@ -87,19 +91,60 @@ def region_labels(
     if any(region.box is None for found in regions for region in found):
         raise InputError("these regions have no boxes to draw")
     regions = [found[: first_frame_length([region.box for region in found])] for found in regions]
-    labels = Counter(region.label for found in regions for region in found)
+    labels = Counter(region.label for found in regions for region in found if region.label)
     for axes, found in zip(figure.axes, regions, strict=True):
-        own = [label for label, _ in Counter(region.label for region in found).most_common(5)]
+        own = [
+            label for label, _ in Counter(one.label for one in found if one.label).most_common(5)
+        ]
         colours = dict(zip(own if len(labels) > 10 else labels, _palette(), strict=False))
         for box, label, _ in found:
             if box and label in colours:
                 axes.add_patch(Rectangle(box[:2], *box[2:], facecolor=colours[label], alpha=0.5))
         key = [Patch(facecolor=colour, alpha=0.6) for colour in colours.values()], list(colours)
         if len(labels) > 10:
-            below: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, 0)}
-            axes.legend(*key, **below, ncols=3, fontsize=8, frameon=False, columnspacing=0.8)
-    if len(labels) <= 10:
+            axes.legend(*key, **_LEGEND_BELOW)
+    if 0 < len(labels) <= 10:
         figure.legend(*key, loc="outside lower center", ncols=10, frameon=False)
+    return literal(figure)
+
+
+def masks(
+    pictures: Sequence[Picture],
+    masks: Sequence[Mask],
+    titles: Sequence[str] | None = None,
+    *,
+    columns: int = 4,
+) -> Figure:
+    """Tint and outline each picture's five largest labels. The background is left as it is.
+
+    Args:
+        pictures: Upright arrays of pixels, or paths as in `Corpus.paths`.
+        masks: For each picture, its mask from `annotate_masks`.
+        titles: A title for each picture.
+        columns: The number of pictures in a row.
+
+    Returns:
+        The figure.
+    """
+    figure = gallery(pictures, titles, columns=columns)
+    _one_each(pictures, masks, "masks")
+    for axes, (pixels, classes) in zip(figure.axes, masks, strict=True):
+        step, extent = max(pixels.shape) // _PREVIEW + 1, (0, pixels.shape[1], len(pixels), 0)
+        small = pixels[::step, ::step]
+        areas = np.bincount(small.ravel())[2:]
+        largest = [n + 2 for n in np.argsort(-areas)[:5] if areas[n]]
+        tint, colours = np.zeros((*small.shape, 4)), _palette()[: len(largest)]
+        for number, colour in zip(largest, colours, strict=True):
+            inside = small == number
+            tint[inside] = *colour[:3], 0.5
+            tint[inside & ~binary_erosion(inside, border_value=1)] = colour
+        axes.imshow(tint, extent=extent)
+        key = (
+            [Patch(facecolor=one, alpha=0.6) for one in colours],
+            [classes[n - 1] for n in largest],
+        )
+        if largest:
+            axes.legend(*key, **_LEGEND_BELOW)
     return literal(figure)
 
 

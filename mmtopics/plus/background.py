@@ -17,7 +17,7 @@ _MOST_DOCUMENTS = 1500
 _AS_OFTEN_AS_CHANCE = 0.95
 # A component is unnamed if it says this little of the labels, beside a label's own component.
 _UNINFORMATIVE = 0.05
-_LEAST_UNNAMED_SHARE = 0.2
+_LEAST_UNNAMED_SHARE, _LEAST_SHARE = 0.2, 0.005
 
 
 def names_surroundings(
@@ -25,7 +25,7 @@ def names_surroundings(
 ) -> Bool[np.ndarray, " labels"]:
     """Which labels are like "sky" and "grass", and not like "cow", which keeps off the border.
 
-    `weights` are those of `Regressions.of_picture_labels`.
+    `weights` give a patch's evidence for each label.
     """
     on_border, by_chance = np.zeros((2, weights.shape[1]))
     for frame in frames(regressions.corpus):
@@ -52,10 +52,9 @@ def components_needed(corpus: Corpus, train: Callable[[Corpus, int], Any]) -> in
         return 0
     uses = uses_by_document(train(corpus, USUAL_COMPONENTS), corpus)
     is_unnamed = _are_uninformative(uses, corpus.labels.presence())
-    is_needed = (
-        uses[:, corpus.labels.n_words :][:, is_unnamed].sum() > _LEAST_UNNAMED_SHARE * uses.sum()
-    )
-    return USUAL_COMPONENTS if is_needed else 0
+    shares = uses[:, corpus.labels.n_words :][:, is_unnamed].sum(0) / uses.sum()
+    # A component to spare would take over some label's regions.
+    return int(np.sum(shares > _LEAST_SHARE)) if shares.sum() > _LEAST_UNNAMED_SHARE else 0
 
 
 def responsibilities(

@@ -1,5 +1,6 @@
 """Choosing how to rescale and pool bags of a user's own vectors, on held-out rows."""
 
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -7,12 +8,13 @@ import numpy as np
 
 from mmtopics.corpus import Corpus, Counts
 from mmtopics.corpus.sharded import Documents, in_memory
+from mmtopics.estimators.unknown_labels import complete_rows
 from mmtopics.features.recipes import suited_codebook
 from mmtopics.features.rescaling import POOLINGS, SCALINGS, Rescaling
-from mmtopics.plus import ridge
+from mmtopics.plus import rare_labels, ridge
 from mmtopics.plus.settings_search import coordinate_search
 
-_MOST_DOCUMENTS, _MOST_REGIONS = 1000, 60_000
+_MOST_DOCUMENTS, _MOST_REGIONS, _FEWEST_COMPLETE = 1000, 60_000, 30
 
 
 def are_bags(corpus: Corpus) -> bool:
@@ -21,15 +23,20 @@ def are_bags(corpus: Corpus) -> bool:
 
 
 def best_rescaling(estimator: Any, documents: Documents, seed: int) -> Rescaling | None:
-    """The scaling and pooling whose picture vectors best predict each row's labels from the rest."""
+    """The scaling and pooling whose picture vectors best predict held-out labels."""
     corpus, n_words = in_memory(documents), estimator.n_visual_words
     n_words = suited_codebook(corpus.recipe) if n_words is None else n_words
     if n_words or not are_bags(corpus) or np.ndim(corpus.regions) > 2 or not corpus.offsets[-1]:  # type: ignore[arg-type]
         return None
     corpus = corpus.labelled()
+    if (is_complete := complete_rows(corpus)).sum() >= _FEWEST_COMPLETE:
+        corpus = corpus[is_complete]
     order = np.random.default_rng(seed).permutation(len(corpus))[:_MOST_DOCUMENTS]
     n_fitting = np.searchsorted(np.cumsum(corpus.region_totals()[order]), _MOST_REGIONS) + 1
     sample = corpus[np.sort(order[:n_fitting])]
+    sample = replace(
+        sample, labels=rare_labels.only(sample.labels, rare_labels.common_columns(sample))
+    )
     every = np.asarray(corpus.regions)[:: corpus.offsets[-1] // _MOST_REGIONS + 1]
 
     @cache

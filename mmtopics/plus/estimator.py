@@ -19,7 +19,7 @@ from mmtopics.estimators.definition import definition_of
 from mmtopics.estimators.m3lda import M3LDA
 from mmtopics.estimators.outcome import Outcome
 from mmtopics.estimators.settings import COMMON, Setting, whole_number, with_settings
-from mmtopics.plus import bags, calibration, novelty, training
+from mmtopics.plus import bags, calibration, novelty, rare_labels, training
 from mmtopics.plus.calibration import Evidence
 from mmtopics.plus.region_model import RegionModel, plain_m3lda
 from mmtopics.plus.reliability import Reliability
@@ -187,7 +187,20 @@ class M3LDAPlus(Estimator):
         Returns:
             The scores and shares, from which annotations and the items' labels follow.
         """
-        corpus = in_memory(corpus)
+        corpus, common = in_memory(corpus), (self._state.arrays or {}).get("rare.common")
+        if common is None:
+            return self._infer(corpus, items, given_labels)
+        narrow, priors = copy.copy(self), corpus.label_priors
+        narrow._fitted = rare_labels.narrowed(self._state, common)
+        labels = corpus.labels
+        if given_labels:
+            labels = rare_labels.only(self._state.encoding.labels.align(labels, "label"), common)
+        if priors is not None and priors.shape[1] == len(self.labels_):
+            priors = priors[:, common]
+        corpus = replace(corpus, labels=labels, label_priors=priors)
+        return rare_labels.with_rare(narrow._infer(corpus, items, given_labels), self._state)
+
+    def _infer(self, corpus: Corpus, items: bool, given_labels: bool) -> Outcome:
         encoded, encoding = self._inputs(corpus), self._state.encoding
         machine, weights = self._state.classifier, self._state.arrays or {}
         assert isinstance(machine, KernelMachine)

@@ -60,7 +60,8 @@ class Foreground(NamedTuple):
 
 def learn(corpus: Corpus, params: Any, detectors: Linear) -> Foreground:
     """Start from M3LDA's labels and the detectors, then refit on the patches that those label."""
-    assert not isinstance(regions := corpus.regions, Counts)
+    regions = corpus.regions
+    assert not isinstance(regions, Counts)
     regressions, n_labels = Regressions(corpus), corpus.labels.n_words
     of_pictures = regressions.of_picture_labels()
 
@@ -87,8 +88,9 @@ def learn(corpus: Corpus, params: Any, detectors: Linear) -> Foreground:
 
     evidence = [regressions.fit(by_m3lda(), n_labels, 3e-3), np.asarray(detectors.weights).T]
     objectness = standard(regressions.fit(salient(), 1, 1e-2)[:, 0])
+    # A detector looks for the thing itself. A picture's labels say more of a chair's room.
     model = Foreground(
-        evidence[0], objectness, background.names_surroundings(regressions, of_pictures)
+        evidence[0], objectness, background.names_surroundings(regressions, evidence[1])
     )
     for _ in range(_ROUNDS):
         weights = regressions.fit(labelled(model, evidence), n_labels + 1, 1e-3)

@@ -11,6 +11,8 @@ from mmtopics.corpus import Corpus, Counts
 Flags = Bool[np.ndarray, "documents labels"]
 
 FEWEST_COMPLETE = 6
+# Beyond this many labels that are not `fair` for each that is, the known ones alone cannot teach.
+_MOST_UNFAIR = 3
 
 
 class Knowledge(NamedTuple):
@@ -30,19 +32,21 @@ class Knowledge(NamedTuple):
     @property
     def complete(self) -> Bool[np.ndarray, " documents"]:
         """Which documents have no unknown label."""
-        return np.ones(len(self.present), bool) if self.known is None else self.known.all(1)
+        if self.known is None:
+            return np.ones(len(self.present), bool)
+        return np.asarray(self.known.all(1))
 
     @property
     def is_one_sided(self) -> bool:
-        """Whether too few labels are known to be absent for the known ones alone to teach."""
-        if self.known is None:
+        """Whether labels are mostly known where they are present, and seldom where absent."""
+        if (fair := self.fair()) is None:
             return False
-        return bool((self.known & ~self.present).sum() < 2 * self.present.sum())
+        return bool((self.present & ~fair).sum() > _MOST_UNFAIR * (self.present & fair).sum())
 
     def fair(self) -> Flags | None:
         """The known labels on which predictions can be judged. None means all.
 
-        A review that only accepts a label hides the wrong suggestions, so it would flatter the model.
+        A review that only accepts a label hides the wrong suggestions, which flatters the model.
         """
         if self.known is None:
             return None
@@ -55,7 +59,7 @@ class Knowledge(NamedTuple):
         if self.is_one_sided or complete.sum() < FEWEST_COMPLETE:
             return np.asarray(everywhere)
         in_complete = self.present[complete].sum(0)
-        return np.where(in_complete > 1, in_complete, everywhere)
+        return np.asarray(np.where(in_complete > 1, in_complete, everywhere))
 
 
 class Lessons(NamedTuple):

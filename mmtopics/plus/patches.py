@@ -32,7 +32,8 @@ class Frame(NamedTuple):
 
 def frames(corpus: Corpus) -> Iterator[Frame]:
     """Yield each frame of an encoded corpus that has `places`."""
-    assert corpus.places is not None and not isinstance(corpus.regions, Counts)
+    assert corpus.places is not None
+    assert not isinstance(corpus.regions, Counts)
     labels = corpus.labels.matrix
     for document, (start, stop) in enumerate(zip(corpus.offsets, corpus.offsets[1:], strict=False)):
         own = labels.indices[slice(*labels.indptr[document : document + 2])]
@@ -62,7 +63,7 @@ class Regressions:
     def fit(
         self, cases: Iterable[tuple[Frame, np.ndarray, PerPatch]], n_targets: int, penalty: float
     ) -> Float[np.ndarray, "dimensions targets"]:
-        """The weights. Each case has a frame, the targets that are not 0 in it, and their values."""
+        """The weights. A case is a frame, the targets that are not 0 in it, and their values."""
         products, sums = np.zeros((len(self._mean), n_targets)), np.zeros(n_targets)
         for frame, targets, values in cases:
             products[:, targets] += frame.vectors.T @ values

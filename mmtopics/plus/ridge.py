@@ -42,6 +42,9 @@ class Ridge(NamedTuple):
     landmark_groups: Int[np.ndarray, " landmarks"]
     # The labels as 0 or 1, with an estimate in place of each unknown one. None if all are known.
     filled: Scores | None
+    # It returns a function from more labels' truth to their coefficients, those of their tags, and
+    # their held-out scores.
+    for_other_labels: Callable[[], Callable[[Scores], tuple[np.ndarray, np.ndarray, Scores]]]
 
 
 class _Problem(NamedTuple):
@@ -80,12 +83,27 @@ def fit_ridge(
         np.concatenate([complete, order[~knowledge.complete[order]]])[:MAX_LANDMARKS]
     )
     coefficients, held_out, means, filled = _fit(problem, knowledge, landmarks, settings)
-    by_tag = settings["tag_scale"] * rarity[:, None] * (weighted[landmarks].T @ coefficients)
+
+    def by_tag(coefficients: np.ndarray) -> np.ndarray:
+        found = settings["tag_scale"] * rarity[:, None] * (weighted[landmarks].T @ coefficients)
+        return np.asarray(found, np.float32)
+
+    def for_other_labels() -> Callable[[Scores], tuple[np.ndarray, np.ndarray, Scores]]:
+        features, back, _ = _posterior(problem, order, means, landmarks, **settings)
+        mapped = np.vstack([features(block) for block in blocks(len(truth))])
+
+        def solve(more: Scores) -> tuple[np.ndarray, np.ndarray, Scores]:
+            weights = mapped.T @ (more - more.mean(0))
+            own = back @ weights
+            return own, by_tag(own), _held_out(mapped.__getitem__, weights, more, problem.groups)
+
+        return solve
+
     machine = KernelMachine(
         *(*scaling, np.array(settings["gamma"]), problem.rows[landmarks]),
-        *(coefficients, by_tag.astype(np.float32), means),
+        *(coefficients, by_tag(coefficients), means),
     )
-    return Ridge(machine, held_out, settings, problem.groups[landmarks], filled)
+    return Ridge(machine, held_out, settings, problem.groups[landmarks], filled, for_other_labels)
 
 
 def held_out_quality(features: Rows, corpus: Corpus) -> float:
@@ -189,16 +207,26 @@ def _solve(
     features, back, weights = _posterior(
         problem, every, means, landmarks, gamma, penalty, tag_scale
     )
-    held_out = np.empty_like(truth)
+    return back @ weights, _held_out(features, weights, truth, problem.groups)
+
+
+def _held_out(
+    features: Callable[[slice | np.ndarray], Rows],
+    weights: np.ndarray,
+    truth: Scores,
+    groups: np.ndarray,
+) -> Scores:
+    """Each row's scores, as if it and its twins had been left out."""
+    held_out, means = np.empty_like(truth), truth.mean(0)
     for block in blocks(len(truth)):
         mapped = features(block)
         residuals = truth[block] - means - mapped @ weights
         held_out[block] = truth[block] - _one_out(residuals, np.square(mapped).sum(1))
-    for twins in twin_rows(problem.groups):
+    for twins in twin_rows(groups):
         mapped = features(twins)
         residuals = truth[twins] - means - mapped @ weights
         held_out[twins] = truth[twins] - _all_out(residuals, mapped @ mapped.T)
-    return back @ weights, held_out
+    return held_out
 
 
 def _solve_where_known(
@@ -227,7 +255,7 @@ def _solve_where_known(
         labels, more = np.flatnonzero(which == number), mapped[is_known & ~complete]
         wanted = truth[:, labels] - means[labels]
         # With this, (I + moreᵀ more)⁻¹ = I − gainᵀ gain.
-        root = np.linalg.qr(more, mode="r") if len(more) > more.shape[1] else more
+        root = linalg.qr(more, mode="r")[0][: more.shape[1]] if len(more) > more.shape[1] else more
         gain = _inverse_root(root @ root.T, 1) @ root if len(root) else root
         pull = more.T @ (wanted[is_known & ~complete] - more @ weights[:, labels])
         weights[:, labels] += pull - gain.T @ (gain @ pull)

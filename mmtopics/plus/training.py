@@ -16,15 +16,17 @@ from mmtopics.estimators.fitted import Fitted
 from mmtopics.estimators.fitting import Run
 from mmtopics.estimators.outcome import Outcome
 from mmtopics.estimators.screening import Screened, screen, screened_for
-from mmtopics.plus import background, folds, novelty, reliability, tuning
+from mmtopics.plus import background, folds, novelty, rare_labels, reliability, tuning
 from mmtopics.plus.knowledge import FEWEST_COMPLETE, Knowledge, Lessons
 from mmtopics.plus.region_model import RegionModel, trained_m3lda
-from mmtopics.plus.ridge import Ridge, fit_ridge
+from mmtopics.plus.ridge import MAX_LANDMARKS, Ridge, fit_ridge
 
 # In a fold, continuous regions settle within a few passes, but a sampler of words needs many.
 _VECTOR_PASSES, _WORD_PASSES = 20, 100
+# Enough for 4,000 pictures of 256 patches.
+_MOST_VECTOR_BYTES = 800_000_000
 # What training holds at once: copies of the regions, and tables of documents × labels.
-_COPIES, _TABLES = 4, 30
+_COPIES, _TABLES = 2, 30
 
 
 def labelled_in_memory(estimator: Any, corpus: Documents) -> Screened:
@@ -33,7 +35,12 @@ def labelled_in_memory(estimator: Any, corpus: Documents) -> Screened:
     corpus = corpus if (is_judged := corpus._is_judged()).all() else corpus[is_judged]
     vectors = 0 if isinstance(corpus.regions, Counts) else corpus.regions.nbytes
     advice = "use fewer --patches, or M3LDA with method='svi' (--model m3lda --method svi)"
-    tables = 8 * _TABLES * len(corpus) * corpus.labels.n_words
+    n_labels = corpus.labels.n_words
+    tables = 8 * _TABLES * len(corpus) * rare_labels.n_common(len(corpus), n_labels)
+    # The classifier's coefficients, and their copies while the model is saved.
+    tables += 3 * 4 * min(len(corpus), MAX_LANDMARKS) * n_labels
+    if tables > _COPIES * vectors:
+        advice = "drop rare labels with min_count (--min-count), or train on fewer pictures"
     require_memory(_COPIES * vectors + tables, "M3LDAPlus", advice)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DataWarning)
@@ -42,6 +49,17 @@ def labelled_in_memory(estimator: Any, corpus: Documents) -> Screened:
 
 def learn(settings: Mapping[str, Any], run: Run, corpus: Corpus, fitted: Fitted) -> Fitted:
     """Train every part, on a corpus that `fitted` has encoded."""
+    common = rare_labels.common_columns(corpus)
+    if len(common) == corpus.labels.n_words:
+        return _learn(settings, run, corpus, fitted)[0]
+    some = replace(corpus, labels=rare_labels.only(corpus.labels, common))
+    trained, ridge = _learn(settings, run, some, rare_labels.narrowed(fitted, common))
+    return rare_labels.extended(trained, fitted, corpus, common, ridge)
+
+
+def _learn(
+    settings: Mapping[str, Any], run: Run, corpus: Corpus, fitted: Fitted
+) -> tuple[Fitted, Ridge]:
     if run.verbose:
         print("fitting the whole-picture classifier", file=sys.stderr)
     ridge, labels = _ridge(corpus, fitted), fitted.encoding.labels
@@ -52,14 +70,19 @@ def learn(settings: Mapping[str, Any], run: Run, corpus: Corpus, fitted: Fitted)
             **settings,
             "n_background": _n_background(settings, run, lessons.corpus, fitted),
         }
-        final = RegionModel.learn(settings, run, lessons, fitted)
-        held_out = _folds(settings, run, corpus, fitted, ridge)
+        light = _with_fewer_regions(corpus, fitted.seed)
+        final = RegionModel.learn(settings, run, Lessons.of(light, ridge.filled), fitted)
+        held_out = _folds(settings, run, light, fitted, ridge)
         weights, outcome = folds.calibrate(held_out, corpus, labels, ridge.held_out)
+        taught = replace(light, labels=lessons.corpus.labels)
         chosen = tuning.usual(candidates := tuning.candidates(settings, fitted, corpus))
         if outcome:
             own = replace(run, part=", fold 1")
-            chosen = tuning.best(candidates, own, lessons.corpus, held_out[0], outcome.scores)
-        final = final.with_scorer(run, lessons.corpus, chosen)
+            chosen = tuning.best(candidates, own, taught, held_out[0], outcome.scores)
+        # The foreground needs whole pictures, and reads them one at a time.
+        final = final.with_scorer(
+            run, lessons.corpus if settings["n_background"] else taught, chosen
+        )
     if not outcome:
         warn(f"with under {folds.FEWEST_DOCUMENTS} labelled documents, nothing can be held out")
     chosen |= {"n_background": settings["n_background"]}
@@ -72,7 +95,16 @@ def learn(settings: Mapping[str, Any], run: Run, corpus: Corpus, fitted: Fitted)
         ],
     }
     arrays = {**final.arrays(), **weights}
-    return final.m3lda._state._replace(classifier=ridge.machine, arrays=arrays, notes=notes)
+    return final.m3lda._state._replace(classifier=ridge.machine, arrays=arrays, notes=notes), ridge
+
+
+def _with_fewer_regions(corpus: Corpus, seed: int) -> Corpus:
+    """A random share of each document's vectors, if all of them would take too much memory."""
+    if isinstance(corpus.regions, Counts) or corpus.regions.nbytes <= _MOST_VECTOR_BYTES:
+        return corpus
+    rng, share = np.random.default_rng(seed), _MOST_VECTOR_BYTES / corpus.regions.nbytes
+    kept = [rng.permutation(n) < share * n for n in corpus.region_totals()]
+    return corpus._keep_regions(np.concatenate(kept))
 
 
 def _ridge(corpus: Corpus, fitted: Fitted, settings: dict[str, float] | None = None) -> Ridge:
@@ -107,7 +139,7 @@ def _folds(
         rest = folds.without(corpus, rows)
         filled = None if ridge.filled is None else np.delete(ridge.filled, rows, axis=0)
         if is_one_sided:
-            # A row's own labels have helped to fill in the others', so it is held out from the start.
+            # A row's own labels have helped to fill in the others', so it is held out anew.
             own = _ridge(rest, fitted, ridge.settings)
             filled, ridge.held_out[rows] = own.filled, own.machine.decide(corpus[rows])
         lessons = Lessons.of(rest, filled)

@@ -11,7 +11,7 @@ import numpy as np
 
 from mmtopics.corpus import Corpus, Counts, Skipped
 from mmtopics.corpus.joining import join_mapped
-from mmtopics.corpus.sharded import Documents, ShardedCorpus, in_memory, shards
+from mmtopics.corpus.sharded import Documents, ShardedCorpus, first_shard, in_memory, shards
 from mmtopics.corpus.stored import write_corpus
 from mmtopics.errors import InputError
 from mmtopics.features.cache import Still
@@ -19,12 +19,16 @@ from mmtopics.features.extractor import Extractor
 from mmtopics.features.own import OwnEmbedding
 from mmtopics.features.pictures import check_picture
 from mmtopics.features.recipes import extractor_for
+from mmtopics.io.class_folders import warn_of_doubts
 from mmtopics.io.item import Item, Source
 from mmtopics.io.sources import Reading, read_source
 from mmtopics.media.parallel import map_pictures
 from mmtopics.reading import describing
 
 Features = str | Mapping[str, Any] | Extractor
+
+# A `Listing` of this kind can be learned from without labels.
+WORDS = "a finished corpus of words"
 
 
 class Entry(NamedTuple):
@@ -59,6 +63,9 @@ def read_corpus(
     extra_columns: Sequence[str] | None = None,
     text_column: str | None = None,
     codebook: str | None = None,
+    bag_column: str | None = None,
+    pictures: str | os.PathLike[str] | None = None,
+    encoding: str | None = None,
 ) -> Corpus:
     """Read a folder, table, video or data set, and extract the features of its pictures.
 
@@ -85,6 +92,10 @@ def read_corpus(
         text_column: The heading of a table's column of text. Each row is then a document of words.
         codebook: A name for your own `features` function. Its vectors are cached under that name,
             so change the name whenever the function changes. None caches nothing.
+        bag_column: The heading of the column that says which bag each row of numbers belongs to, if
+            it is not "bag". Each bag is then a document of vectors.
+        pictures: The folder in which to look for the pictures that a table or annotation names.
+        encoding: That of the text files, such as "cp1251", if it is not UTF-8, UTF-16 or cp1252.
 
     Returns:
         The documents, with their regions as raw vectors. A model encodes them in `fit`.
@@ -100,7 +111,10 @@ def read_corpus(
     if codebook is not None and not callable(features):
         raise InputError("codebook= names a features function of your own; leave it out")
     reading = Reading(*columns, labels_from, min_count, review, extras or None, text_column)
-    source = read_source(Path(path), reading)
+    folder = None if pictures is None else Path(pictures)
+    reading = reading._replace(bag_column=bag_column, pictures=folder, encoding=encoding)
+    if isinstance(source := read_source(Path(path), reading), Source):
+        warn_of_doubts(source, asked=bool(labels_from))
     if isinstance(source, Source) and segment_seconds is not None:
         source = source._replace(items=describing.as_segments(source.items, segment_seconds))
     chosen = OwnEmbedding(features, codebook) if callable(features) else features
@@ -142,7 +156,8 @@ def parts_of(
         n_read += len(items)
         yield items, part
     if part is None:
-        hint = "; paths are relative to the table's folder" * ("table" in source.kind)
+        is_lost = any(one.reason == "no such file" for one in skipped)
+        hint = "; if they lie elsewhere, name their folder with --pictures" * is_lost
         raise InputError(f"{path}: no picture could be read: {describing.reasons(skipped)}{hint}")
     describing.warn_of_skipped(skipped, n_read)
     yield [], replace(part[:0], skipped=tuple(skipped))
@@ -160,7 +175,10 @@ def read_listing(path: str | os.PathLike[str], **reading: Any) -> Listing:
     source = read_source(Path(path), Reading(**reading))
     if not isinstance(source, Source):
         rows = (_entries(s.ids, s.labels, s.tags.get("tags")) for s in shards(source))
-        return Listing(list(chain.from_iterable(rows)), list(source.skipped), "a finished corpus")
+        kind = WORDS if isinstance(first_shard(source).regions, Counts) else "a finished corpus"
+        return Listing(list(chain.from_iterable(rows)), list(source.skipped), kind)
+
+    warn_of_doubts(source, asked=bool(reading.get("labels_from")))
 
     def check(stills: list[Still] | str) -> str | None:
         if isinstance(stills, str):

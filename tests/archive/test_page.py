@@ -87,8 +87,8 @@ def test_a_review_by_keyboard_reaches_training_and_the_sidecars(report, save_and
     assert tab.each("#suggestions .trust") == ["label's trust: high"] * 2
 
     tab.click("#suggestions .link", rows(tab).index(RED))
-    shade = "[...one.getContext('2d').getImageData(0, 0, 4, 1).data].filter((_, n) => n % 4 == 3)"
-    assert [alpha > 100 for alpha in tab.each("#overlay", shade)[0]] == [0, 0, 1, 1]
+    shade = "[...one.getContext('2d').getImageData(0, 0, 80, 1).data].filter((_, n) => n % 4 == 3)"
+    assert [alpha > 100 for alpha in tab.each("#overlay", shade)[0]] == [0] * 40 + [1] * 40
     tab.press("ArrowRight", "ArrowLeft", "a", "a", "u", "r")
     tab.filter("keyworded")
     tab.search(RED)
@@ -273,5 +273,5 @@ def test_a_label_that_wins_no_region_still_shows_where_it_is():
     boxes = [[(x, y, 1, 1) for y in (0, 1) for x in (0, 1)]]
     corpus = Corpus.from_regions([[0] * 4], n_words=1, boxes=boxes)
     outcome = Outcome(corpus, None, None, None, [ranked])
-    maps = {cat: "9090", tiger: "9040", grass: "0909"}
+    maps = {tiger: "9040"}
     assert _regions(Part(None, corpus, outcome), 0, [tiger]) == {"columns": 2, "maps": maps}

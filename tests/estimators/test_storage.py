@@ -18,7 +18,7 @@ from mmtopics.inference import mmlda_cavi
 from mmtopics.inference.drivers import stochastic, training
 from mmtopics.inference.drivers.checkpoint import Checkpoint
 from mmtopics.models import Sizes, mmlda
-from tests.samples import scenes
+from tests.samples import scenes, things, vector_scenes
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* has no place for tags")
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -171,3 +171,15 @@ def test_a_file_that_is_no_checkpoint_is_not_overwritten(saved):
     with pytest.raises(InputError, match="not an mmtopics checkpoint"):
         MMLDA(4).fit(CORPUS, checkpoint=saved)
     assert saved.read_bytes() == earlier
+
+
+def test_models_of_format_2_still_predict():
+    assert (
+        load(FIXTURES / "lda-2.model").transform([["goal", "team"], ["rain", "snow"]]).max(1).min()
+        > 0.5
+    )
+    test, truth = things(3, 1)
+    found = load(FIXTURES / "m3lda+-background-2.model").annotate_regions(test)
+    assert np.mean([one.label for own in found for one in own] == truth) > 0.98
+    test = vector_scenes(10, 1)[0]
+    assert load(FIXTURES / "m3lda+-bags-2.model").evaluate(test)["model"]["map"] > 0.95

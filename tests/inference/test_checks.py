@@ -226,3 +226,17 @@ def test_the_command_fails_when_a_check_does(discrepancy, status, monkeypatch, c
     assert jax.__version__ in printed
     assert ("FAILED" in printed) == bool(status)
     assert "clda cavi" in printed
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["cavi", "gibbs", "collapsed"])
+def test_m3lda_passes_every_check_with_a_background(method):
+    report = stock.verify_stock("m3lda", method, n_background=2)
+    assert report.passed, report
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("method", "only"), [("cavi", "bound"), ("gibbs", "geweke")])
+def test_a_wrong_prior_on_the_background_is_caught(method, only, monkeypatch):
+    plant(monkeypatch, "background_prior", " / n_background", "")
+    assert not stock.verify_stock("m3lda", method, n_background=2, only=only)

@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mmtopics.errors import DataWarning, InputError
+from mmtopics.errors import InputError
 from mmtopics.io import label_xml
 from mmtopics.io.mulan import read_arff
 
@@ -71,10 +71,17 @@ def test_random_counts_are_read_back(tmp_path, seed):
     np.testing.assert_array_equal(corpus.labels.matrix.toarray(), table[:, 1::2])
 
 
-def test_unknown_labels_are_absent(tmp_path):
-    with pytest.warns(DataWarning, match="2 label values"):
-        corpus = read(tmp_path, HEADER + "2,?,1,?\n1,1,1,0\n")
-    assert corpus.labels.row_totals().tolist() == [0, 1]
+def test_a_question_mark_is_an_unknown_label(tmp_path):
+    corpus = read(tmp_path, HEADER + "2,?,1,?\n1,1,1,?\n1,0,1,0\n")
+    assert corpus.labels.row_totals().tolist() == [0, 1, 0]
+    assert corpus.unknown_labels().tolist() == [[True, True], [False, True], [False, False]]
+
+
+@pytest.mark.parametrize(("stated", "expected"), [("-C 2", ("a", "b")), ("-C -1 -split", ("c",))])
+def test_meka_states_its_labels_in_the_relation(tmp_path, stated, expected):
+    attributes = "".join(f"@attribute {name} numeric\n" for name in "abc")
+    (path := tmp_path / "m.arff").write_text(f"@relation 'x: {stated}'\n{attributes}@data\n1,1,1\n")
+    assert read_arff(path).labels.named_rows() == [expected]
 
 
 @pytest.mark.parametrize(

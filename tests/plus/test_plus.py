@@ -20,6 +20,7 @@ from mmtopics.inference.drivers import training
 from mmtopics.models import Vectors
 from mmtopics.plus import calibration, detectors, novelty, region_scores, reliability, ridge
 from mmtopics.plus.calibration import Evidence
+from mmtopics.plus.knowledge import Knowledge
 from mmtopics.plus.settings_search import coordinate_search
 from tests.samples import LABELS, scenes, vector_scenes
 
@@ -204,7 +205,9 @@ def test_scores_spread_within_a_colour_but_not_across_its_edge_or_from_padding()
 def test_trust_needs_both_precision_and_enough_cases():
     truth = np.arange(100)[:, None] < [40, 40, 40, 3, 2]
     scores = 1.0 * (np.arange(100)[:, None] < [42, 65, 100, 2, 2])
-    found = reliability.measure(tuple("abcde"), truth, Outcome(None, None, scores, scores))
+    found = reliability.measure(
+        tuple("abcde"), Knowledge(truth), Outcome(None, None, scores, scores)
+    )
     assert [row.trust for row in found] == ["high", "medium", "low", "medium", "unknown"]
     assert found[1][2:5] == (40, 65, 40)
 
@@ -223,7 +226,7 @@ def test_a_label_rarer_than_any_that_calibration_saw_is_not_extrapolated_to():
 
 
 def test_pictures_far_from_all_in_training_are_told_from_the_rest():
-    machine, *_, groups = ridge.fit_ridge(TRAIN, 0)
+    machine, _, _, groups, *_ = ridge.fit_ridge(TRAIN, 0)
     least, far = novelty.least_likeness(machine, groups), replace(TEST, regions=-TEST.regions)
     assert np.mean(novelty.likeness(machine, TEST) < least) < 0.1
     assert np.mean(novelty.likeness(machine, far) < least) > 0.9

@@ -137,19 +137,28 @@ function selectionRemarks(chosen, label) {
     .map(([words, some]) => make("span", {}, `${some.length.toLocaleString("en")} ${words}`));
 }
 
-function drawOverlay({ regions }) {
-  const canvas = $("overlay"), map = regions?.maps[columnOf.get(keyOf(state.outlined ?? ""))];
-  canvas.hidden = !map;
-  const hint = !regions ? "" : !state.outlined ? "Choose a label to see where it is."
-    : map ? `Bright regions speak most for ${state.outlined}.` : `No region stands out for ${state.outlined}.`;
+// How much of each cell to shade for a label, row by row. Null if the label is nowhere.
+function shading({ regions, mask }, column) {
+  const shades = [];
+  for (let n = 0; n < (mask?.runs.length ?? 0); n += 2) {
+    for (let left = mask.runs[n + 1]; left; left--) shades.push(mask.runs[n] === column ? 0 : 1);
+  }
+  if (shades.includes(0)) return { width: mask.width, shades };
+  const map = regions?.maps[column];
+  return map ? { width: regions.columns, shades: [...map].map((digit) => 1 - digit / 9) } : null;
+}
+
+function drawOverlay(picture) {
+  const canvas = $("overlay"), found = shading(picture, columnOf.get(keyOf(state.outlined ?? "")));
+  canvas.hidden = !found;
+  const hint = !picture.regions ? "" : !state.outlined ? "Choose a label to see where it is."
+    : found ? `Bright regions speak most for ${state.outlined}.` : `No region stands out for ${state.outlined}.`;
   Object.assign($("where"), { textContent: state.notice || hint, className: state.notice ? "notice" : "quiet" });
-  if (!map) return;
-  Object.assign(canvas, { width: regions.columns, height: map.length / regions.columns });
-  const pen = canvas.getContext("2d");
-  [...map].forEach((digit, n) => {
-    pen.fillStyle = `rgb(0 0 0 / ${0.8 * (1 - digit / 9)})`;
-    pen.fillRect(n % regions.columns, Math.floor(n / regions.columns), 1, 1);
-  });
+  if (!found) return;
+  Object.assign(canvas, { width: found.width, height: found.shades.length / found.width });
+  const pixels = new ImageData(canvas.width, canvas.height);
+  found.shades.forEach((shade, n) => { pixels.data[4 * n + 3] = 204 * shade; });
+  canvas.getContext("2d").putImageData(pixels, 0, 0);
 }
 
 function drawTally() {

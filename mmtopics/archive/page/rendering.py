@@ -2,12 +2,14 @@
 
 import base64
 import hashlib
+import io
 from collections.abc import Iterator, Mapping
 from importlib.resources import files
 from typing import Any
 
 import jinja2
 import numpy as np
+from PIL import Image
 
 from mmtopics._utils.files import real_path
 from mmtopics.archive.collection import Collection, Part
@@ -16,6 +18,8 @@ from mmtopics.corpus import Skipped
 from mmtopics.corpus.names import name_key
 from mmtopics.errors import InputError
 from mmtopics.estimators.display import informative_topics, topic_tables
+from mmtopics.estimators.masks import maps_on
+from mmtopics.features import edges
 from mmtopics.features.clips import first_frame_length
 from mmtopics.inference.drivers.prediction import TopLabels
 from mmtopics.io.item import Item, Keywords, keyword_of, union, without
@@ -105,6 +109,7 @@ def _pictures(part: Part, top: int) -> Iterator[tuple[Item, dict[str, Any]]]:
             ],
             "scores": base64.b64encode(coarse[row].tobytes()).decode(),
             "regions": _regions(part, row, list(known.values())) if outcome.items else None,
+            "mask": _mask(part, row, thumbnail) if outcome.items and thumbnail else None,
         }  # fmt: skip
 
 
@@ -129,10 +134,10 @@ def _words(item: Item, spelling: Mapping[str, str]) -> dict[str, Any]:
 
 
 def _regions(part: Part, row: int, offered: list[int]) -> dict[str, Any]:
-    """A heat map for each label that is offered or wins a patch: a digit a patch, row by row.
+    """A heat map for each offered label that wins no patch: a digit a patch, row by row.
 
-    Each map is scaled so that 9 is the label's strongest patch. A label therefore shows even where
-    a synonym beats it.
+    Each map is scaled so that 9 is the label's strongest patch. So a label that the mask lacks,
+    because a synonym beats it, still shows.
     """
     assert part.corpus.boxes is not None
     first, last = part.corpus.offsets[row : row + 2]
@@ -140,8 +145,23 @@ def _regions(part: Part, row: int, offered: list[int]) -> dict[str, Any]:
     count = first_frame_length(boxes.tolist())
     best = TopLabels(*(each[first : first + count] for each in part.outcome.items[0]))
     maps = {}
-    for label in sorted({*offered, *best.labels[:, 0].tolist()}):
+    for label in sorted({*offered} - {*best.labels[:, 0].tolist()}):
         if (evidence := best.evidence(label)).any():
             digits = np.rint(9 * np.sqrt(evidence / evidence.max())).astype(np.uint8)
             maps[label] = (digits + ord("0")).tobytes().decode()
     return {"columns": int((boxes[:count, 1] == 0).sum()), "maps": maps}
+
+
+def _mask(part: Part, row: int, thumbnail: bytes) -> dict[str, Any]:
+    """A small mask, as runs of pixels: the label of each run, and its length."""
+    assert part.corpus.boxes is not None
+    boxes = part.corpus.boxes[slice(*part.corpus.offsets[row : row + 2])]
+    (small := Image.open(io.BytesIO(thumbnail)).convert("RGB")).thumbnail((edges.LONGEST_SIDE,) * 2)
+    # The patches cover the picture, but for a margin of a few pixels.
+    maps = maps_on(
+        part.outcome, row, np.asarray(small), tuple((boxes[:, :2] + boxes[:, 2:]).max(0))
+    )
+    best = maps.chances.argmax(0).ravel()
+    starts = np.flatnonzero(np.diff(best, prepend=-1))
+    runs = np.column_stack([maps.labels[best[starts]], np.diff(starts, append=len(best))])
+    return {"width": small.width, "height": small.height, "runs": runs.ravel().tolist()}

@@ -1,0 +1,303 @@
+"""Data sets as labelling tools and download sites lay them out."""
+
+import json
+import re
+import warnings
+from pathlib import PurePosixPath
+
+import pytest
+
+from mmtopics import DataWarning, InputError
+from mmtopics.reading.corpora import read_listing
+from tests.archives import write_photo
+
+EXPECTED = {"a": {"cat"}, "b": {"dog", "cat"}}
+BOX = " 0.5 0.5 0.1 0.1\n"
+
+
+def lay_out(folder, files):
+    for name, content in files.items():
+        if content is None:
+            write_photo(folder / name)
+        else:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            text = content if isinstance(content, str) else json.dumps(content)
+            (folder / name).write_text(text, "utf-8")
+    return folder
+
+
+def labels(path, **options):
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", DataWarning)
+        return said(path, **options)
+
+
+def said(path, **options):
+    documents = read_listing(path, **options).documents
+    return {PurePosixPath(one.id).stem[-1]: set(one.labels) for one in documents}
+
+
+def pictures(first, second=None):
+    return {f"{first}a.jpg": None, f"{second or first}b.jpg": None}
+
+
+def coco(name, *categories):
+    return {
+        "images": [{"id": 0, "file_name": name}],
+        "categories": [{"id": 1, "name": "cat"}, {"id": 2, "name": "dog"}],
+        "annotations": [{"image_id": 0, "category_id": one} for one in categories],
+    }
+
+
+def task(name, value):
+    guess = [{"result": [{"value": {"choices": ["wrong"]}}]}]
+    done = [{"result": [{"value": value}]}, {"was_cancelled": True, **guess[0]}]
+    return {"data": {"image": name}, "annotations": done, "predictions": guess}
+
+
+EXPORTS = {
+    "kaggle": pictures("train_images/")
+    | {
+        "train.csv": "image_id,labels\na,cat\nb,dog;cat\n",
+        "sample_submission.csv": "image_id,labels\na,x\n",
+    },
+    "kaggle in parts": pictures("part_1/", "part_2/")
+    | {"meta.csv": "Id,Target\na,cat\nb,cat|dog\n"},
+    "roboflow coco": pictures("train/", "valid/")
+    | {
+        "train/_annotations.coco.json": coco("a.jpg", 1),
+        "valid/_annotations.coco.json": coco("b.jpg", 1, 2),
+    },
+    "roboflow csv": pictures("train/", "test/")
+    | {
+        "train/_classes.csv": "filename, cat, dog\na.jpg, 1, 0\n",
+        "test/_classes.csv": "filename, cat, dog\nb.jpg, 1, 1\n",
+    },
+    "tensorflow csv": pictures("")
+    | {"_annotations.csv": "filename,class,xmin\na.jpg,cat,3\nb.jpg,cat,9\nb.jpg,dog,4\n"},
+    "yolo": pictures("train/images/", "valid/images/")
+    | {
+        "train/labels/a.txt": f"0{BOX}",
+        "valid/labels/b.txt": f"1{BOX}0{BOX}",
+        "data.yaml": "names: ['cat', 'dog']",
+    },
+    "ultralytics": pictures("images/train/", "images/val/")
+    | {
+        "labels/train/a.txt": f"3{BOX}",
+        "labels/val/b.txt": f"1{BOX}3{BOX}",
+        "set.yaml": "names:\n  1: dog\n  3: cat",
+    },
+    "darknet": pictures("obj_train_data/")
+    | {
+        "obj_train_data/a.txt": f"0{BOX}",
+        "obj_train_data/b.txt": f"1{BOX}0{BOX}",
+        "obj.names": "cat\ndog\n",
+    },
+    "cvat": pictures("images/")
+    | {
+        "annotations.xml": '<annotations><image name="a.jpg"><tag label="cat"/></image>'
+        '<image name="b.jpg"><box label="dog"/><polygon label="cat"/></image></annotations>'
+    },
+    "datumaro": pictures("images/default/")
+    | {
+        "annotations/default.json": {
+            "categories": {"label": {"labels": [{"name": "cat"}, {"name": "dog"}]}},
+            "items": [
+                {"id": "a", "annotations": [{"label_id": 0}]},
+                {"id": "b", "annotations": [{"label_id": 0}, {"label_id": 1}]},
+            ],
+        }
+    },
+    "label studio": pictures("images/")
+    | {
+        "project-1.json": [
+            task("/data/upload/1/0123abcd-a.jpg", {"choices": ["cat"]}),
+            task("/data/local-files/?d=pets%2Fb.jpg", {"rectanglelabels": ["cat", "dog"]}),
+        ]
+    },
+    "fiftyone": pictures("data/")
+    | {
+        "labels.json": {
+            "classes": ["cat", "dog"],
+            "labels": {"a": 0, "b": [{"label": 1}, {"label": 0}]},
+        }
+    },
+    "fiftyone coco": pictures("data/")
+    | {
+        "labels.json": coco("a.jpg", 1)
+        | {
+            "images": [{"id": n, "file_name": f"{'ab'[n]}.jpg"} for n in (0, 1)],
+            "annotations": [{"image_id": n, "category_id": c} for n, c in ((0, 1), (1, 1), (1, 2))],
+        }
+    },
+    "hugging face": pictures("train/")
+    | {
+        "train/metadata.jsonl": '{"file_name": "a.jpg", "label": "cat"}\n'
+        '{"file_name": "b.jpg", "objects": {"category": ["cat", "dog"]}}\n'
+    },
+    "voc apart": pictures("pics/")
+    | {
+        f"xmls/{name}.xml": f"<annotation><filename>{name}.jpg</filename>"
+        + "".join(f"<object><name>{one}</name></object>" for one in own)
+        + "</annotation>"
+        for name, own in EXPECTED.items()
+    },
+}
+
+
+@pytest.mark.parametrize("name", EXPORTS)
+def test_an_export_is_read_from_its_folder(tmp_path, name):
+    assert labels(lay_out(tmp_path, EXPORTS[name])) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "A.JPG",
+        "a",
+        "a.tif",
+        "C:\\old\\a.jpg",
+        "/home/x/set/a.jpg",
+        "https://host.example/p/a.jpg?s=1",
+    ],
+)
+def test_a_table_finds_a_picture_however_it_spells_the_name(tmp_path, name):
+    lay_out(tmp_path, {"x/y/a.jpg": None, "t.csv": f"file,labels\n{name},cat\n"})
+    assert [one.labels for one in read_listing(tmp_path / "t.csv").documents] == [("cat",)]
+
+
+def test_a_match_must_be_unique_or_the_flag_decides(tmp_path):
+    lay_out(tmp_path, {"x/007.jpg": None, "y/007.jpg": "broken", "t.csv": "id,labels\n7,cat\n"})
+    (skipped,) = read_listing(tmp_path / "t.csv").skipped
+    assert skipped.reason == "it may be 'x/007.jpg', 'y/007.jpg'; name the folder with --pictures"
+    assert labels(tmp_path / "t.csv", pictures=tmp_path / "x") == {"7": {"cat"}}
+
+
+def test_a_missing_picture_does_not_take_a_namesake_or_a_mask(tmp_path):
+    table = "file,labels\nx/a.jpg,cat\nx/b.jpg,cat\nx/c.jpg,cat\nx/d.jpg,cat\n"
+    lay_out(tmp_path, pictures("x/") | {"y/c.jpg": None, "masks/x/d.png": None, "t.csv": table})
+    assert read_listing(tmp_path / "t.csv").skipped == [
+        (f"x/{n}.jpg", "no such file") for n in "cd"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        ("Pets/cat/", "Pets/dog/", ["cat", "dog"]),
+        ("seg_train/seg_train/cat/", "seg_test/seg_test/dog/", ["cat", "dog"]),
+        ("images/cat/", "images/dog/", ["cat", "dog"]),
+        ("bus/", "train/", ["bus", "train"]),
+        ("Training/bus/", "Training/train/", ["bus", "train"]),
+        ("train_images/", "test_images/", [None, None]),
+        ("DCIM/100CANON/", "DCIM/101CANON/", [None, None]),
+        ("images_001/", "images_002/", [None, None]),
+    ],
+)
+def test_only_folders_that_are_classes_become_labels(tmp_path, first, second, expected):
+    found = labels(lay_out(tmp_path, pictures(first, second)))
+    assert [next(iter(found[name]), None) for name in "ab"] == expected
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        (pictures("pets/cat/", "pets/dog/") | {"cars/c.jpg": None}, "not the folders within"),
+        (pictures("") | {"a.txt": "a cat on a mat"}, "'a.txt' may hold some"),
+        (pictures("") | {"labels.parquet": "PAR1"}, "'labels.parquet' may hold some"),
+        (pictures("") | {"t.csv": 'file,labels\na.jpg,"x, y"\n'}, "left out .*t.csv.*--separator"),
+        (pictures("") | {"a.txt": f"0{BOX}"}, "numbers are the labels"),
+    ],
+)
+def test_labels_are_never_dropped_in_silence(tmp_path, files, message):
+    with pytest.warns(DataWarning) as caught:
+        said(lay_out(tmp_path, files))
+    assert any(re.search(message, str(one.message)) for one in caught)
+
+
+def test_our_own_results_and_other_tables_are_not_labels(tmp_path):
+    ours = {"o.csv": "id,rank,label,score,share\na.jpg,1,cat,1,1\n", "bills.csv": "name,sum\nx,3\n"}
+    ours["review.csv"] = "file,id,label,decision\na.jpg,a.jpg,cat,accepted\n"
+    assert labels(lay_out(tmp_path, pictures("") | ours)) == {"a": set(), "b": set()}
+
+
+def test_two_files_that_disagree_are_an_error(tmp_path):
+    tables = {f"{name}.csv": f"file,labels\na.jpg,{name}\n" for name in ("cat", "dog")}
+    with pytest.raises(InputError, match=r"name one of .*cat\.csv.*dog\.csv"):
+        labels(lay_out(tmp_path, pictures("") | tables))
+
+
+def table(tmp_path, heading, *cells):
+    rows = (
+        f'{name}.jpg,"{cell.replace(chr(34), 2 * chr(34))}"'
+        for name, cell in zip("abcd", cells, strict=False)
+    )
+    files = {f"{name}.jpg": None for name in "abcd"} | {
+        "t.csv": "\n".join([f"file,{heading}", *rows])
+    }
+    return lay_out(tmp_path, files) / "t.csv"
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        *("['dog', 'cat']", '["dog","cat"]', "['dog' 'cat']", "('dog', 'cat')", "{'dog', 'cat'}"),
+        *('c("dog", "cat")', '{"choices": ["dog", "cat"]}', "dog；cat", "dog、cat", "dog，cat"),
+        *("dog،cat", '[{"x": 1, "rectanglelabels": ["dog"]}, {"rectanglelabels": ["cat"]}]'),
+    ],
+)
+def test_a_cell_gives_the_labels_that_were_meant(tmp_path, cell):
+    assert labels(table(tmp_path, "labels", "cat", cell)) == EXPECTED
+
+
+def test_unquoted_lists_and_numbers_are_split_and_a_quoted_comma_is_not(tmp_path):
+    assert labels(table(tmp_path, "labels", "{cat}", "[dog, cat]")) == EXPECTED
+    assert labels(table(tmp_path, "labels", "0 25", "[]")) == {"a": {"0", "25"}, "b": set()}
+    found = labels(table(tmp_path, "labels", "['New York, NY', \"it's\"]", "[draft]", "x"))
+    assert found == {"a": {"New York, NY", "it's"}, "b": {"[draft]"}, "c": {"x"}}
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ("mould spots", "mould", "spots"),
+        ("clear primary", "haze primary", "clear primary water", "haze water"),
+        ("A heron stands in the old river", "cat", "dog"),
+        ("一只狗在草地上跑",),
+    ],
+)
+def test_what_may_be_several_labels_is_not_one_in_silence(tmp_path, cells):
+    with pytest.warns(DataWarning, match="--separator"):
+        said(table(tmp_path, "labels", *cells))
+
+
+def test_sentences_are_prose_under_any_heading(tmp_path):
+    found = labels(
+        table(tmp_path, "alt", "A heron in the river", "नदी के किनारे पुराना मंदिर।"),
+        label_column="alt",
+    )
+    assert found["a"] == {"heron", "river"}
+    assert {"नदी", "मंदिर"} <= found["b"]
+
+
+def test_flags_may_be_minus_one_and_a_class_may_be_called_label(tmp_path):
+    lay_out(tmp_path, pictures("") | {"t.csv": "file,cat,dog\na.jpg,1,-1\nb.jpg,1,1\n"})
+    assert labels(tmp_path / "t.csv") == EXPECTED
+    lay_out(tmp_path, {"t.csv": "file,cap,label,tag\na.jpg,1,0,1\nb.jpg,0,1,0\n"})
+    with pytest.warns(DataWarning, match="--label-column"):
+        assert said(tmp_path / "t.csv") == {"a": {"cap", "tag"}, "b": {"label"}}
+
+
+@pytest.mark.parametrize(
+    ("word", "encoding"), [("pää", None), ("кошка", "cp1251"), ("猫", "shift_jis")]
+)
+def test_an_encoding_is_told_or_stated(tmp_path, word, encoding):
+    path = lay_out(tmp_path, pictures("")) / "t.csv"
+    path.write_bytes(
+        f"file,labels\r\na.jpg,{word}\r\nb.jpg,{word}\r\n".encode(encoding or "cp1252")
+    )
+    assert labels(path, encoding=encoding) == {"a": {word}, "b": {word}}
+    with pytest.raises(InputError, match="cannot be read with --encoding nonsense"):
+        labels(path, encoding="nonsense")
+    with pytest.raises(InputError, match="the separator is empty"):
+        labels(path, separator="")
