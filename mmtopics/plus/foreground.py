@@ -89,9 +89,11 @@ def learn(corpus: Corpus, params: Any, detectors: Linear) -> Foreground:
     evidence = [regressions.fit(by_m3lda(), n_labels, 3e-3), np.asarray(detectors.weights).T]
     objectness = standard(regressions.fit(salient(), 1, 1e-2)[:, 0])
     # A detector looks for the thing itself. A picture's labels say more of a chair's room.
-    model = Foreground(
-        evidence[0], objectness, background.names_surroundings(regressions, evidence[1])
-    )
+    at_border = background.names_surroundings(regressions, evidence[1])
+    # Where only the detector lies at the border, M3LDA has mistaken a thing for its usual ground.
+    is_mistaken = at_border & ~background.names_surroundings(regressions, of_pictures)
+    evidence = [np.where(is_mistaken, of_pictures, own) for own in evidence]
+    model = Foreground(evidence[0], objectness, at_border & ~is_mistaken)
     for _ in range(_ROUNDS):
         weights = regressions.fit(labelled(model, evidence), n_labels + 1, 1e-3)
         model = model._replace(evidence=weights[:, :-1], objectness=standard(weights[:, -1]))

@@ -215,7 +215,7 @@ def test_a_report_reads_as_text_and_as_html_and_nan_fails():
 
 @pytest.mark.parametrize(("discrepancy", "status"), [(0.5, 0), (2.0, 1)])
 def test_the_command_fails_when_a_check_does(discrepancy, status, monkeypatch, capsys):
-    def verify(model, method, vectors):
+    def verify(model, method, **options):
         return checks.Report(
             (checks.Result("bound", discrepancy, 1.0, kernel=f"{model} {method}"),)
         )

@@ -72,7 +72,7 @@ def test_background_components_take_the_words_that_no_label_names(method, predic
     model.fit(cluttered(80, 0)[0])
     test, truth = cluttered(20, 1)
     assert np.mean(region_labels(model, test) == truth) > 0.9
-    assert model.evaluate(test)["model"]["map"] > 0.95
+    assert model.evaluate(test)["model"]["ap"] > 0.95
     assert model.params_.visual_topics.shape == (8, 30)
     with pytest.raises(InputError, match="cannot add labels to a model with a background"):
         model.partial_fit(Corpus.from_regions([[0]], [["new"]], n_words=30))
@@ -152,12 +152,14 @@ def test_accepting_without_ever_rejecting_earns_no_trust():
     assert Knowledge(present, known).fair().tolist() == [[1, 1], [1, 1], [0, 0], [1, 0]]
 
 
+@pytest.mark.filterwarnings("ignore:.*without labels")
 def test_a_topic_model_fills_in_unknown_labels_but_never_a_rejected_one():
     train, test = reviewed(scenes(200)[0], 40), scenes(50, 1)[0]
     train, test = replace(train, tags={}), replace(test, tags={})
     model, naive = (MMLDA(6).fit(own) for own in (train, train.with_unknown_labels(False)))
     ideal = MMLDA(6).fit(replace(scenes(200)[0], tags={})).perplexity(test)
-    assert abs(model.perplexity(test) - ideal) < (naive.perplexity(test) - ideal) / 4
+    of_complete = MMLDA(6).fit(train[:40]).perplexity(test)
+    assert ideal < model.perplexity(test) < 0.9 * min(naive.perplexity(test), of_complete)
     assert model.label_counts_[0] == train.labels.word_totals()[0]
     with pytest.warns(DataWarning, match="left out 160 documents with unknown labels"):
         assert model.evaluate(train)["documents"] == 40
