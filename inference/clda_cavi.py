@@ -13,14 +13,21 @@ from mmtopics.inference.blocks import dirichlet, emission, lda
 from mmtopics.inference.blocks.dirichlet import dirichlet_divergence
 from mmtopics.inference.blocks.emission import PerTopic
 from mmtopics.inference.mmlda_cavi import Global, Stats
-from mmtopics.inference.numerics.arrays import dot
+from mmtopics.inference.numerics.arrays import MOST_TERMS, dot, row_sums, scaled_exp, stored
 from mmtopics.inference.predictors.given_labels import own_labels
 from mmtopics.inference.protocol import Info, Kernel, Prediction, Update, Variational
 from mmtopics.inference.reference import guides
 from mmtopics.models.batch import Batch
 from mmtopics.models.clda import Params, Priors
 
-_STEPS, _EXPLAINING_STEPS = 3, 30
+_SETTLING_STEPS, _EXPLAINING_STEPS = 5, 30
+
+
+class Kept(NamedTuple):
+    """The Local that training keeps between passes. φ follows from it."""
+
+    gamma: lda.Gamma
+    picks: Float[Array, "documents caption width"]
 
 
 class Local(NamedTuple):
@@ -97,17 +104,61 @@ def _e_step(state: Global, local: Local, batch: Batch, n_steps: int) -> Local:
     return local
 
 
-def settled_local(key: PRNGKeyArray, state: Global, batch: Batch) -> Local:
+def init_kept(key: PRNGKeyArray, state: Global, batch: Batch) -> Kept:
+    """`init_local`, without φ."""
+    local = init_local(key, state, batch)
+    return Kept(local.gamma, local.picks)
+
+
+def settled_local(key: PRNGKeyArray, state: Global, batch: Batch) -> Kept:
     """A Local near its optimum, for a driver that keeps none between passes."""
-    return _e_step(state, init_local(key, state, batch, lda.settled), batch, _STEPS)
+    local = _e_step(state, init_local(key, state, batch, lda.settled), batch, _SETTLING_STEPS)
+    return Kept(local.gamma, local.picks)
 
 
 def local_step(
-    key: PRNGKeyArray, state: Global, local: Local, batch: Batch
-) -> tuple[Local, Stats, Info]:
-    """Run the E-step on a batch, and return its expected counts and bounds."""
-    local = _e_step(state, local, batch, _STEPS)
-    return local, statistics(state, local, batch), Info(bound(state, local, batch))
+    key: PRNGKeyArray, state: Global, kept: Kept, batch: Batch
+) -> tuple[Kept, Stats, Info]:
+    """Update φ, γ and λ once each, and return the batch's expected counts and bounds.
+
+    These are the updates above, in a faster form.
+    φ is left as `odds` × `scale`, and the bound takes no logarithm of
+    it, since log φ is a sum of terms that are at hand.
+    """
+    params, (gamma, picks), copies = state.params, kept, jnp.asarray(batch.regions.weights)
+    visual = emission.log_likelihood(params.visual_topics, batch.regions)
+    caption = emission.log_likelihood(params.label_topics, batch.labels)
+    words = jnp.asarray(lda.caption(batch).weights)
+    log_theta, pulls = dirichlet.expected_log(gamma), picks * words[..., None]
+    odds, peak = scaled_exp(visual + log_theta[:, None] + _pull(pulls, caption))
+    scale = 1 / row_sums(odds)
+    fits = stored(dot(caption, odds.mT)) * scale[:, None]
+    picks, best = scaled_exp(jnp.where(copies[:, None] > 0, fits, -1e30))
+    totals = jnp.maximum(row_sums(picks * copies[:, None]), 1)
+    picks /= totals[..., None]
+    # One product gives each word's topics, and in its last row the document's counts.
+    shares = jnp.pad(picks, ((0, 0), (0, 1), (0, 0)), constant_values=1)
+    sums = dot(stored(shares * (copies * scale)[:, None]), odds)
+    gamma = params.alpha[None] + sums[:, -1]
+
+    of_regions = row_sums(copies * (peak - jnp.log(scale) - stored(pulls * fits).sum(1)))
+    of_regions += row_sums(sums[:, -1] * (dirichlet.expected_log(gamma) - log_theta))
+    of_words = row_sums(words * (best + jnp.log(totals / jnp.maximum(copies.sum(1), 1)[:, None])))
+    phi = odds * scale[..., None]
+    stats = Stats(
+        emission.expected_counts(phi, batch.regions, params.visual_topics.shape[1]),
+        emission.expected_counts(sums[:, :-1], batch.labels, params.label_topics.shape[1]),
+    )
+    bounds = of_regions + of_words - dirichlet_divergence(gamma, params.alpha)
+    return Kept(gamma, picks), stats, Info(bounds)
+
+
+def _pull(pulls: Float[Array, "documents caption width"], caption: Array) -> PerTopic:
+    """Σ_m λ_mn log β(k, w_m). For a short caption, a matrix product is slower than the sum."""
+    if caption.shape[1] > MOST_TERMS:
+        return stored(dot(pulls.mT, caption))
+    terms = (pulls[:, m, :, None] * caption[:, m, None] for m in range(caption.shape[1]))
+    return sum(terms, start=jnp.zeros((1, 1, 1)))
 
 
 def predict(keys: Key[Array, " documents"], params: Params, batch: Batch) -> Prediction:
@@ -148,7 +199,7 @@ def kernel(priors: Priors) -> Kernel:
     )
     m_step = (mmlda_cavi.topics_update(priors),)
     return mmlda_cavi.kernel(priors)._replace(
-        init_local=init_local,
+        init_local=init_kept,
         local_step=local_step,
         predict=predict,
         explain=explain,

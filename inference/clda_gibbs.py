@@ -1,23 +1,27 @@
 """Gibbs sampling for cLDA. Its global step is mmLDA's."""
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.nn import softmax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from mmtopics.inference import clda_cavi, mmlda_gibbs
-from mmtopics.inference.blocks import emission, gibbs, lda
-from mmtopics.inference.blocks.gibbs import Global, Tokens
+from mmtopics.inference.blocks import emission, gibbs, lda, sweeps
+from mmtopics.inference.blocks.gibbs import Global
+from mmtopics.inference.blocks.sweeps import Sweep
 from mmtopics.inference.mmlda_cavi import Stats
 from mmtopics.inference.numerics import draws
-from mmtopics.inference.numerics.arrays import dot
+from mmtopics.inference.numerics.arrays import column_sums
 from mmtopics.inference.numerics.draws import uniform
 from mmtopics.inference.protocol import Conditional, Info, Kernel, Sampler
 from mmtopics.models.batch import Batch
 from mmtopics.models.clda import Priors
+
+# So many words' factors are multiplied before a logarithm is taken. More could underflow.
+_FACTORS = 4
 
 
 class Local(NamedTuple):
@@ -27,20 +31,29 @@ class Local(NamedTuple):
     y: Int[Array, "documents caption"]
 
 
-def regions(state: Global, local: Local, batch: Batch) -> Tokens:
+def regions(state: Global, local: Local, batch: Batch) -> Sweep:
     """p(z_n = k | ·) ∝ (N_k + α_k) p(r_n | k) Π_m (Σ_j N_j β(j, w_m) + β(k, w_m)).
 
     N counts the other regions. y is summed out, or a picked region could never change its topic.
     """
     params, words = state.params, lda.caption(batch)
-    visual = emission.log_likelihood(params.visual_topics, batch.regions)
-    by_word, _ = emission.likelihood(params.label_topics, words)
+    visual = sweeps.logs_by_position(params.visual_topics, batch.regions)
+    # Padding is a word that every topic explains equally well.
+    by_word = emission.likelihood(params.label_topics, words)[0]
+    by_word = jnp.where(words.weights[..., None] > 0, by_word / by_word.max(-1, keepdims=True), 1)
+    missing = (0, 0), (0, -by_word.shape[1] % _FACTORS), (0, 0)
+    by_word = jnp.pad(by_word, missing, constant_values=1).transpose(1, 2, 0)
+    factors = [by_word[start::_FACTORS] for start in range(_FACTORS)]
 
-    def conditional_at(n: Array, others: Array) -> Array:
-        caption = dot(words.weights[:, None], jnp.log(dot(by_word, others[..., None]) + by_word))
-        return softmax(jnp.log(others + params.alpha[None]) + visual[:, n] + caption[:, 0])
+    def odds_at(n: Array, others: Array) -> Array:
+        def with_words(logs: Array, some: list[Array]) -> tuple[Array, None]:
+            product = math.prod(column_sums(own * others)[None] + own for own in some)
+            return logs + lda.safe_log(jnp.asarray(product)), None
 
-    return Tokens(local.z, batch.regions.weights, params.alpha.size, conditional_at)
+        logs, _ = jax.lax.scan(with_words, visual[n], factors)
+        return sweeps.odds_from(others + params.alpha[:, None], logs)
+
+    return Sweep(local.z, batch.regions.weights, params.alpha.size, odds_at)
 
 
 def picks(state: Global, local: Local, batch: Batch) -> Float[Array, "documents caption width"]:

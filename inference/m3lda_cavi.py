@@ -18,7 +18,7 @@ from mmtopics.inference.blocks.label_slots import (
     modalities,
     word_topics,
 )
-from mmtopics.inference.predictors import five_steps
+from mmtopics.inference.predictors import five_steps, five_steps_blocked
 from mmtopics.inference.protocol import Info, Kernel, Update, Variational, as_arrays
 from mmtopics.inference.reference import guides
 from mmtopics.models.batch import Batch, Sizes
@@ -241,7 +241,7 @@ def kernel(priors: Priors, tag_weights: TagWeights = None) -> Kernel:
     settings = five_steps.Settings(priors.eta, tag_weights=tag_weights)
     training = Kernel(
         *(Partial(init_global, priors), init_local, step, global_step, params),
-        Partial(five_steps.predict, settings),
+        Partial(five_steps_blocked.predict, settings),
         prior_term,
         topic_counts=lda.expected_topic_counts,
         samples_to_predict=True,
@@ -251,4 +251,4 @@ def kernel(priors: Priors, tag_weights: TagWeights = None) -> Kernel:
             init_local, updates, (m_step,), bound, statistics, guides.m3lda, merges_labels=False
         ),
     )
-    return five_steps.with_prediction(training, priors.eta, settings)
+    return five_steps.with_prediction(training, priors.eta, settings, five_steps_blocked.predict)

@@ -19,6 +19,7 @@ from mmtopics.inference.blocks.gibbs import Global
 from mmtopics.inference.blocks.label_slots import Stats, TagWeights, modalities
 from mmtopics.inference.m3lda_gibbs import Local
 from mmtopics.inference.numerics import draws
+from mmtopics.inference.predictors import five_steps
 from mmtopics.inference.protocol import Info, Kernel
 from mmtopics.models.batch import Bags, Batch
 from mmtopics.models.m3lda import Priors
@@ -164,8 +165,8 @@ def kernel(priors: Priors, tag_weights: TagWeights = None) -> Kernel:
     These are eq. 2 and 3. N counts the corpus's other words by label, and a^(x) is the rising
     factorial.
 
-    It has the posterior of `m3lda_gibbs.kernel`, and predicts as that does. A sweep is far slower,
-    runs on one device, and holds the whole corpus in memory.
+    It has the posterior of `m3lda_gibbs.kernel`. A sweep is far slower, runs on one device, and
+    holds the whole corpus in memory. Its prediction too draws one token at a time.
 
     Args:
         priors: The model's priors. Regions must be words, so `visual` is a number.
@@ -180,4 +181,6 @@ def kernel(priors: Priors, tag_weights: TagWeights = None) -> Kernel:
             "or use method='gibbs'"
         )
     blocked = m3lda_gibbs.kernel(priors, tag_weights)
-    return blocked._replace(local_step=Partial(local_step, tag_weights), couples_documents=True)
+    training = blocked._replace(local_step=Partial(local_step, tag_weights), couples_documents=True)
+    settings = five_steps.Settings(priors.eta, tag_weights=tag_weights)
+    return five_steps.with_prediction(training, priors.eta, settings, five_steps.predict)

@@ -28,7 +28,7 @@ from mmtopics.inference.blocks.lda_sweep import LdaTokens
 from mmtopics.inference.numerics import draws
 from mmtopics.inference.numerics.arrays import take
 from mmtopics.inference.numerics.draws import uniform
-from mmtopics.inference.predictors import five_steps
+from mmtopics.inference.predictors import five_steps, five_steps_blocked
 from mmtopics.inference.protocol import Conditional, Info, Kernel, Sampler, as_arrays
 from mmtopics.models.batch import Batch, Sizes
 from mmtopics.models.m3lda import Params, Priors
@@ -210,7 +210,7 @@ def kernel(priors: Priors, tag_weights: TagWeights = None) -> Kernel:
     settings = five_steps.Settings(priors.eta, tag_weights=tag_weights)
     training = Kernel(
         *(Partial(init_global, priors), init_local, step, global_step, params),
-        Partial(five_steps.predict, settings),
+        Partial(five_steps_blocked.predict, settings),
         stats_term=stats_term,
         topic_counts=topic_counts,
         samples=True,
@@ -218,4 +218,4 @@ def kernel(priors: Priors, tag_weights: TagWeights = None) -> Kernel:
         samples_to_predict=True,
         sampler=Sampler(to_sites, from_sites, conditionals),
     )
-    return five_steps.with_prediction(training, priors.eta, settings)
+    return five_steps.with_prediction(training, priors.eta, settings, five_steps_blocked.predict)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.nn import logsumexp, softmax
+from jax.nn import logsumexp
 from jax.tree_util import Partial
 from jaxtyping import Array, Float, PRNGKeyArray
 
@@ -14,7 +14,7 @@ from mmtopics.inference.blocks import dirichlet, emission, lda, regression, topi
 from mmtopics.inference.blocks.dirichlet import dirichlet_divergence
 from mmtopics.inference.blocks.emission import PerTopic, TopicStats
 from mmtopics.inference.blocks.lda import caption
-from mmtopics.inference.numerics.arrays import dot
+from mmtopics.inference.numerics.arrays import dot, row_sums, softmax, stored
 from mmtopics.inference.predictors.topic_regression import explain, predict
 from mmtopics.inference.protocol import Info, Kernel, Update, Variational, as_arrays
 from mmtopics.inference.reference import guides
@@ -23,7 +23,8 @@ from mmtopics.models.trmmlda import Params, Priors
 
 PerTextTopic = Float[Array, "documents text_topics"]
 
-_REGION_STEPS, _SETTLING_STEPS = 2, 4
+# An M-step after each step is as good as two steps for each M-step.
+_REGION_STEPS, _SETTLING_STEPS = 1, 5
 _CAPTION_STEPS = 3
 _NEWTON_STEPS = 6
 # Each word moves x from its prior mean by about 1/λ, so a low first precision lets A grow quickly.
@@ -65,6 +66,10 @@ def _z_mean(local: Local, batch: Batch) -> Float[Array, "documents topics"]:
     return lda.totals(local.phi, batch.regions) * per_region(batch)[:, None]
 
 
+def _times(phi: PerTopic, matrix: Float[Array, "topics topics"]) -> PerTopic:
+    return stored(dot(phi.reshape(-1, len(matrix)), matrix)).reshape(phi.shape)
+
+
 def phi_logits(state: Global, local: Local, batch: Batch) -> PerTopic:
     """Eq. 8. Σ_(m≠n) φ_m leaves out one token, not every copy of its word."""
     params, share = state.params, per_region(batch)[:, None]
@@ -75,7 +80,7 @@ def phi_logits(state: Global, local: Local, batch: Batch) -> PerTopic:
         + share * dot(residual * params.precision[None], params.regression)
         - share**2 * jnp.diag(coupling)[None] / 2
     )
-    own = share[..., None] ** 2 * dot(local.phi, coupling)
+    own = share[..., None] ** 2 * _times(local.phi, coupling)
     return emission.log_likelihood(params.visual_topics, batch.regions) + shared[:, None] + own
 
 
@@ -100,10 +105,11 @@ def update_phi(state: Global, local: Local, batch: Batch) -> Local:
     target = softmax(phi_logits(state, local, batch))
     move = target - local.phi
     # KL(p ‖ q) ≥ Σ (p − q)² / 2 max(p, q), which float32 evaluates without cancellation.
-    gain = lda.totals(move**2 / jnp.maximum(jnp.maximum(target, local.phi), 1e-30), batch.regions)
+    gaps = row_sums(move**2 / jnp.maximum(jnp.maximum(target, local.phi), 1e-30))
+    gain = row_sums(gaps * batch.regions.weights)
     shift = dot(lda.totals(move, batch.regions), state.params.regression.T)
     curvature = per_region(batch) ** 2 * dot(shift**2, state.params.precision)
-    step = 1 - curvature / jnp.maximum(gain.sum(-1) + curvature, 1e-30)
+    step = 1 - curvature / jnp.maximum(gain + curvature, 1e-30)
     return local._replace(phi=local.phi + step[:, None, None] * move)
 
 
@@ -136,9 +142,11 @@ def update_x_mean(state: Global, local: Local, batch: Batch) -> Local:
     log_u = offset + prior_mean + lda.totals(local.eta, caption(batch)) / precision
     # This start lies above the root of a convex function, so the steps descend to it.
     s = jnp.where(log_u < 1, log_u, jnp.log(jnp.maximum(log_u, 1)))
-    for _ in range(_NEWTON_STEPS):
-        s -= (jnp.exp(s) + s - log_u) / (jnp.exp(s) + 1)
-    return local._replace(x_mean=s - offset)
+
+    def newton(_: Array, s: Array) -> Array:
+        return s - (jnp.exp(s) + s - log_u) / (jnp.exp(s) + 1)
+
+    return local._replace(x_mean=jax.lax.fori_loop(0, _NEWTON_STEPS, newton, s) - offset)
 
 
 def update_x_variance(state: Global, local: Local, batch: Batch) -> Local:
@@ -150,11 +158,15 @@ def update_x_variance(state: Global, local: Local, batch: Batch) -> Local:
     log_b = _log_rate(local, batch) + local.x_mean
     # Both terms bound the root from above.
     log_v = jnp.minimum(-jnp.logaddexp(log_precision, log_b), jnp.log(jnp.maximum(-2 * log_b, 1)))
-    for _ in range(_NEWTON_STEPS):
+
+    def newton(_: Array, log_v: Array) -> Array:
         half = jnp.exp(log_v) / 2
-        log_total = jnp.logaddexp(log_precision, log_b + half)
-        log_v -= (log_v + log_total) / (1 + half * jnp.exp(log_b + half - log_total))
-    return local._replace(x_variance=jnp.exp(log_v))
+        # The start keeps this exponent small, unless b itself is vast.
+        ratio = jnp.exp(jnp.minimum(log_b + half - log_precision, 80))
+        log_total = jnp.maximum(log_precision + jnp.log(1 + ratio), log_b + half)
+        return log_v - (log_v + log_total) / (1 + half * ratio / (1 + ratio))
+
+    return local._replace(x_variance=jnp.exp(jax.lax.fori_loop(0, _NEWTON_STEPS, newton, log_v)))
 
 
 def bound(state: Global, local: Local, batch: Batch) -> Float[Array, " documents"]:
@@ -170,8 +182,8 @@ def bound(state: Global, local: Local, batch: Batch) -> Float[Array, " documents
 
     # E[log p(x | z̄)] + H(q(x)), with tr(G Cov z̄) for the spread of z̄.
     coupling = regression.coupling(params)
-    per_token = local.phi * (jnp.diag(coupling)[None, None] - dot(local.phi, coupling))
-    spread = share**2 * lda.totals(per_token, batch.regions).sum(-1)
+    per_token = local.phi * (jnp.diag(coupling)[None, None] - _times(local.phi, coupling))
+    spread = share**2 * row_sums(row_sums(per_token) * batch.regions.weights)
     residual = local.x_mean - regression.mean(params, _z_mean(local, batch))
     ratio = params.precision[None] * local.x_variance
     x_terms = (1 + jnp.log(ratio) - ratio - params.precision[None] * residual**2).sum(-1) - spread

@@ -10,10 +10,11 @@ from jax.tree_util import Partial
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from mmtopics.inference import mmlda_gibbs, trmmlda_cavi
-from mmtopics.inference.blocks import emission, gibbs, lda, regression, topics
-from mmtopics.inference.blocks.gibbs import Global, Tokens
+from mmtopics.inference.blocks import emission, gibbs, lda, regression, sweeps, topics
+from mmtopics.inference.blocks.gibbs import Global
+from mmtopics.inference.blocks.sweeps import Sweep
 from mmtopics.inference.numerics import draws
-from mmtopics.inference.numerics.arrays import dot
+from mmtopics.inference.numerics.arrays import column_sums, dot
 from mmtopics.inference.numerics.draws import uniform
 from mmtopics.inference.predictors import topic_regression
 from mmtopics.inference.protocol import Conditional, Info, Kernel, Sampler
@@ -22,7 +23,7 @@ from mmtopics.models.batch import Batch, Sizes
 from mmtopics.models.trmmlda import Priors
 
 # x has many dimensions and a slice step moves along one ellipse, so a sweep takes several.
-_SLICE_STEPS = 4
+_SLICE_STEPS = 2
 
 
 class Local(NamedTuple):
@@ -33,22 +34,22 @@ class Local(NamedTuple):
     s: Int[Array, "documents caption"]
 
 
-def regions(state: Global, local: Local, batch: Batch) -> Tokens:
+def regions(state: Global, local: Local, batch: Batch) -> Sweep:
     """p(z_n = k | ·) ∝ (N_k + α_k) p(r_n | k) Normal(x; A (N + e_k)/n + μ, Λ⁻¹).
 
     N counts the other regions, and n all of them.
     """
-    params, share = state.params, per_region(batch)[:, None]
-    visual = emission.log_likelihood(params.visual_topics, batch.regions)
+    params, share = state.params, per_region(batch)[None]
+    visual = sweeps.logs_by_position(params.visual_topics, batch.regions)
     coupling = regression.coupling(params)
-    pull = dot((local.x - params.intercept[None]) * params.precision[None], params.regression)
-    fixed = share * pull - share**2 * jnp.diag(coupling)[None] / 2
+    pull = dot((local.x - params.intercept[None]) * params.precision[None], params.regression).T
+    fixed = share * pull - share**2 * jnp.diag(coupling)[:, None] / 2
 
-    def conditional_at(n: Array, others: Array) -> Array:
-        from_x = fixed - share**2 * dot(others, coupling)
-        return softmax(jnp.log(others + params.alpha[None]) + visual[:, n] + from_x)
+    def odds_at(n: Array, others: Array) -> Array:
+        from_x = fixed - share**2 * dot(coupling, others)
+        return sweeps.odds_from(others + params.alpha[:, None], visual[n] + from_x)
 
-    return Tokens(local.z, batch.regions.weights, params.alpha.size, conditional_at)
+    return Sweep(local.z, batch.regions.weights, params.alpha.size, odds_at)
 
 
 def draw_x(
@@ -56,18 +57,19 @@ def draw_x(
 ) -> PerTextTopic:
     """x | z, w with s summed out: Normal(A z̄ + μ, Λ⁻¹) × Π_m Σ_l softmax(x)_l β(l, w_m)."""
     params, words = state.params, lda.caption(batch)
-    by_word, _ = emission.likelihood(params.label_topics, words)
-    mean, scale = regression.mean(params, z_mean), params.precision[None] ** -0.5
+    by_word = emission.likelihood(params.label_topics, words)[0].transpose(1, 2, 0)
+    mean, scale = regression.mean(params, z_mean).T, params.precision[:, None] ** -0.5
 
-    def log_likelihood(x: Array) -> Array:
-        chances = dot(by_word, softmax(x)[..., None])[..., 0]
-        return jnp.sum(words.weights * lda.safe_log(chances), -1)
+    def log_likelihood(x: Float[Array, "text_topics documents"]) -> Array:
+        odds = sweeps.odds_from(jnp.ones((1, 1)), x)
+        chances = jax.lax.map(lambda own: column_sums(own * odds), by_word) / column_sums(odds)[None]
+        return column_sums(words.weights.T * lda.safe_log(chances))
 
     def step(x: Array, key: PRNGKeyArray) -> tuple[Array, None]:
         return draws.elliptical_slice(key, x, mean, scale, log_likelihood), None
 
-    moved, _ = jax.lax.scan(step, x, jax.random.split(key, _SLICE_STEPS))
-    return jnp.where(per_region(batch)[:, None] > 0, moved, x)
+    moved, _ = jax.lax.scan(step, x.T, jax.random.split(key, _SLICE_STEPS))
+    return jnp.where(per_region(batch)[:, None] > 0, moved.T, x)
 
 
 def text_topics(

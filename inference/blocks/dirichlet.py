@@ -68,6 +68,8 @@ def estimate(counts: Num[Array, "*topics words"], prior: Scalar) -> Float[Array,
 
 def log_prior(topics: Float[Array, "*topics words"], prior: Scalar) -> Float[Array, ""]:
     """The Dirichlet(β) density in log-ratio coordinates, where its exponent is β, not β − 1."""
+    if not topics.size:  # A corpus may have no labels.
+        return jnp.zeros(())
     n_topics, n_words = topics.size // topics.shape[-1], topics.shape[-1]
     normaliser = log_gamma(n_words * prior) - n_words * log_gamma(prior)
     return n_topics * normaliser + prior * jnp.log(topics).sum()

@@ -6,13 +6,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.nn import softmax
 from jaxtyping import Array, Float
 
 from mmtopics.inference.blocks import dirichlet, emission
 from mmtopics.inference.blocks.dirichlet import dirichlet_divergence
 from mmtopics.inference.blocks.emission import Evidence, PerTopic, Topics
-from mmtopics.inference.numerics.arrays import dot
+from mmtopics.inference.numerics import loops
+from mmtopics.inference.numerics.arrays import dot, row_sums, softmax, stored
 from mmtopics.models.batch import Batch, Items, Words
 
 Gamma = Float[Array, "documents topics"]
@@ -114,7 +114,7 @@ def token_bound(
 ) -> Float[Array, " documents"]:
     """Σ_n Σ_k φ_nk (log p(item n | k) + E[log p(k)] − log φ_nk)."""
     terms = phi * (log_likelihood + log_prior[:, None] - safe_log(phi))
-    return jnp.sum(items.weights * terms.sum(-1), -1)
+    return row_sums(items.weights * row_sums(stored(terms)))
 
 
 def safe_log(probabilities: Array) -> Array:
@@ -151,19 +151,15 @@ def collapsed(
         odds = likelihood(others) * (alpha[None, None] + others)
         return odds / odds.sum(-1, keepdims=True)
 
-    def advance(carry: tuple[PerTopic, Array, Array]) -> tuple[PerTopic, Array, Array]:
-        phi, moving, steps = carry
+    def advance(_: Array, carry: tuple[PerTopic, Array]) -> tuple[PerTopic, Array]:
+        phi, moving = carry
         move = target(jnp.maximum(totals(phi, regions)[:, None] - own * phi, 0)) - phi
         change = totals(jnp.abs(move), regions).max(-1)
         phi = jnp.where(moving[:, None, None], phi + DAMPING * move, phi)
-        return phi, moving & (change > SETTLED * lengths(regions)), steps + 1
+        return phi, moving & (change > SETTLED * lengths(regions))
 
-    phi, _, _ = jax.lax.while_loop(
-        lambda carry: carry[1].any() & (carry[2] < MAX_STEPS),
-        advance,
-        (target(jnp.zeros(shape, alpha.dtype)), jnp.ones(shape[0], bool), jnp.zeros((), int)),
-    )
-    return phi
+    start = target(jnp.zeros(shape, alpha.dtype)), jnp.ones(shape[0], bool)
+    return loops.until(lambda carry: ~carry[1].any(), advance, start, MAX_STEPS)[0]
 
 
 def topic_frequencies(alpha: Alpha, phi: PerTopic, regions: Items) -> Gamma:

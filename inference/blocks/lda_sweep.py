@@ -49,6 +49,8 @@ class LdaTokens(NamedTuple):
     def redraw(self, key: PRNGKeyArray) -> Assignments:
         """Draw a new topic for each position in turn, in all the documents at once."""
         n_topics, weights = len(self.topics), self.items.weights
+        if not self.topics.size:  # A corpus may have no labels.
+            return self.assignments
         if n_topics > _MOST_TOPICS:
             return self.plain().redraw(key)
         if isinstance(self.items, Words):

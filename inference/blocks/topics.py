@@ -42,7 +42,7 @@ def initial_topics(key: PRNGKeyArray, prior: TopicPrior, *shape: int) -> Table:
     Returns:
         Nearly uniform distributions, or means near 0.
     """
-    noise = 0.1 * jax.random.normal(key, shape)
+    noise = 0.1 * draws.normal(key, shape)
     return noise if isinstance(prior, Gaussian) else jax.nn.softmax(noise)
 
 

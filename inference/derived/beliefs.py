@@ -10,6 +10,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from mmtopics.inference.numerics import loops
 from jax.nn import log_softmax, logsumexp
 from jaxtyping import Array, Float, Int
 
@@ -107,8 +108,8 @@ class Belief:
         }
         lengths = sum(term.weights.sum(1) for term in self.likelihood.terms.values())
 
-        def advance(carry: Any) -> Any:
-            state, moving, n_steps = carry
+        def advance(_: Array, carry: Any) -> Any:
+            state, moving = carry
             targets = self._targets({**fixed, **self._totals(*state)}, state[0])
             move = jax.tree.map(jnp.subtract, targets, state)
             changes = self._totals(*jax.tree.map(jnp.abs, move)).values()
@@ -118,11 +119,11 @@ class Belief:
                 lambda a, b: a + like_rows(rate, b[0])[None] * b, state[0], move[0]
             )
             others = jax.tree.map(lambda a, b: a + like_rows(rate, b) * b, state[1], move[1])
-            return (counts, others), moving & (change > SETTLED * lengths), n_steps + 1
+            return (counts, others), moving & (change > SETTLED * lengths)
 
-        start = self._targets(prior, nothing), jnp.ones(len(self.local.seed), bool), 0
-        (self._counts, others), _, _ = jax.lax.while_loop(
-            lambda carry: carry[1].any() & (carry[2] < MAX_STEPS), advance, start
+        start = self._targets(prior, nothing), jnp.ones(len(self.local.seed), bool)
+        (self._counts, others), _ = loops.until(
+            lambda carry: ~carry[1].any(), advance, start, MAX_STEPS
         )
         self.local = self.local._replace(gamma={**fixed, **self._totals(self._counts, others)})
 

@@ -1,6 +1,10 @@
 """Saving a run as it goes, so that an interrupted one resumes to the same result."""
 
+import signal
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +23,8 @@ _VERSION = 2
 class Checkpoint:
     """A file in which `fit` saves its progress, so that an interrupted run can resume.
 
-    One file holds all the stages of a run. If it already exists, it is read at once.
+    One file holds all the stages of a run. If it already exists, it is read at once. On
+    SIGTERM, as from a scheduler, the run saves after its current pass and raises `SystemExit`.
 
     Args:
         path: The file.
@@ -34,6 +39,7 @@ class Checkpoint:
         self._arrays: dict[str, np.ndarray] = {}
         self._stages: dict[str, Any] = {}
         self._next_save = time.monotonic() + every_seconds
+        self._is_signalled = self._must_stop = False
         if self._path.exists():
             self._read()
 
@@ -79,15 +85,25 @@ class Checkpoint:
         return jax.tree.unflatten(structure, arrays)
 
     def due(self, place: Placement) -> bool:
-        """Whether it is time to save. The first host's clock decides for all."""
-        return bool(place.of_each_host(time.monotonic() >= self._next_save)[0])
+        """Whether it is time to save. The first host's clock decides, or any host's signal."""
+        flags = place.of_each_host([time.monotonic() >= self._next_save, self._is_signalled])
+        self._must_stop = bool(flags[:, 1].any())
+        return bool(flags[0, 0]) or self._must_stop
 
     def save(
         self, stage: str, trees: dict[str, Any], history: list[float], ended: bool, place: Placement
     ) -> None:
         """Replace one stage in the file. Only the first host writes, and a failure warns."""
-        if place.many_hosts and jax.process_index():
-            return
+        if not (place.many_hosts and jax.process_index()):
+            self._write(stage, trees, history, ended)
+        if self._must_stop:
+            self._stop()
+
+    def _stop(self) -> None:
+        warn(f"stopped by SIGTERM; the same run resumes from {self._path}")
+        raise SystemExit(128 + signal.SIGTERM)
+
+    def _write(self, stage: str, trees: dict[str, Any], history: list[float], ended: bool) -> None:
         began = time.monotonic()
         self._arrays = {k: v for k, v in self._arrays.items() if not k.startswith(stage + "/")}
         for name, tree in trees.items():
@@ -104,3 +120,24 @@ class Checkpoint:
         self._next_save = now + max(
             self._every_seconds, 20 * (now - began) * bool(self._every_seconds)
         )
+
+
+@contextmanager
+def watching(checkpoint: Checkpoint | None) -> Iterator[None]:
+    """Put off a first SIGTERM until the checkpoint is saved. A program's own handler is left."""
+    is_ours = threading.current_thread() is threading.main_thread()
+    if not (checkpoint and is_ours and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL):
+        yield
+        return
+
+    def remember(*_: Any) -> None:
+        checkpoint._is_signalled = True
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+    signal.signal(signal.SIGTERM, remember)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    if checkpoint._is_signalled:
+        checkpoint._stop()

@@ -14,14 +14,17 @@ from jaxtyping import PRNGKeyArray
 from mmtopics._utils.machine import require_memory
 from mmtopics._utils.temporary import TemporaryList, narrowest_integers
 from mmtopics.corpus.sharded import Documents, ShardedCorpus, first_shard
+from mmtopics.inference.drivers import compiling
 from mmtopics.inference.drivers.chunking import plan_chunks
 from mmtopics.inference.drivers.devices import Placement, sharded
 from mmtopics.inference.drivers.threads import ChunkThreads, calls_lapack
+from mmtopics.inference.numerics import loops
 from mmtopics.inference.protocol import Kernel, traced
-from mmtopics.models.batch import Batch, Sizes
+from mmtopics.models.batch import Batch, Sizes, pad
 
 # A corpus is put on disk to save memory, so on a CPU it is streamed beyond this many bytes.
 _MOST_RESIDENT_FROM_DISK = 2**29
+_FEWER_TOPICS = "use fewer topics (n_topics, --topics) or a smaller vocabulary"
 
 
 @partial(jax.jit, static_argnums=2)
@@ -46,7 +49,8 @@ def stats_type(kernel: Kernel, state: Any, batch: Batch) -> Any:
 class ChunkStore:
     """The padded chunks of one training run, and the threads that process them.
 
-    Give a `batch_size` for the stochastic driver, which keeps no Locals.
+    `lower` gives the driver's own program for one chunk, from the types of the Global, a Local and
+    a batch. Give a `batch_size` for the stochastic driver, which keeps no Locals.
     """
 
     def __init__(
@@ -55,36 +59,70 @@ class ChunkStore:
         corpus: Documents,
         sizes: Sizes,
         place: Placement,
+        lower: Callable[[Kernel, Any, Any, Batch], Any],
         *,
         batch_size: int | None = None,
         coarse: bool = False,
         seed: int = 0,
     ) -> None:
+        compiling.keep_compiled_code()
         self.place = place
         self.kernel = sharded(kernel, place.devices) if place.devices else kernel
         self.plan = plan_chunks(
             kernel, corpus, sizes, n_devices=place.count, batch_size=batch_size, coarse=coarse
         )
-        self._shapes, self.lengths = zip(*self.plan.contents(), strict=True)
         self._corpus, self._rng = corpus, np.random.default_rng(seed) if batch_size else None
 
         key, nothing = jax.random.key(0), first_shard(corpus)[:0]
-        state = init_global.eval_shape(traced(kernel.init_global), key, sizes)
-        blanks = [self.plan.padded(nothing, shape) for shape in range(len(self.plan.shapes))]
-        self._batch_types = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype), blanks)
-        self._local_types = [
-            call.eval_shape(traced(kernel.init_local), key, state, batch) for batch in blanks
-        ]
-        self.stats_type = stats_type(kernel, state, blanks[0])
+        state = self.state_type = init_global.eval_shape(traced(kernel.init_global), key, sizes)
+        rows = [pad(nothing, merge=self.plan.merge, rows=1, room=s.widths) for s in self.plan.shapes]
+
+        def types(shape: int, n_rows: int) -> tuple[Any, Batch]:
+            batch = compiling.with_rows(rows[shape], n_rows)
+            return call.eval_shape(traced(kernel.init_local), key, state, batch), batch
+
+        first = types(0, self.plan.shapes[0].n_rows)
+        self.stats_type = call.eval_shape(traced(kernel.local_step), key, state, *first)[1]
         programs = (
-            (traced(kernel.init_local), key, state, blanks[0]),
-            (traced(kernel.local_step), key, state, self._local_types[0], blanks[0]),
+            (traced(kernel.init_local), key, state, first[1]),
+            (traced(kernel.local_step), key, state, *first),
         )
         self.threads = ChunkThreads(
             in_turn=place.devices is not None
-            or (len(self) > 1 and any(calls_lapack(call.trace(*each)) for each in programs))
+            or (
+                len(self.plan.contents()) > 1
+                and any(calls_lapack(call.trace(*each)) for each in programs)
+            )
         )
-        self.streamed = self._must_stream(state, sizes, keeps_locals=not batch_size)
+        # The chunks under way each hold their own Stats, and a step has a few copies of its own.
+        self._tables = _bytes(state) * (6 + 3 * self.threads.count)
+        require_memory(self._tables, "the topics", _FEWER_TOPICS, place.memory())
+
+        def program(shape: int, n_rows: int) -> Any:
+            own = place.typed(state, split=False), *place.typed(types(shape, n_rows), split=True)
+            return lower(self.kernel, *own)
+
+        self._fit_to_memory(program)
+        self._shapes, self.lengths = zip(*self.plan.contents(), strict=True)
+        self._local_types, self._batch_types = zip(
+            *(types(index, own.n_rows) for index, own in enumerate(self.plan.shapes)), strict=True
+        )
+        self.streamed = self._must_stream(sizes, keeps_locals=not batch_size)
+
+    def _fit_to_memory(self, program: Callable[[int, int], Any]) -> None:
+        """Compile a step for each shape, and give fewer rows to any that needs too much memory."""
+        shapes, is_whole = self.plan.shapes, self.kernel.couples_documents
+        budget = self.place.memory() / (2 * self.threads.count)
+        advice = "use method='gibbs'" if is_whole else f"{_FEWER_TOPICS}, or split long documents"
+        for index, own in enumerate(shapes):
+            n_rows = compiling.rows_that_fit(
+                lambda n_rows, index=index: program(index, n_rows).compile(),  # type: ignore[misc]
+                own.n_rows,
+                own.n_rows if is_whole else self.place.count,
+                budget,
+                advice,
+            )
+            shapes[index] = own._replace(n_documents=min(own.n_documents, n_rows), n_rows=n_rows)
 
     def __len__(self) -> int:
         return len(self._shapes)
@@ -120,17 +158,13 @@ class ChunkStore:
             else list(map(self.place.split, batches))
         )
 
-    def _must_stream(self, state: Any, sizes: Sizes, keeps_locals: bool) -> bool:
+    def _must_stream(self, sizes: Sizes, keeps_locals: bool) -> bool:
         """Whether the chunks are too large for the devices. Raise if streaming cannot help."""
-        # The chunks under way each hold their own Stats, and a step has a few copies of its own.
-        tables = _bytes(state) * (6 + 3 * self.threads.count)
-        advice = "use fewer topics (n_topics, --topics) or a smaller vocabulary"
-        require_memory(tables, "the topics", advice, self.place.memory())
         uses = np.bincount(self._shapes, minlength=len(self._local_types))
         resident = uses @ [_bytes(batch) for batch in self._batch_types]
         resident += keeps_locals * uses @ [_bytes(local) for local in self._local_types]
-        budget = (self.place.memory() - tables) * self.place.count / 3
-        if isinstance(self._corpus, ShardedCorpus) and jax.default_backend() == "cpu":
+        budget = (self.place.memory() - self._tables) * self.place.count / 3
+        if isinstance(self._corpus, ShardedCorpus) and loops.on_cpu():
             budget = min(budget, _MOST_RESIDENT_FROM_DISK)
         if resident > budget and keeps_locals:
             integer_bytes = 1 if sizes.n_topics < 128 else 2

@@ -1,25 +1,27 @@
 """Cutting a corpus into chunks of a few fixed shapes, for training and for prediction."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-import jax
 import numpy as np
 from jaxtyping import Int
 
 from mmtopics.corpus import Corpus, Counts
 from mmtopics.corpus.sharded import Documents, shards
 from mmtopics.errors import InputError
+from mmtopics.inference.numerics import loops
 from mmtopics.inference.protocol import Kernel
 from mmtopics.models.batch import Batch, Sizes, pad, widths
 
 Widths = Int[np.ndarray, "documents fields"]
 
 MAX_DOCUMENT_WIDTH = 2**25
-# Another shape costs a compilation, which is worth it only to save this many padded entries.
-_LEAST_SAVING = 2**17
+# Another shape costs a compilation, which is worth it only to save this many padded entries, and
+# this share of all of them.
+_LEAST_SAVING, _LEAST_SHARE = 2**14, 0.04
 _MOST_CPU_ROWS = 1024
+_PREDICTED_ON_CPU, _MOST_PREDICTED = 64, 4096
 
 
 class Shape(NamedTuple):
@@ -100,7 +102,7 @@ def plan_chunks(
         shape_widths = (
             _round_up(np.where(shape_widths, np.maximum(shape_widths, 4), 0), 0)
             if coarse
-            else _round_up(shape_widths, 3)
+            else _round_up(shape_widths, 4)
         )
         choices = max(sizes.n_topics, sizes.n_text_topics or 0, kernel.n_choices)
         n_slots = shape_widths[2] + sizes.n_background
@@ -109,7 +111,7 @@ def plan_chunks(
             depth = -(-depth // 4)  # A sweep works on one position at a time.
         # Each chunk reads and writes whole tables of topics, so it should be larger than they are.
         tables = (sizes.n_labels if kernel.picks_labels else choices) * sizes.n_visual_words
-        most = _most_rows(int(depth * entries(shape_widths)), tables)
+        most = _most_rows(int(max(depth * entries(shape_widths), choices * shape_widths[2])), tables)
         if kernel.couples_documents:
             n_rows = len(rows)
         elif batch_size:
@@ -125,8 +127,8 @@ def plan_chunks(
 
 def _most_rows(cells_per_row: int, tables: int) -> int:
     cached = cells_per_chunk() // (2 * cells_per_row)
-    cached = min(cached, _MOST_CPU_ROWS) if jax.default_backend() == "cpu" else cached
-    return int(max(cached, 2 * tables // cells_per_row, 1))
+    cached = min(cached, _MOST_CPU_ROWS) if loops.on_cpu() else cached
+    return int(max(cached, 3 * tables // cells_per_row, 1))
 
 
 def _even_rows(n_documents: int, most: int) -> int:
@@ -137,15 +139,15 @@ def _even_rows(n_documents: int, most: int) -> int:
 
 
 def _group_by_size(document_widths: Widths) -> list[Int[np.ndarray, " rows"]]:
-    """Group by powers of two, from the largest down, joining groups where that wastes little."""
-    size = np.ceil(np.log2(entries(document_widths)))
+    """Group by size, from the largest down, joining groups where that wastes little."""
+    sizes = entries(document_widths)
+    classes = np.ceil(2 * np.log2(sizes))
+    least_saving = max(_LEAST_SAVING, _LEAST_SHARE * sizes.sum())
     groups: list[np.ndarray] = []
-    for value in np.unique(size)[::-1]:
-        rows = np.flatnonzero(size == value)
-        if (
-            groups
-            and len(rows) * int(entries(document_widths[groups[-1]].max(axis=0))) < _LEAST_SAVING
-        ):
+    for value in np.unique(classes)[::-1]:
+        rows = np.flatnonzero(classes == value)
+        room = int(entries(document_widths[groups[-1]].max(axis=0))) if groups else np.inf
+        if len(rows) * (room - int(sizes[rows].max())) < least_saving:
             groups[-1] = np.concatenate([groups[-1], rows])
         else:
             groups.append(rows)
@@ -167,16 +169,22 @@ def cells_per_chunk() -> int:
 
     A CPU is fastest on chunks that stay in its cache, an accelerator on large ones.
     """
-    return 2**22 if jax.default_backend() == "cpu" else 2**28
+    return 2**21 if loops.on_cpu() else 2**28
 
 
 def prediction_chunks(
-    corpus: Corpus, merge: bool, depth: int
+    corpus: Corpus,
+    merge: bool,
+    depth: int,
+    fitting: Callable[[Batch, int], int] = lambda one, n_rows: n_rows,
 ) -> Iterator[tuple[Int[np.ndarray, " rows"], Batch]]:
     """Yield the corpus as batches, each with the row numbers of its documents.
 
-    A document's own size decides the shape of its batch. So it always meets the same compiled code
-    and the same rounding, whatever else is in the corpus.
+    On a CPU, a document's own size decides the shape of its batch. So it always meets the same
+    compiled code and the same rounding, whatever else is in the corpus. An accelerator's batches
+    are far larger, so a few documents get a smaller one.
+
+    `fitting` takes one such row and a number of rows, and says how many fit in memory.
     """
     document_widths = checked_widths(corpus, merge)
     least = np.array([64, 1, 1] + [32] * len(corpus.tags))
@@ -185,13 +193,16 @@ def prediction_chunks(
     )
     classes[:, 1] *= document_widths[:, 1] > 0
     if not isinstance(corpus.regions, Counts):  # A vector is too large to pad as freely.
+        depth = max(depth, corpus.regions.shape[-1] // 2)
         classes[:, 0] //= np.where(2 * np.maximum(document_widths[:, 0], 64) <= classes[:, 0], 2, 1)
     distinct, which = np.unique(classes, axis=0, return_inverse=True)
-    most_rows = 64 if jax.default_backend() == "cpu" else 2048
     for index, shape_widths in enumerate(distinct):
-        n_rows = int(np.clip(cells_per_chunk() // (depth * entries(shape_widths)), 1, most_rows))
-        n_rows = 1 << (n_rows.bit_length() - 1)
         members = np.flatnonzero(which == index)
+        most = _PREDICTED_ON_CPU if loops.on_cpu() else 4 ** math.ceil(math.log2(len(members)) / 2)
+        cells = 2 * cells_per_chunk() if loops.on_cpu() else cells_per_chunk()
+        n_rows = int(np.clip(cells // (depth * entries(shape_widths)), 1, min(most, _MOST_PREDICTED)))
+        one = pad(corpus[members[:1]], merge=merge, rows=1, room=shape_widths)
+        n_rows = fitting(one, 1 << (n_rows.bit_length() - 1))
         for start in range(0, len(members), n_rows):
             rows = members[start : start + n_rows]
             yield rows, pad(corpus[rows], merge=merge, rows=n_rows, room=shape_widths)

@@ -13,11 +13,13 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jax.tree_util import Partial
 from jaxtyping import PRNGKeyArray
 
-from mmtopics._utils.machine import usable_memory
-from mmtopics.errors import InputError, counted
+from mmtopics._utils.machine import usable_cores, usable_memory
+from mmtopics.errors import InputError, counted, warn
 from mmtopics.inference.protocol import Kernel, traced
 from mmtopics.models.batch import Batch
 
+# NVIDIA's and AMD's drivers make these.
+_GPU_FILES = "/dev/nvidiactl", "/dev/kfd"
 _AXIS = "documents"
 _SPLIT, _SHARED = PartitionSpec(_AXIS), PartitionSpec()
 
@@ -29,7 +31,13 @@ def chosen(devices: int | str | None) -> Sequence[Any] | None:
         given = (os.environ.get(f"JAX_{name}") for name in ("NUM_PROCESSES", "PROCESS_ID"))
         try:
             count, index = (int(text) if text else None for text in given)
-            jax.distributed.initialize(num_processes=count, process_id=index)
+            # JAX would give each process one GPU. An empty list leaves it all of its host's.
+            is_alone = _is_alone_on_its_host() and "JAX_LOCAL_DEVICE_IDS" not in os.environ
+            # This service would catch SIGTERM, and leave it to us to ask whether one came.
+            jax.config.update("jax_enable_preemption_service", False)
+            jax.distributed.initialize(
+                num_processes=count, process_id=index, local_device_ids=[] if is_alone else None
+            )
         except (ValueError, RuntimeError) as error:
             raise InputError(
                 "cannot join a cluster; set JAX_COORDINATOR_ADDRESS, JAX_NUM_PROCESSES and "
@@ -41,6 +49,25 @@ def chosen(devices: int | str | None) -> Sequence[Any] | None:
     if not isinstance(devices, str) and len(found) < devices:
         raise InputError(f"devices is {devices}, but JAX finds {counted(len(found), 'device')}")
     return list(found)
+
+
+def _is_alone_on_its_host() -> bool:
+    """Whether Slurm or Open MPI runs one process on each host."""
+    n_tasks, n_hosts = (os.environ.get(f"SLURM_{name}") for name in ("NTASKS", "STEP_NUM_NODES"))
+    if n_local := os.environ.get("OMPI_COMM_WORLD_LOCAL_SIZE"):
+        return n_local == "1"
+    return n_tasks is not None and n_tasks == n_hosts
+
+
+def described(devices: Sequence[Any] | None) -> str:
+    """The devices that a run uses, in words. Warn if they leave a GPU idle."""
+    devices = devices or jax.devices()[:1]
+    if devices[0].platform != "cpu":
+        return f"{len(devices)} × {devices[0].device_kind}"
+    is_chosen = jax.config.values["jax_platforms"] or "CUDA_VISIBLE_DEVICES" in os.environ
+    if not is_chosen and any(map(os.path.exists, _GPU_FILES)):
+        warn('this machine has a GPU that JAX cannot use; for NVIDIA, pip install "mmtopics[cuda]"')
+    return f"the CPU, {counted(usable_cores(), 'core')}"
 
 
 def sharded(kernel: Kernel, devices: Sequence[Any]) -> Kernel:
@@ -111,6 +138,13 @@ class Placement:
             lambda a: jax.make_array_from_callback(a.shape, sharding, np.asarray(a).__getitem__),
             tree,
         )
+
+    def typed(self, types: Any, *, split: bool) -> Any:
+        """Shapes and dtypes, with the placement that `split` or `shared` gives to such arrays."""
+        if self._mesh is None:
+            return types
+        sharding = NamedSharding(self._mesh, _SPLIT if split else _SHARED)
+        return jax.tree.map(lambda t: t.update(sharding=sharding), types)
 
     def to_host(self, tree: Any) -> Any:
         """Gather a tree into NumPy arrays, from other hosts too if need be."""

@@ -15,7 +15,9 @@ from jaxtyping import Array, Float, Int, UInt32
 from mmtopics._utils.progress import progress
 from mmtopics.corpus import Corpus, Counts
 from mmtopics.errors import InputError, warn
+from mmtopics.inference.drivers import compiling
 from mmtopics.inference.drivers.chunking import prediction_chunks
+from mmtopics.inference.drivers.devices import Placement
 from mmtopics.inference.drivers.threads import ChunkThreads, calls_lapack
 from mmtopics.inference.protocol import Kernel, traced
 from mmtopics.models.batch import Batch
@@ -95,14 +97,15 @@ def _run(
     found = [TopLabels(np.empty(shape, np.int32), np.empty(shape, np.float32)) for shape in shapes]
     merge, done = not (items or kernel.samples_to_predict), 0
 
-    def arguments(batch: Batch) -> tuple[Any, ...]:
-        keys = _content_keys(seed, batch)
+    def arguments(batch: Batch, keys: Any = None) -> tuple[Any, ...]:
+        keys = _content_keys(seed, batch) if keys is None else keys
         return traced(kernel.predict), keys, params, batch, items, corpus.labels.n_words
 
     def visit(chunk: tuple[np.ndarray, Batch]) -> Any:
         return chunk, jax.device_get(_chunk(*arguments(chunk[1])))
 
-    chunks = prediction_chunks(corpus, merge, _depth(params))
+    fitting = partial(_rows_that_fit, lambda *types: _chunk.lower(*arguments(*types)))
+    chunks = prediction_chunks(corpus, merge, _depth(params), fitting)
     first = list(islice(chunks, 2))
     threads = ChunkThreads(
         in_turn=len(first) < 2 or calls_lapack(_chunk.trace(*arguments(first[0][1])))
@@ -135,7 +138,12 @@ def by_document(
     params, found = jax.device_put(params), None
     if not len(corpus):
         raise InputError("the corpus has no documents")
-    for rows, batch in prediction_chunks(corpus, merge, _depth(params)):
+
+    def lower(batch: Batch, keys: Any) -> Any:
+        return _call.lower(function, options, keys, params, *[batch] * (2 if halve else 1))
+
+    fitting = partial(_rows_that_fit, lower)
+    for rows, batch in prediction_chunks(corpus, merge, _depth(params), fitting):
         batches = halve(batch) if halve else (batch,)
         keys = _content_keys(seed, batches[0])
         own = jax.device_get(_call(function, options, keys, params, *batches))
@@ -144,6 +152,17 @@ def by_document(
         for whole, part in zip(*map(jax.tree.leaves, (found, own)), strict=True):
             whole[rows] = part[: len(rows)]
     return found
+
+
+def _rows_that_fit(lower: Callable[[Batch, Any], Any], one: Batch, n_rows: int) -> int:
+    """How many rows like `one` fit in memory. `lower` takes the types of a batch and its keys."""
+    compiling.keep_compiled_code()
+
+    def compile_for(n_rows: int) -> Any:
+        return lower(*compiling.with_rows((one, _content_keys(0, one)), n_rows)).compile()
+
+    budget = Placement(None).memory() / (2 * ChunkThreads().count)
+    return compiling.rows_that_fit(compile_for, n_rows, 1, budget, "use shorter documents")
 
 
 @partial(jax.jit, static_argnums=(0, 1))

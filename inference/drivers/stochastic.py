@@ -16,7 +16,7 @@ from mmtopics._utils.progress import progress
 from mmtopics.corpus.sharded import Documents
 from mmtopics.errors import InputError
 from mmtopics.inference.drivers import training
-from mmtopics.inference.drivers.checkpoint import Checkpoint
+from mmtopics.inference.drivers.checkpoint import Checkpoint, watching
 from mmtopics.inference.drivers.chunk_store import ChunkStore, call
 from mmtopics.inference.drivers.devices import Placement
 from mmtopics.inference.drivers.training import Fit, Running
@@ -122,8 +122,13 @@ def fit_stochastic(
     global_key, pass_key = jax.random.split(key)
     seed = int(jax.random.key_data(pass_key)[0])
     place, coarse = Placement(devices), total_documents is not None
+
+    def lower(kernel: Kernel, state: Any, local: Any, batch: Batch) -> Any:
+        functions = traced(kernel.init_local), traced(kernel.local_step)
+        return _visit.lower(*functions, key, 0, 0, state, batch)
+
     store = ChunkStore(
-        kernel, corpus, sizes, place, batch_size=batch_size, coarse=coarse, seed=seed
+        kernel, corpus, sizes, place, lower, batch_size=batch_size, coarse=coarse, seed=seed
     )
     batch_size, n_documents = min(batch_size, total), sum(store.lengths)
     chosen = schedule or usual_schedule(batch_size, total)
@@ -155,7 +160,7 @@ def fit_stochastic(
         levelled = training.has_levelled(history, least_gain, 1)
         return levelled and training.is_settled(kernel, carry.state, tol)
 
-    with progress(stage, max_iter, shown=verbose and not ended) as report:
+    with progress(stage, max_iter, shown=verbose and not ended) as report, watching(checkpoint):
         while not ended:
             order = np.random.default_rng([seed, len(history)]).permutation(len(store))
             steps = list(_minibatches(order, store.lengths, batch_size))

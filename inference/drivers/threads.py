@@ -8,6 +8,7 @@ from typing import Any
 import jax
 
 from mmtopics._utils.machine import usable_cores
+from mmtopics.inference.numerics import loops
 
 # More threads than this would only wait for Python's global interpreter lock.
 _MOST_THREADS = 16
@@ -32,7 +33,7 @@ class ChunkThreads:
     """A pool of threads for chunks. With `in_turn`, or off the CPU, it uses only one."""
 
     def __init__(self, *, in_turn: bool = False) -> None:
-        on_cpu = jax.default_backend() == "cpu"
+        on_cpu = loops.on_cpu()
         self.count = min(usable_cores(), _MOST_THREADS) if on_cpu and not in_turn else 1
         self._pool = ThreadPoolExecutor(self.count, "mmtopics")
 

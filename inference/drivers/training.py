@@ -1,6 +1,7 @@
 """The batch driver: variational EM or blocked Gibbs, adding Stats over chunks."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -12,7 +13,7 @@ from mmtopics._utils.progress import progress
 from mmtopics.corpus.counts import MAX_COUNT
 from mmtopics.corpus.sharded import Documents, in_memory
 from mmtopics.errors import InputError
-from mmtopics.inference.drivers.checkpoint import Checkpoint
+from mmtopics.inference.drivers.checkpoint import Checkpoint, watching
 from mmtopics.inference.drivers.chunk_store import ChunkStore, call, init_global
 from mmtopics.inference.drivers.devices import Placement
 from mmtopics.inference.protocol import Kernel, traced
@@ -107,7 +108,11 @@ def fit(
         if devices and len(devices) > 1:
             raise InputError("this kernel visits documents in turn, so it runs on one device")
         corpus = in_memory(corpus)
-    store = ChunkStore(kernel, corpus, sizes, place := Placement(devices))
+
+    def lower(kernel: Kernel, *types: Any) -> Any:
+        return _visit.lower(traced(kernel.local_step), key, 0, 0, *types)
+
+    store = ChunkStore(kernel, corpus, sizes, place := Placement(devices), lower)
     if kernel.samples and (n_tokens := store.plan.n_tokens) > MAX_COUNT:
         raise InputError(
             f"a sampler counts at most {MAX_COUNT:,} tokens, not {n_tokens:,}; use method='svi'"
@@ -130,7 +135,7 @@ def fit(
     def is_done() -> bool:
         return has_levelled(history, least_gain, window) and is_settled(kernel, state, tol)
 
-    with progress(stage, max_iter, shown=verbose and not ended) as report:
+    with progress(stage, max_iter, shown=verbose and not ended) as report, watching(checkpoint):
         while not ended:
             state, stats, terms = _one_pass(store, pass_key, len(history), state, locals_)
             history.append(finite(np.sum(jax.device_get(terms), dtype=np.float64), stage, history))
@@ -252,7 +257,8 @@ def _init_local(
     return init_local(jax.random.fold_in(key, index), state, batch)
 
 
-@jax.jit
+# The new Local takes the old one's memory.
+@partial(jax.jit, donate_argnames="local")
 def _visit(
     local_step: Callable[..., Any],
     key: PRNGKeyArray,

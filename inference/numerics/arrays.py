@@ -1,7 +1,8 @@
 """Small operations on arrays and on trees of them, in the forms that XLA runs fastest."""
 
+import math
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import jax
@@ -12,15 +13,49 @@ from mmtopics.models.batch import Data
 
 # GPUs and TPUs round matrix products to 10 bits or fewer by default, which would bias a bound.
 dot = partial(jnp.matmul, precision="highest")
+# The longest sum that is written out in the compiled code.
+MOST_TERMS = 8
 
 
-def row_sums(table: Float[Array, "rows columns"]) -> Float[Array, " rows"]:
-    """Sum each row by a matrix product.
+def row_sums(table: Float[Array, "*rows columns"]) -> Float[Array, "*rows"]:
+    """Sum along the last axis by a matrix product.
 
     On a CPU, XLA would fuse `sum` with the logarithms that feed it, and run them several times more
     slowly.
     """
-    return dot(table, jnp.ones(table.shape[1], table.dtype))
+    *rows, n_columns = table.shape
+    flat = table.reshape(math.prod(rows), n_columns)
+    return dot(flat, jnp.ones(n_columns, table.dtype)).reshape(rows)
+
+
+def column_sums(table: Float[Array, "rows *columns"]) -> Float[Array, "*columns"]:
+    """Sum along the first axis, in the same way. A short sum is written out."""
+    if 0 < len(table) <= MOST_TERMS:
+        return jnp.asarray(reduce(jnp.add, jnp.unstack(table)))
+    flat = table.reshape(len(table), math.prod(table.shape[1:]))
+    return dot(jnp.ones(len(table), table.dtype), stored(flat)).reshape(table.shape[1:])
+
+
+def stored(values: Float[Array, "*cells"]) -> Float[Array, "*cells"]:
+    """The same values, computed in a loop of their own.
+
+    On a CPU, XLA hands a reduction to a library, with all the arithmetic that feeds it. That library
+    is slow wherever an operand is broadcast, and it cannot take a selection such as this one.
+    """
+    return jnp.where(values == values, values, jnp.nan)
+
+
+def scaled_exp(logs: Float[Array, "*rows choices"]) -> tuple[Array, Float[Array, "*rows"]]:
+    """exp(logs) divided by each row's largest, and the logarithm of that."""
+    logs = stored(logs)
+    peak = stored(logs.max(-1, initial=-jnp.inf))
+    return stored(jnp.exp(logs - peak[..., None])), peak
+
+
+def softmax(logs: Float[Array, "*rows choices"]) -> Float[Array, "*rows choices"]:
+    """`jax.nn.softmax`, in a form that is faster on a CPU."""
+    odds, _ = scaled_exp(logs)
+    return odds * (1 / row_sums(odds))[..., None]
 
 
 def take(table: Array, rows: Int[Data, "*shape"]) -> Array:

@@ -7,6 +7,7 @@ there. Gamma, Dirichlet and categorical draws and elliptical slice sampling foll
 
 import math
 from collections.abc import Callable, Sequence
+from functools import reduce
 from itertools import accumulate
 from typing import Any
 
@@ -15,7 +16,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, Int32, PRNGKeyArray, UInt32
 
-from mmtopics.inference.numerics.arrays import dot
+from mmtopics.inference.numerics import loops
+from mmtopics.inference.numerics.arrays import dot, softmax, take
 
 # The constants of the Threefry cipher.
 _ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
@@ -26,12 +28,20 @@ _GROUP = 16
 MOST_UNROLLED = 32
 # The floor on a drawn probability, so that a word always has some topic that can explain it.
 _LEAST = 1e-30
-# After this many shrinks a slice is about as narrow as rounding error, so x stays where it is.
-_MOST_SHRINKS = 32
+# An attempt at a Gamma draw succeeds 19 times in 20 or more, so these suffice for a whole column
+# in all but one case in 10¹⁰.
+_MOST_ATTEMPTS, _FOLDED_ROWS, _FEWEST_FOLDED = 16, 16, 2048
+# After this many tries on one ellipse, x stays where it is. That keeps the step reversible.
+_TRIES = 5
 
 
-def bits(key: PRNGKeyArray, shape: tuple[int, ...]) -> UInt32[Array, "..."]:
-    """The same as `jax.random.bits`: Threefry-2x32 (Salmon et al. 2011) of each cell's index."""
+def cipher(
+    key: PRNGKeyArray, shape: tuple[int, ...]
+) -> tuple[UInt32[Array, "..."], UInt32[Array, "..."]]:
+    """The two words of Threefry-2x32 (Salmon et al. 2011) for each cell's index.
+
+    `jax.random.bits` gives their exclusive or.
+    """
     first, second = jnp.unstack(jax.random.key_data(key)[:2])
     keys = first, second, first ^ second ^ _PARITY
     a, b = first, jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape) + second
@@ -40,11 +50,11 @@ def bits(key: PRNGKeyArray, shape: tuple[int, ...]) -> UInt32[Array, "..."]:
             a = a + b
             b = a ^ ((b << turn) | (b >> (32 - turn)))
         a, b = a + keys[(block + 1) % 3], b + keys[(block + 2) % 3] + np.uint32(block + 1)
-    return a ^ b
+    return a, b
 
 
 # Traced once for each shape.
-_bits = jax.jit(bits, static_argnums=1)
+_cipher = jax.jit(cipher, static_argnums=1)
 
 
 def computed_once(values: Int32[Array, "*cells"]) -> Int32[Array, "*cells"]:
@@ -58,7 +68,7 @@ def computed_once(values: Int32[Array, "*cells"]) -> Int32[Array, "*cells"]:
 
 def _random_integers(key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:
     """Draw integers from 0 to 2²⁴ − 1, which float32 holds exactly."""
-    return computed_once((_bits(key, shape) >> 8).astype(jnp.int32)).astype(float)
+    return computed_once((jnp.bitwise_xor(*_cipher(key, shape)) >> 8).astype(jnp.int32)).astype(float)
 
 
 def uniform(key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:
@@ -68,34 +78,51 @@ def uniform(key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:
 
 def normal(key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:
     """Draw standard Normal numbers, by inverting their distribution function."""
-    odd = 2 * _random_integers(key, shape) - (2**24 - 1)
-    return math.sqrt(2) * jax.lax.erf_inv(odd * 2.0**-24)
+    return _as_normal(_random_integers(key, shape))
+
+
+def _as_normal(integers: Array) -> Array:
+    return math.sqrt(2) * jax.lax.erf_inv((2 * integers - (2**24 - 1)) * 2.0**-24)
 
 
 def log_gamma(key: PRNGKeyArray, shape: Float[Array, "*cells"]) -> Float[Array, "*cells"]:
-    """log of Gamma(a) draws, by Marsaglia and Tsang's rejection for a + 1 and the boost U^(1/a)."""
-    # A CPU vectorises the loop only over a long and even last axis.
-    given, shape = shape, jnp.pad(shape.ravel(), (0, -shape.size % 64), constant_values=1)
-    d = shape + 2 / 3
-    c = jax.lax.rsqrt(9 * d)
+    """log of Gamma(a) draws, by Marsaglia and Tsang's rejection for a + 1 and the boost U^(1/a).
 
-    def attempt(carry: tuple[PRNGKeyArray, Array]) -> tuple[PRNGKeyArray, Array]:
-        key, drawn = carry
-        key, normal_key, uniform_key = jax.random.split(key, 3)
-        t = c * normal(normal_key, shape.shape)
-        log_v = 3 * jnp.log1p(jnp.maximum(t, -1))
-        # x²/2 + d(1 − v + log v). Its leading terms cancel, so small t takes the series.
-        series = t**4 * (-3 / 4 + t * (3 / 5 + t * (-1 / 2 + t * 3 / 7)))
-        excess = jnp.where(jnp.abs(t) < 0.03, series, log_v - t * (3 + t * (t - 1.5)))
-        accept = jnp.log(uniform(uniform_key, shape.shape)) < d * excess
-        return key, jnp.where(jnp.isinf(drawn) & accept, log_v, drawn)
+    Few first attempts fail. So a large table is folded, and later attempts serve one cell of each
+    column at a time.
+    """
+    n_rows = _FOLDED_ROWS if shape.size >= _FEWEST_FOLDED else 1
+    # A CPU vectorises a loop only over a long and even last axis.
+    padded = jnp.pad(shape.ravel(), (0, -shape.size % (64 * n_rows)), constant_values=1)
+    d = padded.reshape(n_rows, -1) + 2 / 3
+    key, first_key, boost_key = jax.random.split(key, 3)
 
-    key, boost_key = jax.random.split(key)
-    # A NaN shape is never accepted, so it counts as finished from the start.
-    pending = jnp.where(jnp.isfinite(d), jnp.inf, d * 0)
-    _, log_v = jax.lax.while_loop(lambda carry: jnp.isinf(carry[1]).any(), attempt, (key, pending))
-    logs = jnp.log(d) + log_v + jnp.log(uniform(boost_key, shape.shape)) / shape
-    return logs[: given.size].reshape(given.shape)
+    def attempt(number: Array, drawn: Array) -> Array:
+        own, is_served = d[-1], jnp.isinf(drawn)
+        if n_rows > 1:
+            served = jnp.full(d.shape[1], -1, jnp.int32)
+            for row in range(n_rows):
+                served = jnp.where(jnp.isinf(drawn[row]), row, served)
+            own = jnp.take_along_axis(d, (served := computed_once(served))[None], 0, mode="clip")[0]
+            is_served = jnp.arange(n_rows)[:, None] == served[None]
+        return jnp.where(is_served, _attempt(jax.random.fold_in(key, number), own)[None], drawn)
+
+    start = _attempt(first_key, d) if n_rows > 1 else jnp.full(d.shape, jnp.inf, d.dtype)
+    log_v = loops.until(lambda drawn: drawn.max() < jnp.inf, attempt, start, _MOST_ATTEMPTS)
+    logs = (jnp.log(d) + jnp.where(jnp.isinf(log_v), 0, log_v)).ravel()
+    logs += jnp.log(uniform(boost_key, padded.shape)) / padded
+    return logs[: shape.size].reshape(shape.shape)
+
+
+def _attempt(key: PRNGKeyArray, d: Float[Array, "*cells"]) -> Float[Array, "*cells"]:
+    """log v, where d v is a draw from Gamma(d + ⅓), or infinity if the attempt is rejected."""
+    first, second = ((word >> 8).astype(jnp.int32).astype(float) for word in _cipher(key, d.shape))
+    t = _as_normal(first) * jax.lax.rsqrt(9 * d)
+    log_v = 3 * jnp.log1p(jnp.maximum(t, -1))
+    # x²/2 + d(1 − v + log v). Its leading terms cancel, so small t takes the series.
+    series = t**4 * (-3 / 4 + t * (3 / 5 + t * (-1 / 2 + t * 3 / 7)))
+    excess = jnp.where(jnp.abs(t) < 0.03, series, log_v - t * (3 + t * (t - 1.5)))
+    return jnp.where(jnp.log((second + 1) * 2.0**-24) < d * excess, log_v, jnp.inf)
 
 
 def dirichlet(
@@ -114,7 +141,7 @@ def dirichlets(key: PRNGKeyArray, tables: Sequence[Array]) -> list[Array]:
 
 
 def _normalised(logs: Array, used: Array | None = None) -> Array:
-    return jnp.maximum(jax.nn.softmax(logs, where=used), _LEAST)
+    return jnp.maximum(softmax(logs if used is None else jnp.where(used, logs, -1e30)), _LEAST)
 
 
 def among(
@@ -127,6 +154,29 @@ def among(
     *before, total = accumulate(weights)
     passed = (below < u * total for below in before)
     return computed_once(sum(passed, start=jnp.zeros(u.shape, jnp.int32)))
+
+
+def down_columns(
+    u: Float[Array, "2 *columns"], weights: Float[Array, "choices *columns"]
+) -> tuple[Int[Array, "*columns"], Float[Array, "*columns"]]:
+    """Draw a choice for each column, and give the column's total weight too.
+
+    The choices are dealt into about √n groups. One number of `u` picks a group, and the other picks
+    a choice within it.
+    """
+    n_choices, shape = len(weights), weights.shape[1:]
+    if n_choices > MOST_UNROLLED**2:
+        return categorical(u[0], jnp.moveaxis(weights, 0, -1)), weights.sum(0)
+    n_groups = n_choices if n_choices <= _GROUP // 2 else math.isqrt(n_choices - 1) + 1
+    padded = jnp.pad(weights, [(0, -n_choices % n_groups)] + [(0, 0)] * len(shape))
+    starts = range(0, n_choices, n_groups)
+    sums = jnp.unstack(reduce(jnp.add, (padded[at : at + n_groups] for at in starts)))
+    group, total = among(u[0], sums), reduce(jnp.add, sums)
+    if n_groups == n_choices:
+        return group, total
+    cells = group * group.size + jnp.arange(group.size, dtype=group.dtype).reshape(shape)
+    within = [take(padded.ravel(), cells + at * group.size) for at in starts]
+    return group + n_groups * among(u[1], within), total
 
 
 def categorical(
@@ -162,28 +212,29 @@ def _invert(u: Array, weights: Array) -> tuple[Array, Array]:
 
 def elliptical_slice(
     key: PRNGKeyArray,
-    x: Float[Array, "rows dimensions"],
-    mean: Float[Array, "rows dimensions"],
-    scale: Float[Array, "#rows dimensions"],
+    x: Float[Array, "dimensions columns"],
+    mean: Float[Array, "dimensions columns"],
+    scale: Float[Array, "dimensions #columns"],
     log_likelihood: Callable[[Array], Array],
-) -> Float[Array, "rows dimensions"]:
-    """One step of Murray, Adams and MacKay (2010) in each row, under a Normal prior."""
+) -> Float[Array, "dimensions columns"]:
+    """One step of Murray, Adams and MacKay (2010) in each column, under a Normal prior."""
     noise_key, uniform_key = jax.random.split(key)
-    noise = scale * normal(noise_key, x.shape)
-    u = uniform(uniform_key, (_MOST_SHRINKS + 2, len(x)))
+    noise, u = scale * normal(noise_key, x.shape), uniform(uniform_key, (_TRIES + 2, x.shape[1]))
     level = log_likelihood(x) + jnp.log(u[-1])
 
-    def attempt(carry: Any) -> Any:
-        tries, angle, low, high, found, done = carry
-        proposal = mean + (x - mean) * jnp.cos(angle)[:, None] + noise * jnp.sin(angle)[:, None]
-        accept = ~done & (log_likelihood(proposal) >= level)
+    def at(cosine: Array, sine: Array) -> Array:
+        return x + (x - mean) * (cosine - 1)[None] + noise * sine[None]
+
+    # The cosine and sine are carried, or XLA would compute them again for each dimension.
+    def attempt(number: Array, carry: Any) -> Any:
+        angle, turn, low, high, done = carry
+        done |= log_likelihood(at(*turn)) >= level
         low, high = jnp.where(angle < 0, angle, low), jnp.where(angle < 0, high, angle)
-        found = jnp.where(accept[:, None], proposal, found)
-        return tries + 1, low + (high - low) * u[tries], low, high, found, done | accept
+        shrunk = jnp.where(number < _TRIES - 1, low + (high - low) * u[number], 0)
+        angle = jnp.where(done, angle, shrunk)
+        return angle, (jnp.cos(angle), jnp.sin(angle)), low, high, done
 
     angle = 2 * jnp.pi * u[-2]
-    start = jnp.zeros((), int), angle, angle - 2 * jnp.pi, angle, x, jnp.zeros(len(x), bool)
-    *_, found, _ = jax.lax.while_loop(
-        lambda carry: (carry[0] < _MOST_SHRINKS) & ~carry[-1].all(), attempt, start
-    )
-    return jnp.asarray(found)
+    turn, undone = (jnp.cos(angle), jnp.sin(angle)), jnp.zeros(len(angle), bool)
+    end = jax.lax.fori_loop(0, _TRIES, attempt, (angle, turn, angle - 2 * jnp.pi, angle, undone))
+    return at(*end[1])

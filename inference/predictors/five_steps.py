@@ -1,4 +1,4 @@
-"""M3LDA's five-step prediction, averaged over sweeps and chains.
+"""M3LDA's five-step prediction as its paper has it, averaged over sweeps and chains.
 
 Equation numbers are those of Nguyen, Zhan and Zhou (2013), whose section 3.3 gives the steps.
 It is a heuristic: α′ changes between sweeps, so the chain has no known stationary distribution
@@ -8,6 +8,7 @@ unless η = 0.
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -15,16 +16,18 @@ import jax.numpy as jnp
 from jax.tree_util import Partial
 from jaxtyping import Array, Float, Key, PRNGKeyArray
 
-from mmtopics.inference.blocks import emission, gibbs, label_slots
-from mmtopics.inference.blocks.gibbs import Chain
-from mmtopics.inference.numerics.arrays import dot
+from mmtopics.inference.blocks import emission, label_slots, sweeps
+from mmtopics.inference.blocks.sweeps import Chain
+from mmtopics.inference.numerics.arrays import dot, take
 from mmtopics.inference.numerics.draws import uniform
 from mmtopics.inference.protocol import Kernel, Prediction, traced
 from mmtopics.models.batch import Batch, Data, Words
 from mmtopics.models.m3lda import Params, Priors
 
-# One row for each chain of each document. Any background components follow the labels.
+# Any background components follow the labels.
 PerLabel = Float[Array, "rows sources"]
+# The same in the layout of a sweep.
+PerChain = Float[Array, "sources chains documents"]
 
 
 @jax.tree_util.register_dataclass
@@ -35,8 +38,8 @@ class Settings:
     eta: Any = 20.0
     # ξ: one number, or one for each label.
     xi: Any = 0.01
-    n_sweeps: Any = 30
-    burn_in: Any = 10
+    n_sweeps: int = field(default=30, metadata={"static": True})
+    burn_in: int = field(default=10, metadata={"static": True})
     n_chains: int = field(default=4, metadata={"static": True})
     tag_weights: Any = None
 
@@ -44,11 +47,11 @@ class Settings:
 class _State(NamedTuple):
     labels: tuple[Chain, ...]  # v, then each g
     topics: tuple[Chain, ...]  # z for each of those labels
-    mix_prior: PerLabel  # α′
+    mix_prior: PerChain  # α′
     # Sums since burn-in: of the counts and α′ in eq. 4, and of each item's eq. 5 or eq. 6.
-    counts: PerLabel
-    priors: PerLabel
-    items: tuple[Float[Array, "rows _ sources"], ...]
+    counts: PerChain
+    priors: PerChain
+    items: tuple[Float[Array, "_ sources documents"], ...]
 
 
 def label_proportions(counts: PerLabel, prior: PerLabel) -> PerLabel:
@@ -58,20 +61,26 @@ def label_proportions(counts: PerLabel, prior: PerLabel) -> PerLabel:
 
 
 def region_conditional(
-    other_regions: PerLabel, tags: PerLabel | int, prior: PerLabel, likelihood: PerLabel
-) -> PerLabel:
+    other_regions: PerChain,
+    tags: PerChain | int,
+    prior: PerChain,
+    likelihood: Float[Array, "sources 1 documents"],
+) -> PerChain:
     """Eq. 5: p(v_i = y | ·) ∝ (N(CLn)_y without region i + N(TLn)_y + α′_y) Π_c φ(c)_yc^x_ic."""
-    return gibbs.conditional(other_regions + (prior + tags), likelihood)
+    return (other_regions + (prior + tags)) * likelihood
 
 
 def tag_conditional(
-    other_tags: PerLabel, regions: PerLabel | int, prior: PerLabel, likelihood: PerLabel
-) -> PerLabel:
+    other_tags: PerChain,
+    regions: PerChain | int,
+    prior: PerChain,
+    likelihood: Float[Array, "sources 1 documents"],
+) -> PerChain:
     """Eq. 6: p(g_i = y | ·) ∝ (N(TLn)_y without tag i + N(CLn)_y + α′_y) φ(t)_yt.
 
     Where there are several modalities of tags, `regions` counts the other modalities too.
     """
-    return gibbs.conditional(other_tags + (prior + regions), likelihood)
+    return (other_tags + (prior + regions)) * likelihood
 
 
 def mix_prior(
@@ -142,17 +151,17 @@ def predict(
     settings: Settings, keys: Key[Array, " documents"], params: Params, batch: Batch
 ) -> Prediction:
     """Eq. 4, with each count replaced by the sum of the conditionals that it was drawn from."""
-    n_chains, (n_topics, n_labels) = settings.n_chains, params.label_topics.shape
-    n_sources = len(params.visual_topics)
-    likelihoods = item_likelihoods(settings, params, batch)
-    present, token_weights, own_xi = jax.tree.map(
-        lambda leaf: jnp.repeat(leaf, n_chains, axis=0),
-        (
-            [items.weights for items in (batch.regions, *batch.tags)],
-            label_slots.token_weights(settings.tag_weights, batch),
-            batch.label_prior,
-        ),
-    )
+    (n_topics, n_labels), n_sources = params.label_topics.shape, len(params.visual_topics)
+    columns = settings.n_chains, len(keys)
+    likelihoods = [own.transpose(1, 2, 0) for own in item_likelihoods(settings, params, batch)]
+    present = [jnp.asarray(items.weights).T[:, None] for items in (batch.regions, *batch.tags)]
+    token_weights = [w.T[None] for w in label_slots.token_weights(settings.tag_weights, batch)]
+
+    def step_five(topic_counts: Float[Array, "topics chains documents"]) -> PerChain:
+        def of_chain(counts: Array) -> Array:
+            return mix_prior(settings, params, counts.T, batch.label_prior).T
+
+        return jax.vmap(of_chain, 1, 1)(topic_counts)
 
     def five_steps(sweep: Array, state: _State) -> _State:
         label_keys, topic_keys = jax.vmap(
@@ -163,52 +172,44 @@ def predict(
             (state.counts, state.priors, state.items),
         )
 
-        def label_conditional(m: int, n: Array, own: Array, others: Any) -> Array:
-            likelihood = jnp.repeat(likelihoods[m][:, n], n_chains, axis=0)
+        def label_odds(m: int, n: Array, own: Array, others: Any) -> Array:
             equation = tag_conditional if m else region_conditional
-            return equation(own, others, state.mix_prior, likelihood)
+            return equation(own, others, state.mix_prior, likelihoods[m][n][:, None])
 
-        def topic_conditional(m: int, n: Array, own: Array, others: Any) -> Array:
-            label = jnp.minimum(labels[m].assignments[:, n], n_labels - 1)
-            likelihood = params.label_topics.T[label]
-            return gibbs.conditional(own + (params.alpha[None] + others), likelihood)
+        def topic_odds(m: int, n: Array, own: Array, others: Any) -> Array:
+            label = labels[m].assignments[n].clip(0, n_labels - 1)
+            likelihood = take(params.label_topics.ravel(), topic_starts + label[None])
+            return (own + (params.alpha[:, None, None] + others)) * likelihood
+
+        def tally(m: int, sums: Any, n: Array, chances: Array) -> Any:
+            counts, items = sums[0] + token_weights[m] * chances, list(sums[1])
+            items[m] = items[m].at[n].add(chances.sum(1))
+            return counts, tuple(items)
 
         # Steps 1 and 2: a label for each region, then for each tag.
-        labels, expected, items = _sweep_modalities(
-            label_keys, present, state.labels, label_conditional, token_weights, items
+        labels, (counts, items) = _sweep_modalities(
+            label_keys, present, state.labels, label_odds, token_weights, tally, (counts, items)
         )
         # Steps 3 and 4: those labels are the words of an LDA document.
-        unweighted, nothing_kept = [1] * len(present), [None] * len(present)
         words, topics = present, state.topics
         if n_sources > n_labels:
             words, topics = _without_background(present, labels, topics, n_labels)
-        topics, _, _ = _sweep_modalities(
-            topic_keys, words, topics, topic_conditional, unweighted, nothing_kept
-        )
-        topic_counts = jnp.stack([chain.counts for chain in topics]).sum(0)
-        prior = mix_prior(settings, params, topic_counts, own_xi)
-        return _State(labels, topics, prior, counts + expected, priors + prior, items)
+        topics, _ = _sweep_modalities(topic_keys, words, topics, topic_odds, [1] * len(words))
+        prior = step_five(jnp.stack([chain.counts for chain in topics]).sum(0))
+        return _State(labels, topics, prior, counts, priors + prior, items)
 
-    n_rows = len(keys) * n_chains
+    topic_starts = n_labels * jnp.arange(n_topics, dtype=jnp.int32)[:, None, None]
     start = _State(
-        tuple(Chain.empty(weights.shape, n_sources) for weights in present),
-        tuple(Chain.empty(weights.shape, n_topics) for weights in present),
-        mix_prior(settings, params, jnp.zeros((n_rows, n_topics)), own_xi),
-        jnp.zeros((n_rows, n_sources)),
-        jnp.zeros((n_rows, n_sources)),
-        tuple(jnp.zeros((*weights.shape, n_sources)) for weights in present),
+        tuple(Chain.empty((len(own), *columns), n_sources) for own in present),
+        tuple(Chain.empty((len(own), *columns), n_topics) for own in present),
+        step_five(jnp.zeros((n_topics, *columns))),
+        *jnp.zeros((2, n_sources, *columns)),
+        tuple(map(jnp.zeros_like, likelihoods)),
     )
     end = jax.lax.fori_loop(0, settings.burn_in + settings.n_sweeps, five_steps, start)
-
-    def over_chains(sums: Array) -> Array:
-        return sums.reshape(len(keys), n_chains, *sums.shape[1:]).sum(1)
-
-    items = [
-        sums / jnp.maximum(sums.sum(-1, keepdims=True), 1e-30)
-        for sums in map(over_chains, end.items)
-    ]
-    mix = label_proportions(over_chains(end.counts), over_chains(end.priors))
-    return as_prediction(params, mix, items)
+    items = [sums / jnp.maximum(sums.sum(1, keepdims=True), 1e-30) for sums in end.items]
+    mix = label_proportions(end.counts.sum(1).T, end.priors.sum(1).T)
+    return as_prediction(params, mix, [own.transpose(2, 0, 1) for own in items])
 
 
 def _without_background(
@@ -216,14 +217,14 @@ def _without_background(
 ) -> tuple[list[Array], tuple[Chain, ...]]:
     """The weights of the items that now have a label, and the topics of only those."""
     words = [w * (own.assignments < n_labels) for w, own in zip(present, labels, strict=True)]
-    kept = (jnp.where(w > 0, own.assignments, -1) for w, own in zip(words, topics, strict=True))
-    n_topics = topics[0].counts.shape[1]
-    pairs = zip(kept, words, strict=True)
-    return words, tuple(Chain(z, gibbs.count_assignments(z, w, n_topics)) for z, w in pairs)
+    return words, tuple(
+        Chain.of(jnp.where(w > 0, own.assignments, sweeps.UNASSIGNED), w, len(own.counts))
+        for w, own in zip(words, topics, strict=True)
+    )
 
 
 def with_prediction(
-    kernel: Kernel, eta: Any, settings: Settings, steps: Callable[..., Prediction] = predict
+    kernel: Kernel, eta: Any, settings: Settings, steps: Callable[..., Prediction]
 ) -> Kernel:
     """An M3LDA kernel that predicts by these `steps`. `eta` is the η of training."""
     steps = traced(steps)
@@ -235,36 +236,28 @@ def with_prediction(
 
 def _sweep_modalities(
     keys: Key[Array, " documents"],
-    present: Sequence[Float[Array, "rows _"]],
+    present: Sequence[Float[Array, "_ #chains documents"]],
     chains: tuple[Chain, ...],
-    conditional: Callable[[int, Array, Array, Any], Float[Array, "rows choices"]],
+    odds: Callable[[int, Array, Array, Any], Array],
     token_weights: Sequence[Any],
-    kept: Sequence[Any],
-) -> tuple[tuple[Chain, ...], Float[Array, "rows choices"], Any]:
-    """Redraw each modality with the others held fixed. `kept` sums each one's conditionals.
+    tally: Callable[[int, Any, Array, Array], Any] = lambda m, sums, n, chances: sums,
+    sums: Any = (),
+) -> tuple[tuple[Chain, ...], Any]:
+    """Redraw each modality with the others held fixed.
 
-    `conditional` takes the modality, the position, the counts of that modality's other tokens,
-    and the counts of the other modalities.
+    `odds` takes the modality, the position, the counts of that modality's other tokens, and the
+    counts of the other modalities. `tally` is as in `sweeps.sweep`, after the modality.
     """
-    updated, expected, kept = list(chains), jnp.zeros_like(chains[0].counts), list(kept)
+    updated = list(chains)
     for m, weights in enumerate(present):
         rest = sum(token_weights[i] * c.counts for i, c in enumerate(updated) if i != m)
 
-        def conditional_at(n: Array, others: Array, m: int = m, rest: Any = rest) -> Array:
-            return conditional(m, n, token_weights[m] * others, rest)
+        def odds_at(n: Array, others: Array, m: int = m, rest: Any = rest) -> Array:
+            return odds(m, n, token_weights[m] * others, rest)
 
-        u = _uniforms(keys, m, weights.shape)
-        updated[m], counts, kept[m] = gibbs.sweep(u, weights, updated[m], conditional_at, kept[m])
-        expected += token_weights[m] * counts
-    return tuple(updated), expected, tuple(kept)
+        def for_document(key: PRNGKeyArray, m: int = m) -> Array:
+            return uniform(jax.random.fold_in(key, m), (2, *chains[m].assignments.shape[:2]))
 
-
-def _uniforms(
-    keys: Key[Array, " documents"], modality: int, shape: tuple[int, ...]
-) -> Float[Array, "rows width"]:
-    each = shape[0] // len(keys), shape[1]
-
-    def for_document(key: PRNGKeyArray) -> Array:
-        return uniform(jax.random.fold_in(key, modality), each)
-
-    return jax.vmap(for_document)(keys).reshape(shape)
+        u = jax.vmap(for_document, out_axes=-1)(keys)
+        updated[m], sums = sweeps.sweep(u, weights, updated[m], odds_at, partial(tally, m), sums)
+    return tuple(updated), sums

@@ -14,6 +14,13 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def processor_flags() -> set[str]:
+    """The words in which Linux describes the processor, such as "avx2". Elsewhere, none."""
+    with suppress(OSError):
+        return set(Path("/proc/cpuinfo").read_text(errors="replace").split())
+    return set()
+
+
 def usable_memory() -> float:
     """The memory limit in bytes: `MMTOPICS_MEMORY_GB`, or else the machine's or container's."""
     if chosen := os.environ.get("MMTOPICS_MEMORY_GB"):

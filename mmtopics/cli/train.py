@@ -196,9 +196,15 @@ def train_and_save(
 
     from mmtopics import choose
     from mmtopics.corpus.sharded import map_shards
+    from mmtopics.estimators import settings
     from mmtopics.estimators.display import title_of
+    from mmtopics.inference.drivers import devices
 
     began = time.monotonic()
+    settings.check(estimator)
+    where = devices.described(devices.chosen(estimator.devices))
+    if estimator.verbose:
+        print(f"training on {where}", file=sys.stderr)
     corpus, hierarchy = _training_corpus(estimator, data, features, reading)
     require_replaceable(out)
     corpus = map_shards(corpus, _as_partial) if is_partial else corpus

@@ -19,7 +19,7 @@ from mmtopics.estimators.ranking import Table
 from mmtopics.estimators.settings import Setting, number, one_of, whole_number, with_settings
 from mmtopics.inference import m3lda_cavi, m3lda_collapsed, m3lda_gibbs
 from mmtopics.inference.drivers import prediction
-from mmtopics.inference.predictors import five_steps, five_steps_expected
+from mmtopics.inference.predictors import five_steps, five_steps_blocked, five_steps_expected
 from mmtopics.inference.predictors import proportions as proportions_of
 from mmtopics.inference.protocol import Kernel, Prediction
 from mmtopics.models import Sizes, m3lda
@@ -165,7 +165,8 @@ def five_step_kernel(
         has_words if model.prediction == "auto" else model.prediction == "sample"
     )
     settings = _five_step_settings(model, corpus)
-    steps = steps or (five_steps.predict if samples else five_steps_expected.predict)
+    sampler = five_steps if model.method == "collapsed" else five_steps_blocked
+    steps = steps or (sampler.predict if samples else five_steps_expected.predict)
     kernel = model._kernel(corpus)._replace(samples_to_predict=samples)
     return five_steps.with_prediction(kernel, _priors(model, corpus).eta, settings, steps)
 

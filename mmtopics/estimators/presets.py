@@ -1,11 +1,13 @@
 """mmLDA, cLDA and tr-mmLDA as presets of `TopicModel`, and the settings that all presets have."""
 
+import math
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
+from mmtopics._utils.machine import usable_memory
 from mmtopics.corpus import Corpus, Counts
-from mmtopics.corpus.sharded import Documents, first_shard
+from mmtopics.corpus.sharded import Documents, first_shard, shards
 from mmtopics.estimators.definition import Definition
 from mmtopics.estimators.fitting import Run
 from mmtopics.estimators.proportions import by_function
@@ -15,16 +17,21 @@ from mmtopics.inference import (
     clda_cavi,
     clda_gibbs,
     mmlda_cavi,
+    mmlda_cvb0,
     mmlda_gibbs,
     trmmlda_cavi,
     trmmlda_gibbs,
 )
 from mmtopics.inference.predictors import proportions
 from mmtopics.models import Gaussian, Sizes, clda, mmlda, trmmlda
+from mmtopics.models.batch import widths
 
 # Limits on the short mmLDA fit that other models start from: its passes, the documents that it
 # visits with stochastic steps, and its passes when it starts mmLDA's own sampler.
 _START_PASSES, _START_DOCUMENTS, _BURN_IN_PASSES = 30, 50_000, 10
+# Collapsed passes start mmLDA's sampler, and its variational EM on so many words or more. They stop
+# by their own limits, whatever `max_iter` and `tol` are.
+_MANY_WORDS, _COLLAPSED_PASSES, _COLLAPSED_TOL, _MOST_COLLAPSED_BYTES = 1000, 60, 7e-4, 1.5e9
 # α and the two β for the checks. They all differ and none is 1, so that a swapped prior or a stray
 # −1 changes the result.
 CHECKED_PRIORS = 0.8, 0.6, 0.7
@@ -78,10 +85,28 @@ def starting_topics(
 
 
 def _start_mmlda(model: Preset, run: Run, corpus: Documents) -> dict[str, Any] | None:
-    """A sampler that draws its topics burns in slowly, so it too starts from a short fit."""
-    if model.method != "gibbs":
+    """Collapsed passes, where they help and fit in memory.
+
+    A sampler that draws its topics burns in slowly, and variational EM lets rare words stick.
+    """
+    first, is_sampler = first_shard(corpus), model.method == "gibbs"
+    sizes = model._sizes(first)
+    if (is_sampler or sizes.n_visual_words >= _MANY_WORDS) and not run.steps:
+        n_bytes = 4 * sizes.n_topics * sum(map(_collapsed_entries, shards(corpus)))
+        if n_bytes <= min(_MOST_COLLAPSED_BYTES, usable_memory() / 12):
+            own = replace(run, max_iter=_COLLAPSED_PASSES, tol=_COLLAPSED_TOL)
+            kernel = mmlda_cvb0.kernel(shared_priors(model, first))
+            return dict(own(kernel, corpus, sizes, stage="collapsed start").params._asdict())
+    if not is_sampler:
         return None
     return starting_topics(model, run, corpus, model.n_topics, _BURN_IN_PASSES)
+
+
+def _collapsed_entries(corpus: Corpus) -> float:
+    """The entries that collapsed passes would keep. They take only regions of one word."""
+    if not isinstance(corpus.regions, Counts) or (sizes := widths(corpus, True))[:, 1].any():
+        return math.inf
+    return float(sizes[:, :3].sum())
 
 
 _MMLDA = Definition(

@@ -1,5 +1,6 @@
 """Patch and whole-picture vectors from a DINOv2 checkpoint."""
 
+import os
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +11,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from jaxtyping import Float, UInt8
 
+from mmtopics._utils.machine import processor_flags
 from mmtopics.errors import InputError
 from mmtopics.features.extractor import Extractor, Regions, between
 from mmtopics.features.grid import Grid, cover_grid, places_of
@@ -27,6 +29,15 @@ class _PatchGrid(NamedTuple):
     patches: UInt8[np.ndarray, "patches 588"]
     grid: Grid
     places: Float[np.ndarray, "patches 6"]
+
+
+def _multiplies_in_bfloat16() -> bool:
+    """Whether to round: only on a CPU that has instructions for it, since elsewhere it is slower."""
+    import jax
+
+    if os.environ.get("MMTOPICS_BFLOAT16") == "0" or jax.default_backend() != "cpu":
+        return False
+    return "avx512_bf16" in processor_flags()
 
 
 @dataclass(frozen=True)
@@ -80,7 +91,8 @@ class Dinov2(Extractor):
             settings = config["num_attention_heads"], config["layer_norm_eps"]
         except (KeyError, TypeError, safetensors.SafetensorError) as error:
             raise InputError(f"{path} is damaged, or not DINOv2 in float32 ({error})") from error
-        return weights.positions, partial(vit.forward, jax.device_put(weights), *settings)
+        given = jax.device_put(weights), *settings, _multiplies_in_bfloat16()
+        return weights.positions, partial(vit.forward, *given)
 
     def prepare(self, path: Picture) -> _PatchGrid:
         """Decode one picture and cut it into patches."""

@@ -92,18 +92,20 @@ def positions_for(
     return np.vstack([trained[:1], grid.reshape(rows * columns, -1)])
 
 
-@partial(jax.jit, static_argnums=(1, 2))
+@partial(jax.jit, static_argnums=(1, 2, 3))
 def forward(
     weights: Weights,
     n_heads: int,
     epsilon: float,
+    rounded: bool,
     patches: UInt8[Array, "pictures patches values"],
     positions: Tokens,
     present: Bool[Array, "pictures tokens"],
 ) -> tuple[Tokens, Float[Array, "layers pictures width"]]:
     """The last layer's tokens, class token first, and every layer's class token.
 
-    Tokens that are not `present` affect no other.
+    Tokens that are not `present` affect no other. If `rounded`, the layers' matrices and what they
+    multiply are rounded to bfloat16. Attention and every sum stay in float32.
     """
 
     def normalised(x: Tokens, norm: Affine) -> Tokens:
@@ -111,16 +113,18 @@ def forward(
         unit = centred * jax.lax.rsqrt((centred**2).mean(-1, keepdims=True) + epsilon)
         return jnp.asarray(unit * norm[0][None, None] + norm[1][None, None])
 
+    linear = partial(_linear, dtype=jnp.bfloat16 if rounded else jnp.float32)
+
     def layer(x: Tokens, block: Block) -> tuple[Tokens, Array]:
-        mixed = _linear(normalised(x, block.attention_norm), block.query_key_value)
-        x += _linear(_attend(mixed, n_heads, present), block.attention_out)
-        hidden = _linear(normalised(x, block.feed_norm), block.feed_in)
+        mixed = linear(normalised(x, block.attention_norm), block.query_key_value)
+        x += linear(_attend(mixed, n_heads, present), block.attention_out)
+        hidden = linear(normalised(x, block.feed_norm), block.feed_in)
         if hidden.shape[-1] == len(block.feed_out[0]):
             hidden = hidden * (1 + jax.lax.erf(hidden / 2**0.5)) / 2
         else:  # The largest model gates its hidden layer (SwiGLU).
             gate, value = jnp.split(hidden, 2, axis=-1)
             hidden = jax.nn.silu(gate) * value
-        x += _linear(hidden, block.feed_out)
+        x += linear(hidden, block.feed_out)
         return x, x[:, 0]
 
     embedded = _linear(patches.astype(jnp.float32) / 255 - 0.5, weights.projection)
@@ -129,8 +133,9 @@ def forward(
     return normalised(x, weights.norm), normalised(by_layer, weights.norm)
 
 
-def _linear(x: Array, affine: Affine) -> Array:
-    flat = _dot(x.reshape(-1, x.shape[-1]), affine[0]) + affine[1][None]
+def _linear(x: Array, affine: Affine, dtype: Any = jnp.float32) -> Array:
+    left, right = x.reshape(-1, x.shape[-1]).astype(dtype), affine[0].astype(dtype)
+    flat = _dot(left, right, preferred_element_type=jnp.float32) + affine[1][None]
     return jnp.reshape(flat, (*x.shape[:-1], -1))
 
 

@@ -1,0 +1,41 @@
+"""Loops that stop early on a CPU, and have a fixed length on an accelerator.
+
+An accelerator must wait for its host at each step of a loop whose length depends on the data. It
+runs a loop of fixed length without waiting. Steps beyond the end must change nothing, so that both
+forms give the same result.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Int
+
+State = TypeVar("State")
+Step = Callable[[Int[Array, ""], State], State]
+
+
+def on_cpu() -> bool:
+    """Whether JAX computes on a CPU. Every choice between forms asks this."""
+    return jax.default_backend() == "cpu"
+
+
+def until(
+    is_done: Callable[[State], Bool[Array, ""]], step: Step[State], start: State, most: int
+) -> State:
+    """Repeat `step(number, state)` until the state is done, and at most so many times."""
+    if not on_cpu():
+        return up_to(most, step, start, most)
+    end: State = jax.lax.while_loop(
+        lambda carry: (carry[0] < most) & ~is_done(carry[1]),
+        lambda carry: (carry[0] + 1, step(*carry)),
+        (jnp.zeros((), int), start),
+    )[1]
+    return end
+
+
+def up_to(needed: Any, step: Step[State], start: State, most: int) -> State:
+    """Repeat `step(number, state)` at least `needed` times, which is at most `most`."""
+    end: State = jax.lax.fori_loop(0, needed if on_cpu() else most, step, start)
+    return end
