@@ -40,10 +40,11 @@ def _as_one_vocabulary(corpus: Corpus) -> sparse.csr_array:
     return sparse.hstack([corpus.visual_counts(), corpus.labels.matrix], format="csr")
 
 
-def scikit_learn(corpus: Corpus, n_topics: int, passes: int) -> Point:
+def scikit_learn(corpus: Corpus, n_topics: int, passes: int, inner_steps: int = 20) -> Point:
     from sklearn.decomposition import LatentDirichletAllocation
 
     priors = {"doc_topic_prior": ALPHA, "topic_word_prior": BETA, "random_state": 0}
+    priors["max_doc_update_iter"] = inner_steps
     make, counts = (
         partial(LatentDirichletAllocation, n_topics, **priors),
         _as_one_vocabulary(corpus),
@@ -52,7 +53,7 @@ def scikit_learn(corpus: Corpus, n_topics: int, passes: int) -> Point:
     peer = make(max_iter=passes, n_jobs=jobs)
     seconds = seconds_of(lambda: peer.fit(counts))
     topics = peer.components_[:, : corpus.words.n_words]
-    return Point(f"scikit-learn, n_jobs={jobs}", passes, seconds, topics)
+    return Point(f"scikit-learn, {inner_steps} steps, {jobs} jobs", passes, seconds, topics)
 
 
 def tomotopy_model(

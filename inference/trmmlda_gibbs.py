@@ -62,7 +62,9 @@ def draw_x(
 
     def log_likelihood(x: Float[Array, "text_topics documents"]) -> Array:
         odds = sweeps.odds_from(jnp.ones((1, 1)), x)
-        chances = jax.lax.map(lambda own: column_sums(own * odds), by_word) / column_sums(odds)[None]
+        chances = (
+            jax.lax.map(lambda own: column_sums(own * odds), by_word) / column_sums(odds)[None]
+        )
         return column_sums(words.weights.T * lda.safe_log(chances))
 
     def step(x: Array, key: PRNGKeyArray) -> tuple[Array, None]:

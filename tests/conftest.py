@@ -16,11 +16,12 @@ pytest_plugins = ["tests.archive_fixtures"]
 @pytest.fixture(autouse=True, scope="session")
 def _private_cache(tmp_path_factory):
     os.environ["MMTOPICS_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["MMTOPICS_BFLOAT16"] = "0"  # So that results are the same on every processor.
     # Most of the time goes on compiling, so the workers of one run share what they compile.
     run = tmp_path_factory.getbasetemp()
     run = run.parent if "PYTEST_XDIST_WORKER" in os.environ else run
     jax.config.update("jax_compilation_cache_dir", str(run / "compiled"))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.03)
 
 
 @pytest.fixture(autouse=True)

@@ -9,11 +9,11 @@ import numpy as np
 
 from benchmarks import corpora
 from benchmarks.peers import seconds_of
-from mmtopics import M3LDA, MMLDA, CorrLDA, TrMMLDA
+from mmtopics import M3LDA, MMLDA, CorrLDA, TopicModel, TrMMLDA
 from mmtopics.inference import fit
 from mmtopics.inference.blocks import lda
 from mmtopics.inference.numerics.arrays import dot
-from mmtopics.models import Batch, Sizes, pad
+from mmtopics.models import Batch, Sizes, mmlda, pad
 
 # An accelerator needs a larger corpus to be busy.
 _SCALE = 1 if jax.default_backend() == "cpu" else 32
@@ -26,10 +26,21 @@ def prediction() -> None:
     print("M3LDA, 200 regions, 78 labels")
     for way, n_pictures in (("sample", 128 * _SCALE), ("expect", 1024 * _SCALE)):
         test = corpora.labelled(n_pictures, *sizes, seed=1)
-        model.set_params(prediction=way).predict_proba(test[:1])
+        model.set_params(prediction=way).predict_proba(test[:1] if _SCALE == 1 else test)
         rate = n_pictures / seconds_of(partial(model.predict_proba, test))
         quality = model.evaluate(test[:128], 10)["model"]["ap"]
         print(f"  prediction={way!r}: {rate:,.0f} pictures a second, AP {quality:.3f}")
+
+
+def derived() -> None:
+    corpus = corpora.captioned(4500 * _SCALE)
+    model = TopicModel(mmlda.model, _K, priors=mmlda.Priors(), tol=0)
+    cold, one, many = (
+        seconds_of(partial(model.set_params(max_iter=n).fit, corpus)) for n in (1, 1, 1 + _PASSES)
+    )
+    each = (many - one) / _PASSES
+    rate = corpus.region_totals().sum() / each / 1e6
+    print(f"{'derived mmLDA':14}{cold - one:11.1f}{1000 * each:10.1f}{rate:12.1f}")
 
 
 def _best_rate(amount: float, function: Any, array: Any) -> float:
@@ -58,8 +69,8 @@ def _least_work(kind: type, method: str, batch: Batch, sizes: Sizes) -> tuple[fl
     if kind is MMLDA:
         n_products = 2 * (lda._FRESH_STEPS + 1) + 4
         return 2 * n_products * _K * sizes.n_visual_words, 4 * n_products * sizes.n_visual_words
-    products = 16 * width * m * _K if kind is CorrLDA else 8 * width * _K**2
-    return products, 4 * 12 * width * _K
+    products = 6 * width * m * _K if kind is CorrLDA else 6 * width * _K**2
+    return products, 4 * 6 * width * _K
 
 
 def shares_of_the_limits() -> None:
@@ -86,3 +97,4 @@ def shares_of_the_limits() -> None:
                 f"{work[0] / most_operations:10.0%}{work[1] / most_bytes:8.0%}",
                 flush=True,
             )
+    derived()

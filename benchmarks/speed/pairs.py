@@ -1,6 +1,7 @@
 """Our whole `fit` against a peer's training call, with held-out perplexity beside each time."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from statistics import median
 from typing import Any
 from unittest import mock
@@ -8,7 +9,7 @@ from unittest import mock
 import jax
 from sklearn.base import clone
 
-from benchmarks import corpora, peers
+from benchmarks import corpora, peers, real
 from benchmarks.peers import Point, seconds_of
 from benchmarks.quality import ALPHA, BETA, completion_perplexity
 from mmtopics import M3LDA, MMLDA, Corpus, TrMMLDA
@@ -38,14 +39,18 @@ class Race:
         quality = completion_perplexity(point.topics, self._test, self._prior)
         ratio = f"  {rival.seconds / point.seconds:.1f}x" if rival else ""
         timing = f"{point.passes:>5} passes {point.seconds:7.2f} s"
-        print(f"  {point.name:28}{timing}  perplexity {quality:.2f}{ratio}", flush=True)
+        print(f"  {point.name:32}{timing}  perplexity {quality:.2f}{ratio}", flush=True)
         return quality
 
-    def to_equal(self, theirs: Sequence[Point], ours: Sequence[Point]) -> None:
-        """For each of their points, our quickest that is at least as good."""
+    def to_equal(self, theirs: Sequence[Point], ours: Sequence[Point], slack: float = 0) -> None:
+        """For each of their points, our quickest that is as good, to within a share of `slack`."""
         levels, reached = ([self.show(point) for point in side] for side in (theirs, ours))
         for peer, level in zip(theirs, levels, strict=True):
-            good = [own for own, found in zip(ours, reached, strict=True) if found <= level]
+            good = [
+                own
+                for own, found in zip(ours, reached, strict=True)
+                if found <= level * (1 + slack)
+            ]
             best = min(good, key=lambda own: own.seconds, default=None)
             verdict = (
                 f"{peer.seconds / best.seconds:.1f}x by {best.name}" if best else "not reached"
@@ -62,8 +67,9 @@ def _corel_sized(title: str) -> Race:
 def equal_iterations() -> None:
     for model in (MMLDA(100, **PRIORS), TrMMLDA(50, **PRIORS)):
         race = _corel_sized(f"K = {model.n_topics}")
+        race.show(peers.scikit_learn(race.train, model.n_topics, 30, inner_steps=10))
         race.show(peer := peers.scikit_learn(race.train, model.n_topics, 30))
-        race.show(*race.ours(model, [30], repeats=3 if isinstance(model, MMLDA) else 1), peer)
+        race.show(*race.ours(model, [30], repeats=3), peer)
 
 
 def labeled_lda() -> None:
@@ -72,19 +78,31 @@ def labeled_lda() -> None:
         test, alpha = corpora.labelled(500, *sizes, seed=1), ETA / sizes[1]
         prior = alpha * test.labels.matrix.toarray()
         race = Race(title, corpora.labelled(n_documents, *sizes), test, prior)
-        (peer,) = peers.tomotopy(race.train, None, [100], alpha=alpha)
+        (peer,) = peers.tomotopy(race.train, None, [200], alpha=alpha)
         race.show(peer)
         model = M3LDA(visual_smoothing=BETA, label_strength=ETA, tol=0)
-        race.show(*race.ours(model, [100], repeats=3 if n_documents < 10_000 else 1), peer)
+        race.show(*race.ours(model, [200], repeats=3 if n_documents < 10_000 else 1), peer)
 
 
 def equal_perplexity() -> None:
     race = _corel_sized("K = 100")
-    theirs = [*peers.tomotopy(race.train, 100, [50, 100, 200, 500, 1000])]
-    stops = {"gibbs": (10, 20, 30, 45, 70, 100, 150, 250, 400), "cavi": (10, 30), "svi": (2, 6)}
+    theirs = [*peers.tomotopy(race.train, 100, [50, 200, 1000])]
+    stops = {"gibbs": (5, 20, 50, 150, 400), "cavi": (10, 30)}
     models = {method: MMLDA(100, method=method, **PRIORS) for method in stops}
     ours = [point for method in stops for point in race.ours(models[method], stops[method])]
     race.to_equal([*theirs, peers.gensim(race.train, 100, 10)], ours)
+
+
+def real_corpora(data: Path, n_topics: int) -> None:
+    """Plain LDA, to within 0.5% of the perplexity of tomotopy's 200 sweeps."""
+    for name in ("text/ap", "text/newsgroups", "labelme-scenes"):
+        train, test = (Corpus.from_counts(own.visual_counts()) for own in real.lda_c(data / name))
+        race = Race(f"{name}, K = {n_topics}", train, test[:500])
+        stops = {"cavi": (1, 3, 8), "gibbs": (10, 30)} if "text" in name else {"cavi": (10, 20, 40)}
+        theirs = [*peers.tomotopy(train, n_topics, [200])]
+        models = {method: MMLDA(n_topics, method=method, **PRIORS) for method in stops}
+        ours = [point for method in stops for point in race.ours(models[method], stops[method])]
+        race.to_equal(theirs, ours, slack=0.005)
 
 
 def numpyro() -> None:

@@ -10,7 +10,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from mmtopics.inference.numerics import loops
 from jax.nn import log_softmax, logsumexp
 from jaxtyping import Array, Float, Int
 
@@ -20,6 +19,7 @@ from mmtopics.inference.derived.families import Arrays, like_rows
 from mmtopics.inference.derived.likelihood import Likelihood, shifted
 from mmtopics.inference.derived.terms import Mixture, Term, Weights
 from mmtopics.inference.derived.tracing import Values
+from mmtopics.inference.numerics import loops
 
 _N_DRAWS, _N_STEPS = 64, 100
 

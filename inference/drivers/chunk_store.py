@@ -50,7 +50,8 @@ class ChunkStore:
     """The padded chunks of one training run, and the threads that process them.
 
     `lower` gives the driver's own program for one chunk, from the types of the Global, a Local and
-    a batch. Give a `batch_size` for the stochastic driver, which keeps no Locals.
+    a batch. `also` gives its global step, from the types of the Global and the Stats, to compile
+    at the same time. Give a `batch_size` for the stochastic driver, which keeps no Locals.
     """
 
     def __init__(
@@ -60,6 +61,7 @@ class ChunkStore:
         sizes: Sizes,
         place: Placement,
         lower: Callable[[Kernel, Any, Any, Batch], Any],
+        also: Callable[[Any, Any], Any] | None = None,
         *,
         batch_size: int | None = None,
         coarse: bool = False,
@@ -75,7 +77,9 @@ class ChunkStore:
 
         key, nothing = jax.random.key(0), first_shard(corpus)[:0]
         state = self.state_type = init_global.eval_shape(traced(kernel.init_global), key, sizes)
-        rows = [pad(nothing, merge=self.plan.merge, rows=1, room=s.widths) for s in self.plan.shapes]
+        rows = [
+            pad(nothing, merge=self.plan.merge, rows=1, room=s.widths) for s in self.plan.shapes
+        ]
 
         def types(shape: int, n_rows: int) -> tuple[Any, Batch]:
             batch = compiling.with_rows(rows[shape], n_rows)
@@ -102,6 +106,9 @@ class ChunkStore:
             own = place.typed(state, split=False), *place.typed(types(shape, n_rows), split=True)
             return lower(self.kernel, *own)
 
+        if also and not place.devices:
+            first_state = init_global.lower(traced(kernel.init_global), key, sizes)
+            compiling.in_background(first_state, also(state, self.stats_type))
         self._fit_to_memory(program)
         self._shapes, self.lengths = zip(*self.plan.contents(), strict=True)
         self._local_types, self._batch_types = zip(

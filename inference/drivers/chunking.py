@@ -111,7 +111,9 @@ def plan_chunks(
             depth = -(-depth // 4)  # A sweep works on one position at a time.
         # Each chunk reads and writes whole tables of topics, so it should be larger than they are.
         tables = (sizes.n_labels if kernel.picks_labels else choices) * sizes.n_visual_words
-        most = _most_rows(int(max(depth * entries(shape_widths), choices * shape_widths[2])), tables)
+        most = _most_rows(
+            int(max(depth * entries(shape_widths), choices * shape_widths[2])), tables
+        )
         if kernel.couples_documents:
             n_rows = len(rows)
         elif batch_size:
@@ -200,7 +202,9 @@ def prediction_chunks(
         members = np.flatnonzero(which == index)
         most = _PREDICTED_ON_CPU if loops.on_cpu() else 4 ** math.ceil(math.log2(len(members)) / 2)
         cells = 2 * cells_per_chunk() if loops.on_cpu() else cells_per_chunk()
-        n_rows = int(np.clip(cells // (depth * entries(shape_widths)), 1, min(most, _MOST_PREDICTED)))
+        n_rows = int(
+            np.clip(cells // (depth * entries(shape_widths)), 1, min(most, _MOST_PREDICTED))
+        )
         one = pad(corpus[members[:1]], merge=merge, rows=1, room=shape_widths)
         n_rows = fitting(one, 1 << (n_rows.bit_length() - 1))
         for start in range(0, len(members), n_rows):

@@ -1,6 +1,7 @@
 """Compiled code: keeping it between runs, and asking it how much memory a chunk needs."""
 
 import os
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -29,6 +30,17 @@ def keep_compiled_code() -> None:
     least = "jax_persistent_cache_min_compile_time_secs"
     if settings[least] == _JAXS_LEAST_SECONDS and least.upper() not in os.environ:
         jax.config.update(least, _LEAST_SECONDS)
+
+
+def in_background(*lowered: Any) -> None:
+    """Start compiling programs that are about to be called. JAX keeps the results."""
+
+    def compile_all() -> None:
+        for program in lowered:
+            with suppress(Exception):  # The call itself will raise it.
+                program.compile()
+
+    threading.Thread(target=compile_all, name="mmtopics-compile").start()
 
 
 def with_rows(tree: Any, n_rows: int) -> Any:

@@ -112,7 +112,11 @@ def fit(
     def lower(kernel: Kernel, *types: Any) -> Any:
         return _visit.lower(traced(kernel.local_step), key, 0, 0, *types)
 
-    store = ChunkStore(kernel, corpus, sizes, place := Placement(devices), lower)
+    def lower_finish(*types: Any) -> Any:
+        steps: Any = kernel.global_step, kernel.prior_term, kernel.stats_term
+        return _finish.lower(*map(traced, steps), key, 0, *types)
+
+    store = ChunkStore(kernel, corpus, sizes, place := Placement(devices), lower, lower_finish)
     if kernel.samples and (n_tokens := store.plan.n_tokens) > MAX_COUNT:
         raise InputError(
             f"a sampler counts at most {MAX_COUNT:,} tokens, not {n_tokens:,}; use method='svi'"

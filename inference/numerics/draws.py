@@ -68,7 +68,9 @@ def computed_once(values: Int32[Array, "*cells"]) -> Int32[Array, "*cells"]:
 
 def _random_integers(key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:
     """Draw integers from 0 to 2²⁴ − 1, which float32 holds exactly."""
-    return computed_once((jnp.bitwise_xor(*_cipher(key, shape)) >> 8).astype(jnp.int32)).astype(float)
+    return computed_once((jnp.bitwise_xor(*_cipher(key, shape)) >> 8).astype(jnp.int32)).astype(
+        float
+    )
 
 
 def uniform(key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:

@@ -120,7 +120,8 @@ def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> Non
 
 def cache_folder() -> Path:
     """The folder that `MMTOPICS_CACHE` names, or else the user's usual folder for caches."""
+    if chosen := os.environ.get("MMTOPICS_CACHE"):
+        return Path(chosen).expanduser()
     import platformdirs
 
-    chosen = os.environ.get("MMTOPICS_CACHE")
-    return Path(chosen or platformdirs.user_cache_dir("mmtopics")).expanduser()
+    return Path(platformdirs.user_cache_dir("mmtopics"))

@@ -105,7 +105,9 @@ def _keep_compiled_code() -> None:
 
 def _warn(message: object) -> None:
     """Show a warning. JAX never replaces damaged code in its cache, so that is deleted instead."""
-    damaged = re.match(r"Error reading persistent compilation cache entry for '(.*?)'", str(message))
+    damaged = re.match(
+        r"Error reading persistent compilation cache entry for '(.*?)'", str(message)
+    )
     if not damaged:
         _tell("warning", message)
         return

@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+from pathlib import Path
 
 import huggingface_hub
 import numpy as np
@@ -69,6 +70,20 @@ def plain_forward(stored, pixels):
         fed = linear(hidden * (1 + erf(hidden / 2**0.5)) / 2, f"{layer}.mlp.fc2")
         x = x + fed * stored[f"{layer}.layer_scale2.lambda1"]
     return norm(x, "layernorm")
+
+
+def test_only_a_processor_that_has_bfloat16_rounds_to_it(weights, monkeypatch):
+    table((70, 70))
+
+    def vectors(flags, allowed):
+        monkeypatch.setattr("mmtopics.features.dinov2.processor_flags", lambda: flags)
+        monkeypatch.setenv("MMTOPICS_BFLOAT16", allowed)
+        extractor = Dinov2("weights", min_patches=1, max_patches=30)
+        return extractor.finish([extractor.prepare(Path("0.png"))])[0].vectors.astype(float)
+
+    exact = vectors({"avx2"}, "")
+    assert np.array_equal(vectors({"avx512_bf16"}, "0"), exact)
+    assert 0 < np.linalg.norm(vectors({"avx512_bf16"}, "") - exact) < 0.03 * np.linalg.norm(exact)
 
 
 def test_the_forward_pass_equals_its_plain_form(weights):

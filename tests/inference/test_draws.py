@@ -19,6 +19,27 @@ def test_gamma_draws_follow_the_gamma_distribution(shape):
     assert stats.kstest(logs, stats.loggamma(shape).cdf).pvalue > 1e-4
 
 
+@pytest.mark.parametrize("n_cells", [64, 2048])
+def test_each_cell_keeps_its_own_shape_and_is_independent_of_its_column(n_cells):
+    shapes = np.resize([0.05, 1.0, 40.0], n_cells)
+    draw = jax.jit(jax.vmap(lambda key: draws.log_gamma(key, jnp.array(shapes))))
+    ranks = stats.loggamma(shapes).cdf(np.asarray(draw(jax.random.split(KEY, 400)), float))
+    assert stats.kstest(ranks.ravel(), "uniform").pvalue > 1e-4
+    assert stats.pearsonr(*(half.ravel() for half in np.hsplit(ranks, 2))).pvalue > 1e-4
+
+
+@pytest.mark.parametrize("n_choices", [1, 7, 50, 1100])
+def test_a_column_draws_each_choice_by_its_weight(n_choices):
+    rng, n_columns = np.random.default_rng(n_choices), 20_000
+    weights = (0.5 + rng.random(n_choices)) * (np.arange(n_choices) % 3 != 1)
+    u = draws.uniform(KEY, (2, n_columns)).at[:, :2].set(jnp.array([[1, 2.0**-24]] * 2))
+    drawn, total = jax.jit(draws.down_columns)(u, jnp.tile(weights[:, None], n_columns))
+    seen, expected = np.bincount(drawn, minlength=n_choices), weights / weights.sum() * n_columns
+    assert not seen[weights == 0].any()
+    assert (np.abs(seen - expected) <= 5 * np.sqrt(expected)).all()
+    np.testing.assert_allclose(total, weights.sum(), rtol=1e-5)
+
+
 def test_a_sparse_dirichlet_draw_has_no_zero_but_where_asked():
     drawn = draws.dirichlet(KEY, jnp.full((50, 500), 0.01).at[:, 0].set(0))
     assert (drawn[:, 0] == 0).all()
@@ -73,7 +94,9 @@ def test_assigned_counts_pass_the_end_of_float32():
 def test_the_unrolled_cipher_is_jaxs_own():
     for seed in range(3):
         key = jax.random.fold_in(KEY, seed)
-        assert np.array_equal(draws.bits(key, (7, 33)), jax.random.bits(key, (7, 33), "uint32"))
+        assert np.array_equal(
+            jnp.bitwise_xor(*draws.cipher(key, (7, 33))), jax.random.bits(key, (7, 33), "uint32")
+        )
     drawn = np.asarray(draws.normal(KEY, (200_000,)))
     assert stats.kstest(drawn, stats.norm.cdf).pvalue > 1e-4
 

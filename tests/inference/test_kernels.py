@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from numpyro import handlers
 
+from mmtopics import LDA
 from mmtopics.corpus import Corpus, Counts
 from mmtopics.inference import (
     clda_cavi,
@@ -15,6 +16,7 @@ from mmtopics.inference import (
     m3lda_cavi,
     m3lda_gibbs,
     mmlda_cavi,
+    mmlda_cvb0,
     mmlda_gibbs,
     trmmlda_cavi,
     trmmlda_gibbs,
@@ -114,7 +116,7 @@ def test_chunking_does_not_change_the_fit(kernel, monkeypatch, float64):
 
     whole = fit()
     monkeypatch.setattr("mmtopics.inference.drivers.chunking.cells_per_chunk", lambda: 400)
-    monkeypatch.setattr("mmtopics.inference.drivers.chunking._WORTH_A_SHAPE", 0)
+    monkeypatch.setattr("mmtopics.inference.drivers.chunking._LEAST_SAVING", 0)
     pieces = fit()
     assert_trees_close((whole.params, whole.history), (pieces.params, pieces.history), 1e-7)
 
@@ -131,6 +133,53 @@ def test_the_parallel_step_of_eq_8_is_guarded_where_the_full_step_overshoots(flo
     before, overshot, after = (trmmlda_cavi.bound(state, x, batch) for x in (local, full, guarded))
     assert (overshot < before - 1).any()
     assert (after > before).all()
+
+
+@pytest.mark.parametrize("n_labels", [3, 12])
+def test_cldas_fast_step_is_its_three_updates(n_labels, float64):
+    rng = np.random.default_rng(0)
+    corpus = Corpus.from_counts(rng.poisson(0.7, (9, 4)), rng.poisson(2, (9, n_labels)))
+    kernel, batch = VARIATIONAL["clda-cavi"], jax.device_put(pad(corpus, merge=True))
+
+    @jax.jit
+    def both(state):
+        local = clda_cavi.init_local(KEY, state, batch)
+        fast = kernel.local_step(KEY, state, clda_cavi.Kept(local.gamma, local.picks), batch)
+        for update in kernel.variational.updates:
+            local = update.function(state, local, batch)
+        plain = clda_cavi.statistics(state, local, batch), clda_cavi.bound(state, local, batch)
+        return fast[1:], plain
+
+    assert_trees_close(*both(uneven_state(kernel, Sizes.of(corpus, 3))))
+
+
+def test_a_collapsed_pass_leaves_each_token_out_of_its_own_counts(float64, monkeypatch):
+    monkeypatch.setattr(mmlda_cvb0, "_MOMENTUM", 0)
+    corpus, kernel = scenes(6)[0], mmlda_cvb0.kernel(mmlda.Priors(0.3, 0.2, 0.1))
+    state, batch = kernel.init_global(KEY, Sizes.of(corpus, 3)), pad(corpus, merge=True)
+    local, stats, _ = one_step(kernel, state, batch)
+    moved = jax.jit(kernel.local_step)(KEY, kernel.global_step(KEY, state, stats), local, batch)[0]
+    (mass, of_labels), words = jax.device_get((local.mass, stats[0]))
+    np.testing.assert_allclose(words.sum(1), corpus.visual_counts().sum(0))
+    for row, at in zip(*np.nonzero(batch.regions.weights), strict=True):
+        copies, word = batch.regions.weights[row, at], batch.regions.ids[row, at]
+        own, in_document = mass[row, at] / copies, mass[row].sum(0) + of_labels[row].sum(0)
+        odds = (in_document - own + 0.3) * (words[word] - own + 0.2) / (words + 0.2).sum(0)
+        np.testing.assert_allclose(np.asarray(moved.mass[0])[row, at], copies * odds / odds.sum())
+
+
+def test_collapsed_passes_free_the_rare_words_of_a_large_vocabulary(monkeypatch):
+    rng = np.random.default_rng(0)
+    words = rng.dirichlet(np.full(8, 0.3), 300) @ rng.dirichlet(np.full(2000, 0.1), 8)
+    counts = rng.multinomial(60, words)
+
+    def likelihood():
+        model = LDA(8, max_iter=10, learn_smoothing=False).fit(counts[:200])
+        return model.score(counts[200:])
+
+    collapsed = likelihood()
+    monkeypatch.setattr("mmtopics.estimators.presets._MOST_COLLAPSED_BYTES", 0)
+    assert collapsed > likelihood() + 0.05
 
 
 def test_a_latent_mean_near_90_stays_finite():

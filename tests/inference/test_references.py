@@ -11,7 +11,7 @@ from scipy.special import gammaln, softmax
 from mmtopics import Corpus
 from mmtopics.inference import m3lda_collapsed, m3lda_gibbs
 from mmtopics.inference.checks.significance import chi_square_z, z_limit
-from mmtopics.inference.predictors import five_steps
+from mmtopics.inference.predictors import five_steps, five_steps_blocked
 from mmtopics.models import Sizes, m3lda, pad
 from tests.bugs import plant
 
@@ -102,7 +102,8 @@ def test_the_blocked_sampler_reaches_the_collapsed_samplers_posterior():
     assert distance_from_posterior(run, np.zeros((4000, 5), int)) < z_limit(1)
 
 
-def test_five_step_prediction_is_exact_when_the_label_prior_is_fixed():
+@pytest.mark.parametrize("form", [five_steps, five_steps_blocked])
+def test_five_step_prediction_is_exact_when_the_label_prior_is_fixed(form):
     rng, xi, n_copies = np.random.default_rng(0), np.array([0.3, 0.8, 0.5]), 400
     visual, tags = rng.dirichlet(np.ones(3), 3), rng.dirichlet(np.ones(2), 3)
     likelihoods = np.vstack([REGIONS[0] @ np.log(visual).T, np.log(tags[:, TAGS[0]])])
@@ -112,7 +113,7 @@ def test_five_step_prediction_is_exact_when_the_label_prior_is_fixed():
     shares = (marginals.sum(0) + xi) / (3 + xi.sum())
 
     params = jax.device_put(m3lda.Params(np.ones(1), np.ones((1, 3)) / 3, visual, (tags,)))
-    found = jax.jit(five_steps.predict)(
+    found = jax.jit(form.predict)(
         five_steps.Settings(eta=0.0, xi=xi),
         jax.random.split(jax.random.key(0), n_copies),
         params,

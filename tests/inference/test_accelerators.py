@@ -1,0 +1,200 @@
+"""What an accelerator or a cluster would be given, by planned shapes and mock environments."""
+
+import os
+import signal
+import subprocess
+import sys
+from functools import partial
+
+import jax
+import numpy as np
+import pytest
+
+from mmtopics import M3LDA, MMLDA, Corpus, DataWarning, InputError, TopicModel, write_corpus
+from mmtopics.inference import Checkpoint, fit, fit_stochastic, predict
+from mmtopics.inference.drivers import chunking, compiling, devices
+from mmtopics.inference.numerics import loops
+from mmtopics.inference.predictors import five_steps
+from mmtopics.models import Sizes, mmlda, pad
+from tests.inference.test_kernels import KEY, SAMPLERS, VARIATIONAL, assert_trees_close
+from tests.samples import ragged, scenes
+
+KERNELS = VARIATIONAL | SAMPLERS
+KERNELS["m3lda-paper"] = five_steps.with_prediction(
+    SAMPLERS["m3lda-gibbs"], 5.0, five_steps.Settings(n_sweeps=2, burn_in=1), five_steps.predict
+)
+CORPUS = scenes(60)[0]
+
+
+@pytest.fixture
+def accelerator(monkeypatch):
+    """Calling it makes the library choose the forms that it would choose on a GPU."""
+    return lambda: monkeypatch.setattr(loops, "on_cpu", lambda: False)
+
+
+def everything(kernel, corpus):
+    def run(batch):
+        state = kernel.init_global(KEY, Sizes.of(corpus, 3, 2))
+        local, stats, _ = kernel.local_step(KEY, state, kernel.init_local(KEY, state, batch), batch)
+        state = kernel.global_step(KEY, state, stats)
+        return local, state, kernel.predict(jax.random.split(KEY, 8), kernel.params(state), batch)
+
+    return run, pad(corpus, merge=not kernel.samples, rows=8, room=np.array([9, 0, 6, 5]))
+
+
+def has_a_loop_of_unknown_length(kernel, corpus):
+    function, batch = everything(kernel, corpus)
+    return " while[" in str(jax.make_jaxpr(function)(batch))
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_an_accelerator_gets_only_loops_of_fixed_length(name, accelerator):
+    accelerator()
+    assert not has_a_loop_of_unknown_length(KERNELS[name], ragged())
+
+
+@pytest.mark.numpyro
+def test_a_derived_kernel_does_too(accelerator):
+    kernel = TopicModel(mmlda.model, 3, priors=mmlda.Priors())._kernel(CORPUS)
+    accelerator()
+    assert not has_a_loop_of_unknown_length(kernel, CORPUS[:8])
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[pytest.mark.slow] * (n != "clda-gibbs")) for n in KERNELS]
+)
+def test_both_forms_of_a_loop_give_the_same_result(name, accelerator):
+    def result():
+        function, batch = everything(KERNELS[name], ragged())
+        return jax.jit(function)(batch)
+
+    assert has_a_loop_of_unknown_length(KERNELS[name], ragged())
+    on_cpu = result()
+    accelerator()
+    assert_trees_close(on_cpu, result(), 1e-4)
+
+
+def test_an_accelerator_pads_a_few_documents_to_a_few_rows(accelerator):
+    accelerator()
+    photograph = Corpus.from_regions(vectors=[np.ones((247, 384), np.float16)])
+    for n_documents, n_rows in ((1, 1), (5, 16)):
+        ((_, batch),) = chunking.prediction_chunks(photograph[[0] * n_documents], False, 50)
+        assert batch.regions.values.shape == (n_rows, 256, 384)
+
+
+def test_m3ldas_chunks_count_its_topics(accelerator):
+    accelerator()
+    corpus = CORPUS[np.arange(200_000) % len(CORPUS)]
+    plan = chunking.plan_chunks(KERNELS["m3lda-cavi"], corpus, Sizes.of(corpus, 1000))
+    assert max(4 * 1000 * own.n_rows * own.widths[2] for own in plan.shapes) < 1e9
+
+
+def test_chunks_shrink_to_what_the_compiler_says_will_fit(accelerator, monkeypatch):
+    accelerator()
+    corpus, kernel, needed = CORPUS[np.arange(4000) % len(CORPUS)], KERNELS["clda-cavi"], []
+
+    def recorded(program, measure=compiling.bytes_needed):
+        needed.append(measure(program))
+        return needed[-1]
+
+    monkeypatch.setattr(compiling, "bytes_needed", recorded)
+    monkeypatch.setenv("MMTOPICS_MEMORY_GB", "0.02")
+    params = fit(kernel, corpus, Sizes.of(corpus, 40), KEY, max_iter=1).params
+    assert needed[0] > 1e7 >= needed[-1] > 2e6
+    needed.clear()
+    assert predict(kernel, params, corpus).shape == (4000, 6)
+    assert needed[0] > 1e7 >= needed[-1] > 2e6
+
+
+def test_a_document_that_cannot_fit_is_refused(monkeypatch):
+    monkeypatch.setenv("MMTOPICS_MEMORY_GB", "0.05")
+    corpus = Corpus.from_counts([[2_000_000]], np.ones((1, 40), int))
+    with pytest.raises(InputError, match=r"one step would need .* use fewer topics"):
+        M3LDA(2).fit(corpus)
+
+
+@pytest.mark.parametrize(
+    ("variables", "visible"),
+    [
+        ({"SLURM_NTASKS": "4", "SLURM_STEP_NUM_NODES": "4"}, []),
+        ({"SLURM_NTASKS": "8", "SLURM_STEP_NUM_NODES": "4"}, None),
+        ({"SLURM_NTASKS": "1", "SLURM_STEP_NUM_NODES": "1", "JAX_LOCAL_DEVICE_IDS": "2"}, None),
+        ({"OMPI_COMM_WORLD_LOCAL_SIZE": "1"}, []),
+        ({"OMPI_COMM_WORLD_LOCAL_SIZE": "2"}, None),
+    ],
+)
+def test_a_process_that_is_alone_on_its_host_keeps_all_its_gpus(variables, visible, monkeypatch):
+    given = {}
+    monkeypatch.setattr(os, "environ", variables)
+    monkeypatch.setattr(jax.distributed, "initialize", given.update)
+    devices.chosen("cluster")
+    assert given["local_device_ids"] == visible
+    assert not jax.config.jax_enable_preemption_service
+
+
+@pytest.mark.parametrize("driver", [fit, partial(fit_stochastic, batch_size=32)])
+def test_sigterm_saves_a_checkpoint_and_stops(driver, tmp_path):
+    def run(**options):
+        checkpoint = Checkpoint(tmp_path / "c", "run", every_seconds=1e6)
+        given = KERNELS["mmlda-cavi"], CORPUS, Sizes.of(CORPUS, 3), KEY
+        return driver(*given, max_iter=6, tol=0, checkpoint=checkpoint, **options)
+
+    with pytest.warns(DataWarning, match="SIGTERM"), pytest.raises(SystemExit, match="143"):
+        run(watch=lambda _: signal.raise_signal(signal.SIGTERM))
+    assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    passes = []
+    resumed = run(watch=passes.append)
+    (tmp_path / "c").unlink()
+    assert len(passes) == 4
+    assert_trees_close(resumed.params, run().params, 1e-5)
+
+
+def test_a_gpu_that_jax_cannot_use_is_reported(monkeypatch, tmp_path):
+    if jax.default_backend() != "cpu" or jax.config.jax_platforms:
+        pytest.skip("the platform was chosen, or is not a CPU")
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr(devices, "_GPU_FILES", [tmp_path])
+    with pytest.warns(DataWarning, match=r"mmtopics\[cuda\]"):
+        assert devices.described(None).startswith("the CPU")
+
+
+KEEPING = """
+import jax
+from mmtopics.inference.drivers.compiling import keep_compiled_code
+keep_compiled_code()
+print(jax.config.jax_compilation_cache_dir, jax.config.jax_persistent_cache_min_compile_time_secs)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("variables", "printed"),
+    [
+        ({}, "/compiled 0.03"),
+        ({"JAX_COMPILATION_CACHE_DIR": "/mine"}, "/mine 1.0"),
+        ({"JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "1"}, "/compiled 1.0"),
+        ({"JAX_ENABLE_COMPILATION_CACHE": "false"}, "None 1.0"),
+    ],
+)
+def test_compiled_code_is_kept_unless_the_user_says_otherwise(variables, printed):
+    others = {name: value for name, value in os.environ.items() if not name.startswith("JAX_")}
+    out = subprocess.check_output(
+        [sys.executable, "-c", KEEPING], env=others | variables, text=True
+    )
+    assert out.strip().endswith(printed)
+
+
+@pytest.mark.slow
+def test_the_command_replaces_damaged_compiled_code(tmp_path):
+    MMLDA(2, max_iter=1).fit(CORPUS).save(tmp_path / "m")
+    write_corpus(tmp_path / "corpus", CORPUS)
+    others = {name: value for name, value in os.environ.items() if not name.startswith("JAX_")}
+    command = sys.executable, "-m", "mmtopics", "annotate", tmp_path / "m", tmp_path / "corpus"
+    run = partial(
+        subprocess.run, command, env=others | {"MMTOPICS_CACHE": str(tmp_path)}, check=True
+    )
+    run()
+    (entry,) = tmp_path.glob("compiled/jit__chunk-*-cache")
+    entry.write_bytes(b"cut short")
+    assert b"cache" not in run(capture_output=True).stderr
+    assert entry.stat().st_size > 1000
