@@ -1,4 +1,4 @@
-"""The checks, every kernel and prediction, on this machine's device: python -m benchmarks.accelerator
+"""The checks, every kernel and prediction, on any device: python -m benchmarks.accelerator
 
 It runs from a checkout, on generated data, and needs none of the libraries that read files.
 """

@@ -5,14 +5,14 @@ so a rare word cannot hold itself in its first topic, as it does under variation
 words, and keeps K numbers for each distinct word of each document.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax.tree_util import Partial
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from mmtopics.inference import mmlda_cavi
-from mmtopics.inference.blocks import dirichlet
+from mmtopics.inference.blocks import topics
 from mmtopics.inference.blocks.lda import Gamma
 from mmtopics.inference.numerics import draws
 from mmtopics.inference.numerics.arrays import add_at, dot, row_sums, stored, take
@@ -63,7 +63,7 @@ def local_step(
     priors, masses, words = state.priors, [], []
     counts, objective = jnp.zeros_like(local.counts), jnp.zeros(len(local.counts))
     others = jnp.maximum(row_sums(local.ahead) - 1, 0) + priors.alpha * counts.shape[1]
-    modalities = (batch.regions, priors.visual), (batch.labels, priors.label)
+    modalities: Any = (batch.regions, priors.visual), (batch.labels, priors.label)
     for (items, beta), mass, table in zip(modalities, local.mass, state.ahead, strict=True):
         weights = jnp.asarray(items.weights)
         own = mass * (1 / jnp.maximum(weights, 1))[..., None]
@@ -94,8 +94,8 @@ def params(state: Global) -> Params:
     (visual, label), priors = state.counts, state.priors
     return Params(
         jnp.full(visual.shape[1], priors.alpha),
-        dirichlet.estimate(visual.T, priors.visual),
-        dirichlet.estimate(label.T, priors.label),
+        topics.estimate_topics(visual.T, priors.visual),
+        topics.estimate_topics(label.T, priors.label),
     )
 
 

@@ -65,7 +65,7 @@ def draw_x(
         chances = (
             jax.lax.map(lambda own: column_sums(own * odds), by_word) / column_sums(odds)[None]
         )
-        return column_sums(words.weights.T * lda.safe_log(chances))
+        return column_sums(lda.safe_log(chances) * words.weights.T)
 
     def step(x: Array, key: PRNGKeyArray) -> tuple[Array, None]:
         return draws.elliptical_slice(key, x, mean, scale, log_likelihood), None

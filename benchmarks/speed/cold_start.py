@@ -1,4 +1,4 @@
-"""A whole script, with its imports and compiling: 30 passes over 1,000 documents, then prediction."""
+"""A whole script, imports and compiling too: 30 passes over 1,000 documents, then prediction."""
 
 import os
 import subprocess

@@ -114,7 +114,7 @@ def token_bound(
 ) -> Float[Array, " documents"]:
     """Σ_n Σ_k φ_nk (log p(item n | k) + E[log p(k)] − log φ_nk)."""
     terms = phi * (log_likelihood + log_prior[:, None] - safe_log(phi))
-    return row_sums(items.weights * row_sums(stored(terms)))
+    return row_sums(row_sums(stored(terms)) * items.weights)
 
 
 def safe_log(probabilities: Array) -> Array:

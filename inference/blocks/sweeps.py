@@ -4,6 +4,7 @@ Here the documents are the *last* axes of every array. A sum over the choices th
 which a CPU does several times faster than summing within each short row.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -39,8 +40,9 @@ class Chain(NamedTuple):
     @classmethod
     def of(cls, assignments: Array, weights: Data, n_choices: int) -> "Chain":
         """Count these assignments. The weights broadcast to their shape."""
-        flat = (jnp.broadcast_to(a, assignments.shape) for a in (assignments, weights))
-        counts = count_assignments(*(a.reshape(len(a), -1).T for a in flat), n_choices)
+        flat = len(assignments), math.prod(assignments.shape[1:])
+        weights = jnp.broadcast_to(weights, assignments.shape).reshape(flat)
+        counts = count_assignments(assignments.reshape(flat).T, weights.T, n_choices)
         return cls(assignments, counts.T.reshape(n_choices, *assignments.shape[1:]))
 
 
@@ -116,8 +118,8 @@ def sweep(
         return moved, tally(sums, position, odds * (present / total[None]))
 
     # A sweep need not visit the padding beyond the longest document.
-    is_used = weights.reshape(len(weights), -1).any(1)
-    end = jnp.max(jnp.where(is_used, jnp.arange(len(weights)) + 1, 0))
+    is_used = weights.any(tuple(range(1, weights.ndim)))
+    end = jnp.max(jnp.where(is_used, jnp.arange(len(weights)) + 1, 0), initial=0)
     moved, sums = loops.up_to(end, visit, (chain, sums), len(weights))
     kept = jnp.where(weights > 0, moved.assignments, chain.assignments)
     return moved._replace(assignments=kept), sums

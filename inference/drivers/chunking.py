@@ -19,7 +19,7 @@ Widths = Int[np.ndarray, "documents fields"]
 MAX_DOCUMENT_WIDTH = 2**25
 # Another shape costs a compilation, which is worth it only to save this many padded entries, and
 # this share of all of them.
-_LEAST_SAVING, _LEAST_SHARE = 2**14, 0.04
+_LEAST_SAVING, _LEAST_SHARE, _MOST_SHAPES = 2**14, 0.04, 5
 _MOST_CPU_ROWS = 1024
 _PREDICTED_ON_CPU, _MOST_PREDICTED = 64, 4096
 
@@ -140,11 +140,11 @@ def _even_rows(n_documents: int, most: int) -> int:
     return int(_round_up(-(-n_documents // n_chunks), 3 if n_chunks == 1 else 4))
 
 
-def _group_by_size(document_widths: Widths) -> list[Int[np.ndarray, " rows"]]:
+def _group_by_size(document_widths: Widths, times: int = 1) -> list[Int[np.ndarray, " rows"]]:
     """Group by size, from the largest down, joining groups where that wastes little."""
     sizes = entries(document_widths)
     classes = np.ceil(2 * np.log2(sizes))
-    least_saving = max(_LEAST_SAVING, _LEAST_SHARE * sizes.sum())
+    least_saving = times * max(_LEAST_SAVING, _LEAST_SHARE * sizes.sum())
     groups: list[np.ndarray] = []
     for value in np.unique(classes)[::-1]:
         rows = np.flatnonzero(classes == value)
@@ -153,7 +153,7 @@ def _group_by_size(document_widths: Widths) -> list[Int[np.ndarray, " rows"]]:
             groups[-1] = np.concatenate([groups[-1], rows])
         else:
             groups.append(rows)
-    return groups
+    return groups if len(groups) <= _MOST_SHAPES else _group_by_size(document_widths, 2 * times)
 
 
 def _round_up(sizes: np.ndarray | int, bits: int) -> np.ndarray:

@@ -39,8 +39,8 @@ def column_sums(table: Float[Array, "rows *columns"]) -> Float[Array, "*columns"
 def stored(values: Float[Array, "*cells"]) -> Float[Array, "*cells"]:
     """The same values, computed in a loop of their own.
 
-    On a CPU, XLA hands a reduction to a library, with all the arithmetic that feeds it. That library
-    is slow wherever an operand is broadcast, and it cannot take a selection such as this one.
+    On a CPU, XLA hands a reduction to a library, with all the arithmetic that feeds it. That
+    library is slow wherever an operand is broadcast, and it cannot take a selection like this.
     """
     return jnp.where(values == values, values, jnp.nan)
 

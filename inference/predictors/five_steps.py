@@ -179,7 +179,7 @@ def predict(
         def topic_odds(m: int, n: Array, own: Array, others: Any) -> Array:
             label = labels[m].assignments[n].clip(0, n_labels - 1)
             likelihood = take(params.label_topics.ravel(), topic_starts + label[None])
-            return (own + (params.alpha[:, None, None] + others)) * likelihood
+            return jnp.asarray((own + (params.alpha[:, None, None] + others)) * likelihood)
 
         def tally(m: int, sums: Any, n: Array, chances: Array) -> Any:
             counts, items = sums[0] + token_weights[m] * chances, list(sums[1])
@@ -203,7 +203,8 @@ def predict(
         tuple(Chain.empty((len(own), *columns), n_sources) for own in present),
         tuple(Chain.empty((len(own), *columns), n_topics) for own in present),
         step_five(jnp.zeros((n_topics, *columns))),
-        *jnp.zeros((2, n_sources, *columns)),
+        jnp.zeros((n_sources, *columns)),
+        jnp.zeros((n_sources, *columns)),
         tuple(map(jnp.zeros_like, likelihoods)),
     )
     end = jax.lax.fori_loop(0, settings.burn_in + settings.n_sweeps, five_steps, start)

@@ -36,7 +36,7 @@ _BLOCK = 16
 class _State(NamedTuple):
     label_counts: PerChain
     topic_counts: PerChain
-    # Sums since burn-in: of the counts and α′ in eq. 4, and of each item's odds over its likelihood.
+    # Sums since burn-in: of the counts and α′ in eq. 4, and of each item's chances ÷ likelihood.
     counts: PerChain
     priors: PerChain
     items: tuple[Float[Array, "documents _ sources"], ...]

@@ -203,10 +203,10 @@ def train_and_save(
     began = time.monotonic()
     settings.check(estimator)
     where = devices.described(devices.chosen(estimator.devices))
-    if estimator.verbose:
-        print(f"training on {where}", file=sys.stderr)
     corpus, hierarchy = _training_corpus(estimator, data, features, reading)
     require_replaceable(out)
+    if estimator.verbose:
+        print(f"training on {where}", file=sys.stderr)
     corpus = map_shards(corpus, _as_partial) if is_partial else corpus
     if choice:
         estimator, trials = choose(estimator, corpus, choice[0], metric=choice[1])

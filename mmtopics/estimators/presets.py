@@ -29,9 +29,8 @@ from mmtopics.models.batch import widths
 # Limits on the short mmLDA fit that other models start from: its passes, the documents that it
 # visits with stochastic steps, and its passes when it starts mmLDA's own sampler.
 _START_PASSES, _START_DOCUMENTS, _BURN_IN_PASSES = 30, 50_000, 10
-# Collapsed passes start mmLDA's sampler, and its variational EM on so many words or more. They stop
-# by their own limits, whatever `max_iter` and `tol` are.
-_MANY_WORDS, _COLLAPSED_PASSES, _COLLAPSED_TOL, _MOST_COLLAPSED_BYTES = 1000, 60, 7e-4, 1.5e9
+# With so many words or more, mmLDA starts from collapsed passes, whatever `max_iter` and `tol` are.
+_MANY_WORDS, _COLLAPSED_PASSES, _MOST_COLLAPSED_BYTES = 1000, 45, 1.5e9
 # α and the two β for the checks. They all differ and none is 1, so that a swapped prior or a stray
 # −1 changes the result.
 CHECKED_PRIORS = 0.8, 0.6, 0.7
@@ -85,20 +84,17 @@ def starting_topics(
 
 
 def _start_mmlda(model: Preset, run: Run, corpus: Documents) -> dict[str, Any] | None:
-    """Collapsed passes, where they help and fit in memory.
-
-    A sampler that draws its topics burns in slowly, and variational EM lets rare words stick.
-    """
-    first, is_sampler = first_shard(corpus), model.method == "gibbs"
-    sizes = model._sizes(first)
-    if (is_sampler or sizes.n_visual_words >= _MANY_WORDS) and not run.steps:
+    """Collapsed passes, where words are rare. Otherwise only the sampler needs a start."""
+    sizes = model._sizes(first := first_shard(corpus))
+    if sizes.n_visual_words >= _MANY_WORDS and not run.steps:
         n_bytes = 4 * sizes.n_topics * sum(map(_collapsed_entries, shards(corpus)))
         if n_bytes <= min(_MOST_COLLAPSED_BYTES, usable_memory() / 12):
-            own = replace(run, max_iter=_COLLAPSED_PASSES, tol=_COLLAPSED_TOL)
+            own = replace(run, max_iter=_COLLAPSED_PASSES, tol=0)
             kernel = mmlda_cvb0.kernel(shared_priors(model, first))
             return dict(own(kernel, corpus, sizes, stage="collapsed start").params._asdict())
-    if not is_sampler:
+    if model.method != "gibbs":
         return None
+    # A sampler that draws its topics burns in slowly.
     return starting_topics(model, run, corpus, model.n_topics, _BURN_IN_PASSES)
 
 

@@ -32,7 +32,7 @@ class _PatchGrid(NamedTuple):
 
 
 def _multiplies_in_bfloat16() -> bool:
-    """Whether to round: only on a CPU that has instructions for it, since elsewhere it is slower."""
+    """Whether to round: only on a CPU with instructions for it, as elsewhere it is slower."""
     import jax
 
     if os.environ.get("MMTOPICS_BFLOAT16") == "0" or jax.default_backend() != "cpu":

@@ -100,7 +100,7 @@ def test_evaluate_scores_regions_against_masks(run, tmp_path):
             )
     status, out, err = run("evaluate", "m", "all.csv", "--masks", tmp_path, "--json")
     # The patches leave the last 5 of 45 rows uncovered, and a mask fills them.
-    assert json.loads(out)["boxes"]["pixel_accuracy"] == pytest.approx(40 / 45)
+    assert json.loads(out)["model"]["boxes"]["pixel_accuracy"] == pytest.approx(40 / 45)
     assert json.loads(out)["model"]["pixel_accuracy"] == 1
     assert json.loads(out)["baseline"]["pixel_accuracy"] < 0.5
     assert "no label for 'unused'" in err

@@ -143,6 +143,7 @@ def test_a_document_without_words_gets_the_prior_and_a_warning(name):
 
 @for_each(["mmlda", "m3lda"])
 @pytest.mark.filterwarnings("ignore:read 16,384 of")
+@pytest.mark.slow
 def test_extreme_settings_and_documents_give_finite_results(name):
     corpus = Corpus.from_counts([[60_000, 40_000, 0], [1, 0, 1], [0, 0, 3]], np.eye(3))
     tiny = dict.fromkeys(("topic_smoothing", "visual_smoothing", "label_smoothing"), 0.01)

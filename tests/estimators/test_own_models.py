@@ -283,6 +283,7 @@ def test_a_model_that_cannot_be_summed_is_refused():
         checks.fit_nuts(model, TEST)
 
 
+@pytest.mark.slow
 def test_the_kernel_of_a_response_passes_the_exact_checks():
     extras = {"usual": [0.3, -1.0, 0.5, 2.0]}
     report = checks.verify(

@@ -1,5 +1,6 @@
 """`transform`, `similar` and `held_out_likelihood`, for every model."""
 
+import copy
 from dataclasses import replace
 from functools import cache, partial
 from itertools import product
@@ -96,7 +97,9 @@ def test_similar_documents_share_labels(name):
 @pytest.mark.parametrize("given_labels", [False, True])
 def test_the_label_mix_is_each_labels_share_of_the_regions(given_labels):
     truth = np.array([[own.count(label) / len(own) for label in LABELS] for own in TRUTH])
-    mix = fitted("m3lda").transform(TEST, kind="label_mix", given_labels=given_labels)
+    # With little weight on the topics, the mix is that of the regions.
+    model = copy.copy(fitted("m3lda")).set_params(topic_strength=1)
+    mix = model.transform(TEST, kind="label_mix", given_labels=given_labels)
     assert np.corrcoef(mix.ravel(), truth.ravel())[0, 1] > 0.93
     assert not given_labels or mix[truth == 0].max() < 1e-6
 

@@ -55,9 +55,9 @@ def test_an_accelerator_gets_only_loops_of_fixed_length(name, accelerator):
 
 @pytest.mark.numpyro
 def test_a_derived_kernel_does_too(accelerator):
-    kernel = TopicModel(mmlda.model, 3, priors=mmlda.Priors())._kernel(CORPUS)
+    kernel = TopicModel(mmlda.model, 3, priors=mmlda.Priors())._kernel(ragged())
     accelerator()
-    assert not has_a_loop_of_unknown_length(kernel, CORPUS[:8])
+    assert not has_a_loop_of_unknown_length(kernel, ragged())
 
 
 @pytest.mark.parametrize(
@@ -89,6 +89,7 @@ def test_m3ldas_chunks_count_its_topics(accelerator):
     assert max(4 * 1000 * own.n_rows * own.widths[2] for own in plan.shapes) < 1e9
 
 
+@pytest.mark.slow
 def test_chunks_shrink_to_what_the_compiler_says_will_fit(accelerator, monkeypatch):
     accelerator()
     corpus, kernel, needed = CORPUS[np.arange(4000) % len(CORPUS)], KERNELS["clda-cavi"], []

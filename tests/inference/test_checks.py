@@ -69,7 +69,7 @@ def test_every_kernel_passes_every_check_on_continuous_regions(model, method):
 
 def as_case(bug):
     quick = bug.name in (
-        "eq. 15 as printed",
+        "no log N for the pick",
         "a token not taken out before its draw",
     ) and bug.kernel not in ("clda gibbs", "m3lda collapsed")
     return pytest.param(

@@ -75,8 +75,8 @@ assert_trees_close((one.params_, one.history_), (four.params_, four.history_), 1
 
 INVARIANT_ON_FOUR_DEVICES = """
 import sys, jax
-from mmtopics.inference import devices
-from mmtopics.inference.checks import stock
+from mmtopics.checks import stock
+from mmtopics.inference.drivers import devices
 verify = stock.verify
 def sharded(model, kernel, *more, **options):
     return verify(model, devices.sharded(kernel, jax.devices()), *more, **options)
@@ -89,12 +89,13 @@ assert jax.device_count() == 4 and report.passed, report
 @pytest.mark.parametrize(
     ("name", "method"),
     [
-        pytest.param(name, method, marks=[pytest.mark.slow] * ((name, method) != ("mmlda", "cavi")))
+        (name, method)
         for name in ("mmlda", "clda", "trmmlda", "m3lda")
         for method in ("cavi", "svi")
         if method == "cavi" or name in ("clda", "m3lda")
     ],
 )
+@pytest.mark.slow
 def test_four_devices_match_one_to_rounding(name, method):
     assert python("-W", "ignore", "-c", ON_FOUR_DEVICES, name, method, n_devices=4).wait() == 0
 

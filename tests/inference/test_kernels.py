@@ -121,6 +121,7 @@ def test_chunking_does_not_change_the_fit(kernel, monkeypatch, float64):
     assert_trees_close((whole.params, whole.history), (pieces.params, pieces.history), 1e-7)
 
 
+@pytest.mark.slow
 def test_the_parallel_step_of_eq_8_is_guarded_where_the_full_step_overshoots(float64):
     corpus, _ = scenes(30)
     kernel, batch = VARIATIONAL["trmmlda-cavi"], jax.device_put(pad(corpus, merge=True))

@@ -45,6 +45,7 @@ def test_a_minibatch_is_scaled_to_the_whole_corpus():
 
 @every_model
 @pytest.mark.parametrize("make", [scenes, slow(vector_scenes)])
+@pytest.mark.slow
 def test_minibatches_and_a_stream_learn_nearly_as_well_as_em(kind, make):
     train, test = make(320)[0], make(60, seed=1)[0]
     stream = kind(10, batch_size=64)

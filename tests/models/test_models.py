@@ -77,6 +77,7 @@ def test_padding_adds_nothing_to_the_density(module, form, float64):
 
 
 @every_model
+@pytest.mark.slow
 def test_a_simulated_corpus_has_the_asked_shape_and_scores_best_under_its_own_sites(module):
     def draw(seed):
         lengths = {"regions": np.arange(40) % 9, "labels": 1 + np.arange(40) % 3, "tags": 2}
@@ -164,6 +165,7 @@ def test_scoring_names_a_missing_site():
 
 
 @pytest.mark.parametrize("module", [clda, m3lda])
+@pytest.mark.slow
 def test_continuous_regions_simulate_and_sum_out(module, float64):
     priors = module.Priors(alpha=0.7, visual=Gaussian(0.5))
     corpus, _, batch = simulate(

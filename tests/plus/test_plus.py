@@ -57,6 +57,7 @@ def test_a_document_gets_the_same_result_in_any_company_and_after_saving(tmp_pat
         assert getattr(model, name) == getattr(fitted(), name)
 
 
+@pytest.mark.slow
 def test_a_setting_that_is_given_wins_over_the_chosen_one():
     chosen = fitted().chosen_["classifier_strength"]
     same, other = (copy.copy(fitted()).set_params(classifier_strength=s) for s in (chosen, 0))
@@ -69,6 +70,7 @@ def test_what_no_metric_sees_cannot_be_chosen():
         choose(M3LDAPlus(), TRAIN, {"topic_strength": [1, 2]})
 
 
+@pytest.mark.slow
 def test_held_out_figures_are_at_chance_when_there_is_nothing_to_learn():
     assert fitted().held_out_["model"]["map"] > 0.95
     assert {row.trust for row in fitted().reliability_} == {"high"}

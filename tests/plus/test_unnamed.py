@@ -173,6 +173,7 @@ def swamped(n_documents, seed):
     )
 
 
+@pytest.mark.slow
 def test_neither_one_features_scale_nor_one_outlying_document_ruins_a_fit():
     (train, _), (test, truth) = swamped(90, 0), swamped(30, 1)
     with pytest.warns(DataWarning, match="feature 0 has 100% of the vectors' variance"):
@@ -195,6 +196,7 @@ def test_ranks_do_not_depend_on_a_features_unit(seed):
     assert np.square(found[0]).sum(1).mean() == pytest.approx(1, abs=0.02)
 
 
+@pytest.mark.slow
 def test_in_a_large_vocabulary_the_rare_labels_get_the_classifier(monkeypatch, tmp_path):
     monkeypatch.setattr(rare_labels, "_MOST_COMMON", 4)
     monkeypatch.setattr(rare_labels, "_FEWEST_COMMON", 4)
