@@ -67,7 +67,7 @@ def _least_work(kind: type, method: str, batch: Batch, sizes: Sizes) -> tuple[fl
     if method == "gibbs":
         return {MMLDA: 0, CorrLDA: 4 * n * m * _K, TrMMLDA: 2 * n * _K**2}[kind], 8 * (n + m) * _K
     if kind is MMLDA:
-        n_products = 2 * (lda._FRESH_STEPS + 1) + 4
+        n_products = 2 * (lda.FRESH_STEPS + 1) + 4
         return 2 * n_products * _K * sizes.n_visual_words, 4 * n_products * sizes.n_visual_words
     products = 6 * width * m * _K if kind is CorrLDA else 6 * width * _K**2
     return products, 4 * 6 * width * _K

@@ -19,7 +19,7 @@ Gamma = Float[Array, "documents topics"]
 Alpha = Float[Array, " topics"]
 
 
-_FRESH_STEPS, _DOUBLED_STEPS = 12, 18
+FRESH_STEPS, SETTLING_STEPS = 7, 19
 # A new document is settled once no topic's share of it moves by more than this in a step.
 SETTLED = 1e-4
 MAX_STEPS = 300
@@ -40,24 +40,24 @@ def step(alpha: Alpha, modalities: Sequence[Evidence], gamma: Gamma) -> Gamma:
 
 def from_even_start(alpha: Alpha, modalities: Sequence[Evidence], n_tokens: Array) -> Gamma:
     """γ without regard to any earlier value, which frees a document from topics it is stuck in."""
-    start = even_start(alpha, n_tokens)
-    gamma: Gamma = jax.lax.fori_loop(
-        0, _FRESH_STEPS, lambda _, g: step(alpha, modalities, g), start
-    )
-    return gamma
+    return _approach(alpha, modalities, n_tokens, FRESH_STEPS)
 
 
 def settled(alpha: Alpha, modalities: Sequence[Evidence], n_tokens: Array) -> Gamma:
-    """Bring γ near its optimum, by steps that go twice as far in log γ as `step` does.
+    """γ near its optimum. If γ always stopped short, the M-step would sharpen the topics."""
+    return _approach(alpha, modalities, n_tokens, SETTLING_STEPS)
 
-    If γ always stopped short of its optimum, the M-step would compensate with ever sharper topics.
-    """
 
-    def doubled_step(_: Array, gamma: Gamma) -> Gamma:
-        return jnp.maximum(step(alpha, modalities, gamma) ** 2 / gamma, alpha[None])
+def _approach(alpha: Alpha, modalities: Sequence[Evidence], n_tokens: Array, n_steps: int) -> Gamma:
+    """From an even start. Each step but the first and last goes twice as far in log γ."""
 
-    near = jax.lax.fori_loop(0, _DOUBLED_STEPS, doubled_step, even_start(alpha, n_tokens))
-    return step(alpha, modalities, near)
+    def advance(number: Array, gamma: Gamma) -> Gamma:
+        moved = step(alpha, modalities, gamma)
+        is_doubled = (number > 0) & (number < n_steps - 1)
+        return jnp.where(is_doubled, jnp.maximum(moved**2 / gamma, alpha[None]), moved)
+
+    gamma: Gamma = jax.lax.fori_loop(0, n_steps, advance, even_start(alpha, n_tokens))
+    return gamma
 
 
 def bound_at_best_phi(

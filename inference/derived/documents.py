@@ -7,13 +7,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Int
 
+from mmtopics.inference.blocks import lda
 from mmtopics.inference.derived import families
 from mmtopics.inference.derived.families import Arrays, ByDocument, Local, like_rows
 from mmtopics.inference.derived.likelihood import Likelihood
 from mmtopics.inference.derived.terms import Weights
 
 N_DRAWS = 16
-_FRESH_STEPS, _DOUBLED_STEPS = 12, 18
 # Natural-gradient steps in a pass: for each of two starts, for a single one, and from nothing.
 _STEPS_OF_TWO, _STEPS_OF_ONE, _SETTLING_STEPS = 3, 6, 30
 _MOMENTUM = 0.7
@@ -77,11 +77,19 @@ def _first_step(likelihood: Likelihood, local: Local, noise: Arrays) -> Local:
     return _with_gamma(local, _counted(likelihood, local, noise, weights))
 
 
-def _afresh(likelihood: Likelihood, local: Local, noise: Arrays) -> Local:
-    def step(_: Array, local: Local) -> Local:
-        return coordinate_step(likelihood, local, noise)
+def _afresh(likelihood: Likelihood, local: Local, noise: Arrays, n_steps: int) -> Local:
+    """Forget γ, and take coordinate steps. All but the first and last go twice as far in log γ."""
+    prior = at_prior(likelihood, local.seed).gamma
 
-    found: Local = jax.lax.fori_loop(1, _FRESH_STEPS, step, _first_step(likelihood, local, noise))
+    def advance(number: Array, local: Local) -> Local:
+        moved, gamma = coordinate_step(likelihood, local, noise).gamma, {}
+        for name in likelihood.conjugate:
+            least = jnp.minimum(prior[name], moved[name])
+            doubled = jnp.maximum(moved[name] ** 2 / local.gamma[name], least)
+            gamma[name] = jnp.where(number < n_steps - 1, doubled, moved[name])
+        return _with_gamma(local, gamma)
+
+    found: Local = jax.lax.fori_loop(1, n_steps, advance, _first_step(likelihood, local, noise))
     return found
 
 
@@ -99,24 +107,11 @@ def settled(
     n_steps: int = _SETTLING_STEPS,
     n_draws: int = N_DRAWS,
 ) -> Local:
-    """A q near its optimum, from nothing. Coordinate steps go twice as far in log γ."""
-    local = prior = at_prior(likelihood, seed)
+    """A q near its optimum, from nothing."""
+    local = at_prior(likelihood, seed)
     noise = noise_of(likelihood, local, n_draws)
-
-    def doubled_step(_: Array, local: Local) -> Local:
-        moved = coordinate_step(likelihood, local, noise).gamma
-        gamma = {
-            name: jnp.maximum(
-                moved[name] ** 2 / local.gamma[name], jnp.minimum(prior.gamma[name], moved[name])
-            )
-            for name in likelihood.conjugate
-        }
-        return _with_gamma(local, gamma)
-
     if likelihood.conjugate:
-        local = _first_step(likelihood, local, noise)
-        local = jax.lax.fori_loop(1, _DOUBLED_STEPS, doubled_step, local)
-        local = coordinate_step(likelihood, local, noise)
+        local = _afresh(likelihood, local, noise, lda.SETTLING_STEPS)
     return ascend(likelihood, local, noise, n_steps)[0] if noise else local
 
 
@@ -135,7 +130,9 @@ def improved(likelihood: Likelihood, local: Local, noise: Arrays) -> tuple[Local
     if not likelihood.conjugate:
         return finish(local)
     onward = local if noise else coordinate_step(likelihood, local, noise)
-    starts = jax.tree.map(lambda *own: jnp.stack(own), _afresh(likelihood, local, noise), onward)
+    starts = jax.tree.map(
+        lambda *own: jnp.stack(own), _afresh(likelihood, local, noise, lda.FRESH_STEPS), onward
+    )
     both = jax.lax.map(finish, starts)
     fresh, going_on = (jax.tree.map(itemgetter(index), both) for index in (0, 1))
     better: tuple[Local, ByDocument] = _chosen(fresh[1] > going_on[1], fresh, going_on)
