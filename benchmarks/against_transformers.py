@@ -4,13 +4,31 @@ Needs `pip install torch transformers`. With MMTOPICS_BFLOAT16=0, ours is always
 """
 
 import argparse
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from transformers import AutoImageProcessor, Dinov2Model
 
+from benchmarks.peers import seconds_of
 from mmtopics.features.dinov2 import PATCH, Dinov2
+
+
+def _speeds(extractor: Dinov2, theirs: Dinov2Model, cut: Any) -> None:
+    """Pictures a second, on copies of one picture. PyTorch gets its best batch size."""
+    n_pictures, rows, columns = 32, cut.grid.rows, cut.grid.columns
+    print(f"pictures a second, of {rows * columns} patches")
+    run = partial(extractor.finish, [cut] * n_pictures)
+    print(f"  ours: {n_pictures / min(seconds_of(run) for _ in range(3)):.1f}")
+    for dtype in (torch.float32, torch.bfloat16):
+        model, rates = theirs.to(dtype), []
+        for size in (1, 4, 16):
+            pixels = torch.randn(size, 3, rows * PATCH, columns * PATCH, dtype=dtype)
+            with torch.inference_mode():
+                rates += [size / seconds_of(partial(model, pixels)) for _ in range(3)]
+        print(f"  PyTorch, {dtype}: {max(rates):.1f}")
 
 
 def main() -> None:
@@ -36,6 +54,7 @@ def main() -> None:
             f"{f'{grid.columns}×{grid.rows}':>8}{np.abs(expected).max():16.1f}"
             f"{np.abs(found - expected).max():20.4f}{cosines.min():16.8f}"
         )
+    _speeds(extractor, theirs, cuts[0])
 
 
 if __name__ == "__main__":

@@ -114,7 +114,7 @@ BUGS = [
     Bug("m3lda gibbs", "the regions' prior on the tags", "geweke", "geweke",
         "with_priors", "priors.tag", "priors.visual"),
     Bug("m3lda collapsed", "eq. 2 without the document's counts", "geweke", "geweke",
-        "region_conditional", "jnp.log(in_document)", "0"),
+        "region_conditional", "jnp.log(in_document)", "jnp.log(1.0 * (in_document > 0))"),
     Bug("m3lda collapsed", "eq. 3 without its denominator", "geweke", "geweke",
         "tag_conditional", " / totals", ""),
     Bug("m3lda collapsed", "a token not taken out before its draw", "long", "long documents",

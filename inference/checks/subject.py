@@ -131,6 +131,9 @@ class Subject:
     def blank(self) -> Batch:
         """A batch of documents of several lengths, whose words are still to be drawn."""
         lengths = np.tile(self.lengths, (self.n_documents // len(self.lengths), 1))
+        if self.sizes.n_background and self.lengths == _LENGTHS:
+            # Each slot of θ′ is one more dimension to integrate, and the background takes some.
+            lengths[:, 1] = lengths[:, 1].clip(max=1)
         regions, labels, tags = (
             Words(None, (np.arange(n.max()) < n[:, None]).astype(np.float32)) for n in lengths.T
         )

@@ -32,7 +32,7 @@ def check(
     method: Annotated[Method | None, option("Only this kind of kernel.")] = None,
     vectors: Annotated[bool, option("Continuous regions, in place of words.", "--vectors")] = False,
     background: Annotated[
-        bool, option("Only m3lda, with two background components.", "--background")
+        bool, option("Only m3lda, with a background component.", "--background")
     ] = False,
 ) -> None:
     """Check every kernel against its NumPyro model, on this machine's backend."""
@@ -60,7 +60,7 @@ def check(
     print(report.line(report.HEADINGS), flush=True)
     results: list[report.Result] = []
     unproved: list[str] = []
-    verify = partial(stock.verify_stock, vectors=vectors, n_background=2 * background)
+    verify = partial(stock.verify_stock, vectors=vectors, n_background=int(background))
     with ExitStack() as stack:
         # Nearly all the time is compilation. NumPyro's handlers cannot be shared by threads.
         workers = min(usable_cores(), len(kernels), _MOST_WORKERS)

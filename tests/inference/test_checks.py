@@ -231,12 +231,15 @@ def test_the_command_fails_when_a_check_does(discrepancy, status, monkeypatch, c
 @pytest.mark.slow
 @pytest.mark.parametrize("method", ["cavi", "gibbs", "collapsed"])
 def test_m3lda_passes_every_check_with_a_background(method):
-    report = stock.verify_stock("m3lda", method, n_background=2)
+    report = stock.verify_stock("m3lda", method, n_background=1)
     assert report.passed, report
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("method", "only"), [("cavi", "bound"), ("gibbs", "geweke")])
-def test_a_wrong_prior_on_the_background_is_caught(method, only, monkeypatch):
+@pytest.mark.parametrize(("method", "only"), [("cavi", "long"), ("gibbs", "geweke")])
+def test_several_background_components_share_their_prior(method, only, monkeypatch):
+    # Exact sums over two components would be too large, so these checks rest on draws.
+    assert stock.verify_stock("m3lda", method, n_background=2, only=only)
     plant(monkeypatch, "background_prior", " / n_background", "")
+    jax.clear_caches()
     assert not stock.verify_stock("m3lda", method, n_background=2, only=only)
