@@ -1,5 +1,6 @@
 """Each kernel by itself. Nothing here needs a peer, so it runs on any accelerator."""
 
+import time
 from functools import partial
 from typing import Any
 
@@ -32,13 +33,18 @@ def prediction() -> None:
         print(f"  prediction={way!r}: {rate:,.0f} pictures a second, AP {quality:.3f}")
 
 
+def _a_pass(run: Any) -> float:
+    ends: list[float] = []
+    run(max_iter=1 + _PASSES, watch=lambda _: ends.append(time.perf_counter()))
+    return float(np.median(np.diff(ends)))
+
+
 def derived() -> None:
     corpus = corpora.captioned(4500 * _SCALE)
-    model = TopicModel(mmlda.model, _K, priors=mmlda.Priors(), tol=0)
-    cold, one, many = (
-        seconds_of(partial(model.set_params(max_iter=n).fit, corpus)) for n in (1, 1, 1 + _PASSES)
-    )
-    each = (many - one) / _PASSES
+    kernel = TopicModel(mmlda.model, _K, priors=mmlda.Priors())._kernel(corpus)
+    run = partial(fit, kernel, corpus, Sizes.of(corpus, _K), jax.random.key(0), tol=0)
+    cold, one = (seconds_of(partial(run, max_iter=1)) for _ in range(2))
+    each = _a_pass(run)
     rate = corpus.region_totals().sum() / each / 1e6
     print(f"{'derived mmLDA':14}{cold - one:11.1f}{1000 * each:10.1f}{rate:12.1f}")
 
@@ -87,8 +93,8 @@ def shares_of_the_limits() -> None:
             kernel, sizes = kind(method=method)._kernel(corpus), Sizes.of(corpus, _K)
             run = partial(fit, kernel, corpus, sizes, jax.random.key(0), tol=0)
             jax.clear_caches()
-            cold, one, many = (seconds_of(partial(run, max_iter=n)) for n in (1, 1, 1 + _PASSES))
-            each, batch = (many - one) / _PASSES, pad(corpus[:500], merge=method == "cavi")
+            cold, one = (seconds_of(partial(run, max_iter=1)) for _ in range(2))
+            each, batch = _a_pass(run), pad(corpus[:500], merge=method == "cavi")
             work = np.array(_least_work(kind, method, batch, sizes)) * len(corpus) / each
             rate = corpus.region_totals().sum() / each / 1e6
             name = f"{kind.__name__} {method}"

@@ -98,7 +98,7 @@ def real_corpora(data: Path, n_topics: int) -> None:
     for name in ("text/ap", "text/newsgroups", "labelme-scenes"):
         train, test = (Corpus.from_counts(own.visual_counts()) for own in real.lda_c(data / name))
         race = Race(f"{name}, K = {n_topics}", train, test[:500])
-        stops = {"cavi": (1, 3, 8), "gibbs": (10, 30)} if "text" in name else {"cavi": (20, 45, 60)}
+        stops = {"cavi": (1, 3, 8), "gibbs": (10, 30)} if "text" in name else {"cavi": (45, 60)}
         theirs = [*peers.tomotopy(train, n_topics, [200])]
         models = {method: MMLDA(n_topics, method=method, **PRIORS) for method in stops}
         ours = [point for method in stops for point in race.ours(models[method], stops[method])]
