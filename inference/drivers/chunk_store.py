@@ -76,7 +76,7 @@ class ChunkStore:
         self._corpus, self._rng = corpus, np.random.default_rng(seed) if batch_size else None
 
         key, nothing = jax.random.key(0), first_shard(corpus)[:0]
-        state = self.state_type = init_global.eval_shape(traced(kernel.init_global), key, sizes)
+        state = init_global.eval_shape(traced(kernel.init_global), key, sizes)
         rows = [
             pad(nothing, merge=self.plan.merge, rows=1, room=s.widths) for s in self.plan.shapes
         ]

@@ -65,7 +65,8 @@ def predict(
         shapes = [state.label_counts + prior, state.topic_counts + params.alpha[None, None]]
         drawn, theta = jax.vmap(_proportions)(own_keys[0], *shapes)
         # A first draw of θ′ would hide the labels of little prior weight, whatever the evidence.
-        mix = jnp.where(sweep == 0, prior / prior.sum(-1, keepdims=True), drawn)
+        first = prior / jnp.maximum(prior.sum(-1, keepdims=True), 1e-30)
+        mix = jnp.where(sweep == 0, first, drawn)
         label_counts = words = jnp.zeros_like(mix)
         counts, items = state.counts, list(state.items)
         # Steps 1 and 2: a label for each region, then for each tag.

@@ -24,8 +24,14 @@ MODELS = ["mmlda", "clda", "trmmlda", "m3lda"]
 PRIORS = mmlda.Priors(0.8, 0.6, 0.7)
 
 
-@pytest.mark.parametrize("model", MODELS)
-@pytest.mark.parametrize(("method", "only"), [("cavi", "bound"), ("gibbs", "conditionals")])
+@pytest.mark.parametrize(
+    ("model", "method", "only"),
+    [
+        *((model, "gibbs", "conditionals") for model in MODELS),
+        *((model, "cavi", "bound") for model in MODELS[:2]),
+        *(pytest.param(model, "cavi", "bound", marks=pytest.mark.slow) for model in MODELS[2:]),
+    ],
+)
 def test_every_kernel_passes_its_exact_check(model, method, only):
     report = stock.verify_stock(model, method, only=only)
     assert report.passed, report
