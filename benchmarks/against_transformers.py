@@ -1,6 +1,6 @@
 """Our DINOv2 forward pass beside that of Hugging Face's `transformers`, on the same pixels.
 
-Needs `pip install torch transformers`. With MMTOPICS_BFLOAT16=0, ours is always in float32.
+Needs torch, torchvision and transformers. With MMTOPICS_BFLOAT16=0, ours is always in float32.
 """
 
 import argparse
