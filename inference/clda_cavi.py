@@ -121,9 +121,8 @@ def local_step(
 ) -> tuple[Kept, Stats, Info]:
     """Update φ, γ and λ once each, and return the batch's expected counts and bounds.
 
-    These are the updates above, in a faster form.
-    φ is left as `odds` × `scale`, and the bound takes no logarithm of
-    it, since log φ is a sum of terms that are at hand.
+    These are the updates above, in a faster form. φ is left as `odds` × `scale`, and the bound
+    takes no logarithm of it, since log φ is a sum of terms that are at hand.
     """
     params, (gamma, picks), copies = state.params, kept, jnp.asarray(batch.regions.weights)
     visual = emission.log_likelihood(params.visual_topics, batch.regions)

@@ -86,7 +86,7 @@ class ChunkStore:
             return call.eval_shape(traced(kernel.init_local), key, state, batch), batch
 
         first = types(0, self.plan.shapes[0].n_rows)
-        self.stats_type = call.eval_shape(traced(kernel.local_step), key, state, *first)[1]
+        self.stats_type = stats_type(kernel, state, first[1])
         programs = (
             (traced(kernel.init_local), key, state, first[1]),
             (traced(kernel.local_step), key, state, *first),

@@ -200,16 +200,22 @@ def prediction_chunks(
     distinct, which = np.unique(classes, axis=0, return_inverse=True)
     for index, shape_widths in enumerate(distinct):
         members = np.flatnonzero(which == index)
-        most = _PREDICTED_ON_CPU if loops.on_cpu() else 4 ** math.ceil(math.log2(len(members)) / 2)
-        cells = 2 * cells_per_chunk() if loops.on_cpu() else cells_per_chunk()
-        n_rows = int(
-            np.clip(cells // (depth * entries(shape_widths)), 1, min(most, _MOST_PREDICTED))
-        )
         one = pad(corpus[members[:1]], merge=merge, rows=1, room=shape_widths)
-        n_rows = fitting(one, 1 << (n_rows.bit_length() - 1))
+        n_rows = fitting(one, _predicted_rows(int(depth * entries(shape_widths)), len(members)))
         for start in range(0, len(members), n_rows):
             rows = members[start : start + n_rows]
             yield rows, pad(corpus[rows], merge=merge, rows=n_rows, room=shape_widths)
+
+
+def _predicted_rows(cells_per_row: int, n_documents: int) -> int:
+    """The rows of a batch for prediction, as a power of two."""
+    if loops.on_cpu():
+        cells, most = 2 * cells_per_chunk(), _PREDICTED_ON_CPU
+    else:
+        enough = 4 ** math.ceil(math.log2(n_documents) / 2)
+        cells, most = cells_per_chunk(), min(enough, _MOST_PREDICTED)
+    n_rows = int(np.clip(cells // cells_per_row, 1, most))
+    return 1 << (n_rows.bit_length() - 1)
 
 
 def checked_widths(corpus: Corpus, merge: bool) -> Widths:

@@ -17,7 +17,7 @@ Step = Callable[[Int[Array, ""], State], State]
 
 
 def on_cpu() -> bool:
-    """Whether JAX computes on a CPU. Every choice between forms asks this."""
+    """Whether JAX computes on a CPU. Kernels and drivers choose their forms by this."""
     return jax.default_backend() == "cpu"
 
 
