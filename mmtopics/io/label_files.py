@@ -15,6 +15,7 @@ from mmtopics.io.finding import with_pictures
 from mmtopics.io.item import Item, Source, relative_id, union
 from mmtopics.io.review import KIND as REVIEW
 from mmtopics.io.table import read_table
+from mmtopics.media.files import MEDIA_SUFFIXES
 
 _TABLES = {".csv", ".tsv", *workbook.SUFFIXES}
 _RECORDS = {".json", ".xml", *records.LINES_SUFFIXES}
@@ -119,8 +120,11 @@ def _if_of_labels(path: Path, folder: Path, stems: set[str], options: dict[str, 
 
 
 def _names_any(path: Path, stems: set[str]) -> bool:
-    words = re.findall(r"[\w-]+", start_of(path).decode(errors="ignore"))
-    return any(word in stems and not word.isdecimal() for word in words)
+    """Whether a file's start has one of these pictures' stems, or any name like a picture's."""
+    text = start_of(path).decode(errors="ignore")
+    if MEDIA_SUFFIXES.intersection(re.findall(r"\.\w+", text.lower())):
+        return True
+    return any(word in stems and not word.isdecimal() for word in re.findall(r"[\w-]+", text))
 
 
 def warn_of_unread(folder: Path, files: Sequence[Path], pictures: Sequence[Item]) -> None:

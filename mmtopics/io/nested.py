@@ -32,6 +32,8 @@ def labels_in(value: Any, *, is_label: bool = False) -> Iterator[str | int]:
             yield from labels_in(own, is_label=is_label)
     elif is_label and type(value) in (str, int):
         yield value
+    elif is_label and isinstance(value, float) and value.is_integer():  # As pandas writes one.
+        yield int(value)
 
 
 def is_bracketed(cell: str) -> bool:

@@ -47,18 +47,21 @@ def from_json(path: Path, content: Any, min_count: int | None) -> Source | None:
         return None
     if not records or not all(files):
         return None
-    if names and (
-        unnamed := [
-            n for own in found for n in own if isinstance(n, int) and not 0 <= n < len(names)
-        ]
-    ):
-        raise InputError(f"{path}: it names {len(names)} classes, and has the class {unnamed[0]}")
-    labels = [[names[n] if names and isinstance(n, int) else str(n) for n in own] for own in found]
+    labels = [[_class_name(path, one, names) for one in own] for own in found]
     if not any(labels):
         labels = caption_words([_captions_of(record) for record in records], min_count)
     if not any(labels):
         warn(f"{path}: no record has a 'label', 'labels', 'choices', 'category' or 'caption'")
     return Source("JSON records", _items(path, zip(files, labels, strict=True)))
+
+
+def _class_name(path: Path, label: str | int, names: Names) -> str:
+    """A label as text. A number stands for one of the `names`, unless it is one itself."""
+    if not names or (isinstance(label, str) and (label in names or not label.isdecimal())):
+        return str(label)
+    if not 0 <= int(label) < len(names):
+        raise InputError(f"{path}: it names {len(names)} classes, and has the class {label}")
+    return names[int(label)]
 
 
 def _records(content: Any) -> tuple[list[dict[str, Any]], Names]:
@@ -69,10 +72,8 @@ def _records(content: Any) -> tuple[list[dict[str, Any]], Names]:
         pairs = content["labels"].items()
         return [{"file": name, "label": own} for name, own in pairs], content.get("classes")
     if "items" in content:  # Datumaro
-        classes = content["categories"]["label"]["labels"]
-        return [{"file": one["id"], **one} for one in content["items"]], [
-            c["name"] for c in classes
-        ]
+        names = [one["name"] for one in content["categories"]["label"]["labels"]]
+        return [{"file": one["id"], **one} for one in content["items"]], names
     return content["samples"], None
 
 

@@ -151,6 +151,15 @@ def test_an_export_is_read_from_its_folder(tmp_path, name):
 
 
 @pytest.mark.parametrize(
+    ("classes", "number", "expected"),
+    [(["cat", "dog"], "1", "dog"), (["cat", "dog"], 1.0, "dog"), (["1", "2"], "1", "1")],
+)
+def test_a_class_is_found_however_its_number_is_written(tmp_path, classes, number, expected):
+    files = {"data/a.jpg": None, "labels.json": {"classes": classes, "labels": {"a": number}}}
+    assert labels(lay_out(tmp_path, files)) == {"a": {expected}}
+
+
+@pytest.mark.parametrize(
     "name",
     [
         "A.JPG",
@@ -206,6 +215,8 @@ def test_only_folders_that_are_classes_become_labels(tmp_path, first, second, ex
         (pictures("") | {"a.txt": "a cat on a mat"}, "'a.txt' may hold some"),
         (pictures("") | {"labels.parquet": "PAR1"}, "'labels.parquet' may hold some"),
         (pictures("") | {"t.csv": 'file,labels\na.jpg,"x, y"\n'}, "left out .*t.csv.*--separator"),
+        (pictures("") | {"p.json": '[{"image": "/up/0123abcd-a.jpg"},]'}, "p.json: not valid JSON"),
+        ({"01.jpg": None, "t.csv": 'file,labels\n01.jpg,"x, y"\n'}, "left out .*t.csv"),
         (pictures("") | {"a.txt": f"0{BOX}"}, "numbers are the labels"),
     ],
 )
