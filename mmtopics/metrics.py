@@ -213,9 +213,16 @@ def summary(truth: Table, shares: Table, scores: Table, ranks: Table, top: int) 
     }
 
 
+def _average_precision(present: np.ndarray, scores: np.ndarray) -> float:
+    """As `precision_recall` gives it, but faster: the mean precision at each right answer."""
+    everything, right = np.sort(scores), np.sort(scores[present])
+    n_retrieved = len(everything) - np.searchsorted(everything, right)
+    return float(np.mean((len(right) - np.searchsorted(right, right)) / n_retrieved))
+
+
 def _mean_over_rows(present: np.ndarray, scores: np.ndarray) -> float:
     rows = np.flatnonzero(present.any(1))
-    return float(np.mean([precision_recall(present[i], scores[i]).average_precision for i in rows]))
+    return float(np.mean([_average_precision(present[i], scores[i]) for i in rows]))
 
 
 def _present(truth: Table, scores: Table) -> np.ndarray:

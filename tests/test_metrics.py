@@ -46,7 +46,9 @@ def test_a_curve_agrees_with_scikit_learn_even_among_ties(seed):
     curve = metrics.precision_recall(relevant, scores)
     precision, recall, _ = precision_recall_curve(relevant, scores)
     np.testing.assert_allclose(curve[:2], (precision[-2::-1], recall[-2::-1]))
-    assert curve.average_precision == pytest.approx(average_precision_score(relevant, scores))
+    expected = pytest.approx(average_precision_score(relevant, scores))
+    assert curve.average_precision == expected
+    assert metrics.example_average_precision(relevant[None], scores[None]) == expected
 
 
 def test_pixel_accuracy_skips_void_and_counts_uncovered_pixels_as_wrong():

@@ -52,7 +52,7 @@ def measure(
         chances = held_out.scores[rows, column]
         suggested, right = int(np.sum(chances >= _SUGGESTED)), int(own[chances >= _SUGGESTED].sum())
         trust = _trust(int(own.sum()), suggested, right)
-        average = metrics.precision_recall(own, chances).average_precision
+        average = metrics.mean_average_precision(own[:, None], chances[:, None])
         found.append(Reliability(name, trust, examples, suggested, right, average))
     return found
 

@@ -91,9 +91,11 @@ def fit_ridge(
     def for_other_labels() -> Callable[[Scores], tuple[np.ndarray, np.ndarray, Scores]]:
         features, back, _ = _posterior(problem, order, means, landmarks, **settings)
         mapped = np.vstack([features(block) for block in blocks(len(truth))])
+        totals = mapped.sum(0)
 
         def solve(more: Scores) -> tuple[np.ndarray, np.ndarray, Scores]:
-            weights = mapped.T @ (more - more.mean(0))
+            # This is mappedᵀ (more − its mean), reading only the few rows that have each label.
+            weights = (sparse.csr_array(more.T) @ mapped).T - np.outer(totals, more.mean(0))
             own = back @ weights
             return own, by_tag(own), _held_out(mapped.__getitem__, weights, more, problem.groups)
 
@@ -221,7 +223,7 @@ def _held_out(
     for block in blocks(len(truth)):
         mapped = features(block)
         residuals = truth[block] - means - mapped @ weights
-        held_out[block] = truth[block] - _one_out(residuals, np.square(mapped).sum(1))
+        held_out[block] = truth[block] - _one_out(residuals, np.vecdot(mapped, mapped))
     for twins in twin_rows(groups):
         mapped = features(twins)
         residuals = truth[twins] - means - mapped @ weights
@@ -245,11 +247,8 @@ def _solve_where_known(
         problem, np.flatnonzero(complete), means, landmarks, **settings
     )
     mapped = np.vstack([features(block) for block in blocks(len(truth))])
-    lengths, held_out, twins = (
-        np.square(mapped).sum(1),
-        np.empty_like(truth),
-        twin_rows(problem.groups),
-    )
+    lengths, held_out = np.vecdot(mapped, mapped), np.empty_like(truth)
+    twins = twin_rows(problem.groups)
     patterns, which = np.unique(known, axis=1, return_inverse=True)
     for number, is_known in enumerate(patterns.T):
         labels, more = np.flatnonzero(which == number), mapped[is_known & ~complete]
@@ -260,7 +259,7 @@ def _solve_where_known(
         pull = more.T @ (wanted[is_known & ~complete] - more @ weights[:, labels])
         weights[:, labels] += pull - gain.T @ (gain @ pull)
         explained, residuals = mapped @ gain.T, wanted - mapped @ weights[:, labels]
-        left_out = _one_out(residuals, is_known * (lengths - np.square(explained).sum(1)))
+        left_out = _one_out(residuals, is_known * (lengths - np.vecdot(explained, explained)))
         for own in (rows[is_known[rows]] for rows in twins):
             leverages = mapped[own] @ mapped[own].T - explained[own] @ explained[own].T
             left_out[own] = _all_out(residuals[own], leverages)
