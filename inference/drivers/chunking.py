@@ -148,8 +148,8 @@ def _group_by_size(document_widths: Widths, times: int = 1) -> list[Int[np.ndarr
     groups: list[np.ndarray] = []
     for value in np.unique(classes)[::-1]:
         rows = np.flatnonzero(classes == value)
-        room = int(entries(document_widths[groups[-1]].max(axis=0))) if groups else np.inf
-        if len(rows) * (room - int(sizes[rows].max())) < least_saving:
+        padded = int(entries(document_widths[groups[-1]].max(axis=0))) if groups else np.inf
+        if len(rows) * (padded - int(sizes[rows].max())) < least_saving:
             groups[-1] = np.concatenate([groups[-1], rows])
         else:
             groups.append(rows)

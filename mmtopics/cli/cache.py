@@ -76,11 +76,14 @@ def _pruned(
 ) -> list[_Entry]:
     """Delete what is too old, or beyond the size. Return the rest."""
     earliest = -float("inf") if days is None else time.time() - days * 86400
-    room = 1e9 * gigabytes if gigabytes is not None else -1 if days is None else float("inf")
+    if gigabytes is not None:
+        bytes_left = 1e9 * gigabytes
+    else:  # With neither limit, everything goes.
+        bytes_left = -1 if days is None else float("inf")
     kept = []
     for entry in newest_first:
-        room -= entry.size
-        if entry.last_used >= earliest and room >= 0:
+        bytes_left -= entry.size
+        if entry.last_used >= earliest and bytes_left >= 0:
             kept.append(entry)
         else:
             entry.path.unlink(missing_ok=True)

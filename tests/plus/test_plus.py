@@ -166,12 +166,12 @@ def test_logistic_regression_finds_its_weights_or_keeps_its_start():
 def test_calibrated_chances_come_true_as_often_as_they_say():
     rng = np.random.default_rng(0)
     truth = rng.random((6000, 8)) < np.geomspace(0.01, 0.4, 8)
-    clues = calibration.Evidence(
+    evidence = calibration.Evidence(
         0.3 * truth + rng.normal(0, 0.15, truth.shape),
         truth.sum(0)[None],
         truth + rng.normal(size=truth.shape),
     )
-    chances = clues.chances(clues.fit(truth, np.arange(6000)))
+    chances = evidence.chances(evidence.fit(truth, np.arange(6000)))
     for low in (0, 0.25, 0.5, 0.75):
         within = (chances >= low) & (chances < low + 0.25)
         assert truth[within].mean() == pytest.approx(chances[within].mean(), abs=0.04)
