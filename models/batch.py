@@ -233,6 +233,7 @@ def _more_rows(table: np.ndarray, rows: int, dtype: Any) -> np.ndarray:
 
 
 def _pad_regions(corpus: Corpus, merge: bool, rows: int, width: int, bag: int) -> Items:
+    """The regions as padded `Vectors`, `Words` or `Bags`, whichever the corpus holds."""
     if not isinstance(vectors := corpus.regions, Counts):
         every = np.arange(len(vectors))
         weights = _pad_rows(corpus.offsets, every, corpus.repeats, merge, rows, width).weights

@@ -71,6 +71,7 @@ def _sweep(
     counts: Float[Array, "rows topics"],
     alpha: Float[Array, " topics"],
 ) -> Assignments:
+    """Redraw each token in two short steps: a column of a grid of topics, then a row of it."""
     n_columns = min(alpha.size, 16 if alpha.size <= 256 else draws.MOST_UNROLLED)
     table, counts, prior = (
         jnp.pad(each, ((0, 0), (0, -alpha.size % n_columns)))

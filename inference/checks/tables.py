@@ -58,6 +58,7 @@ def local_grids(subject: Subject) -> dict[str, Grid]:
 
 
 def _grid(name: str, distribution: Any, shape: tuple[int, ...]) -> Grid:
+    """The values at which a site is summed or integrated, with the logarithms of their weights."""
     support = distribution.support
     if support.is_discrete:
         choices = range(len(distribution.enumerate_support(False)))

@@ -116,6 +116,7 @@ class Labels:
         return own_labels(found.regions, batch, found.tags)
 
     def _labelled(self, keys: Keys, params: Any, batch: Batch, given_labels: bool) -> Prediction:
+        """The labels' shares for each document, and for each of its regions and tags."""
         predictions = self._predictions
         belief = predictions.belief(keys, params, batch, given_labels)
         names = self._modalities if all(map(self._can_label, self._modalities)) else ["regions"]

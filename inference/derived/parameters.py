@@ -219,6 +219,7 @@ class Parameters:
         return state._replace(exact=exact)
 
     def _gradient_step(self, state: Global, stats: Stats) -> Global:
+        """One Rprop step. Each coordinate's step grows while its gradient keeps its sign."""
         old: Optimiser = jax.tree.map(lambda own: own / stats.n_documents, stats.optimiser)
         of_prior = jax.grad(self.log_prior, 1)(state.exact, old.free, stats.counts)
         is_early = old.age < _PASSES_BEFORE_HYPERPARAMETERS - 0.5

@@ -156,6 +156,7 @@ def _param(site: Site, message: Mapping[str, Any]) -> Site:
 
 
 def _latent(site: Site, message: Mapping[str, Any]) -> Site:
+    """Describe a site that is not observed, or refuse one that cannot be fitted."""
     whole, base = message["fn"], layers_of(message["fn"])[-1]
     shape = tuple(message["kwargs"].get("sample_shape", ()) + whole.shape())
     site = site._replace(family=type(base).__name__, shape=shape)
@@ -212,6 +213,7 @@ def _choice(site: Site, message: Mapping[str, Any]) -> Site:
 
 
 def _observed(site: Site, message: Mapping[str, Any]) -> Iterator[Site]:
+    """Describe an observed site, with the arrays that its density needs."""
     whole, base, value = message["fn"], layers_of(message["fn"])[-1], message["value"]
     shape, parts = _batch_shape(whole, value), _handled(message)
     site = site._replace(role="observed", family=type(base).__name__, shape=shape, parts=parts)

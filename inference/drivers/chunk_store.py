@@ -13,7 +13,9 @@ from jaxtyping import PRNGKeyArray
 
 from mmtopics._utils.machine import require_memory
 from mmtopics._utils.temporary import TemporaryList, narrowest_integers
+from mmtopics.corpus.counts import MAX_COUNT
 from mmtopics.corpus.sharded import Documents, ShardedCorpus, first_shard
+from mmtopics.errors import InputError
 from mmtopics.inference.drivers import compiling
 from mmtopics.inference.drivers.chunking import plan_chunks
 from mmtopics.inference.drivers.devices import Placement, sharded
@@ -73,6 +75,11 @@ class ChunkStore:
         self.plan = plan_chunks(
             kernel, corpus, sizes, n_devices=place.count, batch_size=batch_size, coarse=coarse
         )
+        if kernel.samples and self.plan.n_tokens > MAX_COUNT:
+            raise InputError(
+                f"a sampler counts at most {MAX_COUNT:,} tokens, not {self.plan.n_tokens:,}; "
+                "use method='svi'"
+            )
         self._corpus, self._rng = corpus, np.random.default_rng(seed) if batch_size else None
 
         key, nothing = jax.random.key(0), first_shard(corpus)[:0]

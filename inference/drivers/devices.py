@@ -81,6 +81,8 @@ def sharded(kernel: Kernel, devices: Sequence[Any]) -> Kernel:
 
 @cache
 def _steps(mesh: Mesh) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """Versions of `init_local` and `local_step` that split the documents between the devices."""
+
     def run(function: Any, key: PRNGKeyArray, state: Any, *by_document: Any) -> Any:
         """`function` gives what belongs to documents, and what adds over them."""
         *local, batch = by_document

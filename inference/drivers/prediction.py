@@ -90,6 +90,7 @@ def predict_items(
 def _run(
     kernel: Kernel, params: Any, corpus: Corpus, seed: int, verbose: bool, *, items: bool
 ) -> tuple[Float[np.ndarray, "documents labels"], list[TopLabels]]:
+    """Predict chunk by chunk, and put the results back in the corpus's order."""
     params, shares = jax.device_put(params), np.empty((len(corpus), corpus.labels.n_words))
     lengths = corpus._item_counts() if items else []
     starts = [np.cumsum(each) - each for each in lengths]

@@ -10,7 +10,6 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from mmtopics._utils.progress import progress
-from mmtopics.corpus.counts import MAX_COUNT
 from mmtopics.corpus.sharded import Documents, in_memory
 from mmtopics.errors import InputError
 from mmtopics.inference.drivers.checkpoint import Checkpoint, watching
@@ -117,10 +116,6 @@ def fit(
         return _finish.lower(*map(traced, steps), key, 0, *types)
 
     store = ChunkStore(kernel, corpus, sizes, place := Placement(devices), lower, lower_finish)
-    if kernel.samples and (n_tokens := store.plan.n_tokens) > MAX_COUNT:
-        raise InputError(
-            f"a sampler counts at most {MAX_COUNT:,} tokens, not {n_tokens:,}; use method='svi'"
-        )
     global_key, local_key, pass_key = jax.random.split(key, 3)
     state, stats = first_state(kernel, global_key, sizes, start, place), None
     window, least_gain = _SAMPLER_WINDOW if kernel.samples else 1, tol * store.plan.n_tokens

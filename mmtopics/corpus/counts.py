@@ -129,6 +129,7 @@ def numbers(values: Any, what: str) -> np.ndarray:
 
 
 def _checked_matrix(table: Any, what: str, fractions: bool) -> sparse.csr_array:
+    """A table as a sparse matrix. The error for a wrong count names its row and column."""
     if not sparse.issparse(table):
         table = numbers(table, what)
         table = table.astype(np.float32) if table.dtype == np.float16 else table

@@ -79,6 +79,7 @@ def write_corpus(
 
 
 def _write_all(folder: Path, documents: Documents | Iterable[Documents]) -> None:
+    """Write the shards and then the index, and only after that delete an earlier corpus's."""
     run, skipped = secrets.token_hex(4), list[Skipped]()
     parts = [documents] if isinstance(documents, Corpus | ShardedCorpus) else documents
     written: dict[str, int] = {}

@@ -64,6 +64,7 @@ class OwnEmbedding(Extractor):
         return list(prepared)
 
     def _regions(self, result: Any, size: tuple[int, int], pixels: np.ndarray) -> Regions:
+        """Check what the user's function gave, and give each region a box in the original."""
         vectors, boxes = (
             result if isinstance(result, tuple) and len(result) == 2 else (result, None)
         )

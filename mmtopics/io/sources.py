@@ -110,6 +110,7 @@ def _folder(path: Path, reading: Reading, labelled: bool) -> Source:
 
 
 def _file(path: Path, reading: Reading) -> Corpus | Source:
+    """Read one picture, table or annotation file, by its suffix and the options given."""
     suffix, always = path.suffix.lower(), ("min_count", "review")
     if suffix in MEDIA_SUFFIXES:
         from mmtopics.io.keywords import with_keywords

@@ -75,6 +75,7 @@ def _raw(file: BinaryIO, needed: Callable[[int, int], Size]) -> Decoded:
 
 
 def _picture(file: BinaryIO, needed: Callable[[int, int], Size]) -> Decoded:
+    """Decode with Pillow. A JPEG is decoded no larger than is `needed`."""
     image: Image.Image = open_header(file)
     full_size, is_jpeg = image.size, image.format == "JPEG"
     if image.width * image.height > (

@@ -81,6 +81,7 @@ def _upright(picture: Image.Image, frame: Any) -> Image.Image:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
+    """The container and its video stream. A decoder's error becomes an InputError."""
     import av
 
     files.check_file(path)

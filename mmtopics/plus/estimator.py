@@ -201,6 +201,7 @@ class M3LDAPlus(Estimator):
         return rare_labels.with_rare(narrow._infer(corpus, items, given_labels), self._state)
 
     def _infer(self, corpus: Corpus, items: bool, given_labels: bool) -> Outcome:
+        """Score the whole pictures and, if asked, then label their regions and tags."""
         encoded, encoding = self._inputs(corpus), self._state.encoding
         machine, weights = self._state.classifier, self._state.arrays or {}
         assert isinstance(machine, KernelMachine)

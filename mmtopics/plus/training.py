@@ -60,6 +60,7 @@ def learn(settings: Mapping[str, Any], run: Run, corpus: Corpus, fitted: Fitted)
 def _learn(
     settings: Mapping[str, Any], run: Run, corpus: Corpus, fitted: Fitted
 ) -> tuple[Fitted, Ridge]:
+    """Train the classifier, then the region model, then calibrate both on held-out folds."""
     if run.verbose:
         print("fitting the whole-picture classifier", file=sys.stderr)
     ridge, labels = _ridge(corpus, fitted), fitted.encoding.labels

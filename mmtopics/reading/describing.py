@@ -86,6 +86,7 @@ def _corpus(
     tags: Counts | None,
     extractor: Extractor,
 ) -> Corpus:
+    """Join described pictures into a corpus. The keys of `regions` are their rows in `labels`."""
     rows = np.array(list(regions))
     vectors, boxes, wholes, places = zip(*regions.values(), strict=True)
     partial = np.array([item.is_partial for item in items])

@@ -116,3 +116,8 @@ def test_cross_validation_splits_a_corpus(kind):
     by_hand = kind(8, max_iter=20).fit(corpus[60:]).perplexity(corpus[:60])
     assert scores[0] == pytest.approx(-np.log(by_hand))
     assert scores.min() > -np.log(6) + 0.5
+
+
+def test_a_sampler_refuses_more_tokens_than_it_can_count():
+    with pytest.raises(InputError, match="a sampler counts at most 2,147,483,647 tokens"):
+        LDA(2, method="gibbs").fit(np.full((200, 2), 10_000_000))

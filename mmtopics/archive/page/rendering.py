@@ -78,6 +78,7 @@ def _text_of(name: str) -> str:
 
 
 def _pictures(part: Part, top: int) -> Iterator[tuple[Item, dict[str, Any]]]:
+    """Each file, with the record that the page's script reads."""
     assert part.items is not None
     outcome, names, items = part.outcome, part.outcome.labels.words, with_records(part.items)
     stills = [own if isinstance(own, str) else own[0] for own in describing.stills_of(items)]
