@@ -7,6 +7,7 @@ out first, once for each value of the document's.
 """
 
 import operator
+import re
 from functools import partial, reduce
 from itertools import product
 from math import prod
@@ -37,13 +38,22 @@ def summed(model: Model) -> Model:
     return partial(_summed, model)
 
 
-def _summed(model: Model, *arguments: Any) -> None:
-    def is_hidden(site: Any) -> bool:
-        local = site["type"] == "deterministic" and site.get("cond_indep_stack")
-        return bool(local or _is_assignment(site) or site.get("is_observed"))
+class _DeclareOnly(handlers.Messenger):  # type: ignore[misc]
+    """Lets inference see only a model's continuous sites, and none of their densities."""
 
-    # The model itself declares its continuous sites, without their densities.
-    with handlers.mask(mask=False), handlers.block(hide_fn=is_hidden):
+    def process_message(self, message: dict[str, Any]) -> None:
+        if message["type"] == "deterministic" and message.get("cond_indep_stack"):
+            message["stop"] = True
+        # NUTS adds each site's Jacobian as a factor of this name, which must keep its density.
+        elif message["type"] == "sample" and not re.fullmatch("_.+_log_det", message["name"]):
+            if message["is_observed"] or _is_assignment(message):
+                message["stop"] = True
+            else:
+                message["fn"] = message["fn"].mask(False)
+
+
+def _summed(model: Model, *arguments: Any) -> None:
+    with _DeclareOnly():
         sites = _sample_sites(handlers.substitute(model, substitute_fn=_first_choice), arguments)
     with handlers.block():
         tables = _tables(model, arguments, sites)
