@@ -25,6 +25,8 @@ SETTLED = 1e-4
 MAX_STEPS = 300
 # Updating all tokens at once can oscillate, so each takes only this fraction of its step.
 DAMPING = 0.7
+# The relative error of a document's bound in float32.
+_ROUNDING = 1e-5
 
 
 def even_start(alpha: Alpha, lengths: Float[Array, " documents"]) -> Gamma:
@@ -79,7 +81,10 @@ def best_of_two(
     """
     both = jnp.stack([from_even_start(alpha, modalities, n_tokens), step(alpha, modalities, gamma)])
     bounds = jax.lax.map(lambda g: bound_at_best_phi(alpha, modalities, g, n_tokens), both)
-    return jnp.where((bounds[0] > bounds[1])[:, None], both[0], both[1]), bounds.max(0)
+    # The fresh start has not converged, so it must not win by rounding alone.
+    is_fresh = bounds[0] > bounds[1] + _ROUNDING * jnp.abs(bounds[1])
+    gamma = jnp.where(is_fresh[:, None], both[0], both[1])
+    return gamma, jnp.where(is_fresh, bounds[0], bounds[1])
 
 
 def responsibilities(topics: Topics, items: Items, gamma: Gamma) -> PerTopic:
