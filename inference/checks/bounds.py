@@ -26,7 +26,8 @@ from mmtopics.models.simulation import as_sites
 
 # Quadrature and float64 rounding stay well below this.
 _EXACT = 1e-6
-_NO_CHANCE = -65.0
+# In float64, a guide's log of 0 is below this. Vectors can rightly make q as small as e⁻¹⁰⁰.
+_NO_CHANCE = -600.0
 
 
 def plain_form(subject: Subject) -> Variational:

@@ -28,6 +28,7 @@ Sites = dict[str, Any]
 _LENGTHS = (3, 2, 2), (2, 1, 1), (3, 0, 1), (0, 2, 0), (1, 2, 2), (3, 2, 0)
 N_SHAPES = len(_LENGTHS)
 N_REPLICATES = 64
+_LEAST_PROBABILITY = 1e-6
 
 
 def sample_sites(
@@ -68,11 +69,15 @@ def cast(tree: Any) -> Any:
 
 
 def _on_the_simplex(value: Any) -> Any:
-    """Probabilities drawn in float32 miss a sum of 1 by more than the float64 checks allow."""
-    if value.dtype.kind != "f" or not value.ndim:
+    """Make drawn probabilities fit for the float64 checks, and leave any other value alone.
+
+    In float32 they miss a sum of 1. A sparse prior also draws some so near 0 that NumPyro's own
+    densities and Jacobians lose their precision.
+    """
+    if value.dtype.kind != "f" or not value.ndim or not np.allclose(value.sum(-1), 1):
         return value
-    total = value.sum(-1, keepdims=True, dtype=np.float64)
-    return np.asarray(value / total) if np.allclose(total, 1) else value
+    inside = np.where(value < 0, value, np.maximum(value, _LEAST_PROBABILITY)).astype(np.float64)
+    return inside / inside.sum(-1, keepdims=True)
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,7 +20,7 @@ def _tokens(
     site: str, q: Float[Array, "documents width choices"], weights: Float[Data, "documents width"]
 ) -> None:
     # Padding has no mass, and the logarithm of 0 has no gradient.
-    q += 1e-30
+    q += 1e-280 if q.dtype == "float64" else 1e-30
     with parts.each(f"each_{site}", weights):
         numpyro.sample(site, dist.Categorical(q / q.sum(-1, keepdims=True)))
 

@@ -15,6 +15,7 @@ from mmtopics import InputError, checks
 from mmtopics.checks import stock
 from mmtopics.cli import main
 from mmtopics.inference import mmlda_cavi, mmlda_gibbs
+from mmtopics.inference.blocks import lda
 from mmtopics.inference.checks import significance
 from mmtopics.models import Sizes, clda, mmlda
 from tests.bugs import BUGS, locate, plant
@@ -34,7 +35,7 @@ PRIORS = mmlda.Priors(0.8, 0.6, 0.7)
 )
 def test_every_kernel_passes_its_exact_check(model, method, only):
     report = stock.verify_stock(model, method, only=only)
-    assert report.passed, report
+    assert report.passed, report.failures
 
 
 @pytest.mark.slow
@@ -43,14 +44,14 @@ def test_every_kernel_passes_its_exact_check(model, method, only):
 def test_every_kernel_passes_every_check_on_other_documents(model, method):
     words_per_region = 1 if model == "m3lda" else 2
     report = stock.verify_stock(model, method, seed=1, words_per_region=words_per_region)
-    assert report.passed, report
+    assert report.passed, report.failures
     assert len(report.results) == (12 if method == "cavi" else 11)
 
 
 @pytest.mark.parametrize("method", ["cavi", "gibbs"])
 def test_an_empty_document_adds_nothing(method):
     report = stock.verify_stock("mmlda", method, only="padding")
-    assert report.passed, report
+    assert report.passed, report.failures
 
 
 @pytest.mark.parametrize(
@@ -62,7 +63,7 @@ def test_an_empty_document_adds_nothing(method):
 )
 def test_continuous_regions_pass_the_exact_checks(model, method, only):
     report = stock.verify_stock(model, method, vectors=True, only=only)
-    assert report.passed, report
+    assert report.passed, report.failures
 
 
 @pytest.mark.slow
@@ -70,7 +71,7 @@ def test_continuous_regions_pass_the_exact_checks(model, method, only):
 @pytest.mark.parametrize("method", ["cavi", "gibbs"])
 def test_every_kernel_passes_every_check_on_continuous_regions(model, method):
     report = stock.verify_stock(model, method, vectors=True)
-    assert report.passed, report
+    assert report.passed, report.failures
 
 
 def as_case(bug):
@@ -92,6 +93,17 @@ def test_a_planted_bug_is_caught(bug, monkeypatch):
     assert not np.isnan(caught.get(bug.caught_by, np.nan)), report
 
 
+@pytest.mark.slow
+def test_hard_assignments_are_caught_although_their_gradients_vanish(monkeypatch):
+    def hardest(*arguments, soft=lda.responsibilities):
+        phi = soft(*arguments)
+        return jax.nn.one_hot(phi.argmax(-1), phi.shape[-1], dtype=phi.dtype)
+
+    monkeypatch.setattr(lda, "responsibilities", hardest)
+    (failure,) = stock.verify_stock("mmlda", "cavi", only="bound").failures
+    assert (failure.check, failure.note.endswith("which is 0")) == ("gradients", True)
+
+
 def test_every_kernel_has_three_planted_bugs_and_each_finds_its_function():
     kernels = stock.stock_kernels(vectors=False)
     assert len(kernels) == 9
@@ -105,7 +117,7 @@ def test_every_kernel_has_three_planted_bugs_and_each_finds_its_function():
 @pytest.mark.parametrize("words_per_region", [1, 2])
 def test_the_papers_own_sampler_passes_every_check_that_applies(words_per_region):
     report = stock.verify_stock("m3lda", "collapsed", seed=1, words_per_region=words_per_region)
-    assert report.passed, report
+    assert report.passed, report.failures
     assert [one.check for one in report][:5] == [
         "geweke",
         "movement",
@@ -238,7 +250,7 @@ def test_the_command_fails_when_a_check_does(discrepancy, status, monkeypatch, c
 @pytest.mark.parametrize("method", ["cavi", "gibbs", "collapsed"])
 def test_m3lda_passes_every_check_with_a_background(method):
     report = stock.verify_stock("m3lda", method, n_background=1)
-    assert report.passed, report
+    assert report.passed, report.failures
 
 
 @pytest.mark.slow

@@ -74,7 +74,7 @@ def test_from_one_start_it_ends_where_the_hand_derived_kernel_does(model, by_han
 @pytest.mark.parametrize("name", GALLERY)
 def test_a_gallery_model_passes_the_checks(name):
     report = checks.verify(GALLERY[name], extras=FEATURES if name == "regression" else None)
-    assert report.passed, report
+    assert report.passed, report.failures
     is_conjugate = name in ("labeled", "pachinko", "background")
     assert ("ascent" in [one.check for one in report]) == is_conjugate
     assert any("never falls" in one for one in report.unproved) != is_conjugate
@@ -85,7 +85,7 @@ def test_a_gallery_model_passes_the_checks(name):
 def test_an_unusual_model_passes_the_checks(name):
     options = {"words_per_region": 2} if name == "learned_priors" else {}
     report = checks.verify(getattr(unusual_models, name), **options)
-    assert report.passed, report
+    assert report.passed, report.failures
 
 
 @pytest.mark.slow
