@@ -55,10 +55,13 @@ class Derivation:
             f"let each token depend only on its own choices, {WRITE_A_KERNEL}",
         )
 
+    def example_types(self) -> Any:
+        """The example's shapes, with the types that JAX would now give them."""
+        return jax.tree.map(_in_present_precision, self._example)
+
     def on(self, batch: Batch | None = None) -> Traced:
         """The model traced on a batch of these shapes, or else on the example's."""
-        if batch is None:
-            batch = jax.tree.map(_in_present_precision, self._example)
+        batch = self.example_types() if batch is None else batch
         leaves, layout = jax.tree.flatten(batch)
         key = layout, jnp.result_type(float), *((a.shape, jnp.result_type(a.dtype)) for a in leaves)
         if key not in self._traces:

@@ -11,6 +11,7 @@ import numpy as np
 from mmtopics.corpus import Corpus
 from mmtopics.inference.derived import documents, guards, structure, treatments
 from mmtopics.inference.derived.derivation import Derivation
+from mmtopics.inference.derived.indices import Indices
 from mmtopics.inference.derived.labels import Labels
 from mmtopics.inference.derived.predictions import Predictions
 from mmtopics.inference.derived.terms import is_mixture
@@ -32,6 +33,7 @@ class Derived:
         self.predictions = Predictions(derivation, sizes.n_labels)
         self.labels, training = Labels(self.predictions), Training(derivation)
         self.unfit_documents = partial(guards.unfit_documents, derivation)
+        self.indices = Indices(derivation)
         self._found_sound: set[str] = set()
         self.kernel = Kernel(
             training.init_global,

@@ -120,6 +120,10 @@ class Traced:
         outputs = (site.parts[part] for part in parts if part in site.parts)
         return joined(self._forms[node] for output in outputs for node in output.nodes)
 
+    def reads(self, node: int) -> frozenset[str]:
+        """The names of the inputs on which one array of the program depends."""
+        return self._forms[node].reads
+
     def shape(self, site: Site, part: str) -> tuple[int, ...]:
         """The shape of a part that is one array."""
         return tuple(self._shapes[self.program.outputs.index(site.parts[part].nodes[0])])

@@ -20,7 +20,7 @@ from mmtopics.models.batch import Batch, Words
 # For "regions", "labels", "tags_0" and so on: documents × that modality's topics.
 Proportions = dict[str, Float[Array, "documents _"]]
 
-_LOCAL_STEPS = 200
+_LOCAL_STEPS = 600
 
 
 def _mean(alpha: lda.Alpha, counts: lda.Gamma) -> lda.Gamma:

@@ -86,6 +86,13 @@ def fitted_derivation(estimator: Any) -> Derived:
     return derived
 
 
+def _derivation_for(estimator: Any, corpus: Corpus) -> Derived:
+    """`fitted_derivation`, once these new documents are known to suit it."""
+    derived = fitted_derivation(estimator)
+    derived.indices.require_in_range(corpus)
+    return derived
+
+
 def _checked(estimator: Any, corpus: Documents, fitted: Fitted) -> tuple[Documents, Fitted]:
     """Refuse a model that cannot be fitted rightly, and leave out tags that it does not read."""
     first = first_shard(corpus)
@@ -93,6 +100,8 @@ def _checked(estimator: Any, corpus: Documents, fitted: Fitted) -> tuple[Documen
     own_models.require_suited_regions(own_models.takes_vectors(estimator, first), has_words)
     derived = _to_train(estimator, first)
     derived.require_sound(some_documents(first))
+    for shard in shards(corpus) if first.extras else ():
+        derived.indices.require_in_range(shard)
     if first.tags and not derived.reads_tags:
         warn(f"{name_of(estimator.model)} has no place for tags and ignores them")
         corpus = map_shards(corpus, lambda shard: replace(shard, tags={}))
@@ -137,14 +146,14 @@ def why_no_labels(estimator: Any) -> str | None:
 
 
 def _predictor(estimator: Any, corpus: Corpus) -> Predictor:
-    derived = fitted_derivation(estimator)
+    derived = _derivation_for(estimator, corpus)
     if fault := why_no_labels(estimator):
         raise InputError(f"{fault}, so it predicts none; use transform or predictive_mean")
     return Predictor(derived.kernel, corpus, why_no_items=derived.labels.why_no_regions())
 
 
 def _expectation(estimator: Any, corpus: Corpus, given_labels: bool, *site: str) -> Any:
-    predictions = fitted_derivation(estimator).predictions
+    predictions = _derivation_for(estimator, corpus).predictions
     needs_labels = predictions.conditions_on_labels and not given_labels
     if needs_labels and (fault := why_no_labels(estimator)):
         raise InputError(f"{fault}; give the documents labels, and pass given_labels=True")
@@ -180,7 +189,7 @@ def _transform(estimator: Any, corpus: Corpus, given_labels: bool) -> Any:
 
 
 def _completion(estimator: Any, corpus: Corpus) -> Any:
-    predictions = fitted_derivation(estimator).predictions
+    predictions = _derivation_for(estimator, corpus).predictions
     halve = proportions.halving(estimator, labels_too=not predictions.conditions_on_labels)
     reads_labels = predictions.reads_labels
     return proportions.run(estimator, corpus, reads_labels, predictions.held_out, halve=halve)

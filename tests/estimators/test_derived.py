@@ -2,13 +2,16 @@
 
 import pickle
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
+import numpyro
+import numpyro.distributions as dist
 import pytest
 from sklearn.base import clone
 
 from mmtopics import MMLDA, Corpus, DataWarning, InputError, TopicModel, checks, load, write_corpus
-from mmtopics.models import mmlda
+from mmtopics.models import mmlda, parts
 from notebooks import gallery
 from tests.own_models import mixture, rated_lda
 from tests.samples import LABELS, scenes, vector_scenes
@@ -150,3 +153,52 @@ def test_a_class_outside_the_support_is_traced_to_its_document():
 def test_tags_that_the_model_never_reads_are_announced():
     with pytest.warns(DataWarning, match="no place for tags"):
         TopicModel(gallery.background, 3, max_iter=1).fit(scenes(20)[0])
+
+
+def by_author(batch, sizes, priors, explicit=False):
+    topics = parts.draw_topics("visual_topics", sizes.n_topics, sizes.n_visual_words, 0.01)
+    interests = parts.draw_topics("interests", 3, sizes.n_topics, 0.1)
+    with parts.documents(batch):
+        theta = interests[batch.extras["author"]]
+        if explicit:
+            with parts.each("region", batch.regions.weights):
+                parts.emit("regions", topics, parts.assign("z", theta), batch.regions)
+        else:
+            parts.emit_from_mixture("regions", topics, theta, batch.regions)
+
+
+def written_by(*authors):
+    return Corpus.from_counts([[3, 1]] * len(authors), extras={"author": authors})
+
+
+@pytest.mark.parametrize("explicit", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_an_index_beyond_its_array_is_refused_in_training_and_in_prediction(explicit):
+    model = TopicModel(partial(by_author, explicit=explicit), 2, max_iter=1)
+    with pytest.raises(InputError, match=r"'author' points outside .*\(3, 2\).* documents '700';"):
+        model.fit(written_by(*[1, 2] * 350, 3))
+    assert model.fit(written_by(0, 1, 2)).transform(written_by(2)).shape == (1, 2)
+    for method in (model.transform, model.perplexity, model.partial_fit):
+        with pytest.raises(InputError, match="documents '0', '2';"):
+            method(written_by(17, 0, -4))
+
+
+@pytest.mark.slow
+def test_sparse_priors_pass_the_checks():
+    report = checks.verify(by_author, extras={"author": [0, 1, 2]}, only=["bound", "long"])
+    assert report.passed, report.failures
+
+
+@pytest.mark.slow
+def test_nuts_finds_a_posterior_that_is_known_exactly():
+    """With one topic it is Dir(counts + β). Without the Jacobian, each parameter is 1 less."""
+
+    def unigram(batch, sizes, priors):
+        topics = parts.draw_topics("visual_topics", 1, sizes.n_visual_words, 2.0)
+        with parts.documents(batch):
+            spare = numpyro.sample("spare", dist.Beta(2.0, 6.0))
+            parts.emit_from_mixture("regions", topics, 1 + 0 * spare[..., None], batch.regions)
+
+    corpus = Corpus.from_counts([[3, 0], [1, 0]])
+    draws = checks.fit_nuts(TopicModel(unigram, 1), corpus, n_draws=2000).draws
+    assert draws["visual_topics"][..., 0].mean() == pytest.approx(6 / 8, abs=0.015)
+    assert draws["spare"].mean() == pytest.approx(2 / 8, abs=0.015)

@@ -289,7 +289,7 @@ def test_the_kernel_of_a_response_passes_the_exact_checks():
     report = checks.verify(
         rated, rated_kernel(Priors()), Priors(), only=["bound", "padding"], extras=extras
     )
-    assert report.passed, report
+    assert report.passed, report.failures
     with pytest.raises(InputError, match="computes with the extra 'usual'"):
         checks.verify(rated, rated_kernel(Priors()), Priors())
     unmasked = mixture_kernel(Priors(), masked=False)
@@ -301,4 +301,4 @@ def test_the_kernel_of_a_response_passes_the_exact_checks():
 def test_a_kernel_of_blocks_passes_every_check_on_words_bags_and_vectors(visual, bag):
     priors, extras = Priors(visual=visual), {"usual": [0.3, -1.0, 0.5]}
     report = checks.verify(rated, rated_kernel(priors), priors, words_per_region=bag, extras=extras)
-    assert report.passed, report
+    assert report.passed, report.failures
