@@ -47,9 +47,11 @@ class DrawResponses(handlers.Messenger):  # type: ignore[misc]
             covariates = sorted({*extras.asked} - self._site_of.keys())
             if not covariates or isinstance(error, InputError):
                 raise
+            name = covariates[0]
             raise InputError(
-                f"the model computes with the extra {listing(covariates)}, so it cannot be drawn; "
-                f"give its values, as in extras={{{covariates[0]!r}: array}}"
+                f"the model computes with the extra {listing(covariates)}, which is missing; give "
+                f"extras={{{name!r}: values}}, or --extra-column {name} to train, "
+                f"or --covariate {name}=1,2,3 to check"
             ) from error
 
     def process_message(self, message: dict[str, Any]) -> None:

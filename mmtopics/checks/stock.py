@@ -48,12 +48,17 @@ def verify_stock(
     return verify(definition.model, kernel, **arguments | options)
 
 
-def verify_own(estimator: Any) -> Report:
-    """Verify the kernel of a user's `TopicModel`, with its own priors."""
+def verify_own(estimator: Any, extras: dict[str, Any]) -> Report:
+    """Verify the kernel of a user's `TopicModel`, with its own priors and these covariates."""
     if definition_of(estimator).name:
         raise InputError("only a TopicModel with a model of its own can be checked")
     make, name = definition_of(estimator).kernels["cavi"], title_of(estimator)
     kernel = None if is_derived(estimator) else make(estimator.priors)
     return verify(
-        estimator.model, kernel, estimator.priors, summed_model=estimator.summed_model, name=name
+        estimator.model,
+        kernel,
+        estimator.priors,
+        summed_model=estimator.summed_model,
+        name=name,
+        extras=extras,
     )

@@ -85,7 +85,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         try:
             return int(app(arguments or ["--help"], "mmtopics", standalone_mode=False) or 0)
         except typer.TyperException as error:
-            _tell("error", error.format_message())
+            _tell("error", error.format_message().replace(": Value error, ", ": "))
             return 2
         except InputError as error:
             _tell("error", error)

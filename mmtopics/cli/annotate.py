@@ -115,3 +115,5 @@ def annotate(
         adobe = sidecar_names == "adobe"
         changes = sidecars.write_and_list(collection, suggestions, adobe=adobe, dry_run=dry_run)
         sidecars.sum_up(changes, dry_run=dry_run, beside_review=reading["review"] and not trust)
+        if trust == "reviewed" and not (changes or reading["review"]) and data.is_dir():
+            warn("--trust reviewed writes a review's decisions; give its table with --review")

@@ -1,12 +1,13 @@
 """`mmtopics check`."""
 
+import json
 import os
 from collections.abc import Iterable
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from multiprocessing import get_context
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
 import typer
 
@@ -34,6 +35,10 @@ def check(
     background: Annotated[
         bool, option("Only m3lda, with a background component.", "--background")
     ] = False,
+    covariate: Annotated[
+        list[str] | None,
+        option("A few values of an extra that your model reads. Repeatable.", metavar="NAME=1,2,3"),
+    ] = None,
 ) -> None:
     """Check every kernel against its NumPyro model, on this machine's backend."""
     # Several processes share an accelerator, so none may claim all its memory.
@@ -48,6 +53,9 @@ def check(
     own = own_model.named_estimator(model) if model and model not in get_args(ModelName) else None
     if own and (method or vectors):
         raise InputError("--method and --vectors are for the stock models; leave them out")
+    if covariate and not own:
+        raise InputError("--covariate is for a model of your own; give --model FILE.py:NAME")
+    extras = dict(map(_named_values, covariate or ()))
     if background and model not in (None, "m3lda"):
         raise InputError("--background is only for m3lda")
     model = "m3lda" if background else model
@@ -66,7 +74,7 @@ def check(
         workers = min(usable_cores(), len(kernels), _MOST_WORKERS)
         reports: Iterable[report.Report]
         if own:
-            reports = [stock.verify_own(own)]
+            reports = [stock.verify_own(own, extras)]
         elif workers == 1 or jax.default_backend() == "tpu":
             reports = (verify(*kernel) for kernel in kernels)
         else:
@@ -83,3 +91,12 @@ def check(
     print(f"{whole.summary()}; each statistical one has a false-alarm rate of {FALSE_ALARM_RATE}")
     if not whole.passed:
         raise typer.Exit(1)
+
+
+def _named_values(text: str) -> tuple[str, Any]:
+    """Read `days=1,2.5` or, for a vector in each document, `place=[0,1],[2,3]`."""
+    name, _, values = text.partition("=")
+    with suppress(ValueError):
+        if found := json.loads(f"[{values}]"):
+            return name, found
+    raise InputError(f"--covariate takes a name and numbers, as in days=1,2.5,7; not {text!r}")

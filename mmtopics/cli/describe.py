@@ -68,7 +68,7 @@ def inspect(
     """Show how the data is understood, and what would be skipped, without extracting features."""
     from mmtopics.reading.corpora import WORDS, read_listing
 
-    documents, skipped, kind = read_listing(data, **reading)
+    documents, skipped, kind, of_text = read_listing(data, **reading)
     if as_json:
         kept, left = [row._asdict() for row in documents], [row._asdict() for row in skipped]
         print(json.dumps({"documents": kept, "skipped": left}))
@@ -77,6 +77,7 @@ def inspect(
     output.say(f"read as {kind}")
     print(f"{counted(len(documents), 'document')}, {unlabelled:,} without labels")
     for noun, words in {
+        "word": Counter(of_text),
         "label": Counter(word for document in documents for word in document.labels),
         "tag": Counter(word for document in documents for word in document.tags),
     }.items():

@@ -20,6 +20,10 @@ def transform(
         option("trmmlda also has text_topics, and m3lda and m3lda+ a label_mix."),
     ] = "topics",
     given_labels: Annotated[bool, option("Read the labels too.", "--given-labels")] = False,
+    mean_of: Annotated[
+        str | None,
+        option("Instead, predict a site of your own model, as id, entry, mean.", metavar="SITE"),
+    ] = None,
     weights: options.Weights = None,
     code: options.OwnModel = None,
     **reading: Any,
@@ -28,12 +32,26 @@ def transform(
     output.require_writable(out, model_file, data, reading["review"])
     collection = options.collection(model_file, code, data, weights, reading)
     model, by_label = collection.model, kind == "label_mix"
+    if mean_of:
+        _write_means(collection, mean_of, given_labels, out)
+        return
     with output.csv_rows(out, "id", "label" if by_label else "topic", "proportion") as write:
         for part in collection.corpora():
             found = model.transform(part, given_labels=given_labels, kind=kind).tolist()
             names = model.labels_ if by_label else range(len(found[0]))
             for name, own in zip(part.ids, found, strict=True):
                 write((name, *pair) for pair in zip(names, own, strict=True))
+
+
+def _write_means(collection: Any, site: str, given_labels: bool, out: Path | None) -> None:
+    """A site with several numbers for each document, such as a class, has a row for each."""
+    if not hasattr(collection.model, "predictive_mean"):
+        raise InputError("--mean-of is for a model of your own")
+    with output.csv_rows(out, "id", "entry", "mean") as write:
+        for part in collection.corpora():
+            means = collection.model.predictive_mean(part, site, given_labels=given_labels)
+            for name, own in zip(part.ids, means.reshape(len(part), -1).tolist(), strict=True):
+                write((name, *pair) for pair in enumerate(own))
 
 
 @options.reads_data

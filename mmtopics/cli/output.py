@@ -165,5 +165,5 @@ def _mask_cells(scores: Mapping[str, Any]) -> list[str]:
 def print_held_out(model: "M3LDAPlus") -> None:
     """Print the model's metrics on held-out training documents, if it has any."""
     if result := model.held_out_:
-        print(f"{result['documents']:,} training documents, each held out; P, R and F1 at 5")
+        print(f"{result['documents']:,} fully labelled documents, each held out; P, R and F1 at 5")
         print_scores(type(model).__name__, result)

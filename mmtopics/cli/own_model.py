@@ -18,7 +18,7 @@ def stock_or_own(stock: Sequence[str]) -> Callable[[str], str]:
 
     def parse(text: str) -> str:
         if text not in stock and not text.rpartition(":")[0].endswith(".py"):
-            choices = f"one of {listing(stock)}, nor " if stock else ""
+            choices = f"one of {listing(stock, len(stock))}, nor " if stock else ""
             raise typer.BadParameter(f"{text!r} is not {choices}FILE.py:NAME.")
         return text
 

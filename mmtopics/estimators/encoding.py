@@ -76,6 +76,7 @@ class Vocabulary:
         uses = counts.word_totals()
         if (unseen := np.flatnonzero(~known & (uses > 0))).size:
             words = counts.words
+            noun = "word" if noun == _VISUAL and counts.names else noun  # Named ones are text.
             warn(
                 f"ignored {counted(len(unseen), noun)} unseen in training "
                 f"({counted(uses[unseen].sum(), 'use')}): {listing([words[i] for i in unseen])}"

@@ -237,7 +237,9 @@ class TopicModel(Estimator):
     def _predict(self, encoded: Corpus, items: bool, given: Counts | None = None) -> Outcome:
         fitted, own = self._state, self._definition.predictor
         if not self.labels_:
-            raise InputError("the model was trained without labels, so it has none; use transform")
+            raise InputError(
+                "the model was trained without labels, so it has none; use transform or perplexity"
+            )
         predictor = own(self, encoded) if own else Predictor(self._kernel(encoded), encoded)
         if items and predictor.why_no_items:
             raise InputError(f"{predictor.why_no_items}; label whole documents instead")

@@ -28,7 +28,7 @@ from mmtopics.reading import describing
 Features = str | Mapping[str, Any] | Extractor
 
 # A `Listing` of this kind can be learned from without labels.
-WORDS = "a finished corpus of words"
+WORDS = "documents of words"
 
 
 class Entry(NamedTuple):
@@ -45,6 +45,8 @@ class Listing(NamedTuple):
     documents: list[Entry]
     skipped: list[Skipped]
     kind: str
+    # If the regions are named words, as in text: how often each is used.
+    words: Mapping[str, int] = {}
 
 
 def read_corpus(
@@ -175,8 +177,12 @@ def read_listing(path: str | os.PathLike[str], **reading: Any) -> Listing:
     source = read_source(Path(path), Reading(**reading))
     if not isinstance(source, Source):
         rows = (_entries(s.ids, s.labels, s.tags.get("tags")) for s in shards(source))
-        kind = WORDS if isinstance(first_shard(source).regions, Counts) else "a finished corpus"
-        return Listing(list(chain.from_iterable(rows)), list(source.skipped), kind)
+        regions, words = first_shard(source).regions, {}
+        kind = WORDS if isinstance(regions, Counts) else "documents of vectors"
+        if isinstance(regions, Counts) and regions.names:
+            uses: Any = sum(shard.visual_counts().sum(0) for shard in shards(source))
+            words = dict(zip(regions.names, uses.tolist(), strict=True))
+        return Listing(list(chain.from_iterable(rows)), list(source.skipped), kind, words)
 
     warn_of_doubts(source, asked=bool(reading.get("labels_from")))
 

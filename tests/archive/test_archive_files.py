@@ -26,7 +26,7 @@ def test_bins_snapshots_and_libraries_are_not_entered(tmp_path):
     unseen = "@Recycle", "@Recently-Snapshot", "#snapshot", "$RECYCLE.BIN", "x Previews.lrdata"
     for folder in (*unseen, "Photos Library.photoslibrary", "recycled"):
         write_photo(tmp_path / folder / "a.jpg")
-    documents, skipped, _ = read_listing(tmp_path)
+    documents, skipped, *_ = read_listing(tmp_path)
     assert [one.id for one in documents] == ["recycled/a.jpg"]
     assert [one.id for one in skipped] == ["Photos Library.photoslibrary"]
     assert write(tmp_path / "Photos Library.photoslibrary/a.jpg", ["cow"])[0][0] == "failed"

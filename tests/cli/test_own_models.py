@@ -55,6 +55,11 @@ def test_a_bare_function_trains_with_a_derived_kernel(run):
     assert "gradient steps" in said
     assert len(run(f"annotate m test.csv {code} --top 2").out.splitlines()) == 13
     assert "rated_lda" in run("annotate m test.csv", 1).err
+    header, *means = csv.reader(run(f"transform m test.csv {code} --mean-of stars").out.split())
+    model = mmtopics.load("m", model=own_models.rated_lda)
+    test = mmtopics.read_corpus("test.csv", features=model.features_)
+    assert header == ["id", "entry", "mean"]
+    assert [float(row[2]) for row in means] == pytest.approx(model.predictive_mean(test, "stars"))
 
 
 def test_a_tables_columns_reach_the_model(run):
@@ -88,6 +93,14 @@ def test_a_mistake_gets_one_line(run, flags, status, message):
 @pytest.mark.slow
 def test_check_verifies_a_users_kernel(run):
     assert "12 of 12 checks passed" in run("check --model 'my models.py:mine'").out
+
+
+@pytest.mark.slow
+def test_check_takes_a_covariate(run):
+    check = "check --model 'my models.py:with_stars'"
+    assert "--covariate usual=" in run(check, 1).err
+    assert "a name and numbers" in run(f"{check} --covariate usual", 1).err
+    assert "12 of 12 checks passed" in run(f"{check} --covariate usual=0.3,-1,0.5").out
 
 
 def test_the_version_is_the_packages(run):

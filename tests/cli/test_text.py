@@ -36,6 +36,8 @@ def test_lda_c_trains_plain_lda_whose_topics_have_the_vocabularys_words(run):
     run("train news.dat --topics 3 --starts 2 --out numbered.model --fix-smoothing")
     assert not load("numbered.model").learn_smoothing
     Path("vocab.txt").write_text("\n".join([*WORDS, "Goal", "unused"]) + "\n")
+    commonest = max(WORDS, key=lambda word: sum(own.count(word) for own in TEXTS))
+    assert f" words: {commonest} (" in run("inspect news.dat").out
     assert "LDA on 90 documents, " in run("train news.dat --topics 3 --starts 2 --out m").err
     lines = run("topics m --top 4").out.replace(",", "").splitlines()
     assert {frozenset(line.split()[1::2]) for line in lines} == set(map(frozenset, THEMES))

@@ -51,7 +51,7 @@ def test_a_covariate_must_be_given():
     corpus, sites, _ = simulate(rated, SIZES, Priors(), extras=extras, **lengths)
     np.testing.assert_allclose(corpus.extras["stars"], extras["usual"], atol=10)
     assert "rating" not in sites
-    with pytest.raises(InputError, match="extra 'usual', so it cannot be drawn"):
+    with pytest.raises(InputError, match="extra 'usual', which is missing"):
         simulate(rated, SIZES, Priors(), **lengths)
 
 

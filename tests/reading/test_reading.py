@@ -50,7 +50,7 @@ def test_a_table_becomes_aligned_vectors_and_words(write_table):
 
 
 def test_the_listing_spells_and_skips_as_the_corpus_does(write_table):
-    documents, skipped, _ = read_listing(write_table(MESSY))
+    documents, skipped, *_ = read_listing(write_table(MESSY))
     assert documents == [
         Entry("./a.jpg", ("sea", "sky"), ("beach",)),
         Entry("b.png", (), ()),
