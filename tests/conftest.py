@@ -39,6 +39,14 @@ def _quick_compilation(request):
     jax.config.update("jax_disable_most_optimizations", not slow)
 
 
+@pytest.fixture(autouse=True)
+def _code_does_not_pile_up():
+    # Tests that call NumPyro directly pass by no driver, which would see to this.
+    from mmtopics.inference.drivers.compiling import forget_code_if_crowded
+
+    forget_code_if_crowded()
+
+
 @pytest.fixture
 def float64():
     with jax.enable_x64():

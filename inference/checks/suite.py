@@ -24,6 +24,7 @@ from mmtopics.inference.checks.chains import Chains
 from mmtopics.inference.checks.derived import DerivedChecks
 from mmtopics.inference.checks.report import Report, Result
 from mmtopics.inference.checks.subject import Subject
+from mmtopics.inference.drivers.compiling import forget_code_if_crowded
 from mmtopics.inference.protocol import Kernel
 from mmtopics.models.batch import Sizes
 from mmtopics.models.probing import Model
@@ -87,6 +88,7 @@ def verify(
         raise InputError("verify takes a corpus that is in memory; give a slice of a larger one")
     if corpus is not None and (kernel is None or kernel.variational is None):
         raise InputError("corpus= compares a hand-derived variational kernel with the derived one")
+    forget_code_if_crowded()
     covariates = given_extras(extras)
     subject = Subject(
         model, kernel, sizes, priors, summed_model, words_per_region, seed, covariates

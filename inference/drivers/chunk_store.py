@@ -69,7 +69,7 @@ class ChunkStore:
         coarse: bool = False,
         seed: int = 0,
     ) -> None:
-        compiling.keep_compiled_code()
+        compiling.before_compiling()
         self.place = place
         self.kernel = sharded(kernel, place.devices) if place.devices else kernel
         self.plan = plan_chunks(

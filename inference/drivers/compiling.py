@@ -9,9 +9,25 @@ from typing import Any
 import jax
 
 from mmtopics._utils.files import cache_folder
-from mmtopics._utils.machine import require_memory
+from mmtopics._utils.machine import require_memory, share_of_mappings_used
 
 _JAXS_LEAST_SECONDS, _LEAST_SECONDS = 1.0, 0.03
+_MOST_MAPPINGS = 0.5
+
+
+def before_compiling() -> None:
+    """Get JAX's caches ready for a fit or a prediction."""
+    keep_compiled_code()
+    forget_code_if_crowded()
+
+
+def forget_code_if_crowded() -> None:
+    """Drop the compiled code that JAX holds in memory, before it would crash the process.
+
+    On a CPU each fit of a new shape keeps hundreds of memory mappings, and Linux limits those.
+    """
+    if share_of_mappings_used() > _MOST_MAPPINGS:
+        jax.clear_caches()
 
 
 def keep_compiled_code() -> None:

@@ -157,7 +157,7 @@ def by_document(
 
 def _rows_that_fit(lower: Callable[[Batch, Any], Any], one: Batch, n_rows: int) -> int:
     """How many rows like `one` fit in memory. `lower` takes the types of a batch and its keys."""
-    compiling.keep_compiled_code()
+    compiling.before_compiling()
 
     def compile_for(n_rows: int) -> Any:
         return lower(*compiling.with_rows((one, _content_keys(0, one)), n_rows)).compile()

@@ -37,6 +37,14 @@ def usable_memory() -> float:
     return min(limits)
 
 
+def share_of_mappings_used() -> float:
+    """The share that this process has of the memory mappings that Linux allows it. Elsewhere, 0."""
+    with suppress(OSError, ValueError):
+        most = int(Path("/proc/sys/vm/max_map_count").read_text())
+        return Path("/proc/self/maps").read_bytes().count(b"\n") / most
+    return 0.0
+
+
 def require_memory(needed: float, what: str, advice: str, available: float | None = None) -> None:
     """Raise InputError, with the `advice`, if `what` needs more bytes than are available."""
     if needed > (available := usable_memory() if available is None else available):

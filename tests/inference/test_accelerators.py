@@ -199,3 +199,17 @@ def test_the_command_replaces_damaged_compiled_code(tmp_path):
     entry.write_bytes(b"cut short")
     assert b"cache" not in run(capture_output=True).stderr
     assert entry.stat().st_size > 1000
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux limits memory mappings")
+def test_many_fits_do_not_use_up_the_memory_mappings(monkeypatch):
+    corpus, used = Corpus.from_counts([[2, 1], [0, 3]], [["a"], ["b"]]), []
+    monkeypatch.setattr(compiling, "_MOST_MAPPINGS", 0)
+    for n_topics in range(2, 7):
+        MMLDA(n_topics, max_iter=1).fit(corpus)
+        used.append(compiling.share_of_mappings_used())
+    monkeypatch.undo()
+    MMLDA(7, max_iter=1).fit(corpus)
+    one_fit = compiling.share_of_mappings_used() - used[-1]
+    assert abs(used[-1] - used[0]) < one_fit
