@@ -115,7 +115,9 @@ def test_predictions_agree_with_nuts(name, site):
     response to hide, we too train on all 100.
     """
     model, extras = GALLERY[name], FEATURES if name == "regression" else None
-    drawn = simulate(model, SIZES, None, n_documents=100, regions=40, extras=extras, seed=3)
+    # The prior may draw so much noise that the response says nothing about the topics.
+    source = handlers.substitute(model, {"noise": 0.5})
+    drawn = simulate(source, SIZES, None, n_documents=100, regions=40, extras=extras, seed=3)
     corpus, is_new = drawn.corpus, np.arange(100) >= 80
     fitted = TopicModel(model, 3, n_init=3).fit(corpus[~is_new] if site else corpus)
 
