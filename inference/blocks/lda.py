@@ -42,20 +42,23 @@ def step(alpha: Alpha, modalities: Sequence[Evidence], gamma: Gamma) -> Gamma:
 
 def from_even_start(alpha: Alpha, modalities: Sequence[Evidence], n_tokens: Array) -> Gamma:
     """γ without regard to any earlier value, which frees a document from topics it is stuck in."""
-    return _approach(alpha, modalities, n_tokens, FRESH_STEPS)
+    return _approach(alpha, modalities, n_tokens, FRESH_STEPS, first_doubled=1)
 
 
 def settled(alpha: Alpha, modalities: Sequence[Evidence], n_tokens: Array) -> Gamma:
     """γ near its optimum. If γ always stopped short, the M-step would sharpen the topics."""
-    return _approach(alpha, modalities, n_tokens, SETTLING_STEPS)
+    # Doubling the very first step leads stochastic updates to better topics on short documents.
+    return _approach(alpha, modalities, n_tokens, SETTLING_STEPS, first_doubled=0)
 
 
-def _approach(alpha: Alpha, modalities: Sequence[Evidence], n_tokens: Array, n_steps: int) -> Gamma:
-    """From an even start. Each step but the first and last goes twice as far in log γ."""
+def _approach(
+    alpha: Alpha, modalities: Sequence[Evidence], n_tokens: Array, n_steps: int, first_doubled: int
+) -> Gamma:
+    """From an even start. Steps from `first_doubled` on, but the last, go twice as far in log γ."""
 
     def advance(number: Array, gamma: Gamma) -> Gamma:
         moved = step(alpha, modalities, gamma)
-        is_doubled = (number > 0) & (number < n_steps - 1)
+        is_doubled = (number >= first_doubled) & (number < n_steps - 1)
         return jnp.where(is_doubled, jnp.maximum(moved**2 / gamma, alpha[None]), moved)
 
     gamma: Gamma = jax.lax.fori_loop(0, n_steps, advance, even_start(alpha, n_tokens))
