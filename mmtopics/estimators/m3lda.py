@@ -26,6 +26,8 @@ from mmtopics.models import Sizes, m3lda
 
 # A label beyond these has too low a score to move the topics.
 _LIKELIEST = 64
+# Where the paper's form of prediction overtakes the blocked one, on held-out rows of Corel5K.
+_FEW_ITEMS, _LABELS_PER_ITEM = 16, 8
 
 
 def _require_weights(value: Any, name: str) -> None:
@@ -156,6 +158,15 @@ def _five_step_settings(model: "M3LDA", corpus: Corpus) -> five_steps.Settings:
     return five_steps.Settings(_topic_strength(model), xi, *lengths, _tag_weights(model, corpus))
 
 
+def _draws_one_by_one(model: "M3LDA") -> bool:
+    """Whether to predict in the paper's form, and not with all of a document's draws at once.
+
+    With few regions and many labels, drawing θ′ costs more than the regions do, and adds noise.
+    """
+    few = min(_FEW_ITEMS, len(model.labels_) / _LABELS_PER_ITEM)
+    return model.method == "collapsed" or model._state.items_per_document <= few
+
+
 def five_step_kernel(
     model: "M3LDA", corpus: Corpus, steps: Callable[..., Prediction] | None = None
 ) -> Kernel:
@@ -165,7 +176,7 @@ def five_step_kernel(
         has_words if model.prediction == "auto" else model.prediction == "sample"
     )
     settings = _five_step_settings(model, corpus)
-    sampler = five_steps if model.method == "collapsed" else five_steps_blocked
+    sampler = five_steps if _draws_one_by_one(model) else five_steps_blocked
     steps = steps or (sampler.predict if samples else five_steps_expected.predict)
     kernel = model._kernel(corpus)._replace(samples_to_predict=samples)
     return five_steps.with_prediction(kernel, _priors(model, corpus).eta, settings, steps)

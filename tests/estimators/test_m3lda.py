@@ -15,6 +15,7 @@ from mmtopics.classifiers import kernel_machine, svm
 from mmtopics.corpus import Counts
 from mmtopics.inference import m3lda_cavi, m3lda_gibbs
 from mmtopics.inference.blocks import label_slots
+from mmtopics.inference.predictors import five_steps, five_steps_blocked
 from mmtopics.models import Sizes, m3lda, pad
 from tests.samples import LABELS, scenes, vector_scenes
 
@@ -210,3 +211,22 @@ def test_the_papers_own_sampler_labels_regions_as_well_as_the_blocked_one(tmp_pa
     assert right.mean() > 0.9
     with pytest.raises(InputError, match="needs visual words"):
         model.fit(vector_scenes(10)[0])
+
+
+@pytest.mark.parametrize(
+    ("n_regions", "n_labels", "form"),
+    [(4, 32, five_steps), (5, 32, five_steps_blocked), (17, 200, five_steps_blocked)],
+    ids=["short", "few labels", "long"],
+)
+def test_only_short_documents_among_many_labels_are_sampled_one_region_at_a_time(
+    n_regions, n_labels, form, monkeypatch
+):
+    def refuse(*arguments):
+        raise RuntimeError("This form was used.")
+
+    labels = [[f"label{number}"] for number in range(n_labels)]
+    corpus = Corpus.from_counts([[n_regions - 1, 1]] * n_labels, labels)
+    model = M3LDA(2, max_iter=1).fit(corpus)
+    monkeypatch.setattr(form, "predict", refuse)
+    with pytest.raises(RuntimeError, match="This form was used"):
+        model.predict_proba(corpus)
