@@ -34,9 +34,13 @@ def test_m3lda_on_blobs_matches_the_paper_or_better():
     train, test = corpora("blobs/{}.arff")
     # Over 260 mostly rare labels, precision moves by about 0.005 from seed to seed.
     models = [M3LDA(50, random_state=seed).fit(train) for seed in range(5)]
-    runs = [model.evaluate(test, balance=0.25)["model"] for model in models]
-    print({name: [round(run[name], 3) for run in runs] for name in ("precision", "recall")})
     plain = models[0].evaluate(test)["model"]
+    # The last is asserted. More chains are better by every measure on held-out training rows.
+    for n_chains in (16, 48):
+        for model in models:
+            model.set_params(n_chains=n_chains)
+        runs = [model.evaluate(test, balance=0.25)["model"] for model in models]
+        print(n_chains, [(round(run["precision"], 3), round(run["recall"], 3)) for run in runs])
     assert plain["map"] >= 0.125
     assert plain["ap"] >= 0.32
     assert mean(run["precision"] for run in runs) >= 0.079
