@@ -235,7 +235,7 @@ def test_words_are_matched_by_name_and_unseen_ones_are_counted_and_named():
     assert sorted(str(warning.message) for warning in caught) == [
         "ignored 1 label unseen in training (1 use): 'ash'",
         "ignored 1 tag unseen in training (2 uses): 'dry'",
-        "ignored 1 visual word unseen in training (1 use): 'amber'",
+        "ignored 1 word unseen in training (1 use): 'amber'",
     ]
     assert result["unseen_label_uses"] == 1
     assert result["model"] == model.evaluate(clean)["model"]
