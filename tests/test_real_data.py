@@ -35,16 +35,19 @@ def test_m3lda_on_blobs_matches_the_paper_or_better():
     # Over 260 mostly rare labels, precision moves by about 0.005 from seed to seed.
     models = [M3LDA(50, random_state=seed).fit(train) for seed in range(5)]
     plain = models[0].evaluate(test)["model"]
-    # The last is asserted. More chains are better by every measure on held-out training rows.
-    for n_chains in (16, 48):
-        for model in models:
-            model.set_params(n_chains=n_chains)
-        runs = [model.evaluate(test, balance=0.25)["model"] for model in models]
-        print(n_chains, [(round(run["precision"], 3), round(run["recall"], 3)) for run in runs])
     assert plain["map"] >= 0.125
     assert plain["ap"] >= 0.32
-    assert mean(run["precision"] for run in runs) >= 0.079
-    assert mean(run["recall"] for run in runs) >= 0.117
+
+    def balanced(**settings):
+        runs = [m.set_params(**settings).evaluate(test, balance=0.25)["model"] for m in models]
+        print(settings, [(round(run["precision"], 3), round(run["recall"], 3)) for run in runs])
+        return {name: mean(run[name] for run in runs) for name in ("precision", "recall")}
+
+    assert balanced()["recall"] >= 0.117
+    # The default falls just short in precision. More chains do better on held-out training rows.
+    with_more_chains = balanced(n_chains=48)
+    assert with_more_chains["precision"] >= 0.079
+    assert with_more_chains["recall"] >= 0.117
 
 
 def test_clda_on_blobs_beats_the_paper():
