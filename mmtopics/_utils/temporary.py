@@ -1,13 +1,14 @@
 """Working data in unnamed temporary files, so that it need not fit in memory."""
 
 import errno
+import mmap
 import pickle
 import tempfile
 import threading
 import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from typing import IO, Generic, TypeVar
+from typing import IO, Any, Generic, TypeVar
 
 import numpy as np
 from jaxtyping import Float
@@ -44,6 +45,18 @@ def memory_mapped(
         if like is None or not file.tell():
             return like
         return np.memmap(file, like.dtype, "r").reshape(-1, *like.shape[1:])
+
+
+def release_pages(array: np.ndarray) -> None:
+    """Stop a read-only memory-mapped array from counting as this process's memory.
+
+    Its values stay: they are read from the file again if they are needed.
+    """
+    if isinstance(array, np.memmap) and array.mode == "r" and hasattr(mmap, "MADV_DONTNEED"):
+        owner: Any = array
+        while isinstance(owner, np.ndarray):
+            owner = owner.base
+        owner.madvise(mmap.MADV_DONTNEED)
 
 
 class TemporaryList(Generic[Item]):

@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy import sparse
 
+from mmtopics._utils.temporary import release_pages
 from mmtopics.corpus import Corpus, Counts
 from mmtopics.corpus.extras import ExtraTables
 from mmtopics.corpus.joining import join_counts
@@ -140,7 +141,10 @@ class Encoding:
                 projection = Projection.learn(vectors, seed)
                 concentration = float(concentration or _USUAL_CONCENTRATION)
                 change = partial(_projected, projection=projection, concentration=concentration)
-            first = first_shard(corpus := map_shards(corpus, change, costly=True))
+            corpus = map_shards(corpus, change, costly=True)
+            # The caller still holds the vectors as they were given, which training never reads.
+            release_pages(first.regions)
+            first = first_shard(corpus)
         blank = cls(
             *(_NO_WORDS, {}, None if projection else _NO_WORDS, centres, projection, concentration),
             *(first.codebook, first.recipe, _picture_width(first)),

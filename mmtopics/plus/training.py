@@ -80,10 +80,10 @@ def _learn(
         if outcome:
             own = replace(run, part=", fold 1")
             chosen = tuning.best(candidates, own, taught, held_out[0], outcome.scores)
-        # The foreground needs whole pictures, and reads them one at a time.
-        final = final.with_scorer(
-            run, lessons.corpus if settings["n_background"] else taught, chosen
-        )
+        if settings["n_background"]:
+            # The foreground reads whole pictures, one at a time, so the lighter copy can go.
+            taught = light = lessons.corpus
+        final = final.with_scorer(run, taught, chosen)
     if not outcome:
         warn(f"with under {folds.FEWEST_DOCUMENTS} labelled documents, nothing can be held out")
     chosen |= {"n_background": settings["n_background"]}
@@ -136,7 +136,9 @@ def _folds(
 ) -> list[folds.Fold]:
     """Train without each fold in turn. This may correct `ridge.held_out` in place."""
     found, is_one_sided = [], Knowledge.of(corpus).is_one_sided
-    for number, rows in enumerate(folds.split(corpus, fitted.encoding.labels, fitted.seed), 1):
+
+    # As a function, it lets go of one fold's copy of the regions before the next is made.
+    def learn_without(rows: np.ndarray, run: Run) -> RegionModel | None:
         rest = folds.without(corpus, rows)
         filled = None if ridge.filled is None else np.delete(ridge.filled, rows, axis=0)
         if is_one_sided:
@@ -145,12 +147,14 @@ def _folds(
             filled, ridge.held_out[rows] = own.filled, own.machine.decide(corpus[rows])
         lessons = Lessons.of(rest, filled)
         if not lessons.corpus.labels.matrix.nnz:
-            return []
+            return None
         labels = replace(fitted.encoding.labels, totals=rest.labels.word_totals())
         without = fitted._replace(encoding=replace(fitted.encoding, labels=labels))
-        model = RegionModel.learn(
-            settings, _briefly(run, fitted, f", fold {number}"), lessons, without
-        )
+        return RegionModel.learn(settings, run, lessons, without)
+
+    for number, rows in enumerate(folds.split(corpus, fitted.encoding.labels, fitted.seed), 1):
+        if (model := learn_without(rows, _briefly(run, fitted, f", fold {number}"))) is None:
+            return []
         found.append(folds.Fold(rows, model, model.log_odds(corpus[rows])))
     return found
 

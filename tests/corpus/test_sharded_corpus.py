@@ -1,5 +1,6 @@
 """Corpora on disk, and streaming them."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from mmtopics import M3LDA, MMLDA, Corpus, CorrLDA, InputError, M3LDAPlus, open_corpus, write_corpus
 from mmtopics._utils.temporary import narrowest_integers
 from mmtopics.corpus import stored
+from mmtopics.estimators.encoding import Encoding
 from mmtopics.inference.drivers import chunk_store
 from tests.inference.test_kernels import assert_trees_close
 from tests.samples import ragged, scenes, vector_scenes
@@ -114,3 +116,18 @@ def test_a_job_that_cannot_fit_names_the_setting_to_change(monkeypatch):
         MMLDA(10_000).fit(Corpus.from_counts(np.ones((2, 900)), np.ones((2, 1))))
     with pytest.raises(InputError, match="use method='svi'"):
         MMLDA(200).fit(Corpus.from_counts(np.ones((9000, 2)), np.ones((9000, 1))))
+
+
+@pytest.mark.skipif(not Path("/proc/self/smaps").exists(), reason="it reads Linux's accounts")
+@pytest.mark.parametrize("mode", ["r", "c"])
+def test_encoding_lets_go_of_mapped_vectors_and_loses_none(mode, tmp_path):
+    corpus = vector_scenes(90)[0]
+    np.save(path := tmp_path / "vectors.npy", corpus.regions)
+    mapped = np.load(path, mmap_mode=mode)
+    if mode == "c":  # Changes to this kind of mapping exist only in memory.
+        mapped += 1
+    before = np.array(mapped)
+    Encoding.learn(replace(corpus, regions=mapped), 0, None, seed=0)
+    accounts = Path("/proc/self/smaps").read_text().split(str(path))[1]
+    assert (int(accounts.split("Rss:")[1].split()[0]) == 0) == (mode == "r")
+    np.testing.assert_array_equal(mapped, before)
