@@ -13,6 +13,16 @@ install_import_hook([f"mmtopics.{name}" for name in CHECKED], "tests.conftest.ty
 pytest_plugins = ["tests.archive_fixtures"]
 
 
+def pytest_configure(config):
+    # The quick tests mostly wait for the compiler, and these flags halve that. The other tests
+    # keep XLA's usual code generator, as do all tests from jax 0.11, which has no other.
+    if "not slow" in config.option.markexpr:
+        flags = [os.environ.get("XLA_FLAGS", ""), "--xla_cpu_parallel_codegen_split_count=1"]
+        if jax.__version_info__ < (0, 11):
+            flags.append("--xla_cpu_use_fusion_emitters=false")
+        os.environ["XLA_FLAGS"] = " ".join(flags).strip()
+
+
 @pytest.fixture(autouse=True, scope="session")
 def _private_cache(tmp_path_factory):
     os.environ["MMTOPICS_CACHE"] = str(tmp_path_factory.mktemp("cache"))

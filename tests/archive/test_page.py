@@ -118,7 +118,7 @@ def test_a_review_by_keyboard_reaches_training_and_the_sidecars(report, save_and
     assert save_and_write(tab) == [("accepted", first), ("rejected", second), ("accepted", "a;b")]
 
 
-@pytest.mark.parametrize("anew", [False, True])
+@pytest.mark.parametrize("anew", [False, pytest.param(True, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(("button", "action"), [(REJECT, "rejected"), (ACCEPT, "cleared")])
 def test_a_written_label_can_be_rejected_or_cleared(report, save_and_write, anew, button, action):
     tab = report()

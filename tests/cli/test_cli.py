@@ -110,6 +110,7 @@ def test_evaluate_scores_regions_against_masks(run, tmp_path):
     assert "is not the size of '3.png'" in err
 
 
+@pytest.mark.slow
 def test_train_keeps_the_best_of_the_values_to_choose_from(run, tmp_path):
     flags = "--model", "m3lda", "--topics", 3, "--visual-words", 3, "--choose-by", "perplexity"
     out = run("train", "all.csv", "--out", tmp_path / "m", *flags, "--choose", "label-prior=900,1")[

@@ -86,7 +86,7 @@ def test_narrowing_loses_no_value():
     "model",
     [
         MMLDA(10, max_iter=8, tol=0),
-        M3LDA(10, max_iter=8, prediction="expect"),
+        pytest.param(M3LDA(10, max_iter=8, prediction="expect"), marks=pytest.mark.slow),
         pytest.param(CorrLDA(10, method="svi", max_iter=2, batch_size=32), marks=pytest.mark.slow),
     ],
     ids=repr,

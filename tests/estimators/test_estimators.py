@@ -60,7 +60,7 @@ def compilations():
     jax.monitoring.unregister_event_duration_listener(note)
 
 
-@for_each(ESTIMATORS)
+@for_each(ESTIMATORS.keys() - SIBLINGS.keys() | {"mmlda-gibbs", "mmlda-svi", "m3lda-cavi"})
 def test_it_learns_labels_regions_and_queries(name):
     model = fitted(name)
     assert model.converged_

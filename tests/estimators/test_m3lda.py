@@ -56,6 +56,7 @@ def test_lambda_is_the_share_of_the_tags_in_eq_4(prediction):
     assert model.set_params(tag_weight=1.0).predict_proba(untagged)[0, COW] > 0.9
 
 
+@pytest.mark.slow
 def test_lambda_weighs_the_counts_of_both_training_kernels(float64):
     priors, key = m3lda.Priors(eta=2.0), jax.random.key(0)
     sure = jax.device_put(np.eye(2) + 1e-9)
@@ -99,6 +100,7 @@ def test_expectations_are_near_what_sampling_gives(eta):
     assert np.abs(sampled - expected).mean() < np.abs(sampled - sampled.mean(0)).mean() / 4
 
 
+@pytest.mark.slow
 def test_each_variant_reads_only_its_modality():
     visual = M3LDA(10, modalities="visual", prediction="expect").fit(TRAIN)
     assert np.array_equal(*(visual.predict_proba(c) for c in (TORN, replace(TORN, tags={}))))
@@ -203,6 +205,7 @@ def test_the_stored_svm_decides_as_scikit_learns_does(monkeypatch):
         svm.fit_svms(train, 0)
 
 
+@pytest.mark.slow
 def test_the_papers_own_sampler_labels_regions_as_well_as_the_blocked_one(tmp_path):
     corpus, truth = scenes(80)
     model = M3LDA(4, method="collapsed", max_iter=15, prediction="expect")

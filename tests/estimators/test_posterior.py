@@ -46,6 +46,7 @@ def test_numpyro_predicts_as_the_kernel_does(estimator, method):
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.slow
 def test_gibbs_draws_open_in_arviz_and_chains_agree_on_their_predictions():
     import arviz
 

@@ -109,7 +109,8 @@ def count_passes(monkeypatch, interrupt_after=None):
 
 
 @pytest.mark.parametrize(
-    ("kind", "stop", "total"), [(M3LDA, 4, 9), (TrMMLDA, 4, 18), (TrMMLDA, 12, 18)]
+    ("kind", "stop", "total"),
+    [(M3LDA, 4, 9), *(pytest.param(TrMMLDA, stop, 18, marks=pytest.mark.slow) for stop in (4, 12))],
 )
 def test_an_interrupted_fit_resumes_to_the_same_model(kind, stop, total, tmp_path, monkeypatch):
     unbroken = kind(4, max_iter=9, tol=0).fit(CORPUS)

@@ -38,7 +38,8 @@ def test_minkas_steps_rise_to_the_most_likely_prior(float64):
     assert levels[-1][1] > max(likelihood(float(beta) * factor) for factor in (0.99, 1.01))
 
 
-@pytest.mark.parametrize("method", ["gibbs", pytest.param("cavi", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["gibbs", "cavi"])
 def test_learning_recovers_the_priors_that_made_the_data(method):
     rng, alpha = np.random.default_rng(0), np.array([0.1, 0.3, 0.9])
     theta, words = rng.dirichlet(alpha, 600), rng.dirichlet(np.full(200, 0.05), (2, 3))

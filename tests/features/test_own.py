@@ -26,6 +26,7 @@ def colours(pixels):
     return pixels[5::10, 5::10] * 1000.0
 
 
+@pytest.mark.slow
 def test_regions_get_boxes_labels_and_plots(table):
     corpus = read_corpus(table, features=colours)
     model = MMLDA(3, n_init=3).fit(corpus)

@@ -41,8 +41,11 @@ SAMPLERS = {
 }
 
 
-def over(kernels):
-    return pytest.mark.parametrize("kernel", kernels.values(), ids=kernels)
+def over(kernels, slow=()):
+    """Every kernel, with those of the `slow` models left to the slow run."""
+    marks = {name: [pytest.mark.slow] * name.startswith(slow) for name in kernels}
+    cases = [pytest.param(kernels[name], id=name, marks=own) for name, own in marks.items()]
+    return pytest.mark.parametrize("kernel", cases)
 
 
 def one_step(kernel, state, batch):
@@ -71,7 +74,7 @@ def assert_trees_close(first, second, tolerance=1e-9):
         np.testing.assert_allclose(a, b, rtol=tolerance, atol=tolerance)
 
 
-@over(VARIATIONAL)
+@over(VARIATIONAL, slow=("trmmlda", "m3lda"))
 @pytest.mark.parametrize("words_per_region", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_padding_and_merging_change_no_statistic_or_bound(kernel, words_per_region, float64):
     corpus = ragged(words_per_region)
@@ -85,7 +88,7 @@ def test_padding_and_merging_change_no_statistic_or_bound(kernel, words_per_regi
     assert_trees_close(np.pad(info.objective, (0, 3)), roomy_info.objective)
 
 
-@over(SAMPLERS)
+@over(SAMPLERS, slow=("trmmlda",))
 def test_a_sampler_counts_every_token_and_no_padding(kernel):
     corpus = ragged()[[0, 3]]
     state = uneven_state(kernel, Sizes.of(corpus, 3, 2))
@@ -169,6 +172,7 @@ def test_a_collapsed_pass_leaves_each_token_out_of_its_own_counts(float64, monke
         np.testing.assert_allclose(np.asarray(moved.mass[0])[row, at], copies * odds / odds.sum())
 
 
+@pytest.mark.slow
 def test_collapsed_passes_free_the_rare_words_of_a_large_vocabulary(monkeypatch):
     rng = np.random.default_rng(0)
     words = rng.dirichlet(np.full(8, 0.3), 300) @ rng.dirichlet(np.full(2000, 0.1), 8)
@@ -183,6 +187,7 @@ def test_collapsed_passes_free_the_rare_words_of_a_large_vocabulary(monkeypatch)
     assert collapsed > likelihood() + 0.05
 
 
+@pytest.mark.slow
 def test_a_latent_mean_near_90_stays_finite():
     corpus, _ = scenes(30)
     start = {"intercept": jnp.array([90.0, 89.0, -90.0])}

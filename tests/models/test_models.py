@@ -62,7 +62,7 @@ def test_the_summed_form_is_the_explicit_form_summed(module, words_per_region, f
 
 
 @every_model
-@pytest.mark.parametrize("form", ["model", "summed_model"])
+@pytest.mark.parametrize("form", ["model", pytest.param("summed_model", marks=pytest.mark.slow)])
 def test_padding_adds_nothing_to_the_density(module, form, float64):
     model, corpus, priors = getattr(module, form), ragged(), module.Priors()
     tight, loose = pad(corpus), pad(corpus, room=np.array([6, 0, 5, 4]))

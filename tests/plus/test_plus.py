@@ -104,6 +104,7 @@ def test_too_few_documents_to_hold_out_still_give_a_model(n_documents):
     assert np.isfinite(scores).all()
 
 
+@pytest.mark.slow
 def test_an_interrupted_fit_resumes_to_the_same_model(tmp_path, monkeypatch):
     passes, one_pass = [], training._one_pass
 

@@ -25,6 +25,7 @@ def with_things():
     return M3LDAPlus(3).fit(things(30, 0)[0])
 
 
+@pytest.mark.slow
 def test_a_thing_does_not_own_the_surroundings_that_usually_come_with_it(tmp_path):
     test, truth = things(9, 1)
     assert with_things().chosen_["n_background"] == 32
@@ -63,7 +64,7 @@ def cluttered(n_documents, seed):
     ("method", "prediction"),
     [
         ("cavi", "expect"),
-        ("gibbs", "sample"),
+        pytest.param("gibbs", "sample", marks=pytest.mark.slow),
         pytest.param("collapsed", "expect", marks=pytest.mark.slow),
     ],
 )
@@ -123,6 +124,7 @@ def test_each_label_is_regressed_on_the_rows_where_it_is_known(n_complete, monke
         assert held_out[row, label] == pytest.approx(peer.predict(rows[[row]])[0] + 0.4, abs=2e-3)
 
 
+@pytest.mark.slow
 def test_a_review_of_one_label_does_not_teach_that_the_others_are_absent():
     train, test = reviewed(vector_scenes(120)[0], 30), vector_scenes(50, 1)[0]
     model = M3LDAPlus(10, n_background=0).fit(train)
