@@ -30,7 +30,7 @@ from mmtopics._utils.machine import usable_cores
 from mmtopics.models import Sizes, mmlda, pad
 from notebooks import gallery
 
-N_TOPICS, SWEEPS = 20, 200
+N_TOPICS, SWEEPS, SEEDS = 20, 200, range(5)
 
 
 def timed(model: Any, corpus: Corpus) -> tuple[float, float]:
@@ -117,29 +117,37 @@ def beside_tomotopy(data: Path) -> None:
 
 
 def scene_accuracy(data: Path) -> None:
-    """Each side chooses its penalty on the training rows."""
+    """Each side chooses its penalty on the training rows. Each figure is the mean of five seeds."""
     train, test = real.lda_c(data / "labelme-scenes")
     kind, truth = real.classes(train), real.classes(test)
     train, is_held = train.with_extras({"kind": kind}), np.arange(len(train)) % 4 == 0
-
-    def accuracy(spread: float, train: Corpus, test: Corpus) -> float:
-        model = TopicModel(partial(gallery.classifying, spread=spread), N_TOPICS).fit(train)
-        return np.mean(model.predictive_mean(test, "kind").argmax(1) == real.classes(test))
-
-    spread = max((3, 10, 30), key=lambda own: accuracy(own, train[~is_held], train[is_held]))
-    print(f"supervised LDA, spread {spread}: {accuracy(spread, train, test):.3f}")
-    priors = {"doc_topic_prior": ALPHA, "topic_word_prior": BETA}
-    theirs = LatentDirichletAllocation(N_TOPICS, max_iter=50, random_state=0, **priors)
-    ours = TopicModel(mmlda.model, N_TOPICS, priors=mmlda.Priors(ALPHA, BETA))
     unlabelled = [Corpus.from_counts(own.visual_counts()) for own in (train, test)]
-    for name, lda, inputs in (
-        ("our LDA", ours, unlabelled),
-        ("scikit-learn's LDA", theirs, [own.visual_counts() for own in unlabelled]),
-    ):
-        first, second = map(lda.fit(inputs[0]).transform, inputs)
+
+    def supervised(spread: float, train: Corpus, test: Corpus) -> list[float]:
+        function = partial(gallery.classifying, spread=spread)
+        models = (TopicModel(function, N_TOPICS, random_state=seed).fit(train) for seed in SEEDS)
+        named = (model.predictive_mean(test, "kind").argmax(1) for model in models)
+        return [np.mean(own == real.classes(test)) for own in named]
+
+    def then_regression(make_lda: Callable[..., Any], inputs: list[Any]) -> Iterator[float]:
         penalties = {"C": np.logspace(-1, 4, 11)}
-        classifier = GridSearchCV(LogisticRegression(max_iter=2000), penalties).fit(first, kind)
-        print(f"{name}, then logistic regression: {classifier.score(second, truth):.3f}")
+        for seed in SEEDS:
+            first, second = map(make_lda(random_state=seed).fit(inputs[0]).transform, inputs)
+            classifier = GridSearchCV(LogisticRegression(max_iter=2000), penalties).fit(first, kind)
+            yield classifier.score(second, truth)
+
+    def show(name: str, scores: list[float]) -> None:
+        print(f"{name}: {np.mean(scores):.3f}, from {min(scores):.3f} to {max(scores):.3f}")
+
+    parts = train[~is_held], train[is_held]
+    spread = max((3, 10, 30), key=lambda own: np.mean(supervised(own, *parts)))
+    show(f"supervised LDA, spread {spread}", supervised(spread, train, test))
+    ours = partial(TopicModel, mmlda.model, N_TOPICS, priors=mmlda.Priors(ALPHA, BETA))
+    show("our LDA, then logistic regression", list(then_regression(ours, unlabelled)))
+    priors = {"doc_topic_prior": ALPHA, "topic_word_prior": BETA}
+    theirs = partial(LatentDirichletAllocation, N_TOPICS, max_iter=50, **priors)
+    counts = [own.visual_counts() for own in unlabelled]
+    show("scikit-learn's LDA, then logistic regression", list(then_regression(theirs, counts)))
 
 
 def _svi(function: Any, corpus: Corpus, rate: float, stops: list[int]) -> Iterator[Any]:
