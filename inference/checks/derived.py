@@ -40,6 +40,8 @@ from mmtopics.models.batch import Batch
 
 _EXACT, _AGREEMENT = 1e-6, 1e-3
 _E_STEPS, _PASSES, _PARTICLES = 400, 60, 4096
+# A tiny concentration's weight would round to 0, where the model's logarithm has no gradient.
+_LEAST_LOG_WEIGHT = -200.0
 
 
 class _MeanField(handlers.Messenger):  # type: ignore[misc]
@@ -87,7 +89,8 @@ class DerivedChecks:
 
     def _mean_field(self, parameters: Sites, gamma: Mapping[str, Array], batch: Batch) -> Array:
         """The model's density at exp E[log θ] with its choices summed out, less the divergences."""
-        weights = [jnp.exp(digamma(g) - digamma(g.sum(-1, keepdims=True))) for g in gamma.values()]
+        logs = [digamma(g) - digamma(g.sum(-1, keepdims=True)) for g in gamma.values()]
+        weights = [jnp.exp(jnp.maximum(own, _LEAST_LOG_WEIGHT)) for own in logs]
         sites = self._derivation.on().sites
         paired = [index for index, name in enumerate(gamma) if sites[name].family == "Beta"]
         values = [w[..., 0] if index in paired else w for index, w in enumerate(weights)]
