@@ -136,10 +136,13 @@ def test_predictions_agree_with_nuts(name, site):
         response = layers_of(sites[site]["fn"])[-1]
         return response.probs if site == "kind" else response.mean
 
-    sampler = MCMC(NUTS(Hidden(model)), num_warmup=400, num_samples=600, progress_bar=False)
-    with numpyro.validation_enabled(False):
+    nuts = NUTS(Hidden(model), target_accept_prob=0.95)
+    sampler = MCMC(nuts, num_warmup=400, num_samples=600, progress_bar=False)
+    # In float32, sparse proportions round to 0, and up to half of the transitions diverge.
+    with numpyro.validation_enabled(False), jax.enable_x64():
         sampler.run(jax.random.key(0), *arguments)
-        exact = jax.vmap(prediction)(sampler.get_samples()).mean(0)[80:, 0]
+        assert sampler.get_extra_fields()["diverging"].mean() < 0.05
+        exact = np.asarray(jax.vmap(prediction)(sampler.get_samples()).mean(0)[80:, 0])
     new = corpus[is_new]
     ours = (
         fitted.predictive_mean(new, site)
