@@ -96,8 +96,9 @@ class Kernel(NamedTuple):
             whole corpus is then one batch.
         n_choices: How many numbers a step holds for each token, if that is more than the topics.
             The drivers use it to size their chunks.
-        pending_gain: For a kernel that takes gradient steps: `Global ->` what the last one was
-            expected to gain, in nats for each document. Training goes on until that is small too.
+        pending_gain: For a kernel that takes gradient steps: `Global ->` what they may still gain,
+            in nats for each document. Training goes on until that is small too.
+        ascent: For a derived kernel: the part of its M-step that reads the documents again.
     """
 
     init_global: Callable[[PRNGKeyArray, Sizes], Any]
@@ -120,6 +121,41 @@ class Kernel(NamedTuple):
     couples_documents: bool = False
     n_choices: int = 0
     pending_gain: Callable[[Any], Float[Array, ""]] | None = None
+    ascent: "Ascent | None" = None
+
+
+class Sample(NamedTuple):
+    """The documents that an `Ascent` may read: the whole corpus, or one minibatch.
+
+    Attributes:
+        total: `(function, given) ->` the sum of `function(given, Local, batch)` over the sample,
+            scaled up to the whole corpus. The function is compiled.
+        n_documents: The length of the whole corpus.
+        share: The sample's share of those documents.
+        rate: How far to go towards the sample's own optimum, from 0 to 1.
+        is_noisy: Whether the next step will see other documents.
+    """
+
+    total: Callable[[Callable[..., Any], Any], Any]
+    n_documents: int
+    share: float
+    rate: float
+    is_noisy: bool
+
+
+class Ascent(NamedTuple):
+    """Gradient steps, which must try a move on the documents before they take it.
+
+    Both functions run on the host. What they remember is in the Global's field `optimiser`, which
+    is saved so that a stream can go on.
+
+    Attributes:
+        begin: `(key, Global, Sample) -> Global`, once, with the Locals from `init_local`.
+        step: `(Global, Stats, Sample) -> Global`, after each `global_step`.
+    """
+
+    begin: Callable[[PRNGKeyArray, Any, Sample], Any]
+    step: Callable[[Any, Any, Sample], Any]
 
 
 class Update(NamedTuple):

@@ -33,6 +33,7 @@ from mmtopics.inference.derived import documents, structure
 from mmtopics.inference.derived.families import LEAST_CONCENTRATION, Local
 from mmtopics.inference.derived.likelihood import Likelihood
 from mmtopics.inference.derived.program import Program
+from mmtopics.inference.derived.slopes import Objective
 from mmtopics.inference.numerics.arrays import by_name, compiled
 from mmtopics.inference.numerics.distributions import layers_of
 from mmtopics.inference.reference import summing
@@ -128,7 +129,7 @@ class DerivedChecks:
         subject, shared = self._subject, self._derivation.parameters
 
         def sites_at(exact: Any, free: Any) -> Sites:
-            moved = state._replace(exact=exact, optimiser=state.optimiser._replace(free=free))
+            moved = state._replace(exact=exact, free=free)
             return bounds.parameter_sites(subject, shared.params(moved))
 
         def total(shifts: Any, exact: Any, free: Any) -> tuple[Array, Array]:
@@ -138,9 +139,10 @@ class DerivedChecks:
 
         zeros = jax.tree.map(jnp.zeros_like, local.gamma)
         (slopes, by_exact, by_free), theirs = jax.grad(total, (0, 1, 2), has_aux=True)(
-            zeros, state.exact, state.optimiser.free
+            zeros, state.exact, state.free
         )
-        slopes |= {name: own - stats.gradients[name] for name, own in by_free.items()}
+        gradients = Objective(self._derivation).slopes(state, local, batch).gradients
+        slopes |= {name: own - gradients[name] for name, own in by_free.items()}
         for name, own in by_exact.items():
             value, counts = state.exact[name], stats.counts[name]
             if name in stats.sums:
@@ -148,14 +150,14 @@ class DerivedChecks:
             else:  # Only a gradient along the simplex means anything.
                 error = value * own - counts
                 slopes[name] = error - value * error.sum(-1, keepdims=True)
-        prior = bounds.log_prior(subject, sites_at(state.exact, state.optimiser.free))
+        prior = bounds.log_prior(subject, sites_at(state.exact, state.free))
         gaps = jnp.append(ours - theirs, self._kernel.prior_term(state) - prior)
         return jnp.abs(gaps).max(), jax.tree.map(lambda own: jnp.abs(own).max(), slopes)
 
     def _log_ratios(self, batch: Batch, state: Any, local: Local) -> tuple[Array, Array]:
         """log p − log q at NumPyro's own draws from q, and the kernel's bound from many draws."""
         shared = self._derivation.parameters
-        values = shared.values(state.exact, state.optimiser.free)
+        values = shared.values(state.exact, state.free)
         likelihood = Likelihood(self._derivation.on(batch), values, batch)
         parameters = bounds.parameter_sites(self._subject, shared.params(state))
 

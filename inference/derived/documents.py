@@ -17,11 +17,13 @@ N_DRAWS = 16
 # Natural-gradient steps in a pass: for each of two starts, for a single one, and from nothing.
 _STEPS_OF_TWO, _STEPS_OF_ONE, _SETTLING_STEPS = 3, 6, 30
 _MOMENTUM = 0.7
+# What a very precise response may add to γ. Beyond it, float32 cannot compute the bound.
+_MOST_PULLED = 1e5
 
 
 def at_prior(likelihood: Likelihood, seed: Int[Array, " documents"]) -> Local:
     """Each Dirichlet q at its prior, and each Normal q about its prior's mean."""
-    gamma, mean, centres = {}, {}, dict[str, Array]()
+    gamma, mean, log_sd, centres = {}, {}, {}, dict[str, Array]()
     for site in likelihood.locals:
         name = site.name
         if site.is_dirichlet:
@@ -36,8 +38,11 @@ def at_prior(likelihood: Likelihood, seed: Int[Array, " documents"]) -> Local:
             choices, centre = likelihood.run.given(centres).table(site, "mean")
             free = transform.inv(centre.mean(tuple(range(len(choices)))))
             mean[name] = jnp.where(jnp.isfinite(free), free, 0)
+        log_sd[name] = jnp.full(mean[name].shape, -1.0, mean[name].dtype)
+        if "width" in site.parts:
+            choices, width = likelihood.run.given(centres).table(site, "width")
+            log_sd[name] += jnp.log(width.mean(tuple(range(len(choices)))))
         centres[name] = transform(mean[name])
-    log_sd = {name: jnp.full(own.shape, -1.0, own.dtype) for name, own in mean.items()}
     return Local(gamma, mean, log_sd, jnp.ones(len(seed)), seed)
 
 
@@ -163,7 +168,9 @@ def _point(likelihood: Likelihood, local: Local, noise: Arrays) -> _Point:
     gamma, mean, log_sd = {}, {}, {}
     for name, own in local.gamma.items():
         pull = families.natural_gradient(own, by_gamma[name]) if name in noise else 0
-        gamma[name] = counted[name] + pull - own
+        target = counted[name] + pull
+        most = _MOST_PULLED + counted[name].sum(-1, keepdims=True)
+        gamma[name] = target / jnp.maximum(jnp.abs(target).sum(-1, keepdims=True) / most, 1) - own
     for name, own in local.log_sd.items():
         # 1 − the gradient is the curvature over q's precision, so this matches the two.
         log_sd[name] = -jnp.log(jnp.clip(1 - by_log_sd[name], 0.25, 100)) / 2

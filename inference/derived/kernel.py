@@ -10,6 +10,7 @@ import numpy as np
 
 from mmtopics.corpus import Corpus
 from mmtopics.inference.derived import documents, guards, structure, treatments
+from mmtopics.inference.derived.ascent import Climber
 from mmtopics.inference.derived.derivation import Derivation
 from mmtopics.inference.derived.indices import Indices
 from mmtopics.inference.derived.labels import Labels
@@ -17,7 +18,7 @@ from mmtopics.inference.derived.predictions import Predictions
 from mmtopics.inference.derived.terms import is_mixture
 from mmtopics.inference.derived.tracing import TAGS
 from mmtopics.inference.derived.training import Training
-from mmtopics.inference.protocol import Kernel
+from mmtopics.inference.protocol import Ascent, Kernel
 from mmtopics.models import probing
 from mmtopics.models.batch import Batch, Sizes, pad
 from mmtopics.models.probing import Model
@@ -35,6 +36,7 @@ class Derived:
         self.unfit_documents = partial(guards.unfit_documents, derivation)
         self.indices = Indices(derivation)
         self._found_sound: set[str] = set()
+        climber = Climber(derivation) if derivation.treatments.stepped else None
         self.kernel = Kernel(
             training.init_global,
             training.init_local,
@@ -47,7 +49,8 @@ class Derived:
             explain=self.labels.explain,
             settled_local=training.settled_local,
             n_choices=self._cells_for_a_token(),
-            pending_gain=training.pending_gain if derivation.treatments.stepped else None,
+            pending_gain=training.pending_gain if climber else None,
+            ascent=Ascent(climber.begin, climber.step) if climber else None,
         )
 
     def _cells_for_a_token(self) -> int:

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import optax
 from jax.scipy.special import gammaln
 from jaxtyping import Array, Float, PRNGKeyArray
 from numpyro.distributions import biject_to
 from numpyro.distributions.transforms import IdentityTransform, IndependentTransform
 
 from mmtopics.inference.derived.families import LEAST_CONCENTRATION, Arrays
+from mmtopics.inference.derived.rprop import Rprop
 from mmtopics.inference.derived.sites import Site
 from mmtopics.inference.derived.tracing import Run, Traced
 from mmtopics.inference.derived.treatments import Treatments, is_field_name
@@ -26,26 +26,22 @@ from mmtopics.models.simulation import as_sites
 
 Number = Float[Array, ""]
 
-_FIRST_STEP, _LEAST_STEP, _MOST_STEP = 0.02, 1e-6, 0.5
 # Until topics drift apart, all documents look alike, and a prior fitted to that would keep them so.
-_PASSES_BEFORE_HYPERPARAMETERS = 12
+STEPS_BEFORE_HYPERPARAMETERS = 12
 
 
 class Optimiser(NamedTuple):
-    """The sites that take gradient steps, and the state of Rprop (Riedmiller and Braun 1993).
+    """What the gradient steps remember. `ascent` takes them."""
 
-    Rprop gives each number a step of its own, which grows while its gradient keeps its sign. So it
-    needs no learning rate, whatever the scale of a covariate or a response.
-    """
-
-    # Their unconstrained coordinates.
-    free: Arrays
-    # The logarithm of each step over the first.
-    log_growth: Arrays
-    # The sign of the last gradient.
-    direction: Arrays
+    # Among the sites that take Newton's steps: minus the Hessian, and their mean recent place.
+    curvature: Float[Array, "numbers numbers"]
+    recent: Float[Array, " numbers"]
+    # The other sites, by name.
+    large: Mapping[str, Rprop]
     # The number of steps so far.
     age: Number
+    # What further steps may still gain, in nats for each document.
+    pending_gain: Number
 
 
 class Global(NamedTuple):
@@ -53,23 +49,18 @@ class Global(NamedTuple):
 
     # The sites that have exact updates, by name. A Beta's value is the pair (s, 1 − s).
     exact: Arrays
+    # The unconstrained coordinates of the others.
+    free: Arrays
     optimiser: Optimiser
-    # What the last gradient step was expected to gain, in nats for each document.
-    pending_gain: Number
 
 
 class Stats(NamedTuple):
-    """What the M-step needs of the documents."""
+    """What the exact updates need of the documents."""
 
     # For a Dirichlet site, its expected counts. For mean vectors, the number of items emitted.
     counts: Arrays
     # For mean vectors, the sums of those items.
     sums: Arrays
-    gradients: Arrays
-    # The optimiser, times the documents. A stochastic run blends Stats from many steps, so it then
-    # steps from the mean of the places where its gradients were taken, and does not overshoot.
-    optimiser: Optimiser
-    n_documents: Number
 
 
 @cache
@@ -123,7 +114,7 @@ class Parameters:
 
     def params(self, state: Global) -> Any:
         """The parameters as a named tuple, with the deterministic sites that follow from them."""
-        values = self.values(state.exact, state.optimiser.free)
+        values = self.values(state.exact, state.free)
         run = self._traced.start(values)
         return self.type._make(
             _outside(site, values[site.name]) if site.name in values else run.part(site, "value")
@@ -140,14 +131,17 @@ class Parameters:
         own = {name: jnp.asarray(given[name], float) for name in self._sites if name in given}
         exact = {n: _inside(self._sites[n], v) for n, v in own.items() if n in state.exact}
         free = {n: self._transform(n).inv(v) for n, v in own.items() if n not in exact}
-        optimiser = state.optimiser._replace(
-            free={**state.optimiser.free, **free},
-            age=jnp.full_like(state.optimiser.age, _PASSES_BEFORE_HYPERPARAMETERS),
-        )
-        return state._replace(exact={**state.exact, **exact}, optimiser=optimiser)
+        optimiser = state.optimiser
+        if free.keys() == state.free.keys():
+            age = jnp.full_like(optimiser.age, STEPS_BEFORE_HYPERPARAMETERS)
+            optimiser = optimiser._replace(age=age)
+        return Global({**state.exact, **exact}, {**state.free, **free}, optimiser)
 
-    def start(self, key: PRNGKeyArray, spread: float = 0.1) -> Global:
-        """Each site near the mean of its prior, with just enough noise to tell topics apart."""
+    def start(self, key: PRNGKeyArray, spread: float = 0.1, free_spread: Any = 0.0) -> Global:
+        """Each site at the mean of its prior, the exact ones with noise that tells topics apart.
+
+        How much noise the others can bear depends on the documents, so `ascent` adds it.
+        """
         exact, free = dict[str, Array](), dict[str, Array]()
         keys = jax.random.split(key, len(self._sites))
         for own_key, (name, site) in zip(keys, self._sites.items(), strict=True):
@@ -161,13 +155,37 @@ class Parameters:
             if "mean" in site.parts:
                 mean = self._transform(name).inv(run.part(site, "mean"))
                 centre = jnp.where(jnp.isfinite(mean), mean, 0)
-            noise = spread * jax.random.normal(own_key, centre.shape)
+            noise = jax.random.normal(own_key, centre.shape)
             if name in self._treatments.averaged:
-                exact[name] = centre + noise
-            else:  # A covariate may be large, so its coefficient starts with little noise.
-                free[name] = centre + noise * (1 if name in self._treatments.in_tokens else 0.1)
-        zeros = jax.tree.map(jnp.zeros_like, free)
-        return Global(exact, Optimiser(free, zeros, zeros, jnp.zeros(())), jnp.zeros(()))
+                exact[name] = centre + spread * noise
+            else:
+                free[name] = centre + free_spread * noise
+        n_numbers = sum(free[name].size for name in self._treatments.newtonian)
+        large = {
+            n: Rprop.first(jnp.ones_like(free[n])) for n in free.keys() - self._treatments.newtonian
+        }
+        curvature, recent = jnp.zeros((n_numbers, n_numbers)), jnp.zeros(n_numbers)
+        return Global(
+            exact, free, Optimiser(curvature, recent, large, jnp.zeros(()), jnp.zeros(()))
+        )
+
+    def spreads(self, state: Global) -> dict[str, Array]:
+        """How widely each unconstrained coordinate may range: by its prior, or else by its size."""
+        run = self._traced.start(self.values(state.exact, state.free))
+        found = {}
+        for name, place in state.free.items():
+            site = self._sites[name]
+            own = run.part(site, "width") if "width" in site.parts else self._size(name, place)
+            found[name] = jnp.broadcast_to(own, place.shape).astype(place.dtype)
+        return found
+
+    def rooms(self, state: Global) -> dict[str, Array]:
+        """The longest step for each unconstrained coordinate."""
+        return {name: self._size(name, place) / 2 for name, place in state.free.items()}
+
+    def _size(self, name: str, place: Array) -> Array:
+        """A number on a plain scale may be of any size. A logarithm or a logit may not."""
+        return jnp.maximum(jnp.abs(place) * _is_plain(self._transform(name)), 1)
 
     def log_prior(self, exact: Arrays, free: Arrays, counts: Arrays | None = None) -> Number:
         """The parameters' log density in unconstrained coordinates.
@@ -194,21 +212,17 @@ class Parameters:
                 total += jnp.where(handled.get("mask", True), logs, 0).sum()
         return total
 
-    def statistics(self, state: Global, gradients: Any, n_documents: Number) -> Stats:
-        """The Stats, from the bound's gradients in the exact sites, the others, and the probes."""
-        by_exact, by_free, by_probe = gradients
+    def statistics(self, state: Global, by_exact: Arrays, by_probe: Arrays) -> Stats:
+        """The Stats, from the bound's gradients in the exact sites and in the probes."""
         counts = {name: state.exact[name] * by_exact[name] for name in self._treatments.counted}
         sums = {name: by_exact[name] + own * state.exact[name] for name, own in by_probe.items()}
-        optimiser = jax.tree.map(lambda own: own * n_documents, state.optimiser)
-        return Stats(counts | by_probe, sums, by_free, optimiser, n_documents)
+        return Stats({**counts, **by_probe}, sums)
 
     def update(self, state: Global, stats: Stats) -> Global:
-        """Take a gradient step, then set the other sites to their optimum."""
-        if state.optimiser.free:
-            state = self._gradient_step(state, stats)
+        """Set each site that has an exact update to its optimum."""
         exact = dict(state.exact)
         for name, site in self._sites.items():
-            run = self._traced.start(self.values(exact, state.optimiser.free))
+            run = self._traced.start(self.values(exact, state.free))
             if name in self._treatments.counted:
                 smoothed = stats.counts[name] + _concentration(run, site)
                 exact[name] = smoothed / smoothed.sum(-1, keepdims=True)
@@ -217,32 +231,6 @@ class Parameters:
                 pulled = stats.sums[name] + precision * run.part(site, "loc")
                 exact[name] = pulled / (stats.counts[name] + precision)
         return state._replace(exact=exact)
-
-    def _gradient_step(self, state: Global, stats: Stats) -> Global:
-        """One Rprop step. Each coordinate's step grows while its gradient keeps its sign."""
-        old: Optimiser = jax.tree.map(lambda own: own / stats.n_documents, stats.optimiser)
-        of_prior = jax.grad(self.log_prior, 1)(state.exact, old.free, stats.counts)
-        is_early = old.age < _PASSES_BEFORE_HYPERPARAMETERS - 0.5
-        free, log_growth, direction, gain = {}, {}, {}, jnp.zeros(())
-        for name, place in old.free.items():
-            gradient = stats.gradients[name] + of_prior[name]
-            if name in self._treatments.hyperparameters:
-                gradient = jnp.where(is_early, 0, gradient)
-                gain += jnp.where(is_early, jnp.inf, 0)
-            direction[name] = jnp.sign(gradient)
-            # A number on a plain scale may be of any size, so its step may grow with it.
-            most = _MOST_STEP * jnp.maximum(jnp.abs(place) * _is_plain(self._transform(name)), 1)
-            rprop = optax.scale_by_rprop(_FIRST_STEP, min_step_size=_LEAST_STEP, max_step_size=most)
-            before = optax.ScaleByRpropState(
-                _FIRST_STEP * jnp.exp(old.log_growth[name]), old.direction[name]
-            )
-            # Optax's own updates lag a step behind its gradients, so only its sizes are used.
-            size = rprop.update(direction[name], before)[1].step_sizes
-            free[name] = optax.apply_updates(place, size * direction[name])
-            log_growth[name] = jnp.log(size / _FIRST_STEP)
-            gain += (size * jnp.abs(gradient)).sum()
-        optimiser = Optimiser(free, log_growth, direction, old.age + 1)
-        return Global(state.exact, optimiser, gain / stats.n_documents)
 
 
 def _is_plain(transform: Any) -> bool:

@@ -39,6 +39,7 @@ class Site(NamedTuple):
         support         the constraint on a continuous latent variable
         concentration   of a Dirichlet, or of a Beta as a Dirichlet of two
         loc, sd         of a Normal
+        width           about how far a real variable may lie from its mean, in its own units
         spread          the parameters of its prior, other than a location or a rate
         chances         the probability of each value of a choice, or of an observed category
         chance          the probability of the category that was observed
@@ -169,6 +170,7 @@ def _latent(site: Site, message: Mapping[str, Any]) -> Site:
     if _handled(message) or len(list(inner_masks)) > len(message.get("padding", ())):
         refuse(site.name, "is a latent variable with a mask or a scale", "take that off it")
     parts = {"support": whole.support, "spread": _spread(base)} | _mean(base, shape)
+    parts |= _width(base, shape)
     if type(base) is dist.Dirichlet:
         parts["concentration"] = _padded(base.concentration, len(shape))
     elif type(base) is dist.Beta:
@@ -184,6 +186,14 @@ def _latent(site: Site, message: Mapping[str, Any]) -> Site:
 def _spread(base: Any) -> list[Any]:
     names = [name for name in base.arg_constraints if name not in ("loc", "rate")]
     return [vars(base)[name] for name in names or ["base_dist"] if name in vars(base)]
+
+
+def _width(base: Any, shape: tuple[int, ...]) -> Parts:
+    if base.support is constraints.real and hasattr(base, "scale"):
+        return {"width": jnp.broadcast_to(base.scale, shape)}
+    if base.support is constraints.real_vector and hasattr(base, "scale_tril"):
+        return {"width": jnp.broadcast_to(jnp.linalg.norm(base.scale_tril, axis=-1), shape)}
+    return {}
 
 
 def _mean(base: Any, shape: tuple[int, ...]) -> Parts:

@@ -38,6 +38,8 @@ def read_sites(
     with (
         _HANDLERS,
         jax.numpy_rank_promotion("allow"),
+        # An accelerator would round the operands of the model's own products to 10 bits or fewer.
+        jax.default_matmul_precision("highest"),
         numpyro.validation_enabled(False),
         handlers.block(),
         handlers.seed(rng_seed=0),

@@ -26,6 +26,19 @@ def without_padding(batch: Batch) -> Batch:
     )
 
 
+def real_rows(batch: Batch) -> Float[Array, " documents"]:
+    """1 for each document, and 0 for each row of padding."""
+    return jnp.ones(len(batch.labels.weights)) if batch.mask is None else jnp.asarray(batch.mask)
+
+
+def likelihood_of(
+    derivation: Derivation, exact: Arrays, free: Arrays, batch: Batch, probes: Arrays | None = None
+) -> Likelihood:
+    """A batch's likelihood at the parameters, as a Global holds them."""
+    values, batch = derivation.parameters.values(exact, free), without_padding(batch)
+    return Likelihood(derivation.on(batch), values, batch, probes=probes)
+
+
 def _seeds(key: PRNGKeyArray, batch: Batch) -> Int[Array, " documents"]:
     bits = jax.random.bits(key, batch.regions.weights.shape[:1], jnp.uint32)
     return (bits >> 1).astype(jnp.int32)
@@ -37,43 +50,38 @@ class Training:
     def __init__(self, derivation: Derivation) -> None:
         self._derivation = derivation
 
-    def _likelihood(
-        self, exact: Arrays, free: Arrays, batch: Batch, probes: Arrays | None = None
-    ) -> Likelihood:
-        values, batch = self._derivation.parameters.values(exact, free), without_padding(batch)
-        return Likelihood(self._derivation.on(batch), values, batch, probes=probes)
-
     def init_global(self, key: PRNGKeyArray, sizes: Sizes) -> Global:
         """The sizes are those that the kernel was derived for."""
         return self._derivation.parameters.start(key)
 
     def init_local(self, key: PRNGKeyArray, state: Global, batch: Batch) -> Local:
         """One step from the prior."""
-        likelihood = self._likelihood(state.exact, state.optimiser.free, batch)
+        likelihood = likelihood_of(self._derivation, state.exact, state.free, batch)
         return documents.first(likelihood, _seeds(key, batch))
 
     def settled_local(self, key: PRNGKeyArray, state: Global, batch: Batch) -> Local:
         """A q near its optimum."""
-        likelihood = self._likelihood(state.exact, state.optimiser.free, batch)
+        likelihood = likelihood_of(self._derivation, state.exact, state.free, batch)
         return documents.settled(likelihood, _seeds(key, batch))
 
     def local_step(
         self, key: PRNGKeyArray, state: Global, local: Local, batch: Batch
     ) -> tuple[Local, Stats, Info]:
         """Improve q. The Stats then follow from the bound's gradient in the parameters."""
-        likelihood = self._likelihood(state.exact, state.optimiser.free, batch)
+        likelihood = likelihood_of(self._derivation, state.exact, state.free, batch)
         noise = documents.noise_of(likelihood, local)
         local, bounds = documents.improved(likelihood, local, noise)
-        mask = jnp.ones(len(bounds)) if batch.mask is None else jnp.asarray(batch.mask)
+        mask = real_rows(batch)
 
-        def total(exact: Arrays, free: Arrays, probes: Arrays) -> Float[Array, ""]:
-            return (mask * self._likelihood(exact, free, batch, probes).bound(local, noise)).sum()
+        def total(exact: Arrays, probes: Arrays) -> Float[Array, ""]:
+            moved = likelihood_of(self._derivation, exact, state.free, batch, probes)
+            return (mask * moved.bound(local, noise)).sum()
 
         probes = {name: state.exact[name] for name in self._derivation.treatments.averaged}
-        gradients = jax.grad(total, (0, 1, 2))(state.exact, state.optimiser.free, probes)
+        gradients = jax.grad(total, (0, 1))(state.exact, probes)
         # A device may be given nothing but padding.
         gradients = jax.tree.map(lambda own: jnp.where(mask.any(), own, 0), gradients)
-        stats = self._derivation.parameters.statistics(state, gradients, mask.sum())
+        stats = self._derivation.parameters.statistics(state, *gradients)
         return local, stats, Info(jnp.where(mask > 0, bounds, 0))
 
     def global_step(self, key: PRNGKeyArray, state: Global, stats: Stats) -> Global:
@@ -90,8 +98,8 @@ class Training:
 
     def prior_term(self, state: Global) -> Float[Array, ""]:
         """The parameters' log density under their priors."""
-        return self._derivation.parameters.log_prior(state.exact, state.optimiser.free)
+        return self._derivation.parameters.log_prior(state.exact, state.free)
 
     def pending_gain(self, state: Global) -> Float[Array, ""]:
-        """What the last gradient step was expected to gain."""
-        return state.pending_gain
+        """What further gradient steps may still gain."""
+        return state.optimiser.pending_gain

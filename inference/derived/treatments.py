@@ -1,12 +1,19 @@
 """Choosing how each site is updated, and refusing a model for which no choice is right."""
 
 import keyword
+from itertools import accumulate
+from math import prod
 from typing import NamedTuple
+
+from numpyro.distributions import biject_to
 
 from mmtopics.inference.derived import structure
 from mmtopics.inference.derived.sites import WRITE_A_KERNEL, Site, refuse
 from mmtopics.inference.derived.structure import density_form
-from mmtopics.inference.derived.tracing import Traced, is_data
+from mmtopics.inference.derived.tracing import REGIONS, TAGS, Traced, is_data
+
+# Each number costs Newton's method a pass through the densities that read it.
+_MOST_NEWTONIAN, _MOST_NEWTONIAN_IN_TOKENS = 512, 16
 
 
 class Treatments(NamedTuple):
@@ -22,6 +29,8 @@ class Treatments(NamedTuple):
     hyperparameters: tuple[str, ...]
     # Those of the `stepped` that the tokens' densities read, such as topics on a logit scale.
     in_tokens: tuple[str, ...]
+    # Those of the `stepped` that are small enough for Newton's method.
+    newtonian: tuple[str, ...]
 
 
 def choose(traced: Traced) -> Treatments:
@@ -40,9 +49,36 @@ def choose(traced: Traced) -> Treatments:
     likelihood = traced.with_role("choice", "observed")
     in_likelihood = density_form(traced, likelihood).reads
     hyperparameters = [name for name in stepped if name not in in_likelihood]
-    by_tokens = density_form(traced, [site for site in likelihood if site.plate]).reads
+    by_tokens = density_form(traced, [s for s in likelihood if _is_by_token(traced, s)]).reads
     in_tokens = [name for name in stepped if name in by_tokens]
-    return Treatments(*map(tuple, (counted, averaged, stepped, hyperparameters, in_tokens)))
+    newtonian = _smallest(traced, in_tokens, _MOST_NEWTONIAN_IN_TOKENS)
+    newtonian += _smallest(traced, [n for n in stepped if n not in in_tokens], _MOST_NEWTONIAN)
+    return Treatments(
+        *map(tuple, (counted, averaged, stepped, hyperparameters, in_tokens, newtonian))
+    )
+
+
+def _is_by_token(traced: Traced, site: Site) -> bool:
+    """Whether the site has a term for each token, or for each word of a vocabulary."""
+    is_words = site.role == "observed" and {REGIONS, TAGS} & structure.observed_data(traced, site)
+    return bool(site.plate or is_words)
+
+
+def _smallest(traced: Traced, names: list[str], most: int) -> list[str]:
+    """The smallest of these sites, with at most so many numbers in all.
+
+    A simplex or a correlation matrix has no units to undo, so it is left out.
+    """
+    sizes = {}
+    for site in map(traced.sites.__getitem__, names):
+        if (
+            biject_to(traced.start({}).part(site, "support")).inverse_shape(site.shape)
+            == site.shape
+        ):
+            sizes[site.name] = prod(site.shape)
+    ordered = sorted(sizes, key=sizes.__getitem__)
+    totals = accumulate(map(sizes.__getitem__, ordered))
+    return [name for name, total in zip(ordered, totals, strict=True) if total <= most]
 
 
 def is_field_name(name: str) -> bool:

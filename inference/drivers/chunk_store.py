@@ -71,7 +71,7 @@ class ChunkStore:
     ) -> None:
         compiling.before_compiling()
         self.place = place
-        self.kernel = sharded(kernel, place.devices) if place.devices else kernel
+        self.kernel = self.on_devices(kernel)
         self.plan = plan_chunks(
             kernel, corpus, sizes, n_devices=place.count, batch_size=batch_size, coarse=coarse
         )
@@ -137,6 +137,10 @@ class ChunkStore:
                 advice,
             )
             shapes[index] = own._replace(n_documents=min(own.n_documents, n_rows), n_rows=n_rows)
+
+    def on_devices(self, kernel: Kernel) -> Kernel:
+        """The kernel, with each chunk's documents split between the run's devices."""
+        return sharded(kernel, self.place.devices) if self.place.devices else kernel
 
     def __len__(self) -> int:
         return len(self._shapes)

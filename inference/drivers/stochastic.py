@@ -4,7 +4,7 @@ It keeps nothing for a document, so the bound need not rise at every pass.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import jax
@@ -19,6 +19,7 @@ from mmtopics.inference.drivers import training
 from mmtopics.inference.drivers.checkpoint import Checkpoint, watching
 from mmtopics.inference.drivers.chunk_store import ChunkStore, call
 from mmtopics.inference.drivers.devices import Placement
+from mmtopics.inference.drivers.rereading import add, sample_of
 from mmtopics.inference.drivers.training import Fit, Running
 from mmtopics.inference.protocol import Kernel, traced
 from mmtopics.models.batch import Batch, Sizes
@@ -30,6 +31,8 @@ _FIRST_WINDOW, _WINDOW_DOUBLES_AFTER = 8192, 160_000
 # The first parameters are held for so many steps. From one minibatch alone, rare words would stick
 # to the topics of their first few documents.
 _HELD_STEPS = 16
+# Gradient steps must keep up with the topics, so they average over only this share of what was read.
+_SHARE_REMEMBERED = 1 / 8
 _STEPS_BETWEEN_SAVES = 8
 
 
@@ -116,7 +119,7 @@ def fit_stochastic(
     """
     if kernel.samples:
         raise InputError("the stochastic driver needs a variational kernel, not a sampler")
-    kernel = kernel._replace(init_local=kernel.settled_local or kernel.init_local)
+    plain, kernel = kernel, kernel._replace(init_local=kernel.settled_local or kernel.init_local)
     total = total_documents or len(corpus)
     batch_size = batch_size or usual_batch_size(len(corpus))
     global_key, pass_key = jax.random.split(key)
@@ -125,7 +128,7 @@ def fit_stochastic(
 
     def lower(kernel: Kernel, state: Any, local: Any, batch: Batch) -> Any:
         functions = traced(kernel.init_local), traced(kernel.local_step)
-        return _visit.lower(*functions, key, 0, 0, state, batch)
+        return _visit.lower(*functions, key, 0, 0, state, batch, bool(kernel.ascent))
 
     store = ChunkStore(
         kernel, corpus, sizes, place, lower, batch_size=batch_size, coarse=coarse, seed=seed
@@ -135,12 +138,11 @@ def fit_stochastic(
     least_gain = tol * store.plan.n_tokens
 
     state = training.first_state(kernel, global_key, sizes, start, place)
-    if running and kernel.pending_gain:  # The Stats hold the state of the kernel's optimiser.
-        whole = jax.tree.map(lambda a: a * (total / running.weight), running.stats)
-        state = call(traced(kernel.global_step), global_key, state, place.shared(whole))
     held = min(_HELD_STEPS * batch_size, n_documents) if running is None else 0
     nothing = jax.tree.map(lambda t: np.zeros(t.shape, t.dtype), store.stats_type)
-    *blend, before = running or Running(nothing, 0, 0)
+    *blend, before, optimiser = running or Running(nothing, 0, 0)
+    if optimiser is not None:
+        state = state._replace(optimiser=place.shared(optimiser))
     real = jnp.result_type(float)
     carry = _Carry(state, *place.shared(jax.tree.map(lambda a: np.asarray(a, real), (*blend, 0))))
     history, ended, done = list[float](), False, 0
@@ -150,6 +152,16 @@ def fit_stochastic(
         checkpoint.require_shared(done, place)
     if not ended:
         store.pad_all()
+
+    def minibatches() -> list[list[int]]:
+        order = np.random.default_rng([seed, len(history)]).permutation(len(store))
+        return list(_minibatches(order, store.lengths, batch_size))
+
+    if kernel.ascent and optimiser is None and not (history or done):
+        first = minibatches()[0]
+        locals_ = training.first_locals(store, plain, global_key, carry.state, first)
+        sample = sample_of(store, dict(zip(first, locals_, strict=True)), first, total)
+        carry = carry._replace(state=place.shared(kernel.ascent.begin(global_key, state, sample)))
 
     def save(done: int) -> None:
         if checkpoint and (ended or checkpoint.due(place)):
@@ -162,19 +174,25 @@ def fit_stochastic(
 
     with progress(stage, max_iter, shown=verbose and not ended) as report, watching(checkpoint):
         while not ended:
-            order = np.random.default_rng([seed, len(history)]).permutation(len(store))
-            steps = list(_minibatches(order, store.lengths, batch_size))
+            steps = minibatches()
             lengths = np.array([sum(store.lengths[index] for index in step) for step in steps])
             reached = before + n_documents * len(history) + np.cumsum(lengths)
             rates = _rates(chosen, (reached - lengths) // batch_size) * lengths / batch_size
             if schedule is None:  # The window cannot be longer than what has been read.
                 rates = np.maximum(rates, lengths / reached)
             rates = np.where(reached <= held, lengths / reached, np.minimum(rates, 1))
+            ascent_rates = np.clip(lengths / (_SHARE_REMEMBERED * reached), rates, 1)
             for at in range(done, len(steps)):
                 step = _Step(
                     float(rates[at]), int(lengths[at]), float(total), bool(reached[at] < held)
                 )
-                carry = _one_step(store, pass_key, len(history), steps[at], carry, step)
+                carry, stats, kept = _one_step(
+                    store, pass_key, len(history), steps[at], carry, step
+                )
+                if kernel.ascent and not step.hold:
+                    sample = sample_of(store, kept, steps[at], total, float(ascent_rates[at]))
+                    moved = kernel.ascent.step(carry.state, stats, sample)
+                    carry = carry._replace(state=place.shared(moved))
                 if (at + 1) % _STEPS_BETWEEN_SAVES == 0:
                     save(at + 1)
             objective = float(carry.objective) + float(call(traced(kernel.prior_term), carry.state))
@@ -187,7 +205,7 @@ def fit_stochastic(
                 watch(carry.state)
     return Fit(
         carry.state,
-        call(traced(kernel.params), carry.state),
+        training.finite_params(kernel, carry.state, stage),
         np.array(history),
         is_done(),
         history[-1],
@@ -195,6 +213,7 @@ def fit_stochastic(
             place.to_host(carry.stats),
             place.to_host(carry.weight),
             before + n_documents * len(history),
+            training.memory_of(kernel, carry.state, place),
         ),
     )
 
@@ -227,18 +246,22 @@ def _one_step(
     indices: list[int],
     carry: _Carry,
     step: _Step,
-) -> Any:
-    kernel = store.kernel
+) -> tuple[_Carry, Any, dict[int, Any]]:
+    """The next carry, the Stats behind it and, for a kernel's `Ascent`, each chunk's Local."""
+    kernel, locals_ = store.kernel, {}
     functions = traced(kernel.init_local), traced(kernel.local_step)
 
     def visit(index: int) -> Any:
-        return _visit(*functions, key, number, index, carry.state, store.batch(index))
+        given = key, number, index, carry.state, store.batch(index), bool(kernel.ascent)
+        locals_[index], *totals = _visit(*functions, *given)
+        return totals
 
-    totals = reduce(training.add, store.threads.map(visit, indices))
-    return _blend(traced(kernel.global_step), key, number, indices[0], carry, *totals, step)
+    totals = reduce(add, store.threads.map(visit, indices))
+    carry, stats = _blend(traced(kernel.global_step), key, number, indices[0], carry, *totals, step)
+    return carry, stats, locals_
 
 
-@jax.jit
+@partial(jax.jit, static_argnames="keeps_local")
 def _visit(
     init_local: Callable[..., Any],
     local_step: Callable[..., Any],
@@ -247,10 +270,11 @@ def _visit(
     index: Any,
     state: Any,
     batch: Batch,
-) -> tuple[Any, Float[Array, ""]]:
+    keeps_local: bool,
+) -> tuple[Any, Any, Float[Array, ""]]:
     key = training.chunk_key(key, number, index)
-    _, stats, info = local_step(key, state, init_local(key, state, batch), batch)
-    return stats, info.objective.sum()
+    local, stats, info = local_step(key, state, init_local(key, state, batch), batch)
+    return local if keeps_local else None, stats, info.objective.sum()
 
 
 @jax.jit
@@ -263,7 +287,7 @@ def _blend(
     stats: Any,
     objective: Float[Array, ""],
     step: _Step,
-) -> _Carry:
+) -> tuple[_Carry, Any]:
     """s ← (1 − ρ) s + ρ Stats / n. The weight makes up for the zeros that s began with."""
     (state, mean, weight, so_far), (rate, n_documents, total, hold) = carry, step
     mean = jax.tree.map(lambda old, new: old + rate * (new / n_documents - old), mean, stats)
@@ -273,4 +297,4 @@ def _blend(
         jax.random.fold_in(training.chunk_key(key, number, index), 0), state, scaled
     )
     state = jax.tree.map(lambda old, new: jnp.where(hold, old, new), state, moved)
-    return _Carry(state, mean, weight, so_far + objective)
+    return _Carry(state, mean, weight, so_far + objective), scaled

@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
@@ -15,6 +14,8 @@ from mmtopics.errors import InputError
 from mmtopics.inference.drivers.checkpoint import Checkpoint, watching
 from mmtopics.inference.drivers.chunk_store import ChunkStore, call, init_global
 from mmtopics.inference.drivers.devices import Placement
+from mmtopics.inference.drivers.rereading import add, sample_of
+from mmtopics.inference.numerics.arrays import by_name
 from mmtopics.inference.protocol import Kernel, traced
 from mmtopics.models.batch import Batch, Sizes
 
@@ -32,6 +33,8 @@ class Running(NamedTuple):
     weight: Any
     # The documents that steps have read so far, with repeats.
     visited: int
+    # What the kernel's `Ascent` remembers, if it has one.
+    optimiser: Any = None
 
 
 class Fit(NamedTuple):
@@ -41,7 +44,8 @@ class Fit(NamedTuple):
         state: The kernel's Global after the last pass.
         params: The model's Params, for `predict`.
         history: The objective at each pass.
-        converged: Whether the objective had levelled off, by `tol`, when the run ended.
+        converged: Whether, by `tol`, the objective had levelled off when the run ended, and any
+            parameters that take gradient steps had settled.
         objective: The last objective. For a sampler, its mean over the last 50 sweeps.
         running: The running mean of the Stats. Hand it to `fit_stochastic` to go on with more
             documents; its contents are private.
@@ -129,7 +133,11 @@ def fit(
         locals_ = checkpoint.restore(stage, "local", list(map(store.local_type, range(len(store)))))
     if not ended:
         store.pad_all()
-        locals_ = locals_ or _first_locals(store, local_key, state)
+        locals_ = locals_ or first_locals(store, kernel, local_key, state, range(len(store)))
+    n_documents = sum(store.lengths)
+    corpus_again = sample_of(store, locals_, range(len(store)), n_documents)
+    if kernel.ascent and not history:
+        state = place.shared(kernel.ascent.begin(global_key, state, corpus_again))
 
     def is_done() -> bool:
         return has_levelled(history, least_gain, window) and is_settled(kernel, state, tol)
@@ -138,6 +146,8 @@ def fit(
         while not ended:
             state, stats, terms = _one_pass(store, pass_key, len(history), state, locals_)
             history.append(finite(np.sum(jax.device_get(terms), dtype=np.float64), stage, history))
+            if kernel.ascent:
+                state = place.shared(kernel.ascent.step(state, stats, corpus_again))
             ended = len(history) >= max_iter or is_done()
             if checkpoint and (ended or checkpoint.due(place)):
                 kept = [] if ended else list(map(store.compact, locals_))
@@ -146,15 +156,14 @@ def fit(
             report(len(history))
             if watch:
                 watch(state)
-    n_documents = sum(store.lengths)
     mean = jax.tree.map(lambda a: np.asarray(a / n_documents, np.float32), place.to_host(stats))
     return Fit(
         state,
-        call(traced(kernel.params), state),
+        finite_params(kernel, state, stage),
         np.array(history),
         is_done(),
         float(np.mean(history[-window:])),
-        Running(mean, np.float32(1), n_documents * len(history)),
+        Running(mean, np.float32(1), n_documents * len(history), memory_of(kernel, state, place)),
     )
 
 
@@ -177,6 +186,20 @@ def finite(objective: Any, stage: str, history: list[float]) -> float:
     if not np.isfinite(objective):
         raise FloatingPointError(f"{stage}: pass {len(history) + 1} has no finite objective")
     return float(objective)
+
+
+def finite_params(kernel: Kernel, state: Any, stage: str) -> Any:
+    """The model's Params. Raise FloatingPointError if the last step has spoiled any."""
+    params = call(traced(kernel.params), state)
+    for name, own in by_name(params).items():
+        if not np.isfinite(own).all():
+            raise FloatingPointError(f"{stage}: the parameter {name!r} is not finite")
+    return params
+
+
+def memory_of(kernel: Kernel, state: Any, place: Placement) -> Any:
+    """What the kernel's `Ascent` remembers, on the host. None if it has no `Ascent`."""
+    return place.to_host(state.optimiser) if kernel.ascent else None
 
 
 def has_levelled(history: list[float], least_gain: float, window: int) -> bool:
@@ -210,13 +233,16 @@ def _added(results: Iterable[tuple[Any, Array]]) -> tuple[Any, list[Array]]:
     return total, terms
 
 
-def _first_locals(store: ChunkStore, key: PRNGKeyArray, state: Any) -> list[Any]:
-    init = traced(store.kernel.init_local)
+def first_locals(
+    store: ChunkStore, kernel: Kernel, key: PRNGKeyArray, state: Any, indices: Sequence[int]
+) -> list[Any]:
+    """What the kernel's `init_local` gives for each of these chunks."""
+    init = traced(store.on_devices(kernel).init_local)
 
     def one(index: int) -> Any:
         return store.keep(_init_local(init, key, index, state, store.batch(index)))
 
-    return list(store.threads.map(one, range(len(store))))
+    return list(store.threads.map(one, indices))
 
 
 def _one_pass(
@@ -241,12 +267,6 @@ def _one_pass(
 def chunk_key(key: PRNGKeyArray, number: Any, index: Any) -> PRNGKeyArray:
     """The random key for chunk `index` in pass `number`. The global step uses index −1."""
     return jax.random.fold_in(jax.random.fold_in(key, number), index + 1)
-
-
-@jax.jit
-def add(first: Any, second: Any) -> Any:
-    """Add two trees, leaf by leaf."""
-    return jax.tree.map(jnp.add, first, second)
 
 
 @jax.jit

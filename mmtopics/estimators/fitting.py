@@ -171,9 +171,9 @@ def recorded(estimator: Any, fitted: Fitted, fit: training.Fit) -> Fitted:
     """Add a driver's results to the fitted state."""
     priors = getattr(fit.state, "priors", getattr(estimator, "priors", None))
     betas = {n: jax.tree.leaves(getattr(priors, n, None)) for n in ("visual", "label", "tag")}
-    stats, weight, visited = fit.running
+    stats, weight, visited, optimiser = fit.running
     running = by_name(stats if estimator.learn_smoothing else (stats,))
-    running |= {"weight": weight, "visited": visited}
+    running |= {"weight": weight, "visited": visited} | by_name({"optimiser": optimiser})
     return fitted._replace(
         params=jax.device_get(fit.params),
         history=fit.history,

@@ -19,7 +19,7 @@ from mmtopics.inference.blocks import smoothing
 from mmtopics.inference.drivers.chunk_store import call, init_global, stats_type
 from mmtopics.inference.drivers.training import Running
 from mmtopics.inference.numerics.arrays import by_name
-from mmtopics.inference.protocol import traced
+from mmtopics.inference.protocol import Kernel, traced
 from mmtopics.models import Gaussian, pad
 
 
@@ -95,21 +95,37 @@ def _resumed(model: Any, first: Corpus, total: int) -> tuple[Mapping[str, Any], 
 
     def widened(name: str, wanted: Any) -> np.ndarray:
         array = np.zeros(wanted.shape, wanted.dtype)
-        if (own := saved.get(name)) is not None:
-            array[tuple(map(slice, own.shape))] = own
-        return array
+        return _overlaid(array, saved[name]) if name in saved else array
 
     types = types if learns else (types,)
     stats = jax.tree.unflatten(jax.tree.structure(types), starmap(widened, by_name(types).items()))
     running = Running(stats if learns else stats[0], saved["weight"], int(saved["visited"]))
-    shapes = _shapes(kernel.params(state)._asdict())
-    kept = {name: value for name, value in old.items() if _shapes(value) == shapes[name]}
+    new = jax.device_get(kernel.params(state)._asdict())
+    kept = {name: value for name, value in old.items() if _shapes(value) == _shapes(new[name])}
     if len(kept) == len(old):
-        return old, running
-    # The tables that have grown come from an M-step on the widened Stats.
+        return old, running._replace(optimiser=_remembered(kernel, state, saved))
+    # A table that has grown comes from an M-step on the widened Stats. One that takes gradient
+    # steps has no Stats, so its old entries are copied.
+    if kernel.ascent:
+        kept = jax.tree.map(_overlaid, new, old)
     scaled = jax.tree.map(lambda a: a * (total / saved["weight"]), stats[0])
     state = call(traced(kernel.global_step), key, kernel.with_params(state, kept), scaled)
     return kernel.params(state)._asdict(), running
+
+
+def _remembered(kernel: Kernel, state: Any, saved: Mapping[str, np.ndarray]) -> Any:
+    """What the kernel's gradient steps last remembered, or None if they must begin again."""
+    like = by_name({"optimiser": state.optimiser}) if kernel.ascent else {}
+    if not like or _shapes(like) != {name: saved[name].shape for name in like if name in saved}:
+        return None
+    return jax.tree.unflatten(jax.tree.structure(state.optimiser), map(saved.get, like))
+
+
+def _overlaid(larger: np.ndarray, smaller: np.ndarray) -> np.ndarray:
+    """A copy of the larger array, with the smaller in its first corner."""
+    found = np.array(larger)
+    found[tuple(map(slice, smaller.shape))] = smaller
+    return found
 
 
 def _shapes(tree: Any) -> Any:

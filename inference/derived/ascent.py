@@ -1,0 +1,172 @@
+"""The M-step of the shared sites that have no exact update.
+
+Small sites take one step of Newton's method, shortened until the objective rises. Large ones take
+a step of Rprop. No length here is fixed: each is measured on the documents, so that a fit does not
+depend on their units. This code runs on the host, and calls compiled code for all that is large.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import PRNGKeyArray
+
+from mmtopics.inference.derived import rprop
+from mmtopics.inference.derived.derivation import Derivation
+from mmtopics.inference.derived.families import Arrays
+from mmtopics.inference.derived.newton import Quadratic, Vector
+from mmtopics.inference.derived.parameters import STEPS_BEFORE_HYPERPARAMETERS, Global, Stats
+from mmtopics.inference.derived.slopes import Objective, Slopes
+from mmtopics.inference.protocol import Sample
+
+# A step that loses fewer nats than this has only met rounding.
+_ROUNDING = 0.01
+_MOST_TRIES, _SHORTENING, _MOST_WARM_UP = 24, 4, 40
+# In nats for each document: a change that is hardly noticed, and a gain that ends the warm-up.
+_SMALL_CHANGE, _SMALL_GAIN = 0.2, 0.01
+# The largest unit, as a share of the prior's spread.
+_LARGEST_UNIT = 0.1
+# Topics need a whole unit of noise to drift apart. Any other site need only leave a saddle point.
+_FAINT_NOISE = 0.01
+# Whether the sites have settled is judged over about this share of the steps so far.
+_SHARE_WATCHED = 0.25
+# EM slows down gradually, so the sites are taken to have this many times as far still to go.
+_STILL_TO_GO = 5
+
+
+class Climber:
+    """The functions of a derived kernel's `Ascent`."""
+
+    def __init__(self, derivation: Derivation) -> None:
+        self._treatments, self._objective = derivation.treatments, Objective(derivation)
+        self._spreads = jax.jit(lambda state: derivation.parameters.spreads(state))
+        self._rooms = jax.jit(lambda state: derivation.parameters.rooms(state))
+
+    def begin(self, key: PRNGKeyArray, state: Global, sample: Sample) -> Global:
+        """Fit the sites to the documents' first q, then add the noise that tells topics apart.
+
+        Otherwise a response that lies far from its prior would drag every document to one topic.
+        """
+        rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
+        is_fresh = not state.optimiser.age  # A start that the user gave stays as it is.
+        state = self._with_units(rng, state, sample, is_warm=not is_fresh, adds_noise=is_fresh)
+        if is_fresh:
+            before = 0.0
+            for _ in range(_MOST_WARM_UP):
+                state, gain, _ = self._climb(state, None, sample._replace(rate=1, is_noisy=False))
+                if gain < _SMALL_GAIN * sample.n_documents and gain <= before:
+                    break
+                before = gain
+            state = self._with_units(rng, state, sample, is_warm=True, adds_noise=True)
+        return _remembering(state, recent=self._vector(state.free))
+
+    def step(self, state: Global, stats: Stats, sample: Sample) -> Global:
+        """Take one step, and note how far the sites are from having settled."""
+        state, gain, quadratic = self._climb(state, stats.counts, sample)
+        age, recent = float(state.optimiser.age) + 1, np.asarray(state.optimiser.recent)
+        # EM's steps can be tiny while it has far to go, so the distance is taken over many.
+        moved = self._vector(state.free) - recent
+        drift = quadratic.cost(moved)
+        if sample.is_noisy:  # Minibatches alone keep each number about this far from its optimum.
+            gain, drift = 0, drift - len(moved) * sample.rate / sample.share
+        pending = gain + _STILL_TO_GO**2 * drift
+        return _remembering(
+            state,
+            age=age,
+            recent=recent + moved / max(_SHARE_WATCHED * age, 2),
+            pending_gain=np.inf if self._waiting(state, sample) else pending / sample.n_documents,
+        )
+
+    def _waiting(self, state: Global, sample: Sample) -> tuple[str, ...]:
+        is_early = float(state.optimiser.age) < (
+            2 if sample.is_noisy else STEPS_BEFORE_HYPERPARAMETERS
+        )
+        return self._treatments.hyperparameters if is_early else ()
+
+    def _climb(
+        self, state: Global, counts: Arrays | None, sample: Sample
+    ) -> tuple[Global, float, Quadratic]:
+        """One step, with what it was expected to gain and the approximation behind it."""
+        parts = (
+            sample.total(self._objective.slopes, state),
+            self._objective.prior_slopes(state, counts),
+        )
+        slopes: Slopes = jax.tree.map(jnp.add, *parts)
+        if not all(np.isfinite(own).all() for own in jax.tree.leaves(slopes)):
+            raise FloatingPointError("the objective has no finite gradient")
+        waiting, memory = self._waiting(state, sample), state.optimiser
+        old, new = (np.asarray(own, float) for own in (memory.curvature, slopes.curvature))
+        curvature = old + sample.rate * (new - old) if old.any() else new
+        moves = self._vector(
+            {n: np.full(own.shape, n not in waiting) for n, own in state.free.items()}
+        )
+        quadratic = Quadratic(curvature * np.outer(moves, moves))
+        gradient = self._vector(slopes.gradients) * moves
+        free = self._uphill(state, sample.rate * quadratic.step(gradient), counts, sample)
+        gain, large = quadratic.gain(gradient), dict(memory.large)
+        for name in large.keys() - waiting:
+            given = slopes.gradients[name], self._rooms(state)[name], sample.rate, sample.is_noisy
+            large[name], move = rprop.step(large[name], *given)
+            free[name] = free[name] + move
+            gain += float((move * slopes.gradients[name]).sum())
+        state = state._replace(free=free, optimiser=memory._replace(large=large))
+        return _remembering(state, curvature=curvature), gain, quadratic
+
+    def _uphill(
+        self, state: Global, step: Vector, counts: Arrays | None, sample: Sample
+    ) -> dict[str, Any]:
+        """The coordinates after as much of Newton's step as does not lower the objective."""
+        for _ in range(_MOST_TRIES if step.any() else 0):
+            free = self._moved(state.free, step)
+            gain = sample.total(self._objective.change, (state, free)).total
+            if float(gain) + float(self._objective.prior_change(state, free, counts)) > -_ROUNDING:
+                return free
+            step = step / _SHORTENING
+        return dict(state.free)
+
+    def _with_units(
+        self,
+        rng: np.random.Generator,
+        state: Global,
+        sample: Sample,
+        is_warm: bool,
+        adds_noise: bool,
+    ) -> Global:
+        """Find how far each site can move at random before the documents notice."""
+        free, large = dict(state.free), {}
+        for name, spread in jax.device_get(self._spreads(state)).items():
+            place, in_tokens = np.asarray(state.free[name]), name in self._treatments.in_tokens
+            unit, noise = _LARGEST_UNIT * spread, rng.normal(size=place.shape).astype(place.dtype)
+            for _ in range(_MOST_TRIES):
+                tried = {**state.free, name: place + unit * noise}
+                change = sample.total(self._objective.change, (state, tried))
+                size = change.size_by_tokens if in_tokens else change.size
+                if float(size) < _SMALL_CHANGE * sample.n_documents:
+                    break
+                unit = unit / _SHORTENING
+            free[name] = place + unit * noise * adds_noise * (1 if in_tokens else _FAINT_NOISE)
+            if name not in self._treatments.newtonian:
+                large[name] = rprop.Rprop.first(jnp.asarray(unit), not (is_warm and in_tokens))
+        return state._replace(free=free, optimiser=state.optimiser._replace(large=large))
+
+    def _vector(self, arrays: Any) -> Vector:
+        """The entries of the sites that take Newton's steps, end to end."""
+        each = (np.asarray(arrays[name], float).ravel() for name in self._treatments.newtonian)
+        return np.concatenate([np.zeros(0), *each])
+
+    def _moved(self, free: Arrays, step: Vector) -> dict[str, Any]:
+        moved, start = dict[str, Any](free), 0
+        for name in self._treatments.newtonian:
+            place = np.asarray(free[name])
+            own, start = step[start : start + place.size], start + place.size
+            with np.errstate(over="ignore"):  # Such a step is tried, and then shortened.
+                moved[name] = np.asarray(place + own.reshape(place.shape), place.dtype)
+        return moved
+
+
+def _remembering(state: Global, **fields: Any) -> Global:
+    """The state with these fields of its optimiser set, in the types that they had."""
+    old = state.optimiser
+    typed = {name: np.asarray(own, getattr(old, name).dtype) for name, own in fields.items()}
+    return state._replace(optimiser=old._replace(**typed))

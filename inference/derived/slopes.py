@@ -1,0 +1,101 @@
+"""What the M-step's gradient steps measure on the documents, with each one's q held still."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.flatten_util import ravel_pytree
+from jaxtyping import Array, Float
+
+from mmtopics.inference.derived import documents
+from mmtopics.inference.derived.derivation import Derivation
+from mmtopics.inference.derived.families import Arrays, ByDocument, Local
+from mmtopics.inference.derived.parameters import Global, Number
+from mmtopics.inference.derived.training import likelihood_of, real_rows
+from mmtopics.models.batch import Batch
+
+# The Hessian only shapes a step, so few draws will do for it.
+_HESSIAN_DRAWS, _COLUMNS_AT_ONCE = 4, 16
+
+
+class Slopes(NamedTuple):
+    """The first two derivatives in the unconstrained coordinates."""
+
+    gradients: Arrays
+    # Minus the Hessian, among the sites that take Newton's steps.
+    curvature: Float[Array, "numbers numbers"]
+
+
+class Change(NamedTuple):
+    """What a move of the parameters does to the documents' bounds."""
+
+    total: Number
+    # Summed without their signs.
+    size: Number
+    # The same, with each divided by the root of its document's length.
+    size_by_tokens: Number
+
+
+class Objective:
+    """The bound as a function of the sites that take gradient steps."""
+
+    def __init__(self, derivation: Derivation) -> None:
+        self._derivation = derivation
+        self.prior_slopes, self.prior_change = jax.jit(self._of_prior), jax.jit(self._to_prior)
+
+    def _bounds(
+        self, state: Global, local: Local, batch: Batch, n_draws: int, free: Arrays
+    ) -> ByDocument:
+        likelihood = likelihood_of(self._derivation, state.exact, free, batch)
+        noise = documents.noise_of(likelihood, local, n_draws)
+        return real_rows(batch) * likelihood.bound(local, noise)
+
+    def _curvature(self, function: Callable[[Arrays], Array], free: Arrays) -> Array:
+        treatments = self._derivation.treatments
+        place, as_sites = ravel_pytree([free[name] for name in treatments.newtonian])
+        if not treatments.newtonian:
+            return jnp.zeros((0, 0))
+
+        def loss(place: Array) -> Number:
+            moved = dict(zip(treatments.newtonian, as_sites(place), strict=True))
+            return -jnp.sum(function({**free, **moved}))
+
+        times = jax.linearize(jax.grad(loss), place)[1]
+        # A column through the tokens needs as much memory as the E-step does.
+        is_wide = not set(treatments.newtonian).isdisjoint(treatments.in_tokens)
+        at_once = None if is_wide else min(_COLUMNS_AT_ONCE, len(place))
+        columns = jnp.eye(len(place) + -len(place) % (at_once or 1), len(place))
+        return jnp.asarray(jax.lax.map(times, columns, batch_size=at_once)[: len(place)])
+
+    def slopes(self, state: Global, local: Local, batch: Batch) -> Slopes:
+        """The derivatives of the documents' bounds."""
+
+        def bounds(n_draws: int) -> Callable[[Arrays], Array]:
+            return partial(self._bounds, state, local, batch, n_draws)
+
+        gradients = jax.grad(lambda free: bounds(documents.N_DRAWS)(free).sum())(state.free)
+        found = Slopes(gradients, self._curvature(bounds(_HESSIAN_DRAWS), state.free))
+        # A device may be given nothing but padding.
+        return jax.tree.map(lambda own: jnp.where(real_rows(batch).any(), own, 0), found)
+
+    def change(self, move: tuple[Global, Arrays], local: Local, batch: Batch) -> Change:
+        """What happens to the documents' bounds if a Global's sites move to these coordinates."""
+        state, free = move
+        before, after = (
+            self._bounds(state, local, batch, documents.N_DRAWS, own) for own in (state.free, free)
+        )
+        gains = jnp.where(real_rows(batch) > 0, after - before, 0)
+        lengths = sum(own.weights.sum(1) for own in (batch.regions, batch.labels, *batch.tags))
+        return Change(
+            gains.sum(), jnp.abs(gains).sum(), jnp.abs(gains / (1 + lengths) ** 0.5).sum()
+        )
+
+    def _of_prior(self, state: Global, counts: Arrays | None) -> Slopes:
+        log_prior = partial(self._derivation.parameters.log_prior, state.exact, counts=counts)
+        return Slopes(jax.grad(log_prior)(state.free), self._curvature(log_prior, state.free))
+
+    def _to_prior(self, state: Global, free: Arrays, counts: Arrays | None) -> Number:
+        log_prior = self._derivation.parameters.log_prior
+        return log_prior(state.exact, free, counts) - log_prior(state.exact, state.free, counts)
