@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
@@ -16,6 +17,8 @@ from mmtopics.models.batch import Bags, Batch, Data, Items, Vectors
 __all__ = ["assign", "documents", "draw_topics", "each", "emit", "emit_from_mixture"]
 
 Topics = Float[Array, "topics words"]
+# One table for all documents, or a table for each.
+AnyTopics = Float[Data, "*tables topics words"]
 Scalar = float | Float[Array, ""]
 
 
@@ -62,8 +65,21 @@ class _Documents(numpyro.plate):  # type: ignore[misc]
 
     def process_message(self, message: dict[str, Any]) -> None:
         super().process_message(message)
-        if message["type"] == "sample" and self._mask is not None:
+        if message["type"] == "sample" and self._mask is not None and not _is_replaced(message):
             _mask_padding(message, self._mask[:, None])
+
+
+def _is_replaced(message: dict[str, Any]) -> bool:
+    """Whether `handlers.reparam` will put other sites in this one's place.
+
+    It cannot see through a mask, and needs none: those sites get their own.
+    """
+    for handler in numpyro.primitives._PYRO_STACK:
+        if isinstance(handler, numpyro.handlers.reparam) and not message["is_observed"]:
+            config = handler.config
+            if config(message) if callable(config) else config.get(message["name"]):
+                return True
+    return False
 
 
 class _Weighted(numpyro.handlers.Messenger):  # type: ignore[misc]
@@ -92,7 +108,8 @@ def each(name: str, weights: Float[Data, "documents width"]) -> Iterator[None]:
 
     Args:
         name: The plate's name, which must differ from that of every site.
-        weights: The items' weights, as documents × positions. 0 marks padding.
+        weights: The items' weights, as documents × positions. 0 marks padding, and a number above
+            1 stands for that many equal items. To give a site more weight, use `handlers.scale`.
 
     Yields:
         Nothing. A site inside the block has one value for each position of each document.
@@ -147,13 +164,14 @@ def assign(name: str, probabilities: Float[Array, "... choices"]) -> Int[Array, 
 
 
 def emit(
-    name: str, topics: Topics, topic: Int[Array, "*_documents"], items: Items
+    name: str, topics: AnyTopics, topic: Int[Array, "*_documents"], items: Items
 ) -> Shaped[Data, "documents width ..."]:
     """Draw or observe each item's words, or its vector, from its topic.
 
     Args:
         name: The site: "regions", "labels", or "tags_0" and so on.
-        topics: Topics × words, from `draw_topics`.
+        topics: Topics × words, from `draw_topics`. If they vary by a covariate, documents ×
+            topics × words.
         topic: Each item's topic, as documents × positions, or documents × 1 if they share one.
         items: The batch's regions, labels, or one modality of its tags. If they have no values,
             they are drawn.
@@ -161,22 +179,39 @@ def emit(
     Returns:
         The word ids or the vectors, whether observed or drawn.
     """
-    own = jnp.asarray(topics)[topic]
+    tables = _tables(name, topics, items)
+    own = tables[topic] if tables.ndim == 2 else tables[jnp.arange(len(tables))[:, None], topic]
     if isinstance(items, Vectors):
         emission = dist.Normal(own).to_event(1)
     elif isinstance(items, Bags):
         emission = _Repeated(own[..., None, :], items.counts).to_event(1)
     else:
         emission = dist.Categorical(own)
-    noted = {"emission": Emission(topics, items, topic=topic)}
+    noted = {"emission": Emission(tables, items, topic=topic)}
     observed: Array = numpyro.sample(name, emission, obs=items[0], infer=noted)
     return observed
 
 
-def log_likelihoods(topics: Topics, items: Items) -> Float[Array, "documents width topics"]:
+def _tables(name: str, topics: Any, items: Items) -> Float[Array, "*documents topics words"]:
+    """The topics as one table, or as one for each document, without the plate's axis of size 1."""
+    topics, n_documents = jnp.asarray(topics), len(items.weights)
+    leading = topics.shape[:-2]
+    if topics.ndim < 2 or leading not in ((), (n_documents,), (n_documents, 1)):
+        raise InputError(
+            f"the site {name!r} is emitted from topics of shape {topics.shape}, in a batch of "
+            f"{n_documents} documents; give topics × words, or a table for each document, as in "
+            "topics[batch.extras['group']]"
+        )
+    return topics.reshape(leading[:1] + topics.shape[-2:])
+
+
+def log_likelihoods(topics: AnyTopics, items: Items) -> Float[Array, "documents width topics"]:
     """log p(item | topic), for every topic."""
     if items[0] is None:
         raise InputError("only the form with explicit assignments can simulate")
+    if topics.ndim == 3:
+        alone = jax.tree.map(lambda own: own[:, None], items)
+        return jax.vmap(log_likelihoods)(topics, alone)[:, 0]
     if isinstance(items, Vectors):
         values = jnp.asarray(items.values)[:, :, None]
         return jnp.asarray(dist.Normal(topics).log_prob(values).sum(-1))
@@ -185,7 +220,7 @@ def log_likelihoods(topics: Topics, items: Items) -> Float[Array, "documents wid
 
 
 def emit_from_mixture(
-    name: str, topics: Topics, proportions: Float[Array, "*documents topics"], items: Items
+    name: str, topics: AnyTopics, proportions: Float[Array, "*documents topics"], items: Items
 ) -> Shaped[Data, "..."]:
     """Observe the items with their assignments summed out: Π_n Σ_k θ_k p(item n | k).
 
@@ -193,7 +228,7 @@ def emit_from_mixture(
 
     Args:
         name: The site: "regions", "labels", or "tags_0" and so on.
-        topics: Topics × words, from `draw_topics`.
+        topics: Topics × words, or a table for each document, as in `emit`.
         proportions: θ, as documents × 1 × topics.
         items: The batch's regions, labels, or one modality of its tags.
 
@@ -205,6 +240,7 @@ def emit_from_mixture(
         topic = dist.Categorical(proportions).expand(items.weights.shape).sample(numpyro.prng_key())
         with each(f"each_of_{name}", items.weights):
             return emit(name, topics, topic, items)
+    topics = _tables(name, topics, items)
     by_item = logsumexp(log_likelihoods(topics, items), axis=-1, b=proportions)
     factor = dist.Unit((items.weights * by_item).sum(1, keepdims=True))
     # This is `numpyro.factor`, which has no place for a note.

@@ -1,6 +1,10 @@
 """Asking a model what it takes, before there are any documents to give it."""
 
-from collections.abc import Callable
+import inspect
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import jax
@@ -35,6 +39,40 @@ def call(model: Model, batch: Batch, sizes: Sizes, priors: Any) -> Any:
         raise
 
 
+@contextmanager
+def explained(model: Model) -> Iterator[None]:
+    """Turn an error inside a model into one that also says how a model is called."""
+    try:
+        yield
+    except InputError:
+        raise
+    except ModuleNotFoundError as error:
+        if error.name != "funsor":
+            raise
+        raise InputError(
+            "the model uses handlers.collapse or another part of NumPyro that needs funsor; "
+            "take that off, since choices and conjugate sites are found without it"
+        ) from error
+    except (AssertionError, AttributeError, LookupError, TypeError, ValueError) as error:
+        cause = f"{type(error).__name__}: {' '.join(str(error).split())}"
+        raise InputError(
+            f"the model fails{_place_of(error, model)} ({cause}). It is called as model(batch, "
+            "sizes, priors), on batches of any size: use parts.documents and parts.each as its "
+            "plates, in which a site or an extra is documents × 1 × its own shape, and bind any "
+            "other argument with functools.partial"
+        ) from error
+
+
+def _place_of(error: Exception, model: Any) -> str:
+    """The last line of the model's own file that an error passed through, in words."""
+    while isinstance(model, partial):
+        model = model.func
+    code = getattr(inspect.unwrap(model), "__code__", None)
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if code and frame.filename == code.co_filename]
+    return f" at line {own[-1].lineno}, in {own[-1].name}" if own else ""
+
+
 def _sites(model: Model, like: Batch, sizes: Sizes, priors: Any, vectors: bool) -> Any:
     def zeros(items: Any) -> Words:
         return Words(jnp.zeros(items.weights.shape, int), jnp.asarray(items.weights))
@@ -67,12 +105,27 @@ def takes_vectors(model: Model, like: Batch, sizes: Sizes, priors: Any) -> bool:
         emission = site.get("infer", {}).get("emission")
         return emission.topics.sum(-1) if emission else 1.0
 
-    try:
-        return bool(np.all(np.abs(jax.jit(totals)()) < 1e-3))
-    except AttributeError as error:
-        if error.name in Vectors._fields:
-            return True
-        raise
+    with explained(model):
+        try:
+            return bool(np.all(np.abs(jax.jit(totals)()) < 1e-3))
+        except AttributeError as error:
+            if error.name in Vectors._fields:
+                return True
+            raise
+
+
+def emits_vectors(model: Model, like: Batch, sizes: Sizes, priors: Any) -> bool:
+    """Whether a model gives its vectors to `parts.emit`, and not to a likelihood of its own."""
+    found: list[bool] = []
+
+    def look() -> None:
+        for site in _sites(model, like, sizes, priors, vectors=True).values():
+            emission = site.get("infer", {}).get("emission")
+            found.append(emission is not None and isinstance(emission.items, Vectors))
+
+    with explained(model):
+        jax.eval_shape(look)
+    return any(found)
 
 
 def has_labels_site(model: Model, like: Batch, sizes: Sizes, priors: Any) -> bool:

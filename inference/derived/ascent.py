@@ -41,6 +41,7 @@ class Climber:
     def __init__(self, derivation: Derivation) -> None:
         self._treatments, self._objective = derivation.treatments, Objective(derivation)
         self._spreads = jax.jit(lambda state: derivation.parameters.spreads(state))
+        self._within_reach = jax.jit(lambda free: derivation.parameters.within_reach(free))
         self._rooms = jax.jit(lambda state: derivation.parameters.rooms(state))
 
     def begin(self, key: PRNGKeyArray, state: Global, sample: Sample) -> Global:
@@ -70,12 +71,13 @@ class Climber:
         drift = quadratic.cost(moved)
         if sample.is_noisy:  # Minibatches alone keep each number about this far from its optimum.
             gain, drift = 0, drift - len(moved) * sample.rate / sample.share
-        pending = gain + _STILL_TO_GO**2 * drift
+        is_far = quadratic.curves_upwards or self._waiting(state, sample)
+        pending = np.inf if is_far else gain + _STILL_TO_GO**2 * drift
         return _remembering(
             state,
             age=age,
             recent=recent + moved / max(_SHARE_WATCHED * age, 2),
-            pending_gain=np.inf if self._waiting(state, sample) else pending / sample.n_documents,
+            pending_gain=pending / sample.n_documents,
         )
 
     def _waiting(self, state: Global, sample: Sample) -> tuple[str, ...]:
@@ -110,7 +112,7 @@ class Climber:
             large[name], move = rprop.step(large[name], *given)
             free[name] = free[name] + move
             gain += float((move * slopes.gradients[name]).sum())
-        state = state._replace(free=free, optimiser=memory._replace(large=large))
+        state = Global(state.exact, self._within_reach(free), memory._replace(large=large))
         return _remembering(state, curvature=curvature), gain, quadratic
 
     def _uphill(

@@ -17,6 +17,7 @@ from mmtopics.inference.blocks.lda import DAMPING, MAX_STEPS, SETTLED
 from mmtopics.inference.derived import documents, emissions, families
 from mmtopics.inference.derived.families import Arrays, like_rows
 from mmtopics.inference.derived.likelihood import Likelihood, shifted
+from mmtopics.inference.derived.sites import Site
 from mmtopics.inference.derived.terms import Mixture, Term, Weights
 from mmtopics.inference.derived.tracing import Values
 from mmtopics.inference.numerics import loops
@@ -152,9 +153,9 @@ class Belief:
         joint = logs + self.log_choices[None, ..., None] - jnp.log(len(logs))
         return logsumexp(joint, tuple(range(joint.ndim - 2)))
 
-    def proportions(self, term: Term) -> Float[Array, "documents topics"]:
-        """The chance that the next token of a plate comes from each topic."""
-        found = self.mean(lambda draw: term.proportions(self.weights, draw))
+    def proportions(self, term: Term, of: Site | None = None) -> Float[Array, "documents topics"]:
+        """The chance that a plate's next token comes from each topic, or value `of` a choice."""
+        found = self.mean(lambda draw: term.proportions(self.weights, draw, of))
         return found / found.sum(-1, keepdims=True)
 
     def responsibilities(self, term: Mixture) -> Float[Array, "documents width topics"]:

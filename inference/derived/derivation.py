@@ -101,7 +101,7 @@ class Derivation:
         """A hash of all that the model computes."""
         traced = self.on()
         # A function's address differs from run to run.
-        text = re.sub(r"0x[0-9a-f]+", "", f"{traced.program.traced}{list(traced.sites)}")
+        text = re.sub(r"0x[0-9a-f]+", "", f"{traced.program.traced}{traced.sites}")
         digest = hashlib.sha256(f"{text}{jax.tree.structure(self._example)}".encode())
         for constant in traced.program.constants.values():
             if not jnp.issubdtype(jnp.result_type(constant), jax.dtypes.prng_key):

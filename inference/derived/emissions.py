@@ -4,8 +4,10 @@ Each form's `logs` takes proportions with any leading axes, and gives a value fo
 `weights`. Its gradient is the E-step's sum over the tokens, so φ is never stored.
 """
 
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax.nn import logsumexp
 from jaxtyping import Array, Float, Int
@@ -14,6 +16,9 @@ from mmtopics.inference.blocks import emission
 from mmtopics.inference.numerics.arrays import dot
 from mmtopics.models.batch import Items, Vectors, Words
 
+# One table for all documents, or a table for each.
+Topics = Float[Array, "*tables topics words"]
+Bias = Float[Array, "*tables topics"]
 Proportions = Float[Array, "*leading documents choices"]
 ByEntry = Float[Array, "*leading documents entries"]
 
@@ -78,18 +83,25 @@ class LogColumns(NamedTuple):
 Evidence = Dense | Columns | LogColumns
 
 
+def _each_alone(by_document: Any) -> Any:
+    """Each document as a batch of its own."""
+    return jax.tree.map(lambda own: own[:, None], by_document)
+
+
 def log_likelihoods(
-    topics: Float[Array, "topics words"], items: Items, bias: Float[Array, " topics"]
+    topics: Topics, items: Items, bias: Bias
 ) -> Float[Array, "documents width topics"]:
     """log p(item | topic) + `bias`, whose gradient counts the items that each topic emits."""
+    if topics.ndim == 3:
+        return jax.vmap(log_likelihoods)(topics, _each_alone(items), bias)[:, 0]
     table = topics if isinstance(items, Vectors) else topics + _TINY
     return emission.log_likelihood(table, items) + bias[None, None]
 
 
 def prepare(
-    topics: Float[Array, "topics words"],
+    topics: Topics,
     items: Items,
-    bias: Float[Array, " topics"],
+    bias: Bias,
     slots: Int[Array, "documents choices"] | None,
     by_position: bool,
 ) -> Evidence:
@@ -97,6 +109,10 @@ def prepare(
 
     With `slots`, each document chooses among its own few topics. `by_position` rules out `Dense`.
     """
+    if topics.ndim == 3:
+        alone, own_slots = _each_alone((items, slots))
+        each = jax.vmap(partial(prepare, by_position=True))(topics, alone, bias, own_slots)
+        return jax.tree.map(lambda own: own[:, 0], each)  # type: ignore[no-any-return]
     weights = jnp.asarray(items.weights)
     if slots is not None:
         listed = Words(slots, jnp.ones(slots.shape))

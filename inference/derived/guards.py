@@ -29,6 +29,10 @@ _FAULTS = {
         "look for a value outside its distribution's support, such as a class that is not "
         "numbered from 0, or for a covariate that needs rescaling",
     ),
+    "weights": (
+        "is in a parts.each whose weights are not the counts of its tokens",
+        "give it the items' own weights, and weight the site with handlers.scale",
+    ),
     "layout": (
         "has a density that changes with the other documents of a batch, with padding, or with "
         "merging equal tokens",
@@ -60,6 +64,11 @@ def require_sound(derivation: Derivation, sizes: Sizes, batch: Batch) -> None:
         n_shared = len(merged.labels.weights) - 2
         return {
             "finite": {name: ~jnp.isfinite(own).all() for name, own in first.items()},
+            "weights": {
+                site.name: ~jnp.isin(plain.run.part(site, "positions"), jnp.arange(2)).all()
+                for site in plain.traced.with_role("observed")
+                if "positions" in site.parts
+            },
             "tokens": _entangled(derivation, plain, values, spelled_out),
             "layout": {n: _differ(first[n][..., -n_shared:], second[n][..., 2:]) for n in first},
         }
@@ -70,7 +79,7 @@ def require_sound(derivation: Derivation, sizes: Sizes, batch: Batch) -> None:
         found = jax.device_get(program(spelled_out, merged, free_spread))
         if not any(found["finite"].values()):
             break
-    for kind in ("finite", "tokens", "layout"):
+    for kind in ("finite", "weights", "tokens", "layout"):
         for name in (name for name in derivation.on().sites if found[kind].get(name)):
             refuse(name, *_FAULTS[kind])
 
@@ -92,7 +101,7 @@ def _require_whole_vocabularies(traced: Traced, sizes: Sizes) -> None:
     ):
         site = traced.sites.get(name)
         is_plain = site and "topics" in site.parts and field in traced.form(site, "items").copies
-        if site and is_plain and (width := traced.shape(site, "topics")[1]) < n_words:
+        if site and is_plain and (width := traced.shape(site, "topics")[-1]) < n_words:
             fault = f"is emitted from topics of {width:,} columns, and the corpus has {n_words:,}"
             refuse(name, fault, "give draw_topics that modality's size")
 

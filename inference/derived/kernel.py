@@ -31,7 +31,7 @@ class Derived:
 
     def __init__(self, derivation: Derivation, sizes: Sizes) -> None:
         self.derivation, self._sizes = derivation, sizes
-        self.predictions = Predictions(derivation, sizes.n_labels)
+        self.predictions = Predictions(derivation, sizes)
         self.labels, training = Labels(self.predictions), Training(derivation)
         self.unfit_documents = partial(guards.unfit_documents, derivation)
         self.indices = Indices(derivation)
@@ -58,7 +58,7 @@ class Derived:
         for group in structure.groups_of(traced):
             by_document = prod(traced.sites[name].n_choices for name in traced.document_choices)
             n_draws = documents.N_DRAWS if group.drawn else 1
-            tables = [traced.shape(s, "topics")[0] for s in group.observed if "topics" in s.parts]
+            tables = [traced.shape(s, "topics")[-2] for s in group.observed if "topics" in s.parts]
             if is_mixture(traced, group):
                 most = max(most, *tables, by_document * n_draws)
             elif group.choices or tables:
@@ -110,7 +110,8 @@ def derive(model: Model, sizes: Sizes, priors: Any, example: Batch) -> Derived:
     A model that computes just what a recent one did gets that one's kernel, already compiled.
     """
     frozen = deepcopy(priors)  # A later change to a dict of priors must not reach a later trace.
-    derivation = Derivation(lambda batch: probing.call(model, batch, sizes, frozen), example)
+    with probing.explained(model):
+        derivation = Derivation(lambda batch: probing.call(model, batch, sizes, frozen), example)
     key = id(model), sizes, derivation.digest()
     _KEPT[key] = derived = _KEPT.pop(key, None) or Derived(derivation, sizes)
     while len(_KEPT) > _MOST_KEPT:

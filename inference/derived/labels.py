@@ -73,7 +73,7 @@ class Labels:
         """Whether the site's topics are as many as those of the regions, and so can be the same."""
         own, visual = (self._traced.sites[one] for one in (name, "regions"))
         return own.family == "emission" and (
-            self._traced.shape(own, "topics")[0] == self._traced.shape(visual, "topics")[0]
+            self._traced.shape(own, "topics")[-2] == self._traced.shape(visual, "topics")[-2]
         )
 
     def _shares_proportions(self, name: str) -> bool:

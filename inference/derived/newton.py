@@ -13,6 +13,7 @@ Vector = Float[np.ndarray, " numbers"]
 _LEAST_EIGENVALUE = 1e-6
 # What such an eigenvalue is taken for, when the question is whether any gain is left.
 _HIDDEN_EIGENVALUE = 1e-9
+_CLEARLY_NEGATIVE = -0.5
 
 
 class Quadratic:
@@ -27,6 +28,8 @@ class Quadratic:
         self._units = np.where(diagonal > 0, diagonal, 1) ** -0.5
         eigenvalues, self._axes = np.linalg.eigh(curvature * np.outer(self._units, self._units))
         self._eigenvalues = np.abs(eigenvalues)
+        # As where a positive number has sunk to nearly 0, and would gain by rising again.
+        self.curves_upwards = bool((eigenvalues < _CLEARLY_NEGATIVE).any())
 
     def step(self, gradient: Vector) -> Vector:
         """The move to the approximation's peak."""

@@ -28,6 +28,8 @@ Number = Float[Array, ""]
 
 # Until topics drift apart, all documents look alike, and a prior fitted to that would keep them so.
 STEPS_BEFORE_HYPERPARAMETERS = 12
+# For a logarithm or a logit.
+_FARTHEST = 40.0
 
 
 class Optimiser(NamedTuple):
@@ -182,6 +184,13 @@ class Parameters:
     def rooms(self, state: Global) -> dict[str, Array]:
         """The longest step for each unconstrained coordinate."""
         return {name: self._size(name, place) / 2 for name, place in state.free.items()}
+
+    def within_reach(self, free: Arrays) -> dict[str, Array]:
+        """The coordinates, with none so far out that its value would round to 0 or overflow."""
+        return {
+            name: own if _is_plain(self._transform(name)) else jnp.clip(own, -_FARTHEST, _FARTHEST)
+            for name, own in free.items()
+        }
 
     def _size(self, name: str, place: Array) -> Array:
         """A number on a plain scale may be of any size. A logarithm or a logit may not."""

@@ -18,7 +18,7 @@ from mmtopics.inference.derived.likelihood import Likelihood
 from mmtopics.inference.derived.sites import Site
 from mmtopics.inference.derived.tracing import EXTRA, LABELS, Values, is_data
 from mmtopics.inference.derived.training import without_padding
-from mmtopics.models.batch import Batch, Words
+from mmtopics.models.batch import Batch, Sizes, Words
 
 Keys = Key[Array, " documents"]
 
@@ -29,8 +29,8 @@ _N_DRAWS = 512
 class Predictions:
     """The predictions of one derived model. Each public method is a function for a driver."""
 
-    def __init__(self, derivation: Derivation, n_labels: int) -> None:
-        self.derivation, self.n_labels = derivation, n_labels
+    def __init__(self, derivation: Derivation, sizes: Sizes) -> None:
+        self.derivation, self.n_labels, self._n_topics = derivation, sizes.n_labels, sizes.n_topics
         traced = derivation.on()
         self.responses = structure.hidden_sites(traced, labels_too=False)
         self.unseen = structure.hidden_sites(traced, labels_too=True)
@@ -79,13 +79,29 @@ class Predictions:
         sites = self.derivation.on().sites
         if "regions" in sites and sites["regions"].family == "emission":
             belief = self.belief(keys, params, batch, given_labels)
-            return belief.proportions(belief.likelihood.terms[self.plate_of("regions")])
+            term = belief.likelihood.terms[self.plate_of("regions")]
+            return belief.proportions(term, self._choice_of_topic(sites["regions"]))
         if "theta" not in sites or not sites["theta"].in_documents:
             raise InputError(
                 "the model neither emits its regions with parts.emit or emit_from_mixture, nor has "
                 "a site 'theta'; ask predictive_mean for the site that holds its proportions"
             )
         return self.predictive_mean(keys, params, batch, given_labels, "theta")
+
+    def _choice_of_topic(self, site: Site) -> Site | None:
+        """The choice that is the topic, where a covariate picks among several versions of each.
+
+        The rows of such a table are no topics, since no document can use most of them.
+        """
+        traced = self.derivation.on()
+        reads = traced.form(site, "index").reads
+        by_covariate = LABELS not in reads and any(name.startswith(EXTRA) for name in reads)
+        if not by_covariate or traced.shape(site, "topics")[-2] == self._n_topics:
+            return None
+        choices = [own for own in traced.with_role("choice") if own.name in reads]
+        return max(
+            choices, key=lambda own: (own.n_choices == self._n_topics, own.n_choices), default=None
+        )
 
     def plate_of(self, name: str) -> str:
         """The name of the term that holds an observed site, among those that are no response."""

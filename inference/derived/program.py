@@ -89,6 +89,25 @@ class Program:
     def _is_one(self, node: int) -> bool:
         return node in self.constants and np.asarray(self.constants[node]).tolist() == 1
 
+    def after(self, node: int) -> set[int]:
+        """The node, and all that are computed from it."""
+        found = {node}
+        for step in self.steps:
+            if not found.isdisjoint(step.inputs):
+                found.update(step.outputs)
+        return found
+
+    def recipe(self, node: int) -> Any:
+        """How a node is computed. Two nodes with equal recipes always have equal values."""
+        if node in self.constants:
+            constant = np.asarray(self.constants[node])
+            return constant.shape, constant.dtype, constant.tobytes()
+        for equation, inputs, outputs in self.steps:
+            if node in outputs:
+                how = equation.primitive, str(equation.params), outputs.index(node)
+                return *how, *map(self.recipe, inputs)
+        return node
+
     def run(self, known: Mapping[int, Any], wanted: Iterable[int]) -> dict[int, Any]:
         """Add to the `known` values every one on the way to the `wanted` that follows from them."""
         values, needed, steps = {**self.constants, **known}, set(wanted), []

@@ -28,7 +28,7 @@ class Rprop(NamedTuple):
     # The last gradient, divided by `magnitude`.
     direction: Numbers
     magnitude: Numbers
-    # 1 until the gradient first turns. So long, the step doubles, in case the unit is far too small.
+    # 1 until the gradient first turns. Till then the step doubles, in case the unit is too small.
     is_hurried: Numbers
 
     @classmethod

@@ -15,11 +15,14 @@ from mmtopics.inference.numerics.distributions import layers_of
 from mmtopics.models.batch import Words
 
 # A parameter is shared by all documents, and a local belongs to one. Both are continuous. A choice
-# is a discrete latent variable, such as a token's topic.
-Role = Literal["parameter", "local", "choice", "observed", "deterministic"]
+# is a discrete latent variable, such as a token's topic. The values that an `obs_mask` leaves out
+# are missing: as long as nothing reads them, they integrate to 1.
+Role = Literal["parameter", "local", "choice", "observed", "missing", "deterministic"]
 Parts = dict[str, Any]
 
 WRITE_A_KERNEL = "or give TopicModel a kernel= of your own"
+# With an `obs_mask`, NumPyro makes two sites with these endings, and joins them in a third.
+OBSERVED, UNOBSERVED = "_observed", "_unobserved"
 _CATEGORICAL = dist.CategoricalProbs, dist.CategoricalLogits
 _BERNOULLI = dist.BernoulliProbs, dist.BernoulliLogits
 _NOT_NEGATIVE = constraints.positive, constraints.simplex, constraints.unit_interval
@@ -33,6 +36,7 @@ class Site(NamedTuple):
 
         log_prob        its log density
         mask, scale     what handlers of the user's own did to that density
+        positions       the weights that `parts.each` was given
         weights         how often each position of its plate counts
         value, mean     its value, and the mean of its distribution
         possible        whether the observed value lies in the distribution's support
@@ -55,6 +59,7 @@ class Site(NamedTuple):
     # The plate of positions that it stands in, inside that of the documents.
     plate: str | None
     parts: Parts
+    # How many values a choice has. For missing values, 1 if they are whole numbers.
     n_choices: int = 0
     signed: bool = True
     # True for the choice that `emit_from_mixture` sums out, which the model does not name.
@@ -82,37 +87,66 @@ class Reader(handlers.Messenger):  # type: ignore[misc]
     def process_message(self, message: dict[str, Any]) -> None:
         """Read one site, after the model's own plates and handlers have acted on it."""
         kind, name = message["type"], message.get("name", "")
-        if kind in ("mutable", "control_flow") or (kind == "plate" and message["value"] is None):
-            refuse(
-                name or "scan",
-                "uses subsampling, mutable state or NumPyro's control flow",
-                'write it with plain arrays, and use method="svi" for minibatches',
-            )
+        _require_plain(message)
         if kind not in ("sample", "param", "deterministic"):
             return
         if kind == "param" and name in self.sites:  # NumPyro lets a model ask for one twice.
-            message["value"] = self._value_of(self.sites[name])
+            if message["value"] is None:
+                message["value"] = self._value_of(self.sites[name])
             return
         if name in self.sites:
             refuse(name, "occurs twice", "give each site a name of its own")
-        site = _located(message)
-        if kind == "deterministic":
-            value = message["value"]
-            found = [site._replace(shape=jnp.shape(value), parts={"value": value})]
-        elif kind == "sample" and message["value"] is not None:
+        site, value = _located(message), message["value"]
+        if kind == "deterministic" and self._has_obs_mask(name):
+            found = [self.sites.pop(name + OBSERVED)._replace(name=name)]
+        elif kind == "sample" and value is not None:
             found = list(_observed(site, message))
+        elif value is not None:  # A param that a handler has set is as good as deterministic.
+            found = [site._replace(shape=jnp.shape(value), parts={"value": value})]
         else:
-            site = _param(site, message) if kind == "param" else _latent(site, message)
+            if kind == "param":
+                site = _param(site, message)
+            elif (
+                name.endswith(UNOBSERVED) and name.removesuffix(UNOBSERVED) + OBSERVED in self.sites
+            ):
+                site = _missing(site, message)
+            else:
+                site = _latent(site, message)
             message["value"] = value = self._value_of(site)
-            if kind == "sample" and site.role != "choice":
+            if kind == "sample" and site.role in ("parameter", "local"):
                 site.parts["log_prob"] = _unmasked_log_prob(message["fn"], value)
             found = [site]
         self.sites |= {site.name: site for site in found}
+
+    def _has_obs_mask(self, name: str) -> bool:
+        other = self.sites.get(name + UNOBSERVED)
+        return other is not None and other.role == "missing"
+
+
+def _require_plain(message: Mapping[str, Any]) -> None:
+    """Refuse the primitives that change from call to call, or hide their sites."""
+    kind, name = message["type"], message.get("name", "")
+    if kind == "mutable":
+        refuse(name, "is numpyro.mutable state", "use numpyro.param, or a constant")
+    if kind == "control_flow":
+        way_on = (
+            "draw its steps as one array, and use jnp.cumsum, jnp.where or jax.lax.scan on that"
+        )
+        refuse("scan", "is in NumPyro's control flow, scan or cond", way_on)
+    if kind == "plate" and message["args"][1] not in (None, message["args"][0]):
+        way_on = 'leave that out, and use method="svi" for minibatches'
+        refuse(name, "is a plate with a subsample_size", way_on)
+    if kind == "sample" and message["infer"].get("was_observed"):
+        way_on = "take that off, and use mmtopics.models.simulate to draw documents"
+        refuse(name, "is under handlers.uncondition, so its data would be ignored", way_on)
 
 
 def _located(message: Mapping[str, Any]) -> Site:
     name, plates = message["name"], {one.dim: one.name for one in message["cond_indep_stack"]}
     in_documents = plates.get(-2) == "documents"
+    if not in_documents and plates.get(-2, "").endswith("documents"):
+        way_on = "put handlers.scope inside parts.documents, and leave the emissions out of it"
+        refuse(name, f"is in the plate {plates[-2]!r}, which should be 'documents'", way_on)
     if in_documents and min(plates) < -2:
         refuse(name, "is in a plate outside that of the documents", "make that an event axis")
     plate = plates.get(-1) if in_documents else None
@@ -143,17 +177,35 @@ def _handled(message: Mapping[str, Any]) -> Parts:
     return parts
 
 
+def _positions(message: Mapping[str, Any]) -> Parts:
+    return {"positions": jnp.asarray(message["weights"], float)} if "weights" in message else {}
+
+
 def _padded(array: Any, rank: int) -> Array:
     """Add leading axes, so that the array has that of the documents first."""
     return jnp.reshape(jnp.asarray(array), (1,) * (rank - jnp.ndim(array)) + jnp.shape(array))
 
 
 def _param(site: Site, message: Mapping[str, Any]) -> Site:
-    if site.in_documents:
-        refuse(site.name, "is a param in the plate of documents", "draw it with numpyro.sample")
-    start = jnp.asarray(message["fn"](*message["args"]), float)
+    given = message["fn"](*message["args"])
+    try:
+        start = jnp.asarray(given, float) if given is not None else None
+    except (TypeError, ValueError):
+        start = None
+    if start is None:
+        fault = "is a param whose first value is not one array, as those of a module are not"
+        refuse(site.name, fault, "give each array a numpyro.param of its own, with a first value")
+    n_event_axes = message["kwargs"].get("event_dim")
+    if site.in_documents and n_event_axes is not None and start.ndim >= n_event_axes + 2:
+        refuse(site.name, "is a param for each document", "draw it with numpyro.sample")
     parts = {"mean": start, "support": message["kwargs"].get("constraint", constraints.real)}
-    return site._replace(role="parameter", family="param", shape=start.shape, parts=parts)
+    # No plate copies a param, so all documents share one wherever it stands.
+    return Site(site.name, "parameter", "param", start.shape, False, None, parts)
+
+
+def _missing(site: Site, message: Mapping[str, Any]) -> Site:
+    whole = message["fn"]
+    return site._replace(role="missing", shape=whole.shape(), n_choices=whole.support.is_discrete)
 
 
 def _latent(site: Site, message: Mapping[str, Any]) -> Site:
@@ -168,7 +220,11 @@ def _latent(site: Site, message: Mapping[str, Any]) -> Site:
         refuse(site.name, "is continuous and drawn for each token", way_on)
     inner_masks = (one for one in layers_of(whole) if isinstance(one, dist.MaskedDistribution))
     if _handled(message) or len(list(inner_masks)) > len(message.get("padding", ())):
-        refuse(site.name, "is a latent variable with a mask or a scale", "take that off it")
+        refuse(
+            site.name,
+            "is a continuous latent variable under handlers.mask, .mask or handlers.scale",
+            "put those around observed sites only, and for a flat prior use numpyro.param",
+        )
     parts = {"support": whole.support, "spread": _spread(base)} | _mean(base, shape)
     parts |= _width(base, shape)
     if type(base) is dist.Dirichlet:
@@ -218,21 +274,41 @@ def _choice(site: Site, message: Mapping[str, Any]) -> Site:
     if not isinstance(base, _CATEGORICAL + _BERNOULLI) or whole.event_dim or not for_each_position:
         way_on = f"draw it with parts.assign, in parts.each if it is a token's, {WRITE_A_KERNEL}"
         refuse(site.name, "is discrete, but not one choice for a document or a token", way_on)
-    parts = {"chances": _chances(base)} | _handled(message)
+    parts = {"chances": _chances(base)} | _handled(message) | _positions(message)
     return site._replace(role="choice", parts=parts, n_choices=parts["chances"].shape[-1])
+
+
+def _feasible_unless(distribution: Any, is_kept: Any, value: Any) -> Any:
+    """Put a value of the distribution's support in each other place, lest it spoil the gradient."""
+    with suppress(NotImplementedError):
+        by_entry = jnp.reshape(is_kept, jnp.shape(is_kept) + (1,) * distribution.event_dim)
+        return jnp.where(by_entry, value, distribution.support.feasible_like(jnp.asarray(value)))
+    return value
+
+
+def _without_masked(message: Mapping[str, Any], value: Any) -> Any:
+    """The value, without the placeholders that lie under the user's masks."""
+    for layer in layers_of(message["fn"]):
+        is_padding = any(layer is own for own in message.get("padding", ()))
+        if isinstance(layer, dist.MaskedDistribution) and not is_padding:
+            value = _feasible_unless(layer, layer._mask, value)
+    return value
 
 
 def _observed(site: Site, message: Mapping[str, Any]) -> Iterator[Site]:
     """Describe an observed site, with the arrays that its density needs."""
     whole, base, value = message["fn"], layers_of(message["fn"])[-1], message["value"]
-    shape, parts = _batch_shape(whole, value), _handled(message)
+    shape, parts = _batch_shape(whole, value), _handled(message) | _positions(message)
     site = site._replace(role="observed", family=type(base).__name__, shape=shape, parts=parts)
     if site.in_documents and len(shape) != 2:
         way_on = "use parts.emit for bags of words, and .to_event for other axes"
         refuse(site.name, f"has the shape {shape}, and not documents × positions", way_on)
-    if "weights" in message:
-        parts["weights"] = jnp.asarray(message["weights"], float)
+    if "positions" in parts:
+        parts["weights"] = parts["positions"]
     if emission := message["infer"].get("emission"):
+        if value is not emission.items[0] and emission.proportions is None:
+            way_on = "give parts.emit the items that it should observe"
+            refuse(site.name, "has other values than its items, from a handler", way_on)
         yield from _emitted(site._replace(family="emission"), emission)
         return
     if isinstance(base, dist.Unit):
@@ -240,11 +316,9 @@ def _observed(site: Site, message: Mapping[str, Any]) -> Iterator[Site]:
         yield site._replace(family="factor")
         return
     # NumPyro checks no value inside a compiled program, and would read class −1 as the last.
-    possible = jnp.broadcast_to(whole.support(value), shape)
-    parts |= {"value": value, "possible": possible}
-    with suppress(NotImplementedError):  # A masked value must not spoil the gradient.
-        by_entry = jnp.reshape(possible, shape + (1,) * whole.event_dim)
-        value = jnp.where(by_entry, value, whole.support.feasible_like(jnp.asarray(value)))
+    parts["value"], value = value, _without_masked(message, value)
+    parts["possible"] = possible = jnp.broadcast_to(whole.support(value), shape)
+    value = _feasible_unless(whole, possible, value)
     parts["log_prob"] = _unmasked_log_prob(whole, value)
     if isinstance(base, _CATEGORICAL):
         parts["mean"] = _padded(base.probs, 3 + whole.event_dim)
@@ -263,9 +337,6 @@ def _observed(site: Site, message: Mapping[str, Any]) -> Iterator[Site]:
 def _emitted(site: Site, emission: Any) -> Iterator[Site]:
     """The site of `emit`. For `emit_from_mixture`, first the choice that it sums out."""
     topics, parts = jnp.asarray(emission.topics, float), site.parts
-    if topics.ndim != 2:
-        way_on = "give one table of topics × words, and choose its row with the index"
-        refuse(site.name, f"is emitted from topics of shape {topics.shape}", way_on)
     parts |= {"topics": topics, "items": emission.items}
     if emission.proportions is None:
         if "weights" not in parts or not site.in_documents:
@@ -273,8 +344,8 @@ def _emitted(site: Site, emission: Any) -> Iterator[Site]:
         parts["index"] = _padded(emission.topic, 2)
         yield site
         return
-    chances = _padded(emission.proportions, 3)
-    if site.plate or not site.in_documents or chances.shape[-1] != len(topics):
+    chances, n_topics = _padded(emission.proportions, 3), topics.shape[-2]
+    if site.plate or not site.in_documents or chances.shape[-1] != n_topics:
         way_on = (
             "call it in parts.documents but not in parts.each, with a proportion for each topic"
         )
@@ -282,5 +353,5 @@ def _emitted(site: Site, emission: Any) -> Iterator[Site]:
     parts["weights"] = jnp.asarray(emission.items.weights, float) * parts.pop("scale", 1)
     site = site._replace(plate=f"tokens of {site.name}", shape=parts["weights"].shape)
     name, own = f"topic of {site.name}", {"chances": chances}
-    yield Site(name, "choice", "", site.shape, True, site.plate, own, len(topics), is_implied=True)
+    yield Site(name, "choice", "", site.shape, True, site.plate, own, n_topics, is_implied=True)
     yield site

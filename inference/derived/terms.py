@@ -48,8 +48,10 @@ class Term:
         """The log of the total probability of a token's choices. A model may leave it below 1."""
         raise NotImplementedError
 
-    def proportions(self, weights: Weights, draw: Values) -> Float[Array, "*choices documents _"]:
-        """The chance that a token comes from each topic of the plate's emission."""
+    def proportions(
+        self, weights: Weights, draw: Values, of: Site | None = None
+    ) -> Float[Array, "*choices documents _"]:
+        """The chance that a token has each row of its topics, or each value `of` a choice."""
         raise NotImplementedError
 
     def _at(self, weights: Weights, draw: Values) -> Run:
@@ -63,9 +65,9 @@ class Term:
             total += min(powers.get(name, ()), default=0) * weights[name].log_scale[:, None]
         return total
 
-    def _bias(self, site: Site, n_topics: int) -> Float[Array, " topics"]:
+    def _bias(self, site: Site, topics: emissions.Topics) -> emissions.Bias:
         if self._probe is None or not emits_vectors(site):
-            return jnp.zeros(n_topics)
+            return jnp.zeros(topics.shape[:-1])
         total = self._probe.part(site, "topics").sum(-1)
         return jnp.asarray(total - jax.lax.stop_gradient(total))
 
@@ -109,7 +111,7 @@ def is_the_choice(traced: Traced, group: Group) -> bool:
     (site,) = group.observed
     return "index" not in site.parts or any(
         site.parts["index"].nodes == (traced.nodes[choice.name],)
-        and choice.n_choices == traced.shape(site, "topics")[0]
+        and choice.n_choices == traced.shape(site, "topics")[-2]
         for choice in group.choices
     )
 
@@ -128,14 +130,14 @@ class Mixture(Term):
             self.topics = chances.reshape(-1, chances.shape[-1])
         else:
             self.topics = run.part(site, "topics")
-            self._kept, index = self._index(site, len(self.topics))
+            self._kept, index = self._index(site, self.topics.shape[-2])
             index = index.reshape(-1, index.shape[-2]).T
             if len(index) > 1 and not is_the_choice(self.traced, group):
                 self._slots = index
             elif not is_the_choice(self.traced, group):
-                self._merge = one_hot(index[0], len(self.topics), dtype=self.topics.dtype)
+                self._merge = one_hot(index[0], self.topics.shape[-2], dtype=self.topics.dtype)
         items = run.part(site, "items")._replace(weights=run.part(site, "weights"))
-        bias = self._bias(site, len(self.topics))
+        bias = self._bias(site, self.topics)
         self.evidence = emissions.prepare(self.topics, items, bias, self._slots, by_position)
         self.weights = self.evidence.weights
 
@@ -159,7 +161,7 @@ class Mixture(Term):
         """Add up, by topic, numbers that belong to the columns of the evidence."""
         if self._slots is None:
             return by_column
-        totals = jnp.zeros((*by_column.shape[:-1], len(self.topics)))
+        totals = jnp.zeros((*by_column.shape[:-1], self.topics.shape[-2]))
         return totals.at[..., jnp.arange(len(self._slots))[:, None], self._slots].add(by_column)
 
     def logs(self, weights: Weights, draw: Values) -> Float[Array, "*choices documents entries"]:
@@ -171,9 +173,16 @@ class Mixture(Term):
         """See `Term`."""
         return safe_log(self.shares(weights, draw).sum(-1, keepdims=True))
 
-    def proportions(self, weights: Weights, draw: Values) -> Float[Array, "*choices documents _"]:
+    def proportions(
+        self, weights: Weights, draw: Values, of: Site | None = None
+    ) -> Float[Array, "*choices documents _"]:
         """See `Term`."""
-        return self.by_topic(self.shares(weights, draw))
+        shares = self.shares(weights, draw)
+        if of is None:
+            return self.by_topic(shares)
+        sizes = [self.traced.sites[name].n_choices for name in self._kept]
+        values = jnp.indices(sizes)[self._kept.index(of.name)].ravel()
+        return dot(shares, one_hot(values, of.n_choices))
 
 
 class Tabulated(Term):
@@ -196,9 +205,9 @@ class Tabulated(Term):
         """One site's log density, with an axis for every choice."""
         if site.family == "emission":
             topics = run.part(site, "topics")
-            bias = self._bias(site, len(topics))
+            bias = self._bias(site, topics)
             by_topic = emissions.log_likelihoods(topics, run.part(site, "items"), bias)
-            index = self._index(site, len(topics)).over(self.choices)
+            index = self._index(site, topics.shape[-2]).over(self.choices)
             by_topic = Table((), by_topic).over(self.choices)
             logs = jnp.take_along_axis(by_topic, index[..., None], axis=-1)[..., 0]
         elif site.role == "choice":
@@ -235,11 +244,19 @@ class Tabulated(Term):
         """See `Term`."""
         return logsumexp(self._choices(weights, draw), self._token_axes)
 
-    def proportions(self, weights: Weights, draw: Values) -> Float[Array, "*choices documents _"]:
+    def proportions(
+        self, weights: Weights, draw: Values, of: Site | None = None
+    ) -> Float[Array, "*choices documents _"]:
         """See `Term`. Where positions differ, it is their mean."""
         site = next(site for site in self.group.observed if site.family == "emission")
-        n_topics = self.traced.shape(site, "topics")[0]
-        topic = one_hot(self._index(site, n_topics).over(self.choices), n_topics)
+        n_topics = self.traced.shape(site, "topics")[-2]
+        index = self._index(site, n_topics)
+        if of is not None:
+            n_topics, index = (
+                of.n_choices,
+                Table((of.name,), jnp.arange(of.n_choices)[:, None, None]),
+            )
+        topic = one_hot(index.over(self.choices), n_topics)
         by_position = (jnp.exp(self._choices(weights, draw))[..., None] * topic).sum(
             self._token_axes
         )

@@ -19,6 +19,7 @@ Values = Mapping[str, Any]
 
 # What a form calls the fields of a batch. A latent variable goes by its site's name.
 REGIONS, LABELS, TAGS, EXTRA = "batch.regions", "batch.labels", "batch.tags", "batch.extras."
+PRIME = "′"
 # NumPyro keeps one stack of handlers for all threads.
 _HANDLERS = threading.RLock()
 
@@ -29,10 +30,10 @@ def is_data(name: str) -> bool:
 
 
 def read_sites(
-    model: Callable[[Batch], Any], batch: Batch, value_of: Callable[[Site], Array]
+    model: Callable[[Batch], Any], batch: Batch, value_of: Callable[[Site], Array], seed: Any = 0
 ) -> dict[str, Site]:
     """Run the model, with no handler from outside it, and return its sites in order."""
-    if isinstance(regions := batch.regions, Vectors):  # A batch stores them in half precision.
+    if isinstance(regions := batch.regions, Vectors):  # A batch may store them in half precision.
         batch = batch._replace(regions=regions._replace(values=jnp.asarray(regions.values, float)))
     reader = Reader(value_of)
     with (
@@ -42,7 +43,7 @@ def read_sites(
         jax.default_matmul_precision("highest"),
         numpyro.validation_enabled(False),
         handlers.block(),
-        handlers.seed(rng_seed=0),
+        handlers.seed(rng_seed=jax.random.key(seed)),
         reader,
     ):
         model(batch)
@@ -66,11 +67,12 @@ class Traced:
         n_fields = len(paths)
         self.sites: dict[str, Site] = {}
 
-        def all_parts(*inputs: Array) -> list[Any]:
+        def all_parts(*given: Array) -> list[Any]:
+            *inputs, seed = given
             values = dict(zip(types, inputs[n_fields:], strict=True))
             own = jax.tree.unflatten(structure, inputs[:n_fields])
             leaves: list[Any] = []
-            for name, site in read_sites(model, own, lambda site: values[site.name]).items():
+            for name, site in read_sites(model, own, lambda site: values[site.name], seed).items():
                 places = {}
                 for part, tree in site.parts.items():
                     flat, shape = jax.tree.flatten(tree)
@@ -81,18 +83,32 @@ class Traced:
 
         paired = [n_fields + i for i, (_, is_beta) in enumerate(types.values()) if is_beta]
         inputs = [*(leaf for _, leaf in paths), *(kind for kind, _ in types.values())]
-        self.program = program = Program(all_parts, inputs, paired)
+        self.program = program = Program(all_parts, [*inputs, 0], paired)
+        # The seed is an input only so that what depends on it can be found.
+        *input_nodes, seed_node = program.inputs
+        program.constants[seed_node], self._random = 0, program.after(seed_node)
         for site in self.sites.values():
             for part, (shape, places) in site.parts.items():
                 site.parts[part] = Output(shape, tuple(program.outputs[i] for i in places))
-        self._field_nodes = program.inputs[:n_fields]
-        self.nodes = dict(zip(types, program.inputs[n_fields:], strict=True))
+        self._field_nodes = input_nodes[:n_fields]
+        self.nodes = dict(zip(types, input_nodes[n_fields:], strict=True))
         forms = dict(zip(self._field_nodes, (_field_form(path) for path, _ in paths), strict=True))
         for name, node in self.nodes.items():
             own = Form.of_input(name, self.sites[name].signed)
             forms |= dict.fromkeys({node, program.complements.get(node, node)}, own)
         self._forms = forms_of(program, forms)
         self._shapes = [variable.aval.shape for variable in program.traced.jaxpr.outvars]
+        self._tell_plates_apart()
+
+    def _tell_plates_apart(self) -> None:
+        """A plate that is entered again with other weights holds other tokens, so gets a prime."""
+        entries: dict[str, list[Any]] = {}
+        for name, site in self.sites.items():
+            if site.plate and "positions" in site.parts:
+                recipe = self.program.recipe(site.parts["positions"].nodes[0])
+                seen = entries.setdefault(site.plate, [])
+                seen += [recipe] * (recipe not in seen)
+                self.sites[name] = site._replace(plate=site.plate + PRIME * seen.index(recipe))
 
     def _latent_types(self, model: Callable[[Batch], Any], batch: Batch) -> dict[str, Any]:
         """Each latent variable's shape and type, and whether it is a Beta."""
@@ -100,8 +116,8 @@ class Traced:
 
         def placeholder(site: Site) -> Array:
             is_choice = site.role == "choice"
-            shape = self.choice_shape or site.shape
-            value = jnp.zeros(shape, int) if is_choice else jnp.ones(site.shape)
+            shape = (is_choice and self.choice_shape) or site.shape
+            value = jnp.zeros(shape, int) if site.n_choices else jnp.ones(shape)
             types[site.name] = jax.ShapeDtypeStruct(value.shape, value.dtype), site.family == "Beta"
             return value
 
@@ -125,6 +141,10 @@ class Traced:
     def reads(self, node: int) -> frozenset[str]:
         """The names of the inputs on which one array of the program depends."""
         return self._forms[node].reads
+
+    def is_random(self, site: Site, *parts: str) -> bool:
+        """Whether these parts of a site depend on a random number that the model drew itself."""
+        return any(not self._random.isdisjoint(site.parts[part].nodes) for part in parts)
 
     def shape(self, site: Site, part: str) -> tuple[int, ...]:
         """The shape of a part that is one array."""

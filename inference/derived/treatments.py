@@ -8,9 +8,9 @@ from typing import NamedTuple
 from numpyro.distributions import biject_to
 
 from mmtopics.inference.derived import structure
-from mmtopics.inference.derived.sites import WRITE_A_KERNEL, Site, refuse
+from mmtopics.inference.derived.sites import UNOBSERVED, WRITE_A_KERNEL, Site, refuse
 from mmtopics.inference.derived.structure import density_form
-from mmtopics.inference.derived.tracing import REGIONS, TAGS, Traced, is_data
+from mmtopics.inference.derived.tracing import PRIME, REGIONS, TAGS, Traced, is_data
 
 # Each number costs Newton's method a pass through the densities that read it.
 _MOST_NEWTONIAN, _MOST_NEWTONIAN_IN_TOKENS = 512, 16
@@ -36,6 +36,7 @@ class Treatments(NamedTuple):
 def choose(traced: Traced) -> Treatments:
     """Give each parameter its update. Raise InputError if the model cannot be fitted rightly."""
     for site in traced.with_role("parameter", "local", "choice", "observed"):
+        _require_no_chance(traced, site)
         _require_separable(traced, site)
         _require_gradients(traced, site)
     if not any(site.in_documents for site in traced.with_role("observed")):
@@ -104,6 +105,16 @@ def _is_averaged(traced: Traced, site: Site) -> bool:
     )
 
 
+def _require_no_chance(traced: Traced, site: Site) -> None:
+    """A random number that is no site would be drawn once, and then taken for a constant."""
+    if site.family != "param" and traced.is_random(site, *structure.density_parts(site)):
+        refuse(
+            site.name,
+            "depends on a random number that is no site, as from handlers.block or prng_key",
+            "draw it with numpyro.sample where inference can see it, or give it a fixed value",
+        )
+
+
 def _require_separable(traced: Traced, site: Site) -> None:
     """Documents must be independent given the parameters, and tokens given their document."""
     reads = density_form(traced, [site]).reads - {site.name}
@@ -113,7 +124,20 @@ def _require_separable(traced: Traced, site: Site) -> None:
         way_on = "put it inside `with parts.documents(batch)`"
         refuse(site.name, "is outside the plate of documents, but depends on them", way_on)
     for other in latent:
+        if other.role == "missing":
+            refuse(
+                other.name.removesuffix(UNOBSERVED),
+                f"has an obs_mask, and {site.name!r} computes with its missing values",
+                "draw a latent site for those, and choose between the two with jnp.where",
+            )
         if other.role == "choice" and other.plate and other.plate != site.plate:
+            if other.plate.rstrip(PRIME) == (site.plate or "").rstrip(PRIME):
+                refuse(
+                    site.name,
+                    f"reads {other.name!r}, which was drawn when the plate "
+                    f"{other.plate.rstrip(PRIME)!r} had other weights",
+                    "enter it with the same weights, and leave tokens out with handlers.mask",
+                )
             refuse(
                 site.name,
                 f"depends on the tokens' {other.name!r} together, as on their mean z̄, so they "
@@ -124,9 +148,12 @@ def _require_separable(traced: Traced, site: Site) -> None:
         if not is_data(name):
             refuse(site.name, f"has values or limits that depend on {name!r}", "fix them")
     for name in sorted(traced.form(site, "topics").reads):
-        if is_data(name) or traced.sites[name].in_documents:
-            way_on = "give one table for all, and choose its row with the index or the proportions"
-            refuse(site.name, "has topics that differ between documents", way_on)
+        if not is_data(name) and traced.sites[name].in_documents:
+            way_on = (
+                "stack the tables and choose a row with the index, or observe a dist.Categorical "
+                "in parts.each"
+            )
+            refuse(site.name, f"has topics that depend on its document's {name!r}", way_on)
 
 
 def _require_gradients(traced: Traced, site: Site) -> None:
@@ -143,7 +170,8 @@ def _require_gradients(traced: Traced, site: Site) -> None:
 
 def _require_mode(traced: Traced, site: Site, is_counted: bool) -> None:
     if not is_field_name(site.name):
-        refuse(site.name, "cannot be a field of params_", "give it a name that a variable may have")
+        way_on = 'give it a name that a variable may have, and give handlers.scope divider="_"'
+        refuse(site.name, "cannot be a field of params_", way_on)
     # A Dirichlet's concentration is learned with the Dirichlet integrated out, which is safe.
     if not is_counted and (parents := sorted(traced.form(site, "spread").reads)):
         refuse(

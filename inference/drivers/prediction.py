@@ -14,7 +14,7 @@ from jaxtyping import Array, Float, Int, UInt32
 
 from mmtopics._utils.progress import progress
 from mmtopics.corpus import Corpus, Counts
-from mmtopics.errors import InputError, warn
+from mmtopics.errors import InputError, listing, warn
 from mmtopics.inference.drivers import compiling
 from mmtopics.inference.drivers.chunking import prediction_chunks
 from mmtopics.inference.drivers.devices import Placement
@@ -120,6 +120,7 @@ def _run(
                 places = starts[m][rows[at[0]]] + at[1]
                 found[m].labels[places], found[m].chances[places] = which[at], chance[at]
             report(done := done + len(rows))
+    _require_finite(shares, corpus)
     return shares / shares.sum(1, keepdims=True), found
 
 
@@ -152,7 +153,19 @@ def by_document(
             found = jax.tree.map(lambda a: np.empty((len(corpus), *a.shape[1:]), a.dtype), own)
         for whole, part in zip(*map(jax.tree.leaves, (found, own)), strict=True):
             whole[rows] = part[: len(rows)]
+    _require_finite(found, corpus)
     return found
+
+
+def _require_finite(results: Any, corpus: Corpus) -> None:
+    """Raise InputError, naming the documents, if any row of these arrays is NaN or infinite."""
+    for table in jax.tree.leaves(results):
+        is_finite = np.isfinite(table).all(tuple(range(1, table.ndim)))
+        if ids := [corpus.ids[row] for row in np.flatnonzero(~is_finite)]:
+            raise InputError(
+                f"the model has no finite result for the documents {listing(ids)}; look there for "
+                "a number far outside those of training, or one that its distributions rule out"
+            )
 
 
 def _rows_that_fit(lower: Callable[[Batch, Any], Any], one: Batch, n_rows: int) -> int:

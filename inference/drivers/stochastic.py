@@ -31,7 +31,7 @@ _FIRST_WINDOW, _WINDOW_DOUBLES_AFTER = 8192, 160_000
 # The first parameters are held for so many steps. From one minibatch alone, rare words would stick
 # to the topics of their first few documents.
 _HELD_STEPS = 16
-# Gradient steps must keep up with the topics, so they average over only this share of what was read.
+# Gradient steps must keep up with the topics, so they remember only this share of what was read.
 _SHARE_REMEMBERED = 1 / 8
 _STEPS_BETWEEN_SAVES = 8
 

@@ -64,6 +64,8 @@ class Definition:
     # False if the model takes only words, so that vectors always get a codebook; True if it takes
     # only vectors. None leaves that to the features. Its corpus is not yet encoded.
     continuous: Callable[[Any, Corpus], bool | None] = lambda *_: None
+    # Whether vectors that stay continuous reach the model as they were given, with no projection.
+    keeps_vectors: Callable[[Any, Corpus], bool] = lambda *_: False
     # How to rescale vectors that stay continuous, given the corpus and the seed.
     rescaling: Callable[[Any, Documents, int], Rescaling | None] = lambda *_: None
     # Which of a corpus's "tags", "label_priors" and "extras" the model has no place for.

@@ -125,8 +125,8 @@ def _diagnose(estimator: Any, corpus: Documents) -> None:
                     "look there for a value outside its distribution's support"
                 )
     raise InputError(
-        f"the objective of {name_of(estimator.model)} overflowed in training; standardise its "
-        "covariates and responses, or give its parameters narrower priors"
+        f"the objective of {name_of(estimator.model)} overflowed in training; look for "
+        "a density that has no upper limit, or give its parameters narrower priors"
     )
 
 

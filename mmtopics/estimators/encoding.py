@@ -113,6 +113,8 @@ class Encoding:
     embedding: str | None = None
     # What is done to a user's own vectors before the projection.
     rescaling: Rescaling | None = None
+    # Where the model takes vectors as they were given, their dimensions.
+    dimensions: int | None = None
 
     @classmethod
     def learn(
@@ -122,9 +124,13 @@ class Encoding:
         concentration: float | None,
         seed: int,
         rescaling: Rescaling | None = None,
+        as_given: bool = False,
     ) -> tuple["Encoding", Documents]:
-        """The encoding of a training corpus, and that corpus in its terms."""
-        centres = projection = embedding = None
+        """The encoding of a training corpus, and that corpus in its terms.
+
+        With `as_given`, vectors that stay continuous are not projected.
+        """
+        centres = projection = embedding = dimensions = None
         if not isinstance((first := first_shard(corpus)).regions, Counts):
             embedding = first.codebook
             n_words = suited_codebook(first.recipe) if n_visual_words is None else n_visual_words
@@ -133,6 +139,8 @@ class Encoding:
                 change = partial(_quantised, centres=centres)
             elif first.regions.ndim > 2:
                 raise InputError("regions of several vectors cannot stay continuous; ask for words")
+            elif as_given:
+                dimensions = first.regions.shape[-1]
             else:
                 corpus = map_shards(corpus, rescaling.__call__) if rescaling else corpus
                 vectors = _some_vectors(corpus, seed)
@@ -141,16 +149,19 @@ class Encoding:
                 projection = Projection.learn(vectors, seed)
                 concentration = float(concentration or _USUAL_CONCENTRATION)
                 change = partial(_projected, projection=projection, concentration=concentration)
-            corpus = map_shards(corpus, change, costly=True)
-            # The caller still holds the vectors as they were given, which training never reads.
-            release_pages(first.regions)
-            first = first_shard(corpus)
+            if not dimensions:
+                corpus = map_shards(corpus, change, costly=True)
+                # The caller still holds the vectors as they were given, which training never reads.
+                release_pages(first.regions)
+                first = first_shard(corpus)
+        visual = _NO_WORDS if isinstance(first.regions, Counts) else None
         blank = cls(
-            *(_NO_WORDS, {}, None if projection else _NO_WORDS, centres, projection, concentration),
+            *(_NO_WORDS, {}, visual, centres, projection, concentration),
             *(first.codebook, first.recipe, _picture_width(first)),
             {name: (table.dtype.kind, table.shape[1:]) for name, table in first.extras.items()},
             embedding,
             rescaling,
+            dimensions,
         )
         return reduce(cls._counting, shards(corpus), blank), corpus
 
@@ -232,6 +243,8 @@ class Encoding:
         regions: dict[str, Any]
         if self.visual is not None:
             regions = {"words": spaced(self.visual, n_regions), "n_words": len(self.visual.totals)}
+        elif self.dimensions:
+            regions = {"vectors": (waves(n_documents, n_regions, self.dimensions) + 2) / 4}
         else:
             assert self.projection is not None
             raw = self.projection.mean + waves(n_documents * n_regions, len(self.projection.mean))
@@ -263,7 +276,7 @@ class Encoding:
         # Vectors that carry this projection's fingerprint have been projected already.
         done = self.projection is not None and corpus.codebook == self.codebook
         raw = not (done or isinstance(corpus.regions, Counts))
-        if raw and self.centres is None and self.projection is None:
+        if raw and self.centres is None and self.visual is not None:
             raise InputError("the model was trained on word counts; it cannot read pictures")
         if raw and self.embedding is not None:
             self._require_same_embedding(corpus.codebook)
@@ -279,6 +292,13 @@ class Encoding:
         elif raw and self.projection is not None and self.concentration is not None:
             corpus = self.rescaling(corpus) if self.rescaling else corpus
             corpus = _projected(corpus, self.projection, self.concentration)
+        elif not isinstance(vectors := corpus.regions, Counts) and self.dimensions:
+            if vectors.shape[1:] != (self.dimensions,):
+                raise InputError(
+                    f"the regions have {vectors.shape[-1]} dimensions and the model has "
+                    f"{self.dimensions}; use the features that the model was trained on"
+                )
+            corpus = replace(corpus, codebook=self.codebook)
         if self.visual is None and isinstance(corpus.regions, Counts):
             raise InputError("the model was trained on vectors; it cannot read word counts")
         # A short text may well have no known word. Beside labels, such words are from elsewhere.

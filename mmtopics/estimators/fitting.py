@@ -126,7 +126,11 @@ def begin(
     if is_open and (continuous := definition.continuous(estimator, first)) is not None:
         n_words = 0 if continuous else suited_codebook(first.recipe) or _USUAL_CODEBOOK
     rescaling = definition.rescaling(estimator, corpus, seed)
-    encoding, corpus = Encoding.learn(corpus, n_words, estimator.concentration, seed, rescaling)
+    stay_vectors = not (n_words or isinstance(first.regions, Counts))
+    as_given = stay_vectors and definition.keeps_vectors(estimator, first)
+    encoding, corpus = Encoding.learn(
+        corpus, n_words, estimator.concentration, seed, rescaling, as_given
+    )
     fitted = Fitted(None, encoding, np.empty(0), False, seed, len(corpus), labels, items)
     return definition.prepare(estimator, corpus, fitted)
 

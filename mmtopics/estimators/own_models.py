@@ -18,7 +18,7 @@ from mmtopics.estimators.fitted import Fitted
 from mmtopics.estimators.settings import COMMON, Setting, one_of
 from mmtopics.inference.derived.kernel import example_of
 from mmtopics.inference.protocol import Kernel
-from mmtopics.models import pad, probing
+from mmtopics.models import Batch, pad, probing
 from mmtopics.models.simulation import as_sites
 
 Made = TypeVar("Made")
@@ -64,6 +64,10 @@ SETTINGS = {
         "words; 0 keeps them continuous. None is 0 if the visual topics are `Gaussian`, and "
         "otherwise 256, or 1,000 for OpponentSIFT."
     ),
+    "concentration": COMMON["concentration"]._replace(
+        meaning="κ, the precision of a continuous region, as a unit vector, about its topic. None "
+        "is 30 for `parts.emit`, and gives a likelihood of your own the vectors unchanged."
+    ),
     "method": Setting(
         'None runs the kernel on the whole corpus at each pass; so does "cavi" for a variational '
         'kernel, and "gibbs" for a sampler. "svi" takes an M-step after each minibatch.',
@@ -82,6 +86,7 @@ def define(estimator: Any) -> Definition:
         priors=lambda own, corpus: own.priors,
         kernels=dict.fromkeys(("cavi", "gibbs"), partial(_kernel, estimator)),
         continuous=takes_vectors,
+        keeps_vectors=_keeps_vectors,
         learns_without_labels=True,
         prepare=_checked,
     )
@@ -94,14 +99,25 @@ def is_derived(estimator: Any) -> bool:
 
 def takes_vectors(estimator: Any, corpus: Corpus) -> bool:
     """Whether the model's regions are continuous."""
-    no_regions = replace(corpus[:0], regions=Counts.empty(0, 1), places=None)
-    like, sizes = example_of(no_regions), estimator._sizes(corpus)
+    like, sizes = _without_regions(corpus), estimator._sizes(corpus)
     return keep_kernel(estimator).made(
         estimator.model,
         estimator.priors,
         lambda: probing.takes_vectors(estimator.model, like, sizes, estimator.priors),
         purpose="regions",
     )
+
+
+def _keeps_vectors(estimator: Any, corpus: Corpus) -> bool:
+    """A likelihood of the user's own gets their own numbers, unless they ask for a projection."""
+    if estimator.concentration is not None or not takes_vectors(estimator, corpus):
+        return False
+    like, sizes = _without_regions(corpus), estimator._sizes(corpus)
+    return not probing.emits_vectors(estimator.model, like, sizes, estimator.priors)
+
+
+def _without_regions(corpus: Corpus) -> Batch:
+    return example_of(replace(corpus[:0], regions=Counts.empty(0, 1), places=None))
 
 
 def name_of(function: Any) -> str:
@@ -217,7 +233,7 @@ def _trace(estimator: Any, example: Corpus) -> dict[str, _Site]:
                 support = support.base_constraint
             found[name] = _Site(np.shape(site["value"]), support is constraints.simplex)
 
-    with jax.numpy_rank_promotion("allow"):
+    with jax.numpy_rank_promotion("allow"), probing.explained(estimator.model):
         jax.eval_shape(run, pad(example))
     return found
 

@@ -23,7 +23,8 @@ from mmtopics.models.simulation import as_sites
 
 _KIND = "model"
 # Version 2 added users' own models, the background and the rescaling of vectors.
-_VERSION = 2
+# Version 3 added vectors that are not projected.
+_VERSION = 3
 
 # These say how a model is run, and not what it is.
 UNSAVED = "verbose", "devices"
@@ -68,6 +69,8 @@ def save(path: Path, estimator: Any) -> None:
     }
     if encoding.embedding is not None:
         header["embedding"] = encoding.embedding
+    if encoding.dimensions is not None:
+        header["dimensions"] = encoding.dimensions
     if not is_stock(estimator):
         header["code"] = {"class": type(estimator).__name__}
     if header["model"] is None:
@@ -136,6 +139,7 @@ class ModelFile(NamedTuple):
             extras={name: (kind, tuple(shape)) for name, (kind, shape) in extras.items()},
             embedding=self.header.get("embedding"),
             rescaling=Rescaling(**self.group("rescaling")) if self.group("rescaling") else None,
+            dimensions=self.header.get("dimensions"),
         )
 
     def fitted(self, params_type: Any) -> Fitted:

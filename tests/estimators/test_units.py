@@ -1,0 +1,202 @@
+"""A model of one's own is fitted alike in any units, to the end, and by stochastic steps too."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import pytest
+from scipy.optimize import linear_sum_assignment
+
+from mmtopics import Corpus, InputError, TopicModel, load, write_corpus
+from mmtopics.inference.derived.newton import Quadratic
+from mmtopics.models import parts
+
+pytestmark = pytest.mark.numpyro
+slow = partial(pytest.param, marks=pytest.mark.slow)
+K, V = 3, 30
+TOPICS = np.random.default_rng(0).dirichlet(np.full(V, 0.1), K)
+EFFECTS = np.array([-1.0, 0.0, 1.0])
+
+
+def normal(name, sd, *shape):
+    return numpyro.sample(name, dist.Normal(0, sd).expand(shape).to_event(len(shape)))
+
+
+def words_and_theta(batch, sizes, alpha=0.3):
+    topics = parts.draw_topics("visual_topics", K, sizes.n_visual_words, 0.1)
+    with parts.documents(batch):
+        theta = numpyro.sample("theta", dist.Dirichlet(alpha * jnp.ones(K)))
+        parts.emit_from_mixture("regions", topics, theta, batch.regions)
+    return theta
+
+
+def supervised(batch, sizes, priors):
+    """The priors are wide enough for any units."""
+    weights, noise = normal("weights", 1e5, K), numpyro.sample("noise", dist.LogNormal(0, 10))
+    theta = words_and_theta(batch, sizes)
+    with parts.documents(batch):
+        numpyro.sample("y", dist.Normal(theta @ weights, noise), obs=batch.extras["y"])
+
+
+def regression(batch, sizes, priors):
+    weights, base = normal("weights", 1e4, K), normal("base", 1e4, K)
+    words_and_theta(batch, sizes, jnp.exp(base + batch.extras["x"][..., None] * weights))
+
+
+def wide_regression(batch, sizes, priors):
+    """Too many effects for Newton's method. Only the first covariate is ever other than 0."""
+    effects = normal("effects", 1e2, 200, K)
+    weights = numpyro.deterministic("weights", effects[0])
+    words_and_theta(batch, sizes, 0.3 * jnp.exp(batch.extras["x"][..., None] * weights))
+
+
+def logit_topics(batch, sizes, priors):
+    logits = normal("logits", 3.0, K, sizes.n_visual_words)
+    topics = numpyro.deterministic("visual_topics", jax.nn.softmax(logits))
+    with parts.documents(batch):
+        theta = numpyro.sample("theta", dist.Dirichlet(jnp.full(K, 0.3)))
+        parts.emit_from_mixture("regions", topics, theta, batch.regions)
+
+
+def simulated(model, n_documents, unit=1.0, origin=0.0):
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=n_documents)
+    pull = x[:, None] * EFFECTS * (model in (regression, wide_regression))
+    theta = np.array([rng.dirichlet(alpha) for alpha in 0.3 * np.exp(pull)])
+    counts = [rng.multinomial(40, own / own.sum()) for own in theta @ TOPICS]
+    y = theta @ EFFECTS + 0.3 * rng.normal(size=n_documents)
+    extras = {"y": origin + unit * y} if model is supervised else {"x": origin + unit * x}
+    return Corpus.from_counts(np.array(counts), extras=extras)
+
+
+def matched(fitted):
+    """The order of the fitted topics, and the worst one's total variation from the truth."""
+    distances = np.abs(TOPICS[:, None] - fitted.params_.visual_topics).sum(-1) / 2
+    order = linear_sum_assignment(distances)[1]
+    return order, distances[range(K), order].max()
+
+
+def weights_of(fitted, unit=1.0, origin=0.0):
+    own = fitted.params_.weights[matched(fitted)[0]].astype(float)
+    return (own - origin) / unit if fitted.model is supervised else own * unit
+
+
+@pytest.mark.parametrize(
+    ("model", "others"),
+    [
+        (supervised, [(1e3, 0), (1e-3, 0), (1, 1e4)]),
+        (regression, [(30, 1990), (1e-3, 0), (3e7, 1.5e9)]),
+        slow(wide_regression, [(1e4, 0), (1e-1, 0)]),
+    ],
+)
+def test_a_fit_is_the_same_in_other_units_and_from_another_origin(model, others):
+    plain = TopicModel(model, K).fit(simulated(model, 300))
+    np.testing.assert_allclose(weights_of(plain), EFFECTS, atol=0.25)
+    for units in others:
+        fitted = TopicModel(model, K).fit(simulated(model, 300, *units))
+        assert fitted.converged_
+        np.testing.assert_allclose(weights_of(fitted, *units), weights_of(plain), atol=0.02)
+
+
+@pytest.mark.slow
+def test_a_documents_own_normal_is_fitted_alike_in_other_units():
+    def model(batch, sizes, priors):
+        weights, theta = normal("weights", 3 * priors, K), words_and_theta(batch, sizes)
+        with parts.documents(batch):
+            whim = numpyro.sample("whim", dist.Normal(0, 0.2 * priors))
+            mean = theta @ weights + whim
+            numpyro.sample("y", dist.Normal(mean, 0.2 * priors), obs=batch.extras["y"])
+
+    plain, large = (
+        TopicModel(model, K, priors=unit).fit(simulated(supervised, 200, unit)).params_.weights
+        for unit in (1.0, 1e6)
+    )
+    np.testing.assert_allclose(large / 1e6, plain, atol=0.01)
+
+
+@pytest.mark.parametrize("model", [slow(supervised), regression])
+def test_a_fit_that_has_converged_has_no_farther_to_go(model):
+    corpus = simulated(model, 300)
+    fitted, longer = TopicModel(model, K).fit(corpus), TopicModel(model, K, tol=0).fit(corpus)
+    assert fitted.converged_
+    np.testing.assert_allclose(weights_of(fitted), weights_of(longer), atol=0.03)
+    assert not TopicModel(model, K, max_iter=8).fit(corpus).converged_
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("model", "units"), [(supervised, (1e3, 5e3)), (regression, (30, 1990))])
+def test_stochastic_steps_end_near_the_whole_fit(model, units, tmp_path):
+    corpus = simulated(model, 2048, *units)
+    whole, streamed = TopicModel(model, K).fit(corpus), TopicModel(model, K)
+    for rows in np.split(np.arange(2048), 8) * 10:
+        streamed.partial_fit(corpus[rows], total_documents=2048)
+    on_disk = write_corpus(tmp_path / "corpus", [corpus[:1024], corpus[1024:]])
+    for other in (streamed, TopicModel(model, K, method="svi", max_iter=20).fit(on_disk)):
+        np.testing.assert_allclose(weights_of(other, *units), weights_of(whole, *units), atol=0.12)
+
+
+def test_a_saved_model_goes_on_as_it_would_have(tmp_path):
+    corpus, model = simulated(supervised, 256), TopicModel(supervised, K)
+    for rows in np.split(np.arange(256), 4) * 6:
+        model.partial_fit(corpus[rows], total_documents=256)
+    np.testing.assert_allclose(weights_of(model), EFFECTS, atol=0.25)
+    model.save(tmp_path / "m")
+    both = model, load(tmp_path / "m", model=supervised)
+    ours, theirs = (own.partial_fit(corpus[:64], total_documents=256).params_ for own in both)
+    np.testing.assert_array_equal(ours.weights, theirs.weights)
+
+
+@pytest.mark.slow
+def test_large_sites_are_learned_from_a_stream_and_keep_what_they_know_when_words_are_added():
+    names = [f"w{index}" for index in range(V + 1)]
+    counts, model = simulated(logit_topics, 2048).visual_counts(), TopicModel(logit_topics, K)
+    corpus = Corpus.from_counts(counts, visual_names=names[:-1])
+    for rows in np.split(np.arange(2048), 8) * 10:
+        model.partial_fit(corpus[rows], total_documents=2048)
+    assert matched(model)[1] < 0.08
+    before = model.params_.logits
+    model.partial_fit(Corpus.from_counts([names] * 8), total_documents=2048)
+    np.testing.assert_allclose(model.params_.logits[:, :V], before, atol=0.1)
+
+
+@pytest.mark.slow
+def test_an_interrupted_fit_resumes_to_the_same_parameters(tmp_path, monkeypatch):
+    from mmtopics.inference.drivers.checkpoint import Checkpoint
+
+    corpus, saves = simulated(supervised, 300), iter(range(99))
+    whole = TopicModel(supervised, K).fit(corpus)
+
+    def stopping(*given, save=Checkpoint.save):
+        save(*given)
+        if next(saves) == 3:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Checkpoint, "due", lambda *_: True)
+    monkeypatch.setattr(Checkpoint, "save", stopping)
+    with pytest.raises(KeyboardInterrupt):
+        TopicModel(supervised, K).fit(corpus, checkpoint=tmp_path / "run")
+    resumed = TopicModel(supervised, K).fit(corpus, checkpoint=tmp_path / "run")
+    np.testing.assert_array_equal(resumed.params_.weights, whole.params_.weights)
+    assert next(saves) == whole.n_iter_
+
+
+def test_a_result_that_is_not_finite_is_an_error_that_names_the_document():
+    fitted = TopicModel(regression, K).fit(simulated(regression, 300))
+    new = Corpus.from_counts(np.ones((3, V)), extras={"x": [0.0, 1e6, 1.0]})
+    with pytest.raises(InputError, match="no finite result for the documents '1';"):
+        fitted.transform(new)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_newtons_step_reaches_the_peak_of_a_quadratic_in_any_units(seed):
+    rng = np.random.default_rng(seed)
+    root, units = rng.normal(size=(12, 6)), 10 ** rng.uniform(-8, 8, 6)
+    curvature, peak = root.T @ root * np.outer(units, units), rng.normal(size=6) / units
+    quadratic = Quadratic(curvature)
+    np.testing.assert_allclose(quadratic.step(curvature @ peak), peak, rtol=1e-6)
+    assert quadratic.gain(curvature @ peak) == pytest.approx(peak @ curvature @ peak / 2)
+    assert quadratic.cost(peak) == pytest.approx(peak @ curvature @ peak / 2)
+    assert Quadratic(-curvature).curves_upwards > quadratic.curves_upwards
