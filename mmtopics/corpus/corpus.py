@@ -2,9 +2,10 @@
 
 import hashlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from types import EllipsisType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,10 +13,11 @@ from jaxtyping import Bool, Float, Int, Num
 from scipy import sparse
 
 from mmtopics._utils import html
+from mmtopics.corpus.arrays import numbers, require_present
 from mmtopics.corpus.counts import Counts
 from mmtopics.corpus.extras import ExtraTables, checked_extras
-from mmtopics.corpus.frames import require_same_order
 from mmtopics.corpus.names import name_key
+from mmtopics.corpus.order import common_index, require_order
 from mmtopics.corpus.regions import optional_table, stack_boxes, stack_vectors, stack_words
 from mmtopics.errors import InputError, listing
 
@@ -40,6 +42,9 @@ class Corpus:
 
     Build one with `from_counts`, `from_regions` or `read_corpus`. `corpus[rows]` selects documents
     by a slice, row numbers or a mask.
+
+    Rows are matched by position. A pandas table whose index shows another order than the
+    documents' is refused, as is a missing number, whether it is NaN, null or masked.
 
     Attributes:
         ids: The name of each document.
@@ -92,6 +97,8 @@ class Corpus:
     extras: ExtraTables = field(default_factory=dict)
     partial: Bool[np.ndarray, " documents"] | None = None
     absent: Counts | None = None
+    # The pandas index that the documents came with, if any. Later tables are checked against it.
+    _index: Any = None
 
     def __post_init__(self) -> None:
         lengths = {"ids": len(self.ids), "labels": len(self.labels)}
@@ -149,7 +156,15 @@ class Corpus:
             >>> corpus.region_totals().tolist()
             [2, 4]
         """
-        require_same_order(visual=visual, labels=labels, tags=tags, extras=extras)
+        ids = _listed(ids)
+        index = common_index(
+            visual=visual,
+            labels=labels,
+            tags=tags,
+            picture_vectors=picture_vectors,
+            ids=ids,
+            extras=extras,
+        )
         counts = Counts.of(visual, visual_names, "visual")
         return cls(
             offsets=counts.matrix.indptr.astype(np.int64),
@@ -158,6 +173,7 @@ class Corpus:
             picture_vectors=optional_table(picture_vectors, "picture_vectors"),
             codebook=codebook,
             extras=checked_extras(extras),
+            _index=index,
             **_text(len(counts), ids, labels, label_names, tags, tag_names),
         )
 
@@ -209,7 +225,18 @@ class Corpus:
             >>> Corpus.from_regions(vectors=vectors, labels=[["sky"], ["grass"]])
             <Corpus: 2 documents, 3 regions of 2-d vectors, 2 labels>
         """
-        require_same_order(words=words, vectors=vectors, labels=labels, tags=tags, extras=extras)
+        ids = _listed(ids)
+        index = common_index(
+            words=words,
+            vectors=vectors,
+            labels=labels,
+            tags=tags,
+            boxes=boxes,
+            picture_vectors=picture_vectors,
+            ids=ids,
+            extras=extras,
+            paths=paths,
+        )
         if isinstance(paths, str | os.PathLike):
             raise InputError("paths: give a list, with the picture of each document")
         regions: Counts | np.ndarray
@@ -228,6 +255,7 @@ class Corpus:
             codebook=codebook,
             extras=checked_extras(extras),
             paths=None if paths is None else tuple(map(Path, paths)),
+            _index=index,
             **_text(len(lengths), ids, labels, label_names, tags, tag_names),
         )
 
@@ -242,6 +270,8 @@ class Corpus:
     def __getitem__(self, rows: Any) -> "Corpus":
         if isinstance(rows, tuple) and rows[-1] is Ellipsis:  # As scikit-learn selects rows.
             rows = rows[0]
+        if not isinstance(rows, int | slice | tuple | EllipsisType):
+            rows = self._selection(rows)
         # Use row numbers as they are. Indexing a range as long as the corpus would make many small
         # batches slow.
         numbered = isinstance(rows, np.ndarray) and rows.dtype.kind == "i" and (rows >= 0).all()
@@ -259,7 +289,16 @@ class Corpus:
             extras={name: table[chosen] for name, table in self.extras.items()},
             **{name: table[chosen] for name, table in self._tables().items()},
             **self._region_fields(kept, offsets),
+            _index=None if self._index is None else self._index[chosen],
         )
+
+    def _selection(self, rows: Any) -> np.ndarray:
+        """A mask or row numbers, however they are held, as a plain array."""
+        array = numbers(rows, "corpus[rows]")
+        require_present(array, "corpus[rows]")
+        if array.dtype == bool:
+            require_order(self.ids, self._index, mask=rows)
+        return array if array.size else array.astype(int)
 
     def __repr__(self) -> str:
         kind = (
@@ -300,6 +339,7 @@ class Corpus:
         Returns:
             The same documents with those priors.
         """
+        require_order(self.ids, self._index, priors=priors)
         table = optional_table(priors, "label priors")
         if table is not None and (table < 0).any():
             raise InputError("label priors: none may be negative")
@@ -309,8 +349,8 @@ class Corpus:
         """Add numbers for each document, such as a response to predict or a covariate.
 
         Args:
-            extras: A dict of names and arrays, each with one row for each document. A name that
-                the corpus already has is replaced.
+            extras: A data frame, or a dict of names and arrays, with one row for each document in
+                the corpus's order. A name that the corpus already has is replaced.
 
         Returns:
             The same documents with those extras too.
@@ -321,7 +361,9 @@ class Corpus:
             >>> corpus[1].extras
             {'stars': array([1])}
         """
-        return replace(self, extras=checked_extras({**self.extras, **checked_extras(extras)}))
+        require_order(self.ids, self._index, extras=extras)
+        both = {**self.extras, **checked_extras(extras)}
+        return replace(self, extras=dict(sorted(both.items())))
 
     def with_unknown_labels(self, unknown: Any = True) -> "Corpus":
         """Say which labels nobody has judged, so that no model takes them for absent.
@@ -342,7 +384,9 @@ class Corpus:
             [[False, False], [True, False]]
         """
         shape, present = self.labels.matrix.shape, self.labels.matrix.astype(bool)
-        if sparse.issparse(unknown) or np.ndim(unknown) == 2:
+        require_order(self.ids, self._index, unknown=unknown)
+        flags = unknown if sparse.issparse(unknown) else numbers(unknown, "unknown labels")
+        if flags.ndim == 2:
             table = Counts.of(unknown, self.labels.names, "unknown labels")
             if table.matrix.shape != shape:
                 raise InputError(f"unknown labels: shape {table.matrix.shape}, and not {shape}")
@@ -350,10 +394,10 @@ class Corpus:
             partial = is_open.any(1)
             absent = Counts.of(partial[:, None] & ~is_open & ~present.toarray(), self.labels.names)
         else:
-            flags, absent = np.asarray(unknown), None
+            require_present(flags, "unknown labels")
             if flags.dtype != bool or flags.shape not in ((), (len(self),)):
                 raise InputError("unknown labels: give True, a flag for each document, or a table")
-            partial = np.broadcast_to(flags, len(self)).copy()
+            partial, absent = np.broadcast_to(flags, len(self)).copy(), None
         return replace(self, partial=partial if partial.any() else None, absent=absent)
 
     def unknown_labels(self) -> Bool[np.ndarray, "documents labels"]:
@@ -469,6 +513,11 @@ class Corpus:
 
 def _offsets(lengths: Int[np.ndarray, " rows"]) -> Int[np.ndarray, " rows_plus_one"]:
     return np.concatenate([np.zeros(1, np.int64), np.cumsum(lengths, dtype=np.int64)])
+
+
+def _listed(ids: Any) -> Any:
+    """The ids in a form that can be read twice."""
+    return list(ids) if isinstance(ids, Iterator) else ids
 
 
 def _are_names(value: Any) -> bool:

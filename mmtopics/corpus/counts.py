@@ -10,6 +10,7 @@ from jaxtyping import Bool, Int
 from scipy import sparse
 
 from mmtopics.corpus import frames, word_lists
+from mmtopics.corpus.arrays import numbers, require_present
 from mmtopics.corpus.names import name_key, tidy, told_apart
 from mmtopics.errors import InputError, listing
 
@@ -44,7 +45,7 @@ class Counts:
             table, names = word_lists.tabulated(table, names, what)
         matrix = _checked_matrix(table, what, fractions)
         if headings is not None:
-            matrix, names = _by_heading(matrix, headings, names)
+            matrix, names = _by_heading(matrix, headings, names, what)
         return cls(matrix, _checked_names(names, matrix.shape[1], what))
 
     @classmethod
@@ -53,6 +54,7 @@ class Counts:
     ) -> "Counts":
         """Make a row for each word id, which holds that word once."""
         ids = numbers(ids, what)
+        require_present(ids, what)
         wrong = ~((ids >= 0) & (ids < n_words) & (ids == np.floor(ids)))
         if wrong.any():
             raise InputError(
@@ -107,25 +109,27 @@ class Counts:
 
 
 def _by_heading(
-    matrix: sparse.csr_array, headings: list[Any], names: list[Any] | None
+    matrix: sparse.csr_array, headings: list[Any], names: list[Any] | None, what: str
 ) -> tuple[sparse.csr_array, list[Any] | None]:
     """A frame's headings name its columns, unless they are numbers or other names are given."""
-    wanted = list(range(len(headings))) if names is None else names
-    if len(wanted) == len(headings) and set(wanted) == set(headings):
-        column = {heading: index for index, heading in enumerate(headings)}
+    own = told_apart(list(map(str, headings)))
+    if names is None:
+        if set(headings) != set(range(len(headings))):
+            return matrix, own
+        return matrix[:, np.argsort(headings)].sorted_indices(), None
+    wanted = [name_key(str(name)) for name in names]
+    column = {name_key(heading): index for index, heading in enumerate(own)}
+    if len(wanted) == len(headings) and set(wanted) == column.keys():
         return matrix[:, [column[name] for name in wanted]].sorted_indices(), names
-    return matrix, told_apart(list(map(str, headings))) if names is None else names
-
-
-def numbers(values: Any, what: str) -> np.ndarray:
-    """The values as a numeric array, or an InputError whose message begins with `what`."""
-    try:
-        array = np.asarray(values)
-    except ValueError as error:
-        raise InputError(f"{what}: rows differ in length") from error
-    if array.dtype.kind not in "biuf":
-        raise InputError(f"{what}: expected numbers, not {array.dtype}")
-    return array
+    # Other names replace the headings, unless that would give one column's name to another.
+    moved = [key for at, key in enumerate(wanted) if column.get(key, at) != at]
+    if moved and len(wanted) == len(headings) and isinstance(headings[column[moved[0]]], str):
+        strangers = [own[index] for key, index in column.items() if key not in wanted]
+        raise InputError(
+            f"{what}: the headings are in another order than the names, "
+            f"and {listing(strangers)} not among those"
+        )
+    return matrix, names
 
 
 def _checked_matrix(table: Any, what: str, fractions: bool) -> sparse.csr_array:
@@ -145,7 +149,7 @@ def _checked_matrix(table: Any, what: str, fractions: bool) -> sparse.csr_array:
     entries = sparse.coo_array(table)
     values = numbers(entries.data, what).astype(np.float64)
     for fault, wrong in {
-        "NaN": np.isnan(values),
+        "NaN or missing": np.isnan(values),
         "negative": values < 0,
         f"above the limit of {MAX_COUNT:,}": values > MAX_COUNT,
         "fractional": (is_part := values != np.floor(values)) & (not fractions),

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from jaxtyping import Num
 
-from mmtopics.corpus.counts import MAX_COUNT, numbers
-from mmtopics.corpus.frames import named_columns
+from mmtopics.corpus.arrays import columns_of, first_row, numbers, warn_of_rounding
+from mmtopics.corpus.counts import MAX_COUNT
 from mmtopics.errors import InputError, listing
 
 ExtraTables = Mapping[str, Num[np.ndarray, "documents *_"]]
@@ -17,25 +17,35 @@ def checked_extras(extras: Any) -> ExtraTables:
     """Each named array as finite numbers. Whole numbers stay whole, so that they can be classes."""
     if extras is None:
         return {}
-    extras = named_columns(extras)
+    if (columns := columns_of(extras, "extras")) is not None:
+        extras = columns
     if not hasattr(extras, "keys") or not all(isinstance(name, str) for name in extras):
         raise InputError("extras: give a dict of names and arrays, such as {'stars': [3, 5]}")
     return {name: _checked(extras[name], f"extras[{name!r}]") for name in sorted(extras)}
 
 
-def _checked(values: Any, what: str) -> np.ndarray:
+def _checked(values: Any, what: str) -> Num[np.ndarray, "documents *_"]:
     array = numbers(values, what)
     if not array.ndim or 0 in array.shape[1:]:
         raise InputError(f"{what}: expected a number or a row of them for each document")
+    if (row := first_row(np.isnan(array))) is not None:
+        raise InputError(
+            f"{what}: row {row} holds nan or another mark of a missing value; fill it with any "
+            "number, mark it in a second extra that is true where the value is known, and for a "
+            "response pass that to numpyro.sample as obs_mask="
+        )
     is_whole = array.dtype.kind != "f"
     # JAX holds them in 32 bits, so they must fit.
     limit = MAX_COUNT if is_whole else float(np.finfo(np.float32).max)
-    if (wrong := np.argwhere(~(np.abs(array.astype(float)) <= limit))).size:
+    if (wrong := np.argwhere(np.abs(array.astype(float)) > limit)).size:
         raise InputError(
-            f"{what}: row {wrong[0, 0]} holds {array[tuple(wrong[0])]}, which is NaN or beyond "
-            f"±{limit:.3g}; rescale it, or mark missing values in a second extra"
+            f"{what}: row {wrong[0, 0]} holds {array[tuple(wrong[0])]}, which is beyond "
+            f"±{limit:.3g}; rescale it"
         )
-    return array.astype(np.int64 if is_whole else np.promote_types(array.dtype, np.float32))
+    if is_whole:
+        return array.astype(np.int64)
+    warn_of_rounding(array, what)
+    return array.astype(np.float32 if array.itemsize <= 4 else np.float64)
 
 
 def joined_extras(parts: Sequence[ExtraTables]) -> ExtraTables:

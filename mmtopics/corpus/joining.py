@@ -27,7 +27,8 @@ def join(parts: Sequence[Corpus]) -> Corpus:
     regions: Any = [part.regions for part in parts]
     words = isinstance(regions[0], Counts)
     lengths = np.concatenate([np.diff(part.offsets) for part in parts])
-    tables: Any = {n: (own := _optional(parts, n)) and np.concatenate(own) for n in _OPTIONAL}
+    tables: Any = {name: _joined_table(parts, name) for name in _OPTIONAL}
+    first, *later = indexes = [part._index for part in parts]
     paths = _optional(parts, "paths")
     return replace(
         parts[0],
@@ -45,6 +46,7 @@ def join(parts: Sequence[Corpus]) -> Corpus:
         paths=paths and tuple(chain.from_iterable(paths)),
         skipped=tuple(chain.from_iterable(part.skipped for part in parts)),
         extras=joined_extras([part.extras for part in parts]),
+        _index=None if any(own is None for own in indexes) else first.append(later),
         **tables,
         **_partly_known(parts),
     )
@@ -82,6 +84,14 @@ def _kind(part: Corpus) -> Any:
     regions = part.regions
     shape = None if isinstance(regions, Counts) else (regions.shape[1:], regions.dtype)
     return shape, part.codebook, repr(sorted((part.recipe or {}).items()))
+
+
+def _joined_table(parts: Sequence[Corpus], name: str) -> np.ndarray | None:
+    if (tables := _optional(parts, name)) is None:
+        return None
+    if len(widths := {table.shape[1] for table in tables}) > 1:
+        raise InputError(f"the parts of the corpus have {name} of {sorted(widths)} columns")
+    return np.concatenate(tables)
 
 
 def _optional(parts: Sequence[Corpus], name: str) -> Any:

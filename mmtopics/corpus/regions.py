@@ -4,15 +4,18 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, Num
 from scipy import sparse
 
-from mmtopics.corpus.counts import Counts, numbers
+from mmtopics.corpus.arrays import first_row, numbers, require_present, warn_of_rounding
+from mmtopics.corpus.counts import Counts
+from mmtopics.corpus.frames import documents_of
 from mmtopics.errors import InputError
 
 Lengths = Int[np.ndarray, " documents"]
 
-_UNFIT = "NaN, or a number beyond ±3.4e38"
+# So many documents' vectors are enough to show whether float32 blurs them.
+_SAMPLE = 256
 
 
 def stack_words(
@@ -20,8 +23,8 @@ def stack_words(
 ) -> tuple[Lengths, Counts]:
     """Each document's number of regions, and the word counts of all regions in one table."""
     arrays = [
-        item if sparse.issparse(item) else numbers(item, f"document {row}")
-        for row, item in enumerate(documents)
+        item if sparse.issparse(item) else _regions(item, f"document {row}")
+        for row, item in enumerate(documents_of(documents, "words"))
     ]
     if n_words is None:
         widths = (array.shape[1] for array in arrays if array.ndim == 2)
@@ -45,7 +48,8 @@ def stack_vectors(
     documents: Sequence[Any],
 ) -> tuple[Lengths, Float[np.ndarray, "regions dimensions"]]:
     """Each document's number of regions, and the vectors of all regions in one array."""
-    arrays = [numbers(item, f"document {row}") for row, item in enumerate(documents)]
+    documents = documents_of(documents, "vectors")
+    arrays = [_regions(item, f"document {row}") for row, item in enumerate(documents)]
     width = next((array.shape[1] for array in arrays if array.ndim == 2), None)
     if not width:
         raise InputError("vectors: expected a regions × dimensions array for each document")
@@ -53,23 +57,24 @@ def stack_vectors(
     for row, array in enumerate(arrays):
         if array.ndim != 2 or array.shape[1] != width:
             raise InputError(f"document {row}: vectors of shape {array.shape}, not (n, {width})")
-        if not _fits_float32(array):
-            raise InputError(f"document {row}: a vector holds {_UNFIT}")
+        _require_float32(array, f"document {row}")
+    warn_of_rounding(np.concatenate(arrays[:: len(arrays) // _SAMPLE + 1]), "vectors")
     halves = all(array.dtype == np.float16 for array in arrays)
     return _lengths(arrays), np.concatenate(arrays, dtype=np.float16 if halves else np.float32)
 
 
 def stack_boxes(documents: Sequence[Any], lengths: Lengths) -> Int[np.ndarray, "regions 4"]:
     """The boxes of all regions in one array, rounded to whole pixels. Each region needs one."""
+    documents = documents_of(documents, "boxes")
     if len(documents) != len(lengths):
         raise InputError(f"boxes: {len(documents)} rows for {len(lengths)} documents")
-    arrays = [numbers(item, f"boxes of document {row}") for row, item in enumerate(documents)]
+    arrays = [_regions(item, f"boxes of document {row}") for row, item in enumerate(documents)]
     for row, (array, length) in enumerate(zip(arrays, lengths, strict=True)):
         if array.shape != (length, 4) and (array.size or length):
             raise InputError(f"document {row}: boxes of shape {array.shape}, not ({length}, 4)")
     stacked = np.concatenate([np.empty((0, 4)), *(array.reshape(-1, 4) for array in arrays)])
     if not (np.abs(stacked) <= np.iinfo(np.int32).max).all():
-        raise InputError("boxes: a box holds NaN, or a number beyond ±2.1e9")
+        raise InputError("boxes: a box holds a number beyond ±2.1e9")
     return np.asarray(np.rint(stacked), np.int32)
 
 
@@ -80,13 +85,24 @@ def optional_table(values: Any, what: str) -> Float[np.ndarray, "documents colum
     table = numbers(values, what)
     if table.ndim != 2 or not table.shape[1]:
         raise InputError(f"{what}: expected a row for each document, not shape {table.shape}")
-    if not _fits_float32(table):
-        raise InputError(f"{what}: a row holds {_UNFIT}")
+    require_present(table, what)
+    _require_float32(table, what)
+    warn_of_rounding(table, what)
     return table.astype(np.float32)
 
 
-def _fits_float32(array: np.ndarray) -> bool:
-    return bool((np.abs(array) <= np.finfo(np.float32).max).all())
+def _regions(values: Any, what: str) -> Num[np.ndarray, "regions ..."]:
+    """One document's array, with nothing missing."""
+    array = numbers(values, what)
+    if not array.ndim and np.isnan(array):
+        raise InputError(f"{what} is missing; for a document without regions, give an empty list")
+    require_present(array, what)
+    return array
+
+
+def _require_float32(array: np.ndarray, what: str) -> None:
+    if (row := first_row(np.abs(array) > np.finfo(np.float32).max)) is not None:
+        raise InputError(f"{what}: row {row} holds a number beyond ±3.4e38")
 
 
 def _lengths(items: Sequence[Any]) -> Lengths:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from mmtopics.corpus.arrays import is_missing
 from mmtopics.corpus.names import name_key, numbered, vocabulary
 from mmtopics.errors import InputError, listing
 
@@ -17,25 +18,21 @@ def lists_words(rows: Any) -> bool:
     """Whether these rows list their words, and are no table of counts."""
     if not isinstance(rows, list) or any(map(sparse.issparse, rows)):
         return False
-    filled = (row for row in rows if not _is_missing(row))
+    filled = (row for row in rows if not is_missing(row))
     for row in filled:
         if isinstance(row, str | Mapping) or not isinstance(row, Iterable):
             return isinstance(row, str | Mapping)
         for word in row:
-            return isinstance(word, str | tuple | list)
+            if not is_missing(word):
+                return isinstance(word, str | tuple | list)
     return True
-
-
-def _is_missing(row: Any) -> bool:
-    """Whether it is None, NaN or pandas's NA, as a data frame has for an empty cell."""
-    return row is None or type(row).__name__ == "NAType" or (isinstance(row, float) and row != row)
 
 
 def _entries(rows: Sequence[Any], what: str) -> Iterable[Entry]:
     """The row, the word or its id, and the count."""
     advice = f"{what}: give each document a list of words, such as ['sky', 'sea']"
     for number, row in enumerate(rows):
-        if _is_missing(row):
+        if is_missing(row):
             continue
         if isinstance(row, str | bytes) or not isinstance(row, Iterable):
             raise InputError(f"{advice}; row {number} is {str(row)[:40]!r}")
@@ -45,6 +42,12 @@ def _entries(rows: Sequence[Any], what: str) -> Iterable[Entry]:
                     yield number, word, 1
                 case (str() | Integral() as word, Real() as count):
                     yield number, word, count
+                case _ if any(
+                    map(is_missing, entry if isinstance(entry, tuple | list) else [entry])
+                ):
+                    raise InputError(
+                        f"{what}: row {number} is missing a value (NaN, null or masked)"
+                    )
                 case _:
                     raise InputError(
                         f"{advice}, or gensim's (id, count) pairs; row {number} has {entry!r}"

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
@@ -11,6 +12,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_non_negative, validate_data
 
 from mmtopics.corpus import Corpus, Counts, frames, word_lists
+from mmtopics.corpus.arrays import numbers
 from mmtopics.corpus.sharded import Documents, ShardedCorpus
 from mmtopics.errors import InputError
 from mmtopics.estimators.definition import definition_of
@@ -90,11 +92,19 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Preset):  # type: i
             counts = Counts.of(table, None, "documents", fractions=True)
         else:
             is_first = training and not self.__sklearn_is_fitted__()
-            # With headings, words are matched by name, so their order and number may differ.
-            if is_first or headings is None:
-                reads = table if headings is None else given
-                table = validate_data(self, reads, reset=is_first, accept_sparse="csr", dtype=float)
+            if headings is None:
+                with suppress(InputError):  # scikit-learn's tools expect its own errors for these.
+                    table = table if sparse.issparse(table) else numbers(table, "X")
+                # A missing count is left to `Counts`, which names its row.
+                checks = {"accept_sparse": "csr", "dtype": float, "ensure_all_finite": False}
+                table = validate_data(self, table, reset=is_first, **checks)
                 check_non_negative(table, "LDA")
+            elif (
+                is_first
+            ):  # Later, words are matched by name, so their order and number may differ.
+                self.n_features_in_ = len(headings)
+                if all(isinstance(heading, str) for heading in headings):
+                    self.feature_names_in_ = np.array(headings, object)
             counts = Counts.of(table if headings is None else given, None, "X", fractions=True)
         if training and self.method == "gibbs" and counts.matrix.dtype.kind == "f":
             raise InputError('a sampler needs whole counts; use method="cavi" for fractions')

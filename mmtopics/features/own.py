@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from PIL import Image
 
+from mmtopics.corpus.arrays import numbers
 from mmtopics.errors import InputError
 from mmtopics.features.extractor import Extractor, Regions
 from mmtopics.features.grid import Grid, places_of
@@ -69,8 +70,8 @@ class OwnEmbedding(Extractor):
             result if isinstance(result, tuple) and len(result) == 2 else (result, None)
         )
         try:
-            vectors = np.array(vectors, np.float32)
-            boxes = None if boxes is None else np.asarray(boxes, float)
+            vectors = numbers(vectors, "vectors").astype(np.float32)
+            boxes = None if boxes is None else numbers(boxes, "boxes").astype(float)
         except (TypeError, ValueError) as error:
             raise InputError(f"gave no array of numbers ({error}); it must give {_FORMS}") from None
         if not (1 <= vectors.ndim <= 3 and vectors.size):
@@ -80,7 +81,7 @@ class OwnEmbedding(Extractor):
         if len(self._widths) > 1:
             raise InputError(f"gave vectors of {sorted(self._widths)} dimensions; give one size")
         if not np.isfinite(flat).all():
-            raise InputError("gave NaN or an infinite number")
+            raise InputError("gave a missing value (NaN or masked), or an infinite one")
         if boxes is None and vectors.ndim == 3:
             grid = Grid(vectors.shape[1], len(vectors), *size)
             return Regions(flat, grid.boxes(), None, _places(pixels, grid))
