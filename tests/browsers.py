@@ -38,7 +38,7 @@ class Tab:
 class ChromiumTab(Tab):
     def __init__(self, context):
         self.context, self.page, self.faults = context, context.new_page(), []
-        self.page.on("pageerror", self.faults.append)
+        self.page.on("pageerror", lambda error: self.faults.append(error))
         self.page.on("console", lambda one: one.type == "error" and self.faults.append(one.text))
         self.page.on("dialog", lambda dialog: dialog.accept())
 
