@@ -1,5 +1,6 @@
 """Sharing each chunk's documents between devices, on one host or many."""
 
+import math
 import os
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -20,6 +21,7 @@ from mmtopics.models.batch import Batch
 
 # NVIDIA's and AMD's drivers make these.
 _GPU_FILES = "/dev/nvidiactl", "/dev/kfd"
+_GPU_LISTS = "CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"
 _AXIS = "documents"
 _SPLIT, _SHARED = PartitionSpec(_AXIS), PartitionSpec()
 
@@ -31,12 +33,12 @@ def chosen(devices: int | str | None) -> Sequence[Any] | None:
         given = (os.environ.get(f"JAX_{name}") for name in ("NUM_PROCESSES", "PROCESS_ID"))
         try:
             count, index = (int(text) if text else None for text in given)
-            # JAX would give each process one GPU. An empty list leaves it all of its host's.
-            is_alone = _is_alone_on_its_host() and "JAX_LOCAL_DEVICE_IDS" not in os.environ
+            # JAX would pick one GPU by the task's local rank. An empty list leaves it all it sees.
+            keeps_all = _owns_its_gpus() and "JAX_LOCAL_DEVICE_IDS" not in os.environ
             # This service would catch SIGTERM, and leave it to us to ask whether one came.
             jax.config.update("jax_enable_preemption_service", False)
             jax.distributed.initialize(
-                num_processes=count, process_id=index, local_device_ids=[] if is_alone else None
+                num_processes=count, process_id=index, local_device_ids=[] if keeps_all else None
             )
         except (ValueError, RuntimeError) as error:
             raise InputError(
@@ -51,12 +53,31 @@ def chosen(devices: int | str | None) -> Sequence[Any] | None:
     return list(found)
 
 
-def _is_alone_on_its_host() -> bool:
-    """Whether Slurm or Open MPI runs one process on each host."""
-    n_tasks, n_hosts = (os.environ.get(f"SLURM_{name}") for name in ("NTASKS", "STEP_NUM_NODES"))
+def _owns_its_gpus() -> bool:
+    """Whether every GPU that a task of Slurm or Open MPI sees is its own.
+
+    Otherwise the tasks of a host all see the same ones, and each must pick one.
+    """
+    n_tasks = _tasks_on_this_host()
+    # Such as "2", or with the kind of GPU, "a100:2".
+    asked = os.environ.get("SLURM_GPUS_PER_TASK", "")
+    n_own = sum(int(one.rpartition(":")[2]) for one in asked.split(",") if one)
+    lists = [os.environ[name] for name in _GPU_LISTS if os.environ.get(name)]
+    if not lists:
+        return n_tasks == 1 or n_own > 0
+    n_seen = min(len(own.strip(",").split(",")) for own in lists)
+    return n_tasks == 1 or n_seen <= max(n_own, 1) or n_seen < n_tasks
+
+
+def _tasks_on_this_host() -> int:
+    """How many Slurm or Open MPI runs here. Under neither, 0."""
     if n_local := os.environ.get("OMPI_COMM_WORLD_LOCAL_SIZE"):
-        return n_local == "1"
-    return n_tasks is not None and n_tasks == n_hosts
+        return int(n_local)
+    n_tasks, n_hosts = (os.environ.get(f"SLURM_{name}") for name in ("NTASKS", "STEP_NUM_NODES"))
+    if not (n_tasks and n_hosts):
+        return 0
+    # Slurm may deal them unevenly, so the mean is rounded up.
+    return max(math.ceil(int(n_tasks) / int(n_hosts)), int(os.environ.get("SLURM_LOCALID", 0)) + 1)
 
 
 def described(devices: Sequence[Any] | None) -> str:

@@ -1,17 +1,20 @@
 """The cores and the memory that this process may use."""
 
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from mmtopics.errors import InputError
 
-_CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
+_OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 def usable_cores() -> int:
-    """The number of cores that this process is allowed to run on."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The number of cores that this process may run on, within its container's quota."""
+    import joblib
+
+    return int(joblib.cpu_count())
 
 
 def processor_flags() -> set[str]:
@@ -22,7 +25,7 @@ def processor_flags() -> set[str]:
 
 
 def usable_memory() -> float:
-    """The memory limit in bytes: `MMTOPICS_MEMORY_GB`, or else the machine's or container's."""
+    """The memory limit in bytes: `MMTOPICS_MEMORY_GB`, or else the machine's or the job's."""
     if chosen := os.environ.get("MMTOPICS_MEMORY_GB"):
         try:
             return float(chosen) * 1e9
@@ -31,10 +34,26 @@ def usable_memory() -> float:
     limits = [float("inf")]
     with suppress(AttributeError):  # Windows
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    for path in _CONTAINER_LIMITS:
+    for path in _memory_limit_files():
         with suppress(OSError, ValueError):
-            limits.append(int(Path(path).read_text()))
+            limits.append(int(path.read_text()))
     return min(limits)
+
+
+def _memory_limit_files() -> Iterator[Path]:
+    """Where Linux may limit this process: in its control group, or in any that encloses it.
+
+    Slurm limits a job some levels above its tasks. A container sees its own group as the root.
+    """
+    groups: dict[str, str] = {}
+    with suppress(OSError, ValueError):
+        for line in _OWN_GROUPS.read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            groups |= dict.fromkeys(controllers.split(","), group)
+    # Version 2 has one hierarchy, which names no controller. Version 1 has one for memory.
+    for controller, file in (("", "memory.max"), ("memory", "memory.limit_in_bytes")):
+        own = Path(groups.get(controller, "").lstrip("/"))
+        yield from (_GROUPS / controller / folder / file for folder in (own, *own.parents))
 
 
 def share_of_mappings_used() -> float:

@@ -114,6 +114,10 @@ def test_a_document_that_cannot_fit_is_refused(monkeypatch):
         M3LDA(2).fit(corpus)
 
 
+TWO_A_HOST = {"SLURM_NTASKS": "8", "SLURM_STEP_NUM_NODES": "4", "SLURM_LOCALID": "1"}
+
+
+# Given None, JAX picks the visible GPU whose number is the task's local rank.
 @pytest.mark.parametrize(
     ("variables", "visible"),
     [
@@ -122,9 +126,21 @@ def test_a_document_that_cannot_fit_is_refused(monkeypatch):
         ({"SLURM_NTASKS": "1", "SLURM_STEP_NUM_NODES": "1", "JAX_LOCAL_DEVICE_IDS": "2"}, None),
         ({"OMPI_COMM_WORLD_LOCAL_SIZE": "1"}, []),
         ({"OMPI_COMM_WORLD_LOCAL_SIZE": "2"}, None),
+        ({"OMPI_COMM_WORLD_LOCAL_SIZE": "2", "CUDA_VISIBLE_DEVICES": "1"}, []),
+        ({"OMPI_COMM_WORLD_LOCAL_SIZE": "2", "CUDA_VISIBLE_DEVICES": "0,1"}, None),
+        ({"OMPI_COMM_WORLD_LOCAL_SIZE": "4", "CUDA_VISIBLE_DEVICES": "6,7"}, []),
+        (TWO_A_HOST | {"CUDA_VISIBLE_DEVICES": "GPU-8932f937"}, []),
+        (TWO_A_HOST | {"ROCR_VISIBLE_DEVICES": "0"}, []),
+        (TWO_A_HOST | {"CUDA_VISIBLE_DEVICES": "0,1"}, None),
+        (TWO_A_HOST | {"CUDA_VISIBLE_DEVICES": "0,1", "SLURM_LOCALID": "2"}, []),
+        (TWO_A_HOST | {"SLURM_GPUS_PER_TASK": "1"}, []),
+        (TWO_A_HOST | {"SLURM_GPUS_PER_TASK": "a100:2", "CUDA_VISIBLE_DEVICES": "0,1"}, []),
+        # With --gpu-bind=none, a task sees the others' GPUs too.
+        (TWO_A_HOST | {"SLURM_GPUS_PER_TASK": "1", "CUDA_VISIBLE_DEVICES": "0,1"}, None),
+        (TWO_A_HOST | {"CUDA_VISIBLE_DEVICES": "1", "JAX_LOCAL_DEVICE_IDS": "0"}, None),
     ],
 )
-def test_a_process_that_is_alone_on_its_host_keeps_all_its_gpus(variables, visible, monkeypatch):
+def test_a_task_keeps_the_gpus_that_are_its_own(variables, visible, monkeypatch):
     given = {}
     monkeypatch.setattr(os, "environ", variables)
     monkeypatch.setattr(jax.distributed, "initialize", given.update)
@@ -161,8 +177,8 @@ def test_a_gpu_that_jax_cannot_use_is_reported(monkeypatch, tmp_path):
 
 KEEPING = """
 import jax
-from mmtopics.inference.drivers.compiling import keep_compiled_code
-keep_compiled_code()
+from mmtopics.inference.drivers.compiling import before_compiling
+before_compiling()
 print(jax.config.jax_compilation_cache_dir, jax.config.jax_persistent_cache_min_compile_time_secs)
 """
 
