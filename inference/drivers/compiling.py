@@ -1,6 +1,5 @@
 """Compiled code: keeping it between runs, and asking it how much memory a chunk needs."""
 
-import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -8,10 +7,9 @@ from typing import Any
 
 import jax
 
-from mmtopics._utils.files import cache_folder
+from mmtopics._utils.compiled_code import keep_compiled_code
 from mmtopics._utils.machine import require_memory, share_of_mappings_used
 
-_JAXS_LEAST_SECONDS, _LEAST_SECONDS = 1.0, 0.03
 _MOST_MAPPINGS = 0.5
 
 
@@ -28,24 +26,6 @@ def forget_code_if_crowded() -> None:
     """
     if share_of_mappings_used() > _MOST_MAPPINGS:
         jax.clear_caches()
-
-
-def keep_compiled_code() -> None:
-    """Turn on JAX's compilation cache, in our own folder, unless the user has set one up."""
-    settings = jax.config.values
-    if settings["jax_compilation_cache_dir"] is not None:
-        return
-    if not settings["jax_enable_compilation_cache"]:
-        return
-    folder = cache_folder() / "compiled"
-    with suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-    if not os.access(folder, os.W_OK):  # JAX would warn at each compilation.
-        return
-    jax.config.update("jax_compilation_cache_dir", str(folder))
-    least = "jax_persistent_cache_min_compile_time_secs"
-    if settings[least] == _JAXS_LEAST_SECONDS and least.upper() not in os.environ:
-        jax.config.update(least, _LEAST_SECONDS)
 
 
 def in_background(*lowered: Any) -> None:

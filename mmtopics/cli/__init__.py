@@ -1,18 +1,14 @@
 """The `mmtopics` command. Each command imports what it needs, so that `--help` is instant."""
 
-import glob
 import io
-import os
-import re
 import sys
 import warnings
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Annotated
 
 import typer
 
-from mmtopics._utils.files import cache_folder, guarding_inputs
+from mmtopics._utils.files import guarding_inputs
 from mmtopics._version import __version__
 from mmtopics.cli import (
     annotate,
@@ -76,12 +72,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-    _keep_compiled_code()
     with warnings.catch_warnings(), guarding_inputs():
-        # A full cache costs only time.
-        warnings.filterwarnings("ignore", "Error writing persistent compilation cache")
         warnings.simplefilter("default", DataWarning)
-        warnings.showwarning = lambda message, *_, **__: _warn(message)
+        warnings.showwarning = lambda message, *_, **__: _tell("warning", message)
         try:
             return int(app(arguments or ["--help"], "mmtopics", standalone_mode=False) or 0)
         except typer.TyperException as error:
@@ -94,26 +87,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         finally:
             _flush()
     return 1
-
-
-def _keep_compiled_code() -> None:
-    """Turn on JAX's compilation cache, unless JAX is imported already or has one set."""
-    if "jax" not in sys.modules and "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(cache_folder() / "compiled")
-        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.03")
-
-
-def _warn(message: object) -> None:
-    """Show a warning. JAX never replaces damaged code in its cache, so that is deleted instead."""
-    damaged = re.match(
-        r"Error reading persistent compilation cache entry for '(.*?)'", str(message)
-    )
-    if not damaged:
-        _tell("warning", message)
-        return
-    with suppress(OSError):
-        for path in (cache_folder() / "compiled").glob(f"{glob.escape(damaged[1])}-*-cache"):
-            path.unlink()
 
 
 def _flush() -> None:

@@ -46,10 +46,12 @@ def check(
     import jax
     import numpyro
 
+    from mmtopics._utils.compiled_code import keep_compiled_code
     from mmtopics.checks import stock
     from mmtopics.inference.checks import report
     from mmtopics.inference.checks.significance import FALSE_ALARM_RATE
 
+    keep_compiled_code()
     own = own_model.named_estimator(model) if model and model not in get_args(ModelName) else None
     if own and (method or vectors):
         raise InputError("--method and --vectors are for the stock models; leave them out")
@@ -78,7 +80,7 @@ def check(
         elif workers == 1 or jax.default_backend() == "tpu":
             reports = (verify(*kernel) for kernel in kernels)
         else:
-            pool = ProcessPoolExecutor(workers, get_context("spawn"))
+            pool = ProcessPoolExecutor(workers, get_context("spawn"), keep_compiled_code)
             stack.callback(pool.shutdown, cancel_futures=True)
             reports = (job.result() for job in [pool.submit(verify, *k) for k in kernels])
         for found in reports:

@@ -195,12 +195,14 @@ def train_and_save(
     import jax
 
     from mmtopics import choose
+    from mmtopics._utils.compiled_code import keep_compiled_code
     from mmtopics.corpus.sharded import map_shards
     from mmtopics.estimators import settings
     from mmtopics.estimators.display import title_of
     from mmtopics.inference.drivers import devices
 
     began = time.monotonic()
+    keep_compiled_code()
     settings.check(estimator)
     where = devices.described(devices.chosen(estimator.devices))
     corpus, hierarchy = _training_corpus(estimator, data, features, reading)

@@ -107,6 +107,9 @@ class Dinov2(Extractor):
         """Run the network on batches of pictures that have a similar number of patches."""
         import jax
 
+        from mmtopics._utils.compiled_code import keep_compiled_code
+
+        keep_compiled_code()
         _ = self._network  # Loaded once, before the threads start.
         alike = defaultdict(list)
         for index, cut in enumerate(prepared):

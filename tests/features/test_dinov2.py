@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import huggingface_hub
+import jax
 import numpy as np
 import pytest
 from PIL import Image
@@ -35,6 +36,16 @@ def table(*sizes):
     with open("all.csv", "w") as file:  # noqa: PTH123
         file.write("file,labels\n" + "".join(f"{n}.png,a\n" for n in range(len(sizes))))
     return "all.csv"
+
+
+def test_extracting_turns_on_the_cache_of_compiled_code(tmp_path):
+    shared = jax.config.jax_compilation_cache_dir
+    jax.config.update("jax_compilation_cache_dir", None)
+    try:
+        read_corpus(table((42, 42)), features=RECIPE)
+        assert jax.config.jax_compilation_cache_dir == str(tmp_path / "cache/compiled")
+    finally:
+        jax.config.update("jax_compilation_cache_dir", shared)
 
 
 def plain_forward(stored, pixels):
