@@ -26,7 +26,7 @@ EXAMPLES = {
 def test_an_example_runs(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_scenes(tmp_path, 60, 10)
-    exec(f"from mmtopics import read_corpus\n{EXAMPLES[name]}", {})
+    exec(EXAMPLES[name], {})
 
 
 @pytest.mark.parametrize("page", [*PAGES, *ROOT.glob("notebooks/*.ipynb")], ids=lambda p: p.name)

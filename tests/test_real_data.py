@@ -43,8 +43,11 @@ def test_m3lda_on_blobs_matches_the_paper_or_better():
         print(settings, [(round(run["precision"], 3), round(run["recall"], 3)) for run in runs])
         return {name: mean(run[name] for run in runs) for name in ("precision", "recall")}
 
-    assert balanced()["recall"] >= 0.117
-    # The default falls just short in precision. More chains do better on held-out training rows.
+    by_default = balanced()
+    assert by_default["recall"] >= 0.117
+    # The default's .078 is just short of the paper's precision. This is 1.5 standard errors lower.
+    assert by_default["precision"] >= 0.075
+    # More chains do better on held-out training rows.
     with_more_chains = balanced(n_chains=48)
     assert with_more_chains["precision"] >= 0.079
     assert with_more_chains["recall"] >= 0.117
