@@ -57,6 +57,7 @@ def annotate(
     if not write_xmp and (dry_run or (trust, min_score, sidecar_names) != (None,) * 3):
         raise InputError("--dry-run, --trust, --min-score and --sidecar-names need --write-xmp")
     from mmtopics.cli import rows
+    from mmtopics.estimators.screening import one_warning_of_empty
     from mmtopics.io import masks as mask_files
     from mmtopics.io.item import Source
 
@@ -71,7 +72,7 @@ def annotate(
     least = 0.5 if min_score is None else min_score
     suggestions: dict[str, dict[str, float]] = {}
     unfamiliar: list[str] = []
-    with ExitStack() as files:
+    with one_warning_of_empty(), ExitStack() as files:
 
         def rows_to(path: Path | None, header: tuple[str, ...]) -> Any:
             has_more = bool(regions or tag_labels or segments or masks)

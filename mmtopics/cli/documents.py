@@ -7,7 +7,7 @@ import typer
 
 from mmtopics.cli import options, output
 from mmtopics.cli.options import option
-from mmtopics.errors import InputError
+from mmtopics.errors import InputError, listing
 
 
 @options.reads_data
@@ -29,13 +29,17 @@ def transform(
     **reading: Any,
 ) -> None:
     """Infer each document's topic proportions, as CSV: id, topic, proportion."""
+    from mmtopics.estimators.screening import one_warning_of_empty
+
     output.require_writable(out, model_file, data, reading["review"])
     collection = options.collection(model_file, code, data, weights, reading)
     model, by_label = collection.model, kind == "label_mix"
     if mean_of:
-        _write_means(collection, mean_of, given_labels, out)
+        with one_warning_of_empty():
+            _write_means(collection, mean_of, given_labels, out)
         return
-    with output.csv_rows(out, "id", "label" if by_label else "topic", "proportion") as write:
+    header = "id", "label" if by_label else "topic", "proportion"
+    with one_warning_of_empty(), output.csv_rows(out, *header) as write:
         for part in collection.corpora():
             found = model.transform(part, given_labels=given_labels, kind=kind).tolist()
             names = model.labels_ if by_label else range(len(found[0]))
@@ -71,6 +75,6 @@ def similar(
     output.require_writable(out, model_file, data, reading["review"], *map(Path, like))
     collection = options.collection(model_file, code, data, weights, reading)
     if not (hits := collection.similar(like, top)):
-        raise InputError(f"{data} has no other document")
+        raise InputError(f"{data} has no other document that can be compared with {listing(like)}")
     with output.csv_rows(out, "id", "rank", "score") as write:
         write((hit.id, rank, hit.score) for rank, hit in enumerate(hits, 1))

@@ -13,6 +13,7 @@ from sklearn.base import BaseEstimator
 
 from mmtopics import _retrieval, metrics
 from mmtopics._retrieval import Hit
+from mmtopics._utils.compiled_code import keep_compiled_code
 from mmtopics._utils.machine import require_memory
 from mmtopics.corpus import Corpus, Counts
 from mmtopics.corpus.sharded import Documents, ShardedCorpus, in_memory, shards
@@ -30,6 +31,7 @@ from mmtopics.estimators import (
 from mmtopics.estimators.fitted import Fitted
 from mmtopics.estimators.outcome import Outcome
 from mmtopics.estimators.ranking import Annotation, RegionLabel, Table, TagLabel
+from mmtopics.estimators.screening import one_warning_of_empty
 from mmtopics.io.masks import Mask
 
 
@@ -153,11 +155,13 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """Encode the parts of a corpus that prediction may read. That excludes its labels."""
         encoding = self._state.encoding
         settings.check(self)
+        keep_compiled_code()  # Here, since not every prediction passes through a driver.
         return encoding.encode(screening.readable(self, corpus))
 
     def _outcomes(self, corpus: Documents, **options: bool) -> Iterator[Outcome]:
         return (self.infer(shard, **options) for shard in shards(self._documents(corpus)))
 
+    @one_warning_of_empty()
     def predict_proba(self, corpus: Documents) -> Table:
         """Predict each label's share: the probability that it is the next word of the caption.
 
@@ -170,6 +174,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         self._require_tables(corpus, 2)
         return np.concatenate([found.shares for found in self._outcomes(corpus)])
 
+    @one_warning_of_empty()
     def label_scores(self, corpus: Documents) -> Table:
         """Predict each label's score: the probability that it applies to the document.
 
@@ -188,6 +193,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             advice = "call this on each of corpus.shards(), or use annotate or search, which stream"
             require_memory(needed, "a score for every document and label", advice)
 
+    @one_warning_of_empty()
     def annotate(
         self, corpus: Documents, top: int = 5, *, balance: float = 0.0
     ) -> list[list[Annotation]]:
@@ -203,6 +209,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """
         return [own for found in self._outcomes(corpus) for own in found.annotations(top, balance)]
 
+    @one_warning_of_empty()
     def annotate_regions(
         self, corpus: Documents, *, given_labels: bool = False
     ) -> list[list[RegionLabel]]:
@@ -218,6 +225,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         outcomes = self._outcomes(corpus, items=True, given_labels=given_labels)
         return [own for found in outcomes for own in found.regions()]
 
+    @one_warning_of_empty()
     def annotate_masks(self, corpus: Documents, *, given_labels: bool = False) -> list[Mask]:
         """Label each pixel of each picture, by refining its regions' labels along its edges.
 
@@ -232,6 +240,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         outcomes = self._outcomes(corpus, items=True, given_labels=given_labels)
         return [mask for found in outcomes for mask in masks.masks_of(found)]
 
+    @one_warning_of_empty()
     def annotate_tags(
         self, corpus: Documents, *, given_labels: bool = False
     ) -> list[list[TagLabel]]:
@@ -247,6 +256,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         outcomes = self._outcomes(corpus, items=True, given_labels=given_labels)
         return [own for found in outcomes for own in found.tags()]
 
+    @one_warning_of_empty()
     def search(self, corpus: Documents, query: str, top: int | None = None) -> list[Hit]:
         """Rank documents by the product of their scores for the labels in a query.
 
@@ -262,12 +272,14 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         scored = ((found.corpus.ids, found.scores) for found in self._outcomes(corpus))
         return _retrieval.best_hits(scored, columns, top)
 
+    @one_warning_of_empty()
     def transform(
         self, corpus: Documents, *, given_labels: bool = False, kind: str = "topics"
     ) -> np.ndarray:
         """Infer each document's topic proportions.
 
-        A model of your own reads its covariates, and never a response.
+        A model of your own reads its covariates, and never a response. A document with nothing
+        that the model knows gets the prior, with a `DataWarning`.
 
         Args:
             corpus: The documents.
@@ -295,6 +307,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """
         return self.fit(corpus).transform(corpus)
 
+    @one_warning_of_empty()
     def similar(
         self, corpus: Documents, like: str | Sequence[str] | Corpus, top: int | None = 10
     ) -> list[Hit]:
@@ -302,6 +315,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
         The score is Σ √(p q) over two documents' topic proportions, or for M3LDA their label mixes.
         M3LDAPlus averages that of their label shares with the cosine of their picture vectors.
+        A document with nothing that the model knows is like no other. It is left out, with a
+        `DataWarning`, and if `like` has only such documents the result is empty.
 
         Args:
             corpus: The documents to rank.
@@ -318,6 +333,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """A unit vector for each document, whose products are the scores of `similar`."""
         return np.asarray(np.sqrt(np.asarray(self.transform(corpus))))
 
+    @one_warning_of_empty()
     def held_out_likelihood(self, corpus: Documents) -> dict[str, float]:
         """Measure the model by document completion.
 
@@ -385,6 +401,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         shares = self.predict_proba(corpus)
         return metrics.perplexity(self._truth(corpus), shares)
 
+    @one_warning_of_empty()
     def evaluate(self, corpus: Documents, top: int = 5, *, balance: float = 0.0) -> dict[str, Any]:
         """Score the model against a corpus's own labels, beside simpler rivals.
 

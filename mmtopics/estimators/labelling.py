@@ -11,7 +11,7 @@ from mmtopics import metrics
 from mmtopics.corpus import Corpus, Counts
 from mmtopics.estimators.fitted import Fitted
 from mmtopics.estimators.ranking import Table
-from mmtopics.estimators.screening import warn_of
+from mmtopics.estimators.screening import one_warning_of_empty, warn_of, warn_of_empty
 from mmtopics.inference.drivers import prediction
 from mmtopics.inference.drivers.prediction import TopLabels
 from mmtopics.inference.predictors.given_labels import explain_by
@@ -20,6 +20,7 @@ from mmtopics.inference.protocol import Kernel, traced
 Inferred = tuple[Table, list[TopLabels]]
 
 
+@one_warning_of_empty()
 def infer(
     kernel: Kernel,
     fitted: Fitted,
@@ -52,7 +53,7 @@ def _predict(
     """Run the kernel. A region with only unseen words takes its document's best labels."""
     known = encoded._region_sizes() > 0
     corpus = encoded._keep_regions(known)
-    warn_of(corpus, corpus._item_totals() == 0, "with no known words, given the prior")
+    warn_of_empty(corpus, corpus._item_totals() == 0)
     if not items:
         return prediction.predict(kernel, params, corpus, **options), []
     shares, (seen, *tags) = prediction.predict_items(

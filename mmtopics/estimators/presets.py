@@ -117,7 +117,7 @@ _MMLDA = Definition(
     start=_start_mmlda,
     check={"priors": mmlda.Priors(*CHECKED_PRIORS)},
     learns_without_labels=True,
-    **by_function(proportions.of_mmlda, topics="regions"),
+    **by_function(proportions.of_mmlda, ["regions"], topics="regions"),
 )
 
 
@@ -223,5 +223,5 @@ class TrMMLDA(Preset):
         ignores=_MMLDA.ignores,
         start=_start_trmmlda,
         check={"priors": trmmlda.Priors(*CHECKED_PRIORS, 0.5, 4.0, 3.0)},
-        **by_function(proportions.of_trmmlda, topics="regions", text_topics="labels"),
+        **by_function(proportions.of_trmmlda, ["labels"], topics="regions", text_topics="labels"),
     )

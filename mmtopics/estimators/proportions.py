@@ -1,6 +1,6 @@
 """`transform` and `held_out_likelihood`: how a model's definition answers them, shard by shard."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from typing import Any
 
@@ -11,6 +11,7 @@ from mmtopics.corpus import Corpus
 from mmtopics.corpus.sharded import Documents, shards
 from mmtopics.errors import InputError, listing
 from mmtopics.estimators.definition import definition_of
+from mmtopics.estimators.screening import warn_of_empty
 from mmtopics.inference.drivers import prediction
 from mmtopics.inference.predictors.proportions import completion
 
@@ -26,11 +27,17 @@ def run(
     function: Callable[..., Any],
     *options: Any,
     params: Any = None,
+    labels_suffice: Any = True,
     **how: Any,
 ) -> Any:
-    """Encode some documents, with or without their `labels`, and call `prediction.by_document`."""
+    """Encode some documents, with or without their `labels`, and call `prediction.by_document`.
+
+    `labels_suffice` says whether labels tell anything of a document that has nothing else.
+    """
     encoded = estimator.encode(corpus) if labels else estimator._inputs(corpus)
     known = encoded._keep_regions(encoded._region_sizes() > 0)
+    has_labels = known.labels.row_totals() > 0
+    warn_of_empty(known, (known._item_totals() == 0) & ~(has_labels & labels_suffice))
     params, seed = estimator.params_ if params is None else params, estimator._state.seed
     return prediction.by_document(function, params, known, *options, seed=seed, **how)
 
@@ -40,14 +47,18 @@ def halving(estimator: Any, labels_too: bool = True) -> Callable[..., Any]:
     return partial(prediction.halves, seed=estimator._state.seed, labels_too=labels_too)
 
 
-def by_function(function: Callable[..., Any], **modalities: str) -> dict[str, Any]:
+def by_function(
+    function: Callable[..., Any], from_labels: Collection[str] = (), **modalities: str
+) -> dict[str, Any]:
     """The `proportions` and `completion` of a definition, from a function in `predictors`.
 
-    `modalities` says which modality's proportions each kind of them is.
+    `modalities` says which modality's proportions each kind of them is. `from_labels` lists the
+    modalities whose proportions a document's labels inform even if it has no region.
     """
 
     def proportions(modality: str, estimator: Any, corpus: Corpus, given_labels: bool) -> Any:
-        return run(estimator, corpus, given_labels, function)[modality]
+        suffice = modality in from_labels
+        return run(estimator, corpus, given_labels, function, labels_suffice=suffice)[modality]
 
     def complete(estimator: Any, corpus: Corpus) -> Any:
         return run(estimator, corpus, True, completion, function, halve=halving(estimator))

@@ -1,15 +1,21 @@
-"""Checking a training corpus before any work, and measuring its documents' mean lengths."""
+"""Checking a training corpus before any work, and warning of documents with nothing to read."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from jaxtyping import Bool
 
 from mmtopics.corpus import Corpus
 from mmtopics.corpus.sharded import Documents, first_shard, map_shards, shards
 from mmtopics.errors import InputError, counted, listing, warn
 from mmtopics.estimators.definition import definition_of
+
+# What to say of each empty document that the current call has met, by its id.
+_empty: ContextVar[dict[str, str] | None] = ContextVar("empty", default=None)
 
 
 class Screened(NamedTuple):
@@ -81,6 +87,40 @@ def screen(corpus: Documents, needs_some_labels: bool = True) -> Screened:
 def warn_of(corpus: Corpus, affected: np.ndarray, fault: str) -> None:
     """Warn that the documents marked in `affected` have this fault, if there are any."""
     _warn(_ids(corpus, affected), fault)
+
+
+@contextmanager
+def one_warning_of_empty() -> Iterator[None]:
+    """Gather the empty documents that a call meets, in any shard or step, and warn at its end.
+
+    It also serves as a decorator.
+    """
+    if _empty.get() is not None:
+        yield
+        return
+    faults: dict[str, str] = {}
+    token = _empty.set(faults)
+    try:
+        yield
+    finally:
+        _empty.reset(token)
+    _warn(list(faults), next(iter(faults.values()), ""))
+
+
+def warn_of_empty(
+    corpus: Corpus, is_empty: np.ndarray, fault: str = "with no known words, given the prior"
+) -> None:
+    """Warn of the documents in which a prediction has nothing to read."""
+    if (faults := _empty.get()) is None:
+        warn_of(corpus, is_empty, fault)
+        return
+    for name in _ids(corpus, is_empty):
+        faults.setdefault(name, fault)
+
+
+def have_no_items(encoded: Corpus) -> Bool[np.ndarray, " documents"]:
+    """Which documents have neither a region nor a tag that the model knows."""
+    return np.asarray(encoded._keep_regions(encoded._region_sizes() > 0)._item_totals() == 0)
 
 
 def _ids(corpus: Corpus, affected: np.ndarray) -> list[str]:

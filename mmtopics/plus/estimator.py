@@ -18,6 +18,7 @@ from mmtopics.estimators.base import Estimator
 from mmtopics.estimators.definition import definition_of
 from mmtopics.estimators.m3lda import M3LDA
 from mmtopics.estimators.outcome import Outcome
+from mmtopics.estimators.screening import one_warning_of_empty
 from mmtopics.estimators.settings import COMMON, Setting, whole_number, with_settings
 from mmtopics.plus import bags, calibration, novelty, rare_labels, training
 from mmtopics.plus.calibration import Evidence
@@ -200,6 +201,7 @@ class M3LDAPlus(Estimator):
         corpus = replace(corpus, labels=labels, label_priors=priors)
         return rare_labels.with_rare(narrow._infer(corpus, items, given_labels), self._state)
 
+    @one_warning_of_empty()
     def _infer(self, corpus: Corpus, items: bool, given_labels: bool) -> Outcome:
         """Score the whole pictures and, if asked, then label their regions and tags."""
         encoded, encoding = self._inputs(corpus), self._state.encoding

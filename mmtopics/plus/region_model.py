@@ -15,7 +15,7 @@ from mmtopics.estimators.fitted import Fitted
 from mmtopics.estimators.fitting import Run
 from mmtopics.estimators.m3lda import M3LDA, five_step_kernel, with_more_prior
 from mmtopics.estimators.ranking import Table
-from mmtopics.estimators.screening import warn_of
+from mmtopics.estimators.screening import warn_of_empty
 from mmtopics.inference.blocks import label_slots
 from mmtopics.inference.drivers.prediction import TopLabels
 from mmtopics.plus import calibration, detectors, foreground, mixture, region_scores
@@ -132,7 +132,7 @@ class RegionModel:
             plain = copy.copy(self.m3lda).set_params(topic_strength=None, label_prior=0.01)
             logs = np.log(plain._predict(replace(corpus, label_priors=None), items=False).shares)
         else:
-            warn_of(corpus, corpus._item_totals() == 0, "with no regions or known tags")
+            warn_of_empty(corpus, corpus._item_totals() == 0, "with no regions or known tags")
             logs = detectors.log_odds(self.detectors, corpus)
         totals = self.totals + 0.1
         return np.asarray(logs - np.log(totals / totals.sum()))

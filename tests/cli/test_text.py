@@ -58,6 +58,11 @@ def test_a_column_of_text_trains_transforms_and_finds_similar_rows(run):
     assert len(run(f"transform m {reading}").out.splitlines()) == 1 + 3 * len(TEXTS)
     hits = list(csv.DictReader(run(f"similar m {reading} p4 --top 5").out.splitlines()))
     assert [KINDS[int(hit["id"][1:])] for hit in hits] == [KINDS[4]] * 5
+    Path("few.csv").write_text("name,text\na,goal\nb,\nc,\nd,vote\n")
+    few = "few.csv --text-column text --file-column name"
+    assert "2 documents with no known words" in run(f"transform m {few}").err
+    assert [line[0] for line in run(f"similar m {few} a").out.splitlines()[1:]] == ["d"]
+    assert "like no other: 'b'" in run(f"similar m {few} b", 1).err
 
 
 def test_a_text_table_keeps_its_rows_labels_and_numbers(tmp_path):

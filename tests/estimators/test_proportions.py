@@ -1,6 +1,7 @@
 """`transform`, `similar` and `held_out_likelihood`, for every model."""
 
 import copy
+import warnings
 from dataclasses import replace
 from functools import cache, partial
 from itertools import product
@@ -26,12 +27,14 @@ from mmtopics import (
     load,
     write_corpus,
 )
+from mmtopics.corpus.joining import join
+from mmtopics.corpus.sharded import ShardedCorpus
 from mmtopics.estimators.definition import definition_of
 from mmtopics.inference import clda_cavi, clda_gibbs
 from mmtopics.models import Sizes, clda, pad, simulate
 from mmtopics.models.simulation import as_sites
 from mmtopics.models.topic_counts import sum_over_topics
-from tests.own_models import mine
+from tests.own_models import Priors, mine, rated
 from tests.samples import LABELS, scenes, vector_scenes
 
 pytestmark = [pytest.mark.numpyro, pytest.mark.filterwarnings("ignore:.* has no place for tags")]
@@ -177,3 +180,79 @@ def test_proportions_agree_with_nuts(kind, given_labels):
     for name, own in exact.items():
         ours = model.transform(corpus, given_labels=given_labels, kind=name)
         np.testing.assert_allclose(ours, own.mean(0)[:, 0], atol=0.05)
+
+
+def with_empty_ones(labels=(), tags=()):
+    """Three shards. The first and the last have a document without regions."""
+    blank = Corpus.from_regions([[]], [labels], [tags], n_words=TEST.words.n_words)
+    first, last = (replace(blank, ids=(name,)) for name in ("first", "last"))
+    whole = join([TEST[:2], first, TEST[2:4], last])
+    return ShardedCorpus(lambda: (whole[:3], whole[3:5], whole[5:]), 6)
+
+
+def said_of_empty(call):
+    with warnings.catch_warnings(record=True) as said:
+        warnings.simplefilter("always")
+        call()
+    texts = [str(one.message) for one in said if one.category is DataWarning]
+    return [text.rpartition(": ")[2] for text in texts if " with no " in text]
+
+
+@every_model
+def test_each_call_warns_once_of_its_empty_documents(name):
+    model, corpus = fitted(name), with_empty_ones(labels=LABELS[:1])
+    calls = [
+        partial(model.transform, corpus),
+        partial(model.predict_proba, corpus),
+        partial(model.similar, corpus, "0"),
+        partial(model.similar, corpus, ["0", "last"]),
+        partial(model.held_out_likelihood, with_empty_ones()),
+    ]
+    for call in calls:
+        assert said_of_empty(call) in (["'first', 'last'"], ["'last', 'first'"])
+    # In these two models, labels say nothing of the topics of regions that are not there.
+    given = said_of_empty(partial(model.transform, corpus, given_labels=True))
+    assert bool(given) == (name in ("clda", "trmmlda"))
+
+
+@every_model
+@pytest.mark.filterwarnings("ignore::mmtopics.DataWarning")
+def test_an_empty_document_is_like_no_other(name):
+    model, corpus = fitted(name), with_empty_ones(labels=LABELS[:1])
+    expected = model.similar(TEST[:4], "0")
+    for like in ("0", ["0", "first"]):
+        hits = model.similar(corpus, like, None)
+        assert [hit.id for hit in hits] == [hit.id for hit in expected]
+        np.testing.assert_allclose([hit.score for hit in hits], [h.score for h in expected], 1e-5)
+    with pytest.warns(DataWarning, match="like no other: 'first'"):
+        assert model.similar(corpus, "first") == []
+
+
+@every_model
+@pytest.mark.filterwarnings("ignore::mmtopics.DataWarning")
+def test_tags_count_if_the_model_knows_and_reads_them(name):
+    model = fitted(name)
+    assert model.similar(with_empty_ones(tags=["unseen"]), "first") == []
+    hits = model.similar(with_empty_ones(tags=["tag0"]), "first", 1)
+    assert [hit.id for hit in hits] == (["last"] if name.startswith("m3lda") else [])
+
+
+@pytest.mark.slow
+def test_a_picture_vector_is_enough_to_be_like_another():
+    train = vector_scenes(60)[0]
+    looks = train.labels.matrix.toarray().astype(np.float32)
+    model = M3LDAPlus(3, max_iter=5).fit(replace(train, picture_vectors=looks))
+    some = Corpus.from_regions(
+        vectors=[train.regions[:3], [], []], picture_vectors=looks[[0, 1, 1]]
+    )
+    with pytest.warns(DataWarning, match="2 documents with no"):
+        assert [hit.id for hit in model.similar(some, "1")] == ["2", "0"]
+    assert said_of_empty(partial(model.annotate_regions, some)) == ["'1', '2'"]
+
+
+@pytest.mark.slow
+def test_a_covariate_alone_leaves_a_document_empty():
+    extras = {"usual": np.linspace(0, 1, len(TRAIN)), "stars": np.linspace(1, 2, len(TRAIN))}
+    model = TopicModel(rated, 2, priors=Priors(), max_iter=3).fit(TRAIN.with_extras(extras))
+    corpus = with_empty_ones().load().with_extras({"usual": np.arange(6.0)})
+    assert said_of_empty(partial(model.predictive_mean, corpus, "rating")) == ["'first', 'last'"]

@@ -72,6 +72,7 @@ def test_boxes_are_scaled_back_to_a_large_original(tmp_path):
         (lambda p: "text", "no array of numbers"),
         (lambda p: np.zeros((1, 2, 2, 3)), r"the shape \(1, 2, 2, 3\)"),
         (lambda p: [np.nan], "NaN"),
+        (lambda p: [np.ma.masked_equal([1, 2], 2)], "masked"),
         (lambda p: np.ones(1 + p[0, 0].argmax()), "give one size"),
         (lambda p: (np.ones((2, 3)), [[0, 0, 1, 1]]), "boxes of shape"),
     ],
