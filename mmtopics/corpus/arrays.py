@@ -101,11 +101,10 @@ def _of(values: Any, what: str) -> np.ndarray:
     array = np.asanyarray(values)
     if array.dtype.kind == "V" and np.can_cast(array.dtype, np.float32):  # Such as bfloat16.
         array = array.astype(np.float32)
+    if array.dtype.kind == "O" and array.ndim:
+        return _stacked(array.tolist(), what)  # Here, a masked entry becomes None.
     if array.dtype.kind not in "biuf":
-        if not array.ndim:
-            raise _NotNumberError(values)
-        # An object array may hold anything. A masked array yields `masked` for what it hides.
-        return _stacked(list(np.asarray(array) if isinstance(array, np.matrix) else array), what)
+        raise _NotNumberError(np.asarray(array).flat[0] if array.size else array.dtype)
     plain = np.asarray(array, array.dtype.newbyteorder("="))
     return np.where(np.ma.getmask(array), np.nan, plain) if np.ma.is_masked(array) else plain
 

@@ -53,7 +53,8 @@ def _rows(table: Any, what: str) -> Any:
     if hasattr(table, "to_pylist"):
         return table.to_pylist()
     if hasattr(table, "__array__"):
-        array = np.asanyarray(table)
+        # Each row of a np.matrix would be a matrix again.
+        array = np.asarray(table) if isinstance(table, np.matrix) else np.asanyarray(table)
         return array.tolist() if array.dtype.kind in "OUST" else array
     is_rows = isinstance(table, Iterable) and not isinstance(table, str | bytes | Mapping)
     if not is_rows or sparse.issparse(table):

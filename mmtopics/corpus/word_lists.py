@@ -28,6 +28,11 @@ def lists_words(rows: Any) -> bool:
     return True
 
 
+def _has_gap(entry: Any) -> bool:
+    """Whether a word is missing, or either half of a pair."""
+    return any(map(is_missing, entry)) if isinstance(entry, tuple | list) else is_missing(entry)
+
+
 def _entries(rows: Sequence[Any], what: str) -> Iterable[Entry]:
     """The row, the word or its id, and the count."""
     advice = f"{what}: give each document a list of words, such as ['sky', 'sea']"
@@ -37,14 +42,13 @@ def _entries(rows: Sequence[Any], what: str) -> Iterable[Entry]:
         if isinstance(row, str | bytes) or not isinstance(row, Iterable):
             raise InputError(f"{advice}; row {number} is {str(row)[:40]!r}")
         for entry in row.items() if isinstance(row, Mapping) else row:
-            match entry:
+            # `masked` is an array of no length, on which the pattern of a pair would raise.
+            match None if entry is np.ma.masked else entry:
                 case str(word):
                     yield number, word, 1
                 case (str() | Integral() as word, Real() as count):
                     yield number, word, count
-                case _ if any(
-                    map(is_missing, entry if isinstance(entry, tuple | list) else [entry])
-                ):
+                case _ if _has_gap(entry):
                     raise InputError(
                         f"{what}: row {number} is missing a value (NaN, null or masked)"
                     )

@@ -155,6 +155,11 @@ def test_each_documents_regions_may_be_a_cell_of_a_column(holder):
     assert (corpus.offsets.tolist(), corpus.regions.tolist()) == ([0, 2, 3], TABLE)
 
 
+def test_the_rows_of_a_matrix_are_word_ids_as_an_arrays_are():
+    corpus = Corpus.from_regions(sparse.csr_matrix([[1, 1], [0, 1]]).todense(), n_words=2)
+    assert corpus.visual_counts().toarray().tolist() == [[0, 2], [1, 1]]
+
+
 def indexed(index, values=(1, 2, 3)):
     return pd.Series(values, index=list(index))
 
