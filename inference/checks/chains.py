@@ -15,6 +15,7 @@ from mmtopics.inference.checks.significance import largest_z, paired_z
 from mmtopics.inference.checks.subject import N_REPLICATES, Sites, Subject, cast, rows
 from mmtopics.inference.numerics.arrays import compiled
 from mmtopics.inference.reference import numpyro_fits
+from mmtopics.inference.reference.target import Target, precisely
 from mmtopics.models.batch import Batch
 from mmtopics.models.simulation import as_sites
 
@@ -103,16 +104,16 @@ class Chains:
 
         def nuts(thinning: int) -> Sites:
             assert subject.summed_model is not None
-            draws = numpyro_fits.nuts(
-                subject.summed_model,
-                (batch, subject.sizes, subject.priors),
-                subject.key(6),
-                n_chains=_NUTS_CHAINS,
-                n_warmup=_NUTS_WARMUP * thinning,
-                n_draws=N_REPLICATES * _DRAWS_PER_CHAIN // _NUTS_CHAINS * thinning,
-                jit=compiled,
-            )
-            return {name: draws[name][:, ::thinning] for name in subject.parameter_names}
+            with precisely():
+                draws = numpyro_fits.nuts(
+                    Target(subject.summed_model, (batch, subject.sizes, subject.priors)),
+                    subject.key(6),
+                    n_chains=_NUTS_CHAINS,
+                    n_warmup=_NUTS_WARMUP * thinning,
+                    n_draws=N_REPLICATES * _DRAWS_PER_CHAIN // _NUTS_CHAINS * thinning,
+                    jit=compiled,
+                ).draws
+            return dict(cast({n: draws[n][:, ::thinning] for n in subject.parameter_names}))
 
         def quantities(key: PRNGKeyArray, parameters: Sites) -> Array:
             keys = jax.random.split(key, subject.n_documents)

@@ -1,0 +1,113 @@
+"""Whether chains have mixed, judged by quantities that relabelling the topics cannot change."""
+
+import re
+from collections.abc import Collection, Mapping
+
+import numpy as np
+from jaxtyping import Float
+from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
+from scipy.special import ndtri
+from scipy.stats import rankdata
+
+from mmtopics.errors import listing
+
+# Each quantity is a few numbers for every draw, and is judged by the worst of them.
+Quantity = Float[np.ndarray, "chains draws numbers"]
+
+LIKELIHOOD = "log likelihood"
+MOST_R_HAT, LEAST_EFFECTIVE = 1.05, 50
+_LEAST_DRAWS, _MOST_NUMBERS = 4, 8
+
+
+def spaced(n_items: int) -> np.ndarray:
+    """A few evenly spaced indices, with the first and the last."""
+    return np.unique(np.linspace(0, n_items - 1, _MOST_NUMBERS).round().astype(int))
+
+
+def of_sites(
+    draws: Mapping[str, np.ndarray], roots: Collection[str] = (), vocabularies: Collection[int] = ()
+) -> dict[str, Quantity]:
+    """For each site, a few of its entries in order of size. For a scalar, that is itself.
+
+    Args:
+        draws: The sites that all documents share.
+        roots: The Cholesky factors among them. Relabelling permutes only the entries of L Lᵀ.
+        vocabularies: The sizes of last axes that are known to lie along words. How often a few
+            common words share a topic then shows chains that group the words differently.
+    """
+    # A loop may draw `topic_0`, `topic_1` and so on, which relabelling exchanges.
+    groups: dict[tuple[str, tuple[int, ...]], list[str]] = {}
+    for name, own in draws.items():
+        groups.setdefault((re.sub(r"\d+", "0", name), own.shape), []).append(name)
+    found = {}
+    for (_, shape), names in groups.items():
+        if not np.prod(shape):
+            continue
+        words = None
+        if len(shape) > 3 and shape[-1] in vocabularies:
+            common = np.argsort(-draws[names[0]][0, 0].reshape(-1, shape[-1]).sum(0))[:100]
+            words = common[spaced(len(common))]
+        # One draw at a time, so as to copy no more than that.
+        each = (np.stack([draws[name][at] for name in names]) for at in np.ndindex(shape[:2]))
+        rows = [_symmetric(own, names[0] in roots, words) for own in each]
+        found[", ".join(names)] = np.reshape(rows, (*shape[:2], -1))
+    return found
+
+
+def _symmetric(value: np.ndarray, is_root: bool, words: np.ndarray | None) -> np.ndarray:
+    value = value @ value.swapaxes(-1, -2) if is_root else value
+    ordered: np.ndarray = np.sort(value, axis=None)[spaced(value.size)]
+    if words is None:
+        return ordered
+    table = value[..., words].reshape(-1, len(words))
+    return np.append(ordered, (table.T @ table)[np.triu_indices(len(words), 1)])
+
+
+def judged(quantities: Mapping[str, Quantity]) -> tuple[dict[str, float], dict[str, float]]:
+    """Each quantity's greatest split r-hat and least effective draws, or NaN if it has none.
+
+    Both are taken of the ranks' normal scores (Vehtari et al. 2021), since the small entries of a
+    sparse topic span hundreds of orders of magnitude. Constants are left out.
+    """
+    r_hat, effective = {}, {}
+    for name, own in quantities.items():
+        n_chains, n_draws, _ = own.shape
+        if n_draws < _LEAST_DRAWS or not np.isfinite(own).all():
+            r_hat[name] = effective[name] = np.nan
+            continue
+        rounding = 16 * np.finfo(np.result_type(own, np.float32)).eps * np.abs(own).max((0, 1))
+        if (varies := np.ptp(own, (0, 1)) > rounding).any():
+            ranks = rankdata(own[..., varies].reshape(n_chains * n_draws, -1), axis=0)
+            scores = ndtri(ranks / (len(ranks) + 1)).reshape(n_chains, n_draws, -1)
+            with np.errstate(divide="ignore", invalid="ignore"):
+                r_hat[name] = float(split_gelman_rubin(scores).max())
+                sizes = effective_sample_size(scores)
+            # Draws that alternate can make the estimate huge, or negative.
+            most = len(ranks) * max(np.log10(len(ranks)), 1)
+            effective[name] = float(np.where(sizes < 0, most, np.minimum(sizes, most)).min())
+    # If nothing at all varies, the chains stood still.
+    return r_hat or {LIKELIHOOD: np.nan}, effective or {LIKELIHOOD: np.nan}
+
+
+def worst(r_hat: Mapping[str, float], effective: Mapping[str, float]) -> str:
+    """The greatest r-hat and the least effective draws, in words."""
+    most, least = np.max(list(r_hat.values())), np.min(list(effective.values()))
+    if np.isnan(most + least):
+        return "r-hat and effective draws unknown"
+    return f"r-hat up to {most:.2f}, at least {least:,.0f} effective draws"
+
+
+def fault(r_hat: Mapping[str, float], effective: Mapping[str, float]) -> str | None:
+    """Why the draws cannot be trusted, or None if these figures give no reason."""
+    if unknown := [name for name in r_hat if np.isnan(r_hat[name] + effective[name])]:
+        return (
+            f"r-hat and effective draws are NaN for {listing(unknown)}, since the chains stood "
+            f"still or have under {_LEAST_DRAWS} draws each, so nothing shows that they have mixed"
+        )
+    poor = [name for name in r_hat if r_hat[name] > MOST_R_HAT or effective[name] < LEAST_EFFECTIVE]
+    figures = (
+        f"{name!r} has r-hat {r_hat[name]:.2f} and {effective[name]:.0f} effective draws"
+        for name in sorted(poor, key=r_hat.__getitem__, reverse=True)[:3]
+    )
+    wanted = f"r-hat should be at most {MOST_R_HAT}, with {LEAST_EFFECTIVE} effective draws or more"
+    return f"the chains have not mixed: {', '.join(figures)} ({wanted})" if poor else None
