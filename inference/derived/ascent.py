@@ -147,7 +147,8 @@ class Climber:
                 if float(size) < _SMALL_CHANGE * sample.n_documents:
                     break
                 unit = unit / _SHORTENING
-            free[name] = place + unit * noise * adds_noise * (1 if in_tokens else _FAINT_NOISE)
+            strength = adds_noise * (1 if in_tokens else _FAINT_NOISE)
+            free[name] = jnp.asarray(place + strength * unit * noise)
             if name not in self._treatments.newtonian:
                 large[name] = rprop.Rprop.first(jnp.asarray(unit), not (is_warm and in_tokens))
         return state._replace(free=free, optimiser=state.optimiser._replace(large=large))

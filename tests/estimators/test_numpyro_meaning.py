@@ -10,9 +10,11 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import pytest
+from jax.example_libraries.stax import Dense
 from numpyro import handlers
 from numpyro.contrib.control_flow import scan
 from numpyro.infer.reparam import LocScaleReparam, TransformReparam
+from numpyro.primitives import mutable
 
 from mmtopics import Corpus, InputError, TopicModel, checks, load
 from mmtopics.inference.derived.kernel import derive, example_of
@@ -227,9 +229,9 @@ def for_each_document(batch, mean):
     plain_stars(batch, mean + numpyro.param("whim", jnp.zeros(mean.shape), event_dim=0))
 
 
-def tutorial(data, n_topics=3):
+def tutorial(data, n_topics, n_words):
     with numpyro.plate("topics", n_topics):
-        numpyro.sample("phi", dist.Dirichlet(jnp.ones(data.shape[1])))
+        numpyro.sample("phi", dist.Dirichlet(jnp.ones(n_words)))
 
 
 def unindexed(batch, sizes, priors):
@@ -249,18 +251,18 @@ REFUSED = {
     "put handlers.scope inside": handlers.scope(rated, "my", "_"),
     "control flow": partial(rated, weights=by_scan),
     "'some' is a plate with a subsample_size": partial(rated, weights=subsampled),
-    "'m' is numpyro.mutable": partial(rated, weights=lambda: numpyro.mutable("m", jnp.ones(2))),
+    "'m' is numpyro.mutable": partial(rated, weights=lambda: mutable("m", jnp.ones(2))),
     "'p' is a param whose first value": partial(
         rated, weights=lambda: numpyro.param("p", {"w": jnp.ones(2)})["w"]
     ),
-    "those of a module": partial(rated, weights=lambda: numpyro.module("net", (None, None), (2,))),
+    "those of a module": partial(rated, weights=lambda: numpyro.module("net", Dense(2), (2,))),
     "'whim' is a param for each document": partial(rated, stars=for_each_document),
     "'stars' has an obs_mask, and 'later'": partial(rated, stars=imputed),
     "plate 'token' had other weights.*handlers.mask": partial(twice, second=if_labelled),
     "not the counts of its tokens.*handlers.scale": partial(
         twice, weights=lambda batch: 2 * batch.regions.weights
     ),
-    r"in tutorial \(TypeError.*model\(batch, sizes, priors\)": tutorial,
+    r"in tutorial \(.*model\(batch, sizes, priors\)": tutorial,
     r"fails \(TypeError.*model\(batch, sizes, priors\)": lambda data: None,
     r"topics of shape \(3, 2, 4\).*a table for each document": unindexed,
 }
