@@ -59,6 +59,8 @@ def test_writing_needs_no_flock(tmp_path, monkeypatch):
         raise OSError(errno.ENOSYS, "Function not implemented")
 
     monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", flock)
+    # The tests' shared cache has lock files that only a file system with flock could have left.
+    monkeypatch.setenv("MMTOPICS_CACHE", str(tmp_path / "cache"))
     assert len(write_corpus(tmp_path / "corpus", Corpus.from_counts([[1, 2]]))) == 1
     with saving._while_unchanged(tmp_path / "a.xmp", None):
         pass

@@ -135,7 +135,7 @@ def fit(
         store.pad_all()
         locals_ = locals_ or first_locals(store, kernel, local_key, state, range(len(store)))
     n_documents = sum(store.lengths)
-    corpus_again = sample_of(store, locals_, range(len(store)), n_documents)
+    corpus_again = sample_of(store, locals_ or [], range(len(store)), n_documents)
     if kernel.ascent and not history:
         state = place.shared(kernel.ascent.begin(global_key, state, corpus_again))
 

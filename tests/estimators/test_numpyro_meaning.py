@@ -255,7 +255,9 @@ REFUSED = {
     "'p' is a param whose first value": partial(
         rated, weights=lambda: numpyro.param("p", {"w": jnp.ones(2)})["w"]
     ),
-    "those of a module": partial(rated, weights=lambda: numpyro.module("net", Dense(2), (2,))),
+    "those of a module": partial(
+        rated, weights=lambda: numpyro.module("net", Dense(2), (2,))(jnp.ones(2))
+    ),
     "'whim' is a param for each document": partial(rated, stars=for_each_document),
     "'stars' has an obs_mask, and 'later'": partial(rated, stars=imputed),
     "plate 'token' had other weights.*handlers.mask": partial(twice, second=if_labelled),

@@ -279,7 +279,7 @@ def test_nuts_and_svi_run_on_the_explicit_model(fit):
 
 def test_a_model_that_cannot_be_summed_is_refused():
     model = TopicModel(clda.model, 3, priors=USUAL, kernel=clda_cavi.kernel)
-    with pytest.raises(InputError, match=r"plate 'label'.*summed_model"):
+    with pytest.raises(InputError, match=r"'labels' ties together.*summed_model"):
         checks.fit_nuts(model, TEST)
 
 
