@@ -5,6 +5,7 @@ a step of Rprop. No length here is fixed: each is measured on the documents, so 
 depend on their units. This code runs on the host, and calls compiled code for all that is large.
 """
 
+from collections.abc import Collection
 from typing import Any
 
 import jax
@@ -50,20 +51,23 @@ class Climber:
         Otherwise a response that lies far from its prior would drag every document to one topic.
         """
         rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
-        is_fresh = not state.optimiser.age  # A start that the user gave stays as it is.
-        state = self._with_units(rng, state, sample, is_warm=not is_fresh, adds_noise=is_fresh)
-        if is_fresh:
-            before = 0.0
-            for _ in range(_MOST_WARM_UP):
-                state, gain, _ = self._climb(state, None, sample._replace(rate=1, is_noisy=False))
-                if gain < _SMALL_GAIN * sample.n_documents and gain <= before:
-                    break
-                before = gain
-            state = self._with_units(rng, state, sample, is_warm=True, adds_noise=True)
+        if state.optimiser.age:  # A start that the user gave stays as it is.
+            state = self._with_units(rng, state, sample, is_warm=True, shaken=())
+            return _remembering(state, recent=self._vector(state.free))
+        # Even faint noise in a prior would decide which topics form, so those sites get it later.
+        shaken = state.free.keys() - self._treatments.hyperparameters
+        state, before = self._with_units(rng, state, sample, is_warm=False, shaken=shaken), 0.0
+        for _ in range(_MOST_WARM_UP):
+            state, gain, _ = self._climb(state, None, sample._replace(rate=1, is_noisy=False))
+            if gain < _SMALL_GAIN * sample.n_documents and gain <= before:
+                break
+            before = gain
+        state = self._with_units(rng, state, sample, is_warm=True, shaken=shaken)
         return _remembering(state, recent=self._vector(state.free))
 
     def step(self, state: Global, stats: Stats, sample: Sample) -> Global:
         """Take one step, and note how far the sites are from having settled."""
+        waiting = self._waiting(state, sample)
         state, gain, quadratic = self._climb(state, stats.counts, sample)
         age, recent = float(state.optimiser.age) + 1, np.asarray(state.optimiser.recent)
         # EM's steps can be tiny while it has far to go, so the distance is taken over many.
@@ -71,14 +75,18 @@ class Climber:
         drift = quadratic.cost(moved)
         if sample.is_noisy:  # Minibatches alone keep each number about this far from its optimum.
             gain, drift = 0, drift - len(moved) * sample.rate / sample.share
-        is_far = quadratic.curves_upwards or self._waiting(state, sample)
+        is_far = quadratic.curves_upwards or waiting
         pending = np.inf if is_far else gain + _STILL_TO_GO**2 * drift
-        return _remembering(
+        state = _remembering(
             state,
             age=age,
             recent=recent + moved / max(_SHARE_WATCHED * age, 2),
             pending_gain=pending / sample.n_documents,
         )
+        if waiting and not self._waiting(state, sample):
+            rng = np.random.default_rng(0)
+            state = self._with_units(rng, state, sample, True, shaken=waiting, only=waiting)
+        return state
 
     def _waiting(self, state: Global, sample: Sample) -> tuple[str, ...]:
         is_early = float(state.optimiser.age) < (
@@ -133,13 +141,19 @@ class Climber:
         state: Global,
         sample: Sample,
         is_warm: bool,
-        adds_noise: bool,
+        shaken: Collection[str],
+        only: Collection[str] = (),
     ) -> Global:
-        """Find how far each site can move at random before the documents notice."""
-        free, large = dict(state.free), {}
-        for name, spread in jax.device_get(self._spreads(state)).items():
+        """Find how far each site, or `only` some, can move before the documents notice.
+
+        Those that are `shaken` then get noise in that unit.
+        """
+        free, large = dict(state.free), dict(state.optimiser.large)
+        spreads = jax.device_get(self._spreads(state))
+        for name in only or spreads:
             place, in_tokens = np.asarray(state.free[name]), name in self._treatments.in_tokens
-            unit, noise = _LARGEST_UNIT * spread, rng.normal(size=place.shape).astype(place.dtype)
+            unit = _LARGEST_UNIT * spreads[name]
+            noise = rng.normal(size=place.shape).astype(place.dtype)
             for _ in range(_MOST_TRIES):
                 tried = {**state.free, name: place + unit * noise}
                 change = sample.total(self._objective.change, (state, tried))
@@ -147,7 +161,7 @@ class Climber:
                 if float(size) < _SMALL_CHANGE * sample.n_documents:
                     break
                 unit = unit / _SHORTENING
-            strength = adds_noise * (1 if in_tokens else _FAINT_NOISE)
+            strength = (name in shaken) * (1 if in_tokens else _FAINT_NOISE)
             free[name] = jnp.asarray(place + strength * unit * noise)
             if name not in self._treatments.newtonian:
                 large[name] = rprop.Rprop.first(jnp.asarray(unit), not (is_warm and in_tokens))
