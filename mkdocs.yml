@@ -49,4 +49,5 @@ nav:
       - api/metrics.md
       - api/plots.md
       - formats.md
+      - CHANGELOG.md
   - Development: [CONTRIBUTING.md, architecture.md]

@@ -194,15 +194,15 @@ def emit(
 
 def _tables(name: str, topics: Any, items: Items) -> Float[Array, "*documents topics words"]:
     """The topics as one table, or as one for each document, without the plate's axis of size 1."""
-    topics, n_documents = jnp.asarray(topics), len(items.weights)
-    leading = topics.shape[:-2]
-    if topics.ndim < 2 or leading not in ((), (n_documents,), (n_documents, 1)):
+    tables, n_documents = jnp.asarray(topics), len(items.weights)
+    leading = tables.shape[:-2]
+    if tables.ndim < 2 or leading not in ((), (n_documents,), (n_documents, 1)):
         raise InputError(
-            f"the site {name!r} is emitted from topics of shape {topics.shape}, in a batch of "
+            f"the site {name!r} is emitted from topics of shape {tables.shape}, in a batch of "
             f"{n_documents} documents; give topics × words, or a table for each document, as in "
             "topics[batch.extras['group']]"
         )
-    return topics.reshape(leading[:1] + topics.shape[-2:])
+    return tables.reshape(leading[:1] + tables.shape[-2:])
 
 
 def log_likelihoods(topics: AnyTopics, items: Items) -> Float[Array, "documents width topics"]:

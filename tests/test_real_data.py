@@ -8,8 +8,9 @@ from statistics import mean
 
 import pytest
 
-from mmtopics import M3LDA, MMLDA, CorrLDA, TrMMLDA, read_corpus
+from mmtopics import M3LDA, MMLDA, CorrLDA, TopicModel, TrMMLDA, read_corpus
 from mmtopics.cli import main
+from notebooks import gallery
 
 DATA = Path(os.environ.get("MMTOPICS_DATA", ""))
 pytestmark = [
@@ -110,3 +111,15 @@ def test_the_region_part_of_m3lda_is_labeled_lda():
     found = labeled_lda(DATA)
     assert found["M3LDA gibbs"][0] == pytest.approx(found["tomotopy"][0], rel=0.01)
     assert found["M3LDA gibbs"][1] < 2 * found["tomotopy, other seed"][1]
+
+
+@pytest.mark.numpyro
+def test_the_inaugural_addresses_have_the_same_topics_with_the_year_raw_or_standardised():
+    path = DATA / "text/covariates/inaugural.csv"
+    corpus = read_corpus(path, text_column="text", extra_columns=["year"])
+    year = corpus.extras["year"][:, None]
+    raw, standardised = (
+        TopicModel(gallery.regression, 10).fit(corpus.with_extras({"features": own})).params_
+        for own in (year, (year - year.mean()) / year.std())
+    )
+    assert abs(raw.visual_topics - standardised.visual_topics).sum(1).max() / 2 < 0.01

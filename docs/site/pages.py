@@ -17,7 +17,8 @@ _PRESETS = "MMLDA", "CorrLDA", "TrMMLDA", "M3LDA", "LDA"
 
 def on_files(files: Files, config: Any) -> Files:
     """Add the generated pages."""
-    copied = {"index.md": "README.md"} | {n: n for n in ("CONTRIBUTING.md", "notebooks/README.md")}
+    names = "CHANGELOG.md", "CONTRIBUTING.md", "notebooks/README.md"
+    copied = {"index.md": "README.md"} | {name: name for name in names}
     pages = {page: (ROOT / name).read_text("utf-8") for page, name in copied.items()}
     pages |= {f"notebooks/{p.stem}.md": _notebook(p) for p in ROOT.glob("notebooks/*.ipynb")}
     for page, content in (pages | _reference()).items():

@@ -13,19 +13,23 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from mmtopics.inference.derived import rprop
+from mmtopics.inference.derived import hessian_free, rprop
 from mmtopics.inference.derived.derivation import Derivation
 from mmtopics.inference.derived.families import Arrays
 from mmtopics.inference.derived.newton import Quadratic, Vector
 from mmtopics.inference.derived.parameters import STEPS_BEFORE_HYPERPARAMETERS, Global, Stats
-from mmtopics.inference.derived.slopes import Objective, Slopes
+from mmtopics.inference.derived.slopes import Objective
 from mmtopics.inference.protocol import Sample
+
+Names = tuple[str, ...]
 
 # A step that loses fewer nats than this has only met rounding.
 _ROUNDING = 0.01
 _MOST_TRIES, _SHORTENING, _MOST_WARM_UP = 24, 4, 40
 # In nats for each document: a change that is hardly noticed, and a gain that ends the warm-up.
 _SMALL_CHANGE, _SMALL_GAIN = 0.2, 0.01
+# Likewise, the gain that is worth a Hessian-free step.
+_GAIN_OF_A_VALLEY = 0.05
 # The largest unit, as a share of the prior's spread.
 _LARGEST_UNIT = 0.1
 # Topics need a whole unit of noise to drift apart. Any other site need only leave a saddle point.
@@ -77,6 +81,10 @@ class Climber:
             gain, drift = 0, drift - len(moved) * sample.rate / sample.share
         is_far = quadratic.curves_upwards or waiting
         pending = np.inf if is_far else gain + _STILL_TO_GO**2 * drift
+        has_stopped = pending / sample.n_documents < _SMALL_GAIN <= state.optimiser.pending_gain
+        if has_stopped and state.optimiser.large and not sample.is_noisy:
+            state, hidden = self._along_valleys(state, stats.counts, sample)
+            pending += hidden
         state = _remembering(
             state,
             age=age,
@@ -88,7 +96,7 @@ class Climber:
             state = self._with_units(rng, state, sample, True, shaken=waiting, only=waiting)
         return state
 
-    def _waiting(self, state: Global, sample: Sample) -> tuple[str, ...]:
+    def _waiting(self, state: Global, sample: Sample) -> Names:
         is_early = float(state.optimiser.age) < (
             2 if sample.is_noisy else STEPS_BEFORE_HYPERPARAMETERS
         )
@@ -98,37 +106,65 @@ class Climber:
         self, state: Global, counts: Arrays | None, sample: Sample
     ) -> tuple[Global, float, Quadratic]:
         """One step, with what it was expected to gain and the approximation behind it."""
-        parts = (
-            sample.total(self._objective.slopes, state),
-            self._objective.prior_slopes(state, counts),
-        )
-        slopes: Slopes = jax.tree.map(jnp.add, *parts)
-        if not all(np.isfinite(own).all() for own in jax.tree.leaves(slopes)):
-            raise FloatingPointError("the objective has no finite gradient")
         waiting, memory = self._waiting(state, sample), state.optimiser
-        old, new = (np.asarray(own, float) for own in (memory.curvature, slopes.curvature))
-        curvature = old + sample.rate * (new - old) if old.any() else new
         moves = self._vector(
             {n: np.full(own.shape, n not in waiting) for n, own in state.free.items()}
         )
-        quadratic = Quadratic(curvature * np.outer(moves, moves))
+        slopes, old = self._slopes(state, counts, sample), np.asarray(memory.curvature)
+        curvature = old + sample.rate * (slopes.curvature - old) if old.any() else slopes.curvature
+        quadratic = Quadratic(np.where(np.outer(moves, moves), curvature, 0))
+        if quadratic.is_blurred and jax.default_backend() != "tpu":
+            # As with a raw year and its square, which are nearly collinear.
+            with jax.enable_x64():
+                slopes = self._slopes(state, counts, sample)
+            quadratic = Quadratic(np.where(np.outer(moves, moves), slopes.curvature, 0))
         gradient = self._vector(slopes.gradients) * moves
-        free = self._uphill(state, sample.rate * quadratic.step(gradient), counts, sample)
+        step = sample.rate * quadratic.step(gradient)
+        free = self._uphill(state, self._treatments.newtonian, step, counts, sample)
         gain, large = quadratic.gain(gradient), dict(memory.large)
         for name in large.keys() - waiting:
-            given = slopes.gradients[name], self._rooms(state)[name], sample.rate, sample.is_noisy
+            slope = slopes.gradients[name].astype(free[name].dtype)
+            given = slope, self._rooms(state)[name], sample.rate, sample.is_noisy
             large[name], move = rprop.step(large[name], *given)
             free[name] = free[name] + move
-            gain += float((move * slopes.gradients[name]).sum())
+            gain += float((move * slope).sum())
         state = Global(state.exact, self._within_reach(free), memory._replace(large=large))
         return _remembering(state, curvature=curvature), gain, quadratic
 
+    def _slopes(self, state: Global, counts: Arrays | None, sample: Sample) -> Any:
+        """The whole objective's `Slopes`, on the host."""
+        of_documents = sample.total(self._objective.slopes, state)
+        parts = jax.device_get((of_documents, self._objective.prior_slopes(state, counts)))
+        slopes = jax.tree.map(np.add, *parts)
+        if not all(np.isfinite(own).all() for own in jax.tree.leaves(slopes)):
+            raise FloatingPointError("the objective has no finite gradient")
+        return slopes
+
+    def _along_valleys(self, state: Global, counts: Arrays, sample: Sample) -> tuple[Global, float]:
+        """One Hessian-free step in all the sites, if it gains much, with that gain or else 0."""
+        names, least = tuple(state.free), _GAIN_OF_A_VALLEY * sample.n_documents
+        zeros = jax.tree.map(jnp.zeros_like, state.free)
+
+        def times(vector: Vector) -> Vector:
+            direction = _moved(zeros, names, vector)
+            of_documents = sample.total(self._objective.times, (state, direction))
+            of_prior = self._objective.prior_times(state, direction, counts)
+            return _joined(jax.tree.map(np.add, of_documents, of_prior), names)
+
+        gradient = _joined(self._slopes(state, counts, sample).gradients, names)
+        units = self._spreads(state) | {n: own.unit for n, own in state.optimiser.large.items()}
+        step, gain = hessian_free.step(times, gradient, _joined(units, names), least)
+        if not gain > least:
+            return state, 0.0
+        free = self._within_reach(self._uphill(state, names, step, counts, sample))
+        return state._replace(free=free), gain
+
     def _uphill(
-        self, state: Global, step: Vector, counts: Arrays | None, sample: Sample
+        self, state: Global, names: Names, step: Vector, counts: Arrays | None, sample: Sample
     ) -> dict[str, Any]:
-        """The coordinates after as much of Newton's step as does not lower the objective."""
+        """The coordinates after as much of a step in these sites as keeps the objective up."""
         for _ in range(_MOST_TRIES if step.any() else 0):
-            free = self._moved(state.free, step)
+            free = _moved(state.free, names, step)
             gain = sample.total(self._objective.change, (state, free)).total
             if float(gain) + float(self._objective.prior_change(state, free, counts)) > -_ROUNDING:
                 return free
@@ -169,21 +205,27 @@ class Climber:
 
     def _vector(self, arrays: Any) -> Vector:
         """The entries of the sites that take Newton's steps, end to end."""
-        each = (np.asarray(arrays[name], float).ravel() for name in self._treatments.newtonian)
-        return np.concatenate([np.zeros(0), *each])
+        return _joined(arrays, self._treatments.newtonian)
 
-    def _moved(self, free: Arrays, step: Vector) -> dict[str, Any]:
-        moved, start = dict[str, Any](free), 0
-        for name in self._treatments.newtonian:
-            place = np.asarray(free[name])
-            own, start = step[start : start + place.size], start + place.size
-            with np.errstate(over="ignore"):  # Such a step is tried, and then shortened.
-                moved[name] = np.asarray(place + own.reshape(place.shape), place.dtype)
-        return moved
+
+def _joined(arrays: Any, names: Names) -> Vector:
+    """The entries of these sites, end to end."""
+    return np.concatenate([np.zeros(0), *(np.asarray(arrays[n], float).ravel() for n in names)])
+
+
+def _moved(free: Arrays, names: Names, step: Vector) -> dict[str, Any]:
+    """The coordinates after a step, whose entries are as `_joined` orders them."""
+    moved, start = dict[str, Any](free), 0
+    for name in names:
+        place = np.asarray(free[name])
+        own, start = step[start : start + place.size], start + place.size
+        with np.errstate(over="ignore"):  # Such a step is tried, and then shortened.
+            moved[name] = np.asarray(place + own.reshape(place.shape), place.dtype)
+    return moved
 
 
 def _remembering(state: Global, **fields: Any) -> Global:
     """The state with these fields of its optimiser set, in the types that they had."""
     old = state.optimiser
-    typed = {name: np.asarray(own, getattr(old, name).dtype) for name, own in fields.items()}
+    typed: Any = {name: np.asarray(own, getattr(old, name).dtype) for name, own in fields.items()}
     return state._replace(optimiser=old._replace(**typed))

@@ -102,9 +102,9 @@ def noise_for(local: Local, names: list[str], n_draws: int) -> dict[str, Array]:
             key = jax.random.fold_in(jax.random.key(seed), number)
             is_dirichlet = name in local.gamma
             shape = (local.gamma if is_dirichlet else local.mean)[name].shape[1:]
-            uniform = jax.random.uniform(
-                key, (n_draws // 2, 1 + _BOOSTS * is_dirichlet, *shape), float, 1e-6, 1 - 1e-6
-            )
+            whole = n_draws // 2, 1 + _BOOSTS * is_dirichlet, *shape
+            # So that the bound is the same function in float64.
+            uniform = jax.random.uniform(key, whole, jnp.float32, 1e-6, 1 - 1e-6).astype(float)
             uniform = jnp.concatenate([uniform, 1 - uniform])
             normal = jax.lax.erf_inv(2 * uniform[:, :1] - 1)
             normal /= jnp.sqrt(jnp.mean(normal**2, axis=0, keepdims=True))

@@ -12,8 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax.scipy.special import gammaln
 from jaxtyping import Array, Float, PRNGKeyArray
-from numpyro.distributions import biject_to
-from numpyro.distributions.transforms import IdentityTransform, IndependentTransform
+from numpyro.distributions import biject_to, constraints
 
 from mmtopics.inference.derived.families import LEAST_CONCENTRATION, Arrays
 from mmtopics.inference.derived.rprop import Rprop
@@ -21,6 +20,7 @@ from mmtopics.inference.derived.sites import Site
 from mmtopics.inference.derived.tracing import Run, Traced
 from mmtopics.inference.derived.treatments import Treatments, is_field_name
 from mmtopics.inference.numerics.arrays import row_sums
+from mmtopics.inference.numerics.distributions import core_of
 from mmtopics.inference.numerics.special import log_gamma
 from mmtopics.models.simulation import as_sites
 
@@ -132,12 +132,19 @@ class Parameters:
         """Start from some parameters. Deterministic sites among them are ignored."""
         own = {name: jnp.asarray(given[name], float) for name in self._sites if name in given}
         exact = {n: _inside(self._sites[n], v) for n, v in own.items() if n in state.exact}
-        free = {n: self._transform(n).inv(v) for n, v in own.items() if n not in exact}
+        free = {n: self._coordinates(n, v) for n, v in own.items() if n not in exact}
         optimiser = state.optimiser
         if free.keys() == state.free.keys():
             age = jnp.full_like(optimiser.age, STEPS_BEFORE_HYPERPARAMETERS)
             optimiser = optimiser._replace(age=age)
         return Global({**state.exact, **exact}, {**state.free, **free}, optimiser)
+
+    def _coordinates(self, name: str, value: Array) -> Array:
+        support = self._traced.start({}).part(self._sites[name], "support")
+        # New words may have joined a simplex.
+        if isinstance(core_of(support), type(constraints.simplex)):
+            value = value / value.sum(-1, keepdims=True)
+        return jnp.asarray(biject_to(support).inv(value))
 
     def start(self, key: PRNGKeyArray, spread: float = 0.1, free_spread: Any = 0.0) -> Global:
         """Each site at the mean of its prior, the exact ones with noise that tells topics apart.
@@ -188,13 +195,27 @@ class Parameters:
     def within_reach(self, free: Arrays) -> dict[str, Array]:
         """The coordinates, with none so far out that its value would round to 0 or overflow."""
         return {
-            name: own if _is_plain(self._transform(name)) else jnp.clip(own, -_FARTHEST, _FARTHEST)
+            name: jnp.where(self._is_plain(name, own), own, jnp.clip(own, -_FARTHEST, _FARTHEST))
             for name, own in free.items()
         }
 
     def _size(self, name: str, place: Array) -> Array:
         """A number on a plain scale may be of any size. A logarithm or a logit may not."""
-        return jnp.maximum(jnp.abs(place) * _is_plain(self._transform(name)), 1)
+        return jnp.maximum(jnp.abs(place) * self._is_plain(name, place), 1)
+
+    def _is_plain(self, name: str, place: Array) -> Array:
+        """For each coordinate, whether the value is linear in it when it is far out on its side.
+
+        That holds for a real number, the first of an ordered vector, and below a Cholesky factor's
+        diagonal.
+        """
+        transform = self._transform(name)
+
+        def log_jacobian(free: Array) -> Number:
+            return jnp.sum(transform.log_abs_det_jacobian(free, transform(free)), dtype=free.dtype)
+
+        far = jnp.where(place < 0, -10, 10).astype(place.dtype)
+        return jnp.abs(jax.grad(log_jacobian)(far)) < 1e-3
 
     def log_prior(self, exact: Arrays, free: Arrays, counts: Arrays | None = None) -> Number:
         """The parameters' log density in unconstrained coordinates.
@@ -240,12 +261,6 @@ class Parameters:
                 pulled = stats.sums[name] + precision * run.part(site, "loc")
                 exact[name] = pulled / (stats.counts[name] + precision)
         return state._replace(exact=exact)
-
-
-def _is_plain(transform: Any) -> bool:
-    while isinstance(transform, IndependentTransform):
-        transform = transform.base_transform
-    return isinstance(transform, IdentityTransform)
 
 
 def _concentration(run: Run, site: Site) -> Array:

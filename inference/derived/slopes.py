@@ -44,6 +44,7 @@ class Objective:
     def __init__(self, derivation: Derivation) -> None:
         self._derivation = derivation
         self.prior_slopes, self.prior_change = jax.jit(self._of_prior), jax.jit(self._to_prior)
+        self.prior_times = jax.jit(self._times_prior)
 
     def _bounds(
         self, state: Global, local: Local, batch: Batch, n_draws: int, free: Arrays
@@ -70,7 +71,8 @@ class Objective:
         return jnp.asarray(jax.lax.map(times, columns, batch_size=at_once)[: len(place)])
 
     def slopes(self, state: Global, local: Local, batch: Batch) -> Slopes:
-        """The derivatives of the documents' bounds."""
+        """The derivatives of the documents' bounds, in JAX's present precision."""
+        state, local, batch = jax.tree.map(_widened, (state, local, batch))
 
         def bounds(n_draws: int) -> Callable[[Arrays], Array]:
             return partial(self._bounds, state, local, batch, n_draws)
@@ -78,7 +80,14 @@ class Objective:
         gradients = jax.grad(lambda free: bounds(documents.N_DRAWS)(free).sum())(state.free)
         found = Slopes(gradients, self._curvature(bounds(_HESSIAN_DRAWS), state.free))
         # A device may be given nothing but padding.
-        return jax.tree.map(lambda own: jnp.where(real_rows(batch).any(), own, 0), found)
+        return Slopes(*jax.tree.map(lambda own: jnp.where(real_rows(batch).any(), own, 0), found))
+
+    def times(self, given: tuple[Global, Arrays], local: Local, batch: Batch) -> Arrays:
+        """Minus the Hessian of the documents' bounds at a Global, times a direction."""
+        state, direction = given
+        bounds = partial(self._bounds, state, local, batch, documents.N_DRAWS)
+        found = _bent(lambda free: bounds(free).sum(), state.free, direction)
+        return {name: jnp.where(real_rows(batch).any(), own, 0) for name, own in found.items()}
 
     def change(self, move: tuple[Global, Arrays], local: Local, batch: Batch) -> Change:
         """What happens to the documents' bounds if a Global's sites move to these coordinates."""
@@ -93,9 +102,23 @@ class Objective:
         )
 
     def _of_prior(self, state: Global, counts: Arrays | None) -> Slopes:
+        state, counts = jax.tree.map(_widened, (state, counts))
         log_prior = partial(self._derivation.parameters.log_prior, state.exact, counts=counts)
         return Slopes(jax.grad(log_prior)(state.free), self._curvature(log_prior, state.free))
+
+    def _times_prior(self, state: Global, direction: Arrays, counts: Arrays | None) -> Arrays:
+        log_prior = partial(self._derivation.parameters.log_prior, state.exact, counts=counts)
+        return _bent(log_prior, state.free, direction)
 
     def _to_prior(self, state: Global, free: Arrays, counts: Arrays | None) -> Number:
         log_prior = self._derivation.parameters.log_prior
         return log_prior(state.exact, free, counts) - log_prior(state.exact, state.free, counts)
+
+
+def _bent(function: Callable[[Arrays], Array], free: Arrays, direction: Arrays) -> Arrays:
+    found: Arrays = jax.jvp(jax.grad(lambda own: -function(own)), (free,), (direction,))[1]
+    return found
+
+
+def _widened(leaf: Array) -> Array:
+    return leaf.astype(float) if leaf.dtype == jnp.float32 else leaf

@@ -5,15 +5,17 @@ from itertools import accumulate
 from math import prod
 from typing import NamedTuple
 
-from numpyro.distributions import biject_to
+from numpyro.distributions import biject_to, constraints
 
 from mmtopics.inference.derived import structure
 from mmtopics.inference.derived.sites import UNOBSERVED, WRITE_A_KERNEL, Site, refuse
 from mmtopics.inference.derived.structure import density_form
 from mmtopics.inference.derived.tracing import PRIME, REGIONS, TAGS, Traced, is_data
+from mmtopics.inference.numerics.distributions import core_of
 
 # Each number costs Newton's method a pass through the densities that read it.
 _MOST_NEWTONIAN, _MOST_NEWTONIAN_IN_TOKENS = 512, 16
+_WITHOUT_UNITS = constraints.simplex, constraints.corr_cholesky, constraints.corr_matrix
 
 
 class Treatments(NamedTuple):
@@ -72,11 +74,9 @@ def _smallest(traced: Traced, names: list[str], most: int) -> list[str]:
     """
     sizes = {}
     for site in map(traced.sites.__getitem__, names):
-        if (
-            biject_to(traced.start({}).part(site, "support")).inverse_shape(site.shape)
-            == site.shape
-        ):
-            sizes[site.name] = prod(site.shape)
+        support = traced.start({}).part(site, "support")
+        if type(core_of(support)) not in map(type, _WITHOUT_UNITS):
+            sizes[site.name] = prod(biject_to(support).inverse_shape(site.shape))
     ordered = sorted(sizes, key=sizes.__getitem__)
     totals = accumulate(map(sizes.__getitem__, ordered))
     return [name for name, total in zip(ordered, totals, strict=True) if total <= most]

@@ -1,5 +1,6 @@
 """Saving a run as it goes, so that an interrupted one resumes to the same result."""
 
+import re
 import signal
 import threading
 import time
@@ -17,7 +18,8 @@ from mmtopics.inference.drivers.devices import Placement
 from mmtopics.inference.numerics.arrays import by_name
 
 _KIND = "checkpoint"
-_VERSION = 2
+# Version 3 changed a derived kernel's Global and Stats.
+_VERSION = 3
 
 
 class Checkpoint:
@@ -38,6 +40,7 @@ class Checkpoint:
         self._path, self._run, self._every_seconds = Path(path), run, every_seconds
         self._arrays: dict[str, np.ndarray] = {}
         self._stages: dict[str, Any] = {}
+        self._inherited: dict[str, np.ndarray] = {}
         self._next_save = time.monotonic() + every_seconds
         self._is_signalled = self._must_stop = False
         if self._path.exists():
@@ -54,8 +57,22 @@ class Checkpoint:
             return
         if header["run"] == self._run:
             self._arrays, self._stages = arrays, header["stages"]
+        elif header["version"] < 3 and (inherited := _derived_parameters(arrays)):
+            self._inherited = inherited
         else:
             warn(f"{self._path} is from other data or settings; training starts afresh")
+
+    def _carried_over(self, stage: str, state: Any) -> Any:
+        """A first Global with the parameters that a derived kernel left in format 2, if any."""
+        named = {f"{stage}/{path}": leaf for path, leaf in by_name(state).items()}
+        saved = {key: own for key, own in self._inherited.items() if key.startswith(stage + "/")}
+        if not saved:
+            return state
+        if any(key not in named or named[key].shape != own.shape for key, own in saved.items()):
+            warn(f"{self._path} is from another kernel, driver or size; training starts afresh")
+            return state
+        warn(f"{self._path} is from mmtopics 0.2; training begins again from its parameters")
+        return jax.tree.unflatten(jax.tree.structure(state), (named | saved).values())
 
     def resume(
         self, stage: str, name: str, like: Any, place: Placement
@@ -120,6 +137,22 @@ class Checkpoint:
         self._next_save = now + max(
             self._every_seconds, 20 * (now - began) * bool(self._every_seconds)
         )
+
+
+def _derived_parameters(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """A derived kernel's parameters in format 2, by their stage and their place in a Global now.
+
+    That format names its run by a hash of the kernel's own code, which no later kernel can match.
+    """
+    if not any(key.endswith(".pending_gain") for key in arrays):
+        return {}
+    found = {}
+    for key, array in arrays.items():
+        if match := re.fullmatch(r"(.*/)(?:global\.0|steps\.0\.state)\.(.*)", key):
+            stage, path = match[1], match[2].replace("optimiser.free.", "free.")
+            if path.startswith(("exact.", "free.", "optimiser.age")):
+                found[stage + path] = array
+    return found
 
 
 @contextmanager

@@ -137,7 +137,7 @@ def fit_stochastic(
     chosen = schedule or usual_schedule(batch_size, total)
     least_gain = tol * store.plan.n_tokens
 
-    state = training.first_state(kernel, global_key, sizes, start, place)
+    state = training.first_state(kernel, global_key, sizes, start, place, checkpoint, stage)
     held = min(_HELD_STEPS * batch_size, n_documents) if running is None else 0
     nothing = jax.tree.map(lambda t: np.zeros(t.shape, t.dtype), store.stats_type)
     *blend, before, optimiser = running or Running(nothing, 0, 0)

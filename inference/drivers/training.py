@@ -121,7 +121,7 @@ def fit(
 
     store = ChunkStore(kernel, corpus, sizes, place := Placement(devices), lower, lower_finish)
     global_key, local_key, pass_key = jax.random.split(key, 3)
-    state, stats = first_state(kernel, global_key, sizes, start, place), None
+    state, stats = first_state(kernel, global_key, sizes, start, place, checkpoint, stage), None
     window, least_gain = _SAMPLER_WINDOW if kernel.samples else 1, tol * store.plan.n_tokens
     history, ended = list[float](), False
     locals_: Any = None
@@ -173,12 +173,14 @@ def first_state(
     sizes: Sizes,
     start: Mapping[str, Any] | None,
     place: Placement,
+    checkpoint: Checkpoint | None = None,
+    stage: str = "",
 ) -> Any:
     """The kernel's first Global, with any parameters from `start`, on the devices."""
     state = init_global(traced(kernel.init_global), key, sizes)
     if start is not None:
         state = kernel.with_params(state, jax.device_put(place.to_host(dict(start))))
-    return place.shared(state)
+    return place.shared(checkpoint._carried_over(stage, state) if checkpoint else state)
 
 
 def finite(objective: Any, stage: str, history: list[float]) -> float:

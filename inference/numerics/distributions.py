@@ -13,3 +13,10 @@ def layers_of(distribution: Any) -> list[Any]:
     while isinstance(layers[-1], _WRAPPERS):
         layers.append(layers[-1].base_dist)
     return layers
+
+
+def core_of(support: Any) -> Any:
+    """A constraint, without the wrappers that `to_event` puts around it."""
+    while isinstance(support, dist.constraints.independent):
+        support = support.base_constraint
+    return support

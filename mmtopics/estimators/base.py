@@ -129,7 +129,10 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     @property
     def converged_(self) -> bool:
-        """Whether the objective levelled off before `max_iter` passes."""
+        """Whether the objective levelled off before `max_iter` passes.
+
+        For a model of your own, the sites that take gradient steps must have settled too.
+        """
         return self._state.converged
 
     @property

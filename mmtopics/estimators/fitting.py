@@ -16,7 +16,7 @@ import numpy as np
 
 from mmtopics.corpus import Corpus, Counts
 from mmtopics.corpus.sharded import Documents, first_shard, labelled, shards
-from mmtopics.errors import InputError
+from mmtopics.errors import InputError, warn
 from mmtopics.estimators import fingerprint, settings
 from mmtopics.estimators.definition import definition_of, is_stock
 from mmtopics.estimators.encoding import Encoding
@@ -157,6 +157,12 @@ def learn(estimator: Any, run: Run, corpus: Documents, fitted: Fitted) -> Fitted
 
     with diagnosed(estimator, corpus):
         best = run.best_of(estimator.n_init, train)
+    if kernel.ascent and run.tol and not best.converged:
+        warn(
+            f"the parameters had not settled after {len(best.history)} passes, so they may be far "
+            "from their optimum; raise max_iter, centre the covariates, or narrow a prior that "
+            "lets a parameter drift"
+        )
     n_documents = best.running.visited // len(best.history)
     return recorded(estimator, fitted, best)._replace(n_documents=n_documents)
 

@@ -146,6 +146,14 @@ def test_a_stochastic_checkpoint_of_format_1_resumes_within_its_pass(tmp_path, m
     assert (len(steps), model.n_iter_) == (4, 2)
 
 
+def test_a_finished_checkpoint_of_format_3_gives_its_model(tmp_path, monkeypatch):
+    shutil.copy(FIXTURES / "mmlda-3.checkpoint", tmp_path / "c")
+    corpus = Corpus.from_counts([[3, 0], [0, 3]], [["sky"], ["grass"]])
+    passes = count_passes(monkeypatch)
+    model = MMLDA(2, max_iter=5).fit(corpus, checkpoint=tmp_path / "c")
+    assert (len(passes), model.n_iter_) == (0, 5)
+
+
 def test_a_checkpoint_of_another_run_is_not_resumed(tmp_path):
     MMLDA(4, max_iter=3).fit(CORPUS, checkpoint=tmp_path / "c")
     with pytest.warns(DataWarning, match="other data or settings"):

@@ -8,9 +8,12 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import pytest
+from numpyro.distributions import constraints
 from scipy.optimize import linear_sum_assignment
+from scipy.special import softmax
 
-from mmtopics import Corpus, InputError, TopicModel, load, write_corpus
+from mmtopics import Corpus, DataWarning, InputError, TopicModel, load, write_corpus
+from mmtopics.inference.derived import hessian_free
 from mmtopics.inference.derived.newton import Quadratic
 from mmtopics.models import parts
 
@@ -118,13 +121,62 @@ def test_a_documents_own_normal_is_fitted_alike_in_other_units():
     np.testing.assert_allclose(large / 1e6, plain, atol=0.01)
 
 
+@pytest.mark.slow
+def test_a_covariate_of_every_word_may_be_a_raw_year():
+    def model(batch, sizes, priors):
+        logits = normal("logits", 100.0, K, V) + batch.extras["x"][..., None] * normal("by", 1.0, V)
+        with parts.documents(batch):
+            theta = numpyro.sample("theta", dist.Dirichlet(jnp.full(K, 0.3)))
+            parts.emit_from_mixture("regions", jax.nn.softmax(logits), theta, batch.regions)
+
+    rng = np.random.default_rng(2)
+    x, by, theta = rng.normal(size=300), rng.normal(0, 0.5, V), rng.dirichlet([0.3] * K, 300)
+    topics = softmax(np.log(TOPICS + 0.01) + x[:, None, None] * by, -1)
+    counts = rng.multinomial(60, np.einsum("dk,dkv->dv", theta, topics))
+    fitted = TopicModel(model, K).fit(Corpus.from_counts(counts, extras={"x": 1985 + 20 * x}))
+    found = 20 * fitted.params_.by
+    np.testing.assert_allclose(found - found.mean(), by - by.mean(), atol=0.2)
+
+
+@pytest.mark.slow
+def test_a_raw_year_may_be_squared():
+    def model(batch, sizes, priors):
+        weights, (slope, bend) = normal("weights", 1e9, K), normal("trend", 1e4, 2)
+        theta, x = words_and_theta(batch, sizes), batch.extras["x"]
+        with parts.documents(batch):
+            mean = theta @ weights + slope * x + bend * x**2
+            numpyro.sample("y", dist.Normal(mean, 0.3), obs=batch.extras["y"])
+
+    corpus, x = simulated(supervised, 300), np.random.default_rng(2).normal(size=300)
+    corpus = corpus.with_extras({"x": 1985 + 20 * x, "y": corpus.extras["y"] + 2 * x**2})
+    assert TopicModel(model, K).fit(corpus).params_.trend[1] == pytest.approx(2 / 20**2, rel=0.02)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("limit", ["lower_cholesky", "softplus_lower_cholesky"])
+def test_a_constrained_param_is_fitted_alike_in_other_units(limit):
+    def model(batch, sizes, priors):
+        root = numpyro.param("root", priors * jnp.eye(2), constraint=getattr(constraints, limit))
+        theta, weights = words_and_theta(batch, sizes), normal("weights", 3 * priors, K, 2)
+        with parts.documents(batch):
+            both = dist.MultivariateNormal(theta @ weights, scale_tril=root)
+            numpyro.sample("y", both, obs=batch.extras["y"])
+
+    corpus, root = simulated(supervised, 300), np.array([[1, 0], [0.8, 0.6]])
+    y = np.random.default_rng(2).normal(size=(300, 2)) @ root.T
+    for unit in (1.0, 1e3):
+        fitted = TopicModel(model, K, priors=unit).fit(corpus.with_extras({"y": unit * y}))
+        np.testing.assert_allclose(fitted.params_.root / unit, root, atol=0.1)
+
+
 @pytest.mark.parametrize("model", [slow(supervised), regression])
 def test_a_fit_that_has_converged_has_no_farther_to_go(model):
     corpus = simulated(model, 300)
     fitted, longer = TopicModel(model, K).fit(corpus), TopicModel(model, K, tol=0).fit(corpus)
     assert fitted.converged_
     np.testing.assert_allclose(weights_of(fitted), weights_of(longer), atol=0.03)
-    assert not TopicModel(model, K, max_iter=8).fit(corpus).converged_
+    with pytest.warns(DataWarning, match="not settled after 8 passes"):
+        assert not TopicModel(model, K, max_iter=8).fit(corpus).converged_
 
 
 @pytest.mark.slow
@@ -200,4 +252,6 @@ def test_newtons_step_reaches_the_peak_of_a_quadratic_in_any_units(seed):
     np.testing.assert_allclose(quadratic.step(curvature @ peak), peak, rtol=1e-6)
     assert quadratic.gain(curvature @ peak) == pytest.approx(peak @ curvature @ peak / 2)
     assert quadratic.cost(peak) == pytest.approx(peak @ curvature @ peak / 2)
+    step, gain = hessian_free.step(curvature.__matmul__, curvature @ peak, 5 / units, 1e-6)
+    np.testing.assert_allclose([*step, gain], [*peak, peak @ curvature @ peak / 2], rtol=1e-6)
     assert Quadratic(-curvature).curves_upwards > quadratic.curves_upwards
