@@ -26,7 +26,8 @@ def any_value(site: Any) -> Any:
     if site["type"] != "sample" or site["value"] is not None:
         return None
     kind = int if site["fn"].support.is_discrete else float
-    return site["fn"].support.feasible_like(jnp.zeros(site["fn"].shape(), kind))
+    shape = site["fn"].shape(site["kwargs"].get("sample_shape", ()))
+    return site["fn"].support.feasible_like(jnp.zeros(shape, kind))
 
 
 def call(model: Model, batch: Batch, sizes: Sizes, priors: Any) -> Any:

@@ -6,6 +6,7 @@ depend on their units. This code runs on the host, and calls compiled code for a
 """
 
 from collections.abc import Collection
+from functools import partial
 from typing import Any
 
 import jax
@@ -25,7 +26,7 @@ Names = tuple[str, ...]
 
 # A step that loses fewer nats than this has only met rounding.
 _ROUNDING = 0.01
-_MOST_TRIES, _SHORTENING, _MOST_WARM_UP = 24, 4, 40
+_MOST_TRIES, _SHORTENING, _MOST_WARM_UP = 24, 4, 100
 # In nats for each document: a change that is hardly noticed, and a gain that ends the warm-up.
 _SMALL_CHANGE, _SMALL_GAIN = 0.2, 0.01
 # Likewise, the gain that is worth a Hessian-free step.
@@ -47,6 +48,8 @@ class Climber:
         self._treatments, self._objective = derivation.treatments, Objective(derivation)
         self._spreads = jax.jit(lambda state: derivation.parameters.spreads(state))
         self._within_reach = jax.jit(lambda free: derivation.parameters.within_reach(free))
+        self._unbounded = jax.jit(lambda state: derivation.parameters.unbounded(state))
+        self._leaps = jax.jit(lambda state: derivation.parameters.leaps(state))
         self._rooms = jax.jit(lambda state: derivation.parameters.rooms(state))
 
     def begin(self, key: PRNGKeyArray, state: Global, sample: Sample) -> Global:
@@ -57,26 +60,46 @@ class Climber:
         rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
         if state.optimiser.age:  # A start that the user gave stays as it is.
             state = self._with_units(rng, state, sample, is_warm=True, shaken=())
-            return _remembering(state, recent=self._vector(state.free))
+            return _remembering(state, recent=_joined(state.free, self._treatments.watched))
         # Even faint noise in a prior would decide which topics form, so those sites get it later.
         shaken = state.free.keys() - self._treatments.hyperparameters
-        state, before = self._with_units(rng, state, sample, is_warm=False, shaken=shaken), 0.0
-        for _ in range(_MOST_WARM_UP):
-            state, gain, _ = self._climb(state, None, sample._replace(rate=1, is_noisy=False))
+        # Two sites that multiply each other start on a saddle point, and need noise to leave it.
+        gradients = self._slopes(state, None, sample).gradients
+        stuck = [name for name in shaken if not np.any(gradients[name])]
+        if large := tuple(state.optimiser.large):
+            # What a large site's documents notice depends on the small ones, such as their noise.
+            state = self._warmed(state, sample, (*large, *self._treatments.hyperparameters))
+        state = self._with_units(rng, state, sample, is_warm=False, shaken=stuck)
+        state = self._warmed(state, sample, self._treatments.hyperparameters)
+        state = self._with_units(rng, state, sample, is_warm=True, shaken=shaken)
+        return _remembering(state, recent=_joined(state.free, self._treatments.watched))
+
+    def _warmed(self, state: Global, sample: Sample, waiting: Names) -> Global:
+        """Climb on one sample until a step gains little, and less than the one before.
+
+        Every value of a choice counts alike, or the first topic to come near the data would take
+        them all.
+        """
+        state = _remembering(state, is_warming=1)
+        whole, before = sample._replace(rate=1, is_noisy=False), 0.0
+        for _ in range(_MOST_WARM_UP if state.free.keys() - waiting else 0):
+            state, gain, _ = self._climb(state, None, whole, waiting)
             if gain < _SMALL_GAIN * sample.n_documents and gain <= before:
                 break
             before = gain
-        state = self._with_units(rng, state, sample, is_warm=True, shaken=shaken)
-        return _remembering(state, recent=self._vector(state.free))
+        return _remembering(state, is_warming=0)
 
     def step(self, state: Global, stats: Stats, sample: Sample) -> Global:
         """Take one step, and note how far the sites are from having settled."""
         waiting = self._waiting(state, sample)
-        state, gain, quadratic = self._climb(state, stats.counts, sample)
+        state, gain, quadratic = self._climb(state, stats.counts, sample, waiting)
         age, recent = float(state.optimiser.age) + 1, np.asarray(state.optimiser.recent)
         # EM's steps can be tiny while it has far to go, so the distance is taken over many.
-        moved = self._vector(state.free) - recent
-        drift = quadratic.cost(moved)
+        moved = _joined(state.free, watched := self._treatments.watched) - recent
+        if watched == self._treatments.newtonian:
+            drift = quadratic.cost(moved)
+        else:
+            drift = abs(moved @ self._times(state, stats.counts, sample, watched, moved)) / 2
         if sample.is_noisy:  # Minibatches alone keep each number about this far from its optimum.
             gain, drift = 0, drift - len(moved) * sample.rate / sample.share
         is_far = quadratic.curves_upwards or waiting
@@ -103,10 +126,10 @@ class Climber:
         return self._treatments.hyperparameters if is_early else ()
 
     def _climb(
-        self, state: Global, counts: Arrays | None, sample: Sample
+        self, state: Global, counts: Arrays | None, sample: Sample, waiting: Names
     ) -> tuple[Global, float, Quadratic]:
         """One step, with what it was expected to gain and the approximation behind it."""
-        waiting, memory = self._waiting(state, sample), state.optimiser
+        memory = state.optimiser
         moves = self._vector(
             {n: np.full(own.shape, n not in waiting) for n, own in state.free.items()}
         )
@@ -140,17 +163,19 @@ class Climber:
             raise FloatingPointError("the objective has no finite gradient")
         return slopes
 
+    def _times(
+        self, state: Global, counts: Arrays, sample: Sample, names: Names, vector: Vector
+    ) -> Vector:
+        """Minus the whole objective's Hessian among these sites, times a vector."""
+        direction = _moved(jax.tree.map(jnp.zeros_like, state.free), names, vector)
+        of_documents = sample.total(self._objective.times, (state, direction))
+        of_prior = self._objective.prior_times(state, direction, counts)
+        return _joined(jax.tree.map(np.add, of_documents, of_prior), names)
+
     def _along_valleys(self, state: Global, counts: Arrays, sample: Sample) -> tuple[Global, float]:
         """One Hessian-free step in all the sites, if it gains much, with that gain or else 0."""
         names, least = tuple(state.free), _GAIN_OF_A_VALLEY * sample.n_documents
-        zeros = jax.tree.map(jnp.zeros_like, state.free)
-
-        def times(vector: Vector) -> Vector:
-            direction = _moved(zeros, names, vector)
-            of_documents = sample.total(self._objective.times, (state, direction))
-            of_prior = self._objective.prior_times(state, direction, counts)
-            return _joined(jax.tree.map(np.add, of_documents, of_prior), names)
-
+        times = partial(self._times, state, counts, sample, names)
         gradient = _joined(self._slopes(state, counts, sample).gradients, names)
         units = self._spreads(state) | {n: own.unit for n, own in state.optimiser.large.items()}
         step, gain = hessian_free.step(times, gradient, _joined(units, names), least)
@@ -163,6 +188,7 @@ class Climber:
         self, state: Global, names: Names, step: Vector, counts: Arrays | None, sample: Sample
     ) -> dict[str, Any]:
         """The coordinates after as much of a step in these sites as keeps the objective up."""
+        step = step / np.max(np.abs(step) / _joined(self._leaps(state), names), initial=1)
         for _ in range(_MOST_TRIES if step.any() else 0):
             free = _moved(state.free, names, step)
             gain = sample.total(self._objective.change, (state, free)).total
@@ -185,16 +211,17 @@ class Climber:
         Those that are `shaken` then get noise in that unit.
         """
         free, large = dict(state.free), dict(state.optimiser.large)
-        spreads = jax.device_get(self._spreads(state))
+        spreads, unbounded = jax.device_get((self._spreads(state), self._unbounded(state)))
         for name in only or spreads:
             place, in_tokens = np.asarray(state.free[name]), name in self._treatments.in_tokens
-            unit = _LARGEST_UNIT * spreads[name]
             noise = rng.normal(size=place.shape).astype(place.dtype)
+            unit = _LARGEST_UNIT * spreads[name]
+            is_noticed = partial(self._is_noticed, state, sample, name)
+            # With no prior to go by, a site's own scale may be far above 1.
+            larger = (np.where(unbounded[name], unit * 100**n, unit) for n in range(4))
+            unit = next((own for own in larger if is_noticed(own * noise)), unit)
             for _ in range(_MOST_TRIES):
-                tried = {**state.free, name: place + unit * noise}
-                change = sample.total(self._objective.change, (state, tried))
-                size = change.size_by_tokens if in_tokens else change.size
-                if float(size) < _SMALL_CHANGE * sample.n_documents:
+                if not is_noticed(unit * noise):
                     break
                 unit = unit / _SHORTENING
             strength = (name in shaken) * (1 if in_tokens else _FAINT_NOISE)
@@ -202,6 +229,13 @@ class Climber:
             if name not in self._treatments.newtonian:
                 large[name] = rprop.Rprop.first(jnp.asarray(unit), not (is_warm and in_tokens))
         return state._replace(free=free, optimiser=state.optimiser._replace(large=large))
+
+    def _is_noticed(self, state: Global, sample: Sample, name: str, move: Any) -> bool:
+        """Whether this move of one site changes the documents' bounds by more than a little."""
+        tried = _moved(state.free, (name,), np.ravel(move).astype(float))
+        change = sample.total(self._objective.change, (state, tried))
+        size = change.size_by_tokens if name in self._treatments.in_tokens else change.size
+        return not float(size) < _SMALL_CHANGE * sample.n_documents
 
     def _vector(self, arrays: Any) -> Vector:
         """The entries of the sites that take Newton's steps, end to end."""

@@ -33,6 +33,34 @@ def safe_log(probabilities: Array) -> Array:
     return jnp.where(is_zero, _IMPOSSIBLE, jnp.log(jnp.where(is_zero, 1, probabilities)))
 
 
+@partial(jax.custom_jvp, nondiff_argnums=(1,))
+def summed_out(logs: Array, axes: tuple[int, ...]) -> Array:
+    """`logsumexp` over some choices. Its second derivative holds their probabilities still.
+
+    Newton's step is then that of EM. The true curvature would let one step empty a whole topic.
+    """
+    return logsumexp(logs, axes)
+
+
+@summed_out.defjvp
+def _slope(
+    axes: tuple[int, ...], logs: tuple[Array], tangents: tuple[Array]
+) -> tuple[Array, Array]:
+    chances = jax.nn.softmax(jax.lax.stop_gradient(logs[0]), axes)
+    return summed_out(logs[0], axes), (chances * tangents[0]).sum(axes)
+
+
+def summed_or_averaged(logs: Array, axes: tuple[int, ...], is_even: Array | None) -> Array:
+    """`summed_out` or, if `is_even`, the mean over the choices' possible values."""
+    if not axes:
+        return logs
+    if is_even is None:
+        return summed_out(logs, axes)
+    is_possible = logs != -jnp.inf
+    mean = jnp.where(is_possible, logs, 0).sum(axes) / jnp.maximum(is_possible.sum(axes), 1)
+    return jnp.where(is_even, mean, summed_out(logs, axes))
+
+
 class Dense(NamedTuple):
     """Documents as rows of word counts, so that a step is two matrix products."""
 
@@ -71,7 +99,7 @@ class LogColumns(NamedTuple):
     def logs(self, proportions: Proportions) -> ByEntry:
         """The log probability of each position's item."""
         columns = jnp.expand_dims(self.columns, range(proportions.ndim - 2))
-        return logsumexp(columns + safe_log(proportions)[..., None, :], axis=-1)
+        return summed_out(columns + safe_log(proportions)[..., None, :], (-1,))
 
     def terms(self, proportions: Float[Array, "documents _ choices"]) -> tuple[Array, Array]:
         """With proportions for each position: its log probability, and its responsibilities."""

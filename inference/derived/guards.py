@@ -161,7 +161,7 @@ def _densities(likelihood: Likelihood) -> dict[str, Array]:
 
 
 def _differ(first: Array, second: Array) -> Array:
-    return ~(jnp.abs(first - second) <= _TOLERANCE * (1 + jnp.abs(first) / 10)).all()
+    return ~jnp.isclose(first, second, _TOLERANCE / 10, _TOLERANCE).all()
 
 
 def _entangled(

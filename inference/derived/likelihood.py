@@ -11,11 +11,11 @@ from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
-from jax.nn import logsumexp
 from jaxtyping import Array, Float
 from numpyro.distributions import biject_to
 
 from mmtopics.inference.derived import families, structure
+from mmtopics.inference.derived.emissions import summed_or_averaged
 from mmtopics.inference.derived.families import Arrays, ByDocument, Local, by_document
 from mmtopics.inference.derived.sites import Site
 from mmtopics.inference.derived.terms import Mixture, Tabulated, Term, Weight, Weights, is_mixture
@@ -38,6 +38,7 @@ class Likelihood:
         probes: Copies of the topics' mean vectors. They change no value, but the gradient in each
             counts the items that its topic emits.
         form: "positions" keeps an entry for each position, and "tables" never takes the fast form.
+        is_even: If true, a tabulated choice is spread evenly over its values.
     """
 
     def __init__(
@@ -49,7 +50,9 @@ class Likelihood:
         *,
         probes: Values | None = None,
         form: Literal["fastest", "positions", "tables"] = "fastest",
+        is_even: Array | None = None,
     ) -> None:
+        self._is_even = is_even
         groups = structure.groups_of(traced, hidden)
         self.traced, self.locals = traced, traced.with_role("local")
         self.drawn = structure.drawn_sites(traced, groups)
@@ -61,7 +64,7 @@ class Likelihood:
         self.terms: dict[str, Term] = {
             group.name: Mixture(run, group, probe, form == "positions")
             if form != "tables" and is_mixture(traced, group)
-            else Tabulated(run, group, probe)
+            else Tabulated(run, group, probe, is_even)
             for group in groups
         }
         # The Dirichlet sites that take coordinate steps. One that nothing reads is among them.
@@ -173,7 +176,7 @@ class Likelihood:
 
     def summed(self, by_choice: ByChoice) -> ByDocument:
         """Sum out the choices that are made for a whole document."""
-        return logsumexp(by_choice, self.choice_axes) if self.choice_axes else by_choice
+        return summed_or_averaged(by_choice, self.choice_axes, self._is_even)
 
 
 def _dirichlet_prior(gamma: Array, shift: Array | None, alpha: Array) -> ByDocument:

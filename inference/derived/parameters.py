@@ -28,22 +28,25 @@ Number = Float[Array, ""]
 
 # Until topics drift apart, all documents look alike, and a prior fitted to that would keep them so.
 STEPS_BEFORE_HYPERPARAMETERS = 12
-# For a logarithm or a logit.
-_FARTHEST = 40.0
+# For a logarithm or a logit: how far out it may lie, and how far one step may take it.
+_FARTHEST, _LEAP = 40.0, 3.0
 
 
 class Optimiser(NamedTuple):
     """What the gradient steps remember. `ascent` takes them."""
 
-    # Among the sites that take Newton's steps: minus the Hessian, and their mean recent place.
+    # Minus the Hessian, among the sites that take Newton's steps.
     curvature: Float[Array, "numbers numbers"]
-    recent: Float[Array, " numbers"]
-    # The other sites, by name.
+    # The mean recent place of the sites that are watched.
+    recent: Float[Array, " watched"]
+    # The sites that take Rprop's steps, by name.
     large: Mapping[str, Rprop]
     # The number of steps so far.
     age: Number
     # What further steps may still gain, in nats for each document.
     pending_gain: Number
+    # 1 in the warm-up, and 0 after it.
+    is_warming: Number
 
 
 class Global(NamedTuple):
@@ -173,24 +176,35 @@ class Parameters:
         large = {
             n: Rprop.first(jnp.ones_like(free[n])) for n in free.keys() - self._treatments.newtonian
         }
-        curvature, recent = jnp.zeros((n_numbers, n_numbers)), jnp.zeros(n_numbers)
-        return Global(
-            exact, free, Optimiser(curvature, recent, large, jnp.zeros(()), jnp.zeros(()))
-        )
+        curvature = jnp.zeros((n_numbers, n_numbers))
+        recent = jnp.zeros(sum(free[name].size for name in self._treatments.watched))
+        return Global(exact, free, Optimiser(curvature, recent, large, *jnp.zeros(3)))
 
     def spreads(self, state: Global) -> dict[str, Array]:
-        """How widely each unconstrained coordinate may range: by its prior, or else by its size."""
+        """How widely each unconstrained coordinate may range: by its prior, or else about 1."""
         run = self._traced.start(self.values(state.exact, state.free))
         found = {}
         for name, place in state.free.items():
             site = self._sites[name]
-            own = run.part(site, "width") if "width" in site.parts else self._size(name, place)
+            own = run.part(site, "width") if "width" in site.parts else 1.0
             found[name] = jnp.broadcast_to(own, place.shape).astype(place.dtype)
         return found
 
+    def unbounded(self, state: Global) -> dict[str, Array]:
+        """The coordinates that may be of any size, since their prior gives no width."""
+        return {
+            name: self._is_plain(name, place) & ("width" not in self._sites[name].parts)
+            for name, place in state.free.items()
+        }
+
     def rooms(self, state: Global) -> dict[str, Array]:
-        """The longest step for each unconstrained coordinate."""
+        """The longest of Rprop's steps for each unconstrained coordinate."""
         return {name: self._size(name, place) / 2 for name, place in state.free.items()}
+
+    def leaps(self, state: Global) -> dict[str, Array]:
+        """The longest of Newton's steps for each unconstrained coordinate."""
+        free = state.free.items()
+        return {name: jnp.where(self._is_plain(name, own), jnp.inf, _LEAP) for name, own in free}
 
     def within_reach(self, free: Arrays) -> dict[str, Array]:
         """The coordinates, with none so far out that its value would round to 0 or overflow."""

@@ -233,7 +233,8 @@ def _latent(site: Site, message: Mapping[str, Any]) -> Site:
         pair = jnp.stack(jnp.broadcast_arrays(base.concentration1, base.concentration0), -1)
         parts["concentration"] = _padded(pair, len(shape) + 1)
     elif type(base) is dist.Normal:
-        parts |= {"loc": _padded(base.loc, len(shape)), "sd": _padded(base.scale, len(shape))}
+        loc, sd = (_padded(own, len(shape)).astype(float) for own in (base.loc, base.scale))
+        parts |= {"loc": loc, "sd": sd}
     signed = not any(base.support is own for own in _NOT_NEGATIVE)
     role: Role = "local" if site.in_documents else "parameter"
     return site._replace(role=role, parts=parts, signed=signed)

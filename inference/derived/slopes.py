@@ -49,7 +49,8 @@ class Objective:
     def _bounds(
         self, state: Global, local: Local, batch: Batch, n_draws: int, free: Arrays
     ) -> ByDocument:
-        likelihood = likelihood_of(self._derivation, state.exact, free, batch)
+        is_even = state.optimiser.is_warming > 0
+        likelihood = likelihood_of(self._derivation, state.exact, free, batch, is_even=is_even)
         noise = documents.noise_of(likelihood, local, n_draws)
         return real_rows(batch) * likelihood.bound(local, noise)
 

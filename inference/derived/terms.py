@@ -14,7 +14,7 @@ from jax.nn import logsumexp, one_hot
 from jaxtyping import Array, Float
 
 from mmtopics.inference.derived import emissions
-from mmtopics.inference.derived.emissions import safe_log
+from mmtopics.inference.derived.emissions import safe_log, summed_or_averaged
 from mmtopics.inference.derived.sites import Site
 from mmtopics.inference.derived.structure import Group, density_form, emits_vectors, main_part
 from mmtopics.inference.derived.tracing import Run, Table, Traced, Values, is_data
@@ -188,8 +188,9 @@ class Mixture(Term):
 class Tabulated(Term):
     """Any group: its log density for every value of every choice, summed by brute force."""
 
-    def __init__(self, run: Run, group: Group, probe: Run | None) -> None:
+    def __init__(self, run: Run, group: Group, probe: Run | None, is_even: Array | None) -> None:
         super().__init__(run, group, probe)
+        self._is_even = is_even
         last = group.sites[-1]
         weighted = next((site for site in group.observed if "weights" in site.parts), None)
         own = run.part(weighted, "weights") if weighted else jnp.ones(last.shape)
@@ -234,7 +235,7 @@ class Tabulated(Term):
     def logs(self, weights: Weights, draw: Values) -> Float[Array, "*choices documents entries"]:
         """See `Term`."""
         table = jnp.where(self.weights != 0, self.table(weights, draw), 0)
-        return logsumexp(table, self._token_axes) if self._token_axes else table
+        return summed_or_averaged(table, self._token_axes, self._is_even)
 
     def _choices(self, weights: Weights, draw: Values) -> Array:
         run, nothing = self._at(weights, draw), Table((), jnp.zeros((1, 1))).over(self.choices)

@@ -32,11 +32,11 @@ def real_rows(batch: Batch) -> Float[Array, " documents"]:
 
 
 def likelihood_of(
-    derivation: Derivation, exact: Arrays, free: Arrays, batch: Batch, probes: Arrays | None = None
+    derivation: Derivation, exact: Arrays, free: Arrays, batch: Batch, **options: Any
 ) -> Likelihood:
-    """A batch's likelihood at the parameters, as a Global holds them."""
+    """A batch's likelihood at the parameters, as a Global holds them. See `Likelihood`."""
     values, batch = derivation.parameters.values(exact, free), without_padding(batch)
-    return Likelihood(derivation.on(batch), values, batch, probes=probes)
+    return Likelihood(derivation.on(batch), values, batch, **options)
 
 
 def _seeds(key: PRNGKeyArray, batch: Batch) -> Int[Array, " documents"]:
@@ -74,7 +74,7 @@ class Training:
         mask = real_rows(batch)
 
         def total(exact: Arrays, probes: Arrays) -> Float[Array, ""]:
-            moved = likelihood_of(self._derivation, exact, state.free, batch, probes)
+            moved = likelihood_of(self._derivation, exact, state.free, batch, probes=probes)
             return (mask * moved.bound(local, noise)).sum()
 
         probes = {name: state.exact[name] for name in self._derivation.treatments.averaged}

@@ -34,6 +34,12 @@ class Treatments(NamedTuple):
     # Those of the `stepped` that are small enough for Newton's method.
     newtonian: tuple[str, ...]
 
+    @property
+    def watched(self) -> tuple[str, ...]:
+        """Those that must have stopped drifting. Topics need not, as the bound speaks for them."""
+        known = *self.newtonian, *self.in_tokens
+        return *self.newtonian, *(name for name in self.stepped if name not in known)
+
 
 def choose(traced: Traced) -> Treatments:
     """Give each parameter its update. Raise InputError if the model cannot be fitted rightly."""

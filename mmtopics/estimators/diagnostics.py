@@ -77,16 +77,22 @@ def judged(quantities: Mapping[str, Quantity]) -> tuple[dict[str, float], dict[s
             continue
         rounding = 16 * np.finfo(np.result_type(own, np.float32)).eps * np.abs(own).max((0, 1))
         if (varies := np.ptp(own, (0, 1)) > rounding).any():
-            ranks = rankdata(own[..., varies].reshape(n_chains * n_draws, -1), axis=0)
-            scores = ndtri(ranks / (len(ranks) + 1)).reshape(n_chains, n_draws, -1)
+            scores = _normal_scores(own := own[..., varies])
+            # Distances from the median show chains that agree in place, but not in spread.
+            folded = _normal_scores(np.abs(own - np.median(own, (0, 1))))
             with np.errstate(divide="ignore", invalid="ignore"):
-                r_hat[name] = float(split_gelman_rubin(scores).max())
+                r_hat[name] = float(np.fmax(*map(split_gelman_rubin, (scores, folded))).max())
                 sizes = effective_sample_size(scores)
             # Draws that alternate can make the estimate huge, or negative.
-            most = len(ranks) * max(np.log10(len(ranks)), 1)
+            most = n_chains * n_draws * max(np.log10(n_chains * n_draws), 1)
             effective[name] = float(np.where(sizes < 0, most, np.minimum(sizes, most)).min())
     # If nothing at all varies, the chains stood still.
     return r_hat or {LIKELIHOOD: np.nan}, effective or {LIKELIHOOD: np.nan}
+
+
+def _normal_scores(quantity: Quantity) -> Quantity:
+    ranks = rankdata(quantity.reshape(-1, quantity.shape[-1]), axis=0)
+    return np.reshape(ndtri(ranks / (len(ranks) + 1)), quantity.shape)
 
 
 def worst(r_hat: Mapping[str, float], effective: Mapping[str, float]) -> str:

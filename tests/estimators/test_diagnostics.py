@@ -50,6 +50,12 @@ def test_a_poor_scalar_is_named(shift, fault):
     assert fault in diagnostics.fault(*judged({"noise": noise}))
 
 
+@pytest.mark.parametrize("spread", [0, 0.1])
+def test_chains_that_differ_only_in_spread_have_not_mixed(spread):
+    noise = np.random.default_rng(0).normal(size=(2, 300)) * [[1], [spread]]
+    assert "not mixed" in diagnostics.fault(*judged({"noise": noise}))
+
+
 def test_chains_that_stand_still_have_not_mixed():
     assert "stood still" in diagnostics.fault(*judged({"noise": np.ones((1, 50))}))
     assert "not mixed" in diagnostics.fault(*judged({"noise": np.ones((2, 50)) * [[1], [2]]}))

@@ -83,7 +83,7 @@ def test_a_missing_response_is_never_read_and_is_predicted(stars, tmp_path):
     np.testing.assert_array_equal(first.params_.weights, second.params_.weights)
     first.save(tmp_path / "m")
     found = load(tmp_path / "m", model=function).predictive_mean(NEW, "stars")
-    np.testing.assert_allclose(found, [1, 5], atol=0.4)
+    np.testing.assert_allclose(found.ravel(), [1, 5], atol=0.4)
     assert list(first.treatments_) == ["visual_topics", "weights", "theta", "regions", "stars"]
 
 
@@ -321,6 +321,20 @@ def test_topics_vary_by_a_covariate_however_that_is_written(form):
 def test_such_a_model_passes_the_checks_against_numpyro(model, options):
     report = checks.verify(model, only=["bound", "predictions"], **options)
     assert report.passed, report.failures
+
+
+@pytest.mark.slow
+def test_a_word_that_one_value_of_a_switch_cannot_emit_is_no_fault():
+    def seeded(batch, sizes, priors):
+        topics = parts.draw_topics("visual_topics", 2, 4, 0.7)
+        with parts.documents(batch):
+            theta = numpyro.sample("theta", dist.Dirichlet(jnp.full(2, 0.1)))
+            with parts.each("region", batch.regions.weights):
+                z, is_seed = parts.assign("z", theta), numpyro.sample("x", dist.Bernoulli(0.4))
+                chances = jnp.where(is_seed[..., None] == 1, jnp.eye(4)[2 * z], topics[z])
+                numpyro.sample("regions", dist.Categorical(chances), obs=batch.regions.ids)
+
+    np.testing.assert_allclose(fitted(seeded).transform(NEW), np.eye(2), atol=0.03)
 
 
 def test_a_models_own_products_have_full_precision():

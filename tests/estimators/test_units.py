@@ -139,6 +139,45 @@ def test_a_covariate_of_every_word_may_be_a_raw_year():
 
 
 @pytest.mark.slow
+def test_each_topic_finds_its_own_date_in_any_units():
+    def model(batch, sizes, priors):
+        dates = normal("dates", 1e9, K)
+        spreads = numpyro.sample("spreads", dist.HalfCauchy(jnp.full(K, 1e3)).to_event(1))
+        theta = words_and_theta(batch, sizes)
+        with parts.documents(batch):
+            z = parts.assign("z", theta)
+            numpyro.sample("y", dist.Normal(dates[z], spreads[z]), obs=batch.extras["y"])
+
+    rng = np.random.default_rng(2)
+    theta = rng.dirichlet([0.3] * K, 300)
+    y = rng.multinomial(1, theta) @ EFFECTS + 0.2 * rng.normal(size=300)
+    corpus = Corpus.from_counts(rng.multinomial(40, theta @ TOPICS))
+    for unit, origin in [(20, 1985), (1e6, 0), (1e-2, 0)]:
+        fitted = TopicModel(model, K).fit(corpus.with_extras({"y": origin + unit * y}))
+        dates = fitted.params_.dates[matched(fitted)[0]]
+        np.testing.assert_allclose((dates - origin) / unit, EFFECTS, atol=0.1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", [None, "svi"])
+@pytest.mark.parametrize("unit", [1e-3, 1e3])
+def test_embedded_topics_with_no_prior_are_found_in_any_units(unit, method):
+    rng = np.random.default_rng(2)
+    words, places = rng.normal(size=(8, V)), 0.7 * rng.normal(size=(K, 8))
+
+    def model(batch, sizes, priors):
+        topics = jax.nn.softmax(numpyro.param("places", jnp.zeros((K, 8))) @ (unit * words))
+        with parts.documents(batch):
+            theta = numpyro.sample("theta", dist.Dirichlet(jnp.full(K, 0.3)))
+            parts.emit_from_mixture("regions", topics, theta, batch.regions)
+
+    topics = softmax(places @ words, -1)
+    corpus = Corpus.from_counts(rng.multinomial(60, rng.dirichlet([0.3] * K, 300) @ topics))
+    found = TopicModel(model, K, method=method).fit(corpus).params_.places @ (unit * words)
+    assert np.abs(topics[:, None] - softmax(found, -1)).sum(-1).min(1).max() / 2 < 0.06
+
+
+@pytest.mark.slow
 def test_a_raw_year_may_be_squared():
     def model(batch, sizes, priors):
         weights, (slope, bend) = normal("weights", 1e9, K), normal("trend", 1e4, 2)
