@@ -218,7 +218,7 @@ class Climber:
             unit = _LARGEST_UNIT * spreads[name]
             is_noticed = partial(self._is_noticed, state, sample, name)
             # With no prior to go by, a site's own scale may be far above 1.
-            larger = (np.where(unbounded[name], unit * 100**n, unit) for n in range(4))
+            larger = (np.where(unbounded[name], unit * 100**n, unit) for n in range(6))
             unit = next((own for own in larger if is_noticed(own * noise)), unit)
             for _ in range(_MOST_TRIES):
                 if not is_noticed(unit * noise):

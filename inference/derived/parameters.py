@@ -199,7 +199,11 @@ class Parameters:
 
     def rooms(self, state: Global) -> dict[str, Array]:
         """The longest of Rprop's steps for each unconstrained coordinate."""
-        return {name: self._size(name, place) / 2 for name, place in state.free.items()}
+        # A number on a plain scale may be of any size. A logarithm or a logit may not.
+        return {
+            name: jnp.maximum(jnp.abs(place) * self._is_plain(name, place), 1) / 2
+            for name, place in state.free.items()
+        }
 
     def leaps(self, state: Global) -> dict[str, Array]:
         """The longest of Newton's steps for each unconstrained coordinate."""
@@ -212,10 +216,6 @@ class Parameters:
             name: jnp.where(self._is_plain(name, own), own, jnp.clip(own, -_FARTHEST, _FARTHEST))
             for name, own in free.items()
         }
-
-    def _size(self, name: str, place: Array) -> Array:
-        """A number on a plain scale may be of any size. A logarithm or a logit may not."""
-        return jnp.maximum(jnp.abs(place) * self._is_plain(name, place), 1)
 
     def _is_plain(self, name: str, place: Array) -> Array:
         """For each coordinate, whether the value is linear in it when it is far out on its side.

@@ -163,7 +163,9 @@ def test_each_topic_finds_its_own_date_in_any_units():
 @pytest.mark.parametrize("unit", [1e-3, 1e3])
 def test_embedded_topics_with_no_prior_are_found_in_any_units(unit, method):
     rng = np.random.default_rng(2)
-    words, places = rng.normal(size=(8, V)), 0.7 * rng.normal(size=(K, 8))
+    # Three of the directions set groups of words apart, so that the truth can be recovered.
+    words = np.eye(8)[:, np.arange(V) % K] + 0.1 * rng.normal(size=(8, V))
+    places = 4 * np.eye(K, 8) + rng.normal(size=(K, 8))
 
     def model(batch, sizes, priors):
         topics = jax.nn.softmax(numpyro.param("places", jnp.zeros((K, 8))) @ (unit * words))
