@@ -13,6 +13,7 @@ import numpy as np
 import numpyro
 from numpyro import handlers
 
+from mmtopics._utils.precision import forget_other_precision
 from mmtopics.errors import InputError
 from mmtopics.models.batch import Batch, Sizes, Vectors, Words
 from mmtopics.models.parts import Gaussian
@@ -32,6 +33,7 @@ def any_value(site: Any) -> Any:
 
 def call(model: Model, batch: Batch, sizes: Sizes, priors: Any) -> Any:
     """Run a model, and say what to do if it needs priors and has none."""
+    forget_other_precision()
     try:
         return model(batch, sizes, priors)
     except (AttributeError, TypeError) as error:

@@ -10,6 +10,7 @@ from numpyro import handlers
 from numpyro.infer.util import log_density
 from scipy import sparse
 
+from mmtopics._utils.precision import with_own_constants
 from mmtopics.corpus import Corpus
 from mmtopics.corpus.extras import ExtraTables, checked_extras
 from mmtopics.errors import InputError, listing
@@ -115,7 +116,7 @@ def simulate(
     )
     shape = blank_for(model, shape, sizes, priors, words_per_region, seed)
     given = {} if params is None else as_sites(params)
-    sites, responses = _draw(model, sizes, priors, shape, given, jax.random.key(seed))
+    sites, responses = _compiled(_draw, model, sizes, priors, shape, given, jax.random.key(seed))
     batch = take_observed(shape, sites, responses)
     return Simulation(as_corpus(batch, sizes), sites, batch)
 
@@ -146,7 +147,11 @@ def blank_for(
     return shape._replace(labels=Words(ids, weights))
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+@partial(jax.jit, static_argnums=(0, 1, 2))
+def _compiled(function: Any, model: Model, sizes: Sizes, *arrays: Any) -> Any:
+    return with_own_constants(function, model, sizes, *arrays)
+
+
 def _draw(model: Model, sizes: Sizes, priors: Any, shape: Batch, given: Any, key: Any) -> Any:
     drawing = DrawResponses(model)
     seeded = handlers.seed(handlers.substitute(drawing, given), key)
@@ -193,10 +198,9 @@ def score(
         log p(data, sites), in nats.
     """
     batch = pad(data) if isinstance(data, Corpus) else data
-    return float(_score(model, sizes, priors, batch, dict(sites)))
+    return float(_compiled(_score, model, sizes, priors, batch, dict(sites)))
 
 
-@partial(jax.jit, static_argnums=(0, 1))
 def _score(model: Model, sizes: Sizes, priors: Any, batch: Batch, sites: Any) -> Any:
     seeded = handlers.seed(model, jax.random.key(0))
     density, trace = log_density(seeded, (batch, sizes, priors), {}, sites)

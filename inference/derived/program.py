@@ -13,6 +13,8 @@ import jax
 import numpy as np
 from jax.extend.core import Literal
 
+from mmtopics._utils.precision import to_keep
+
 # These move the entries of their first operand about, and change none.
 REARRANGING = frozenset(
     {"broadcast_in_dim", "copy", "dynamic_slice", "gather", "reshape", "rev", "slice", "split"}
@@ -50,7 +52,7 @@ class Program:
         self.constants: dict[int, Any] = {}
         self.inputs = [next(self._numbers) for _ in inputs]
         self.complements = {self.inputs[index]: next(self._numbers) for index in paired}
-        self.traced = jax.make_jaxpr(function)(*inputs)
+        self.traced = to_keep(jax.make_jaxpr(function)(*inputs))
         self.outputs = self._inline(self.traced, self.inputs)
 
     def _inline(self, closed: Any, inputs: Sequence[int]) -> list[int]:

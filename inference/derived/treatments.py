@@ -180,6 +180,9 @@ def _require_mode(traced: Traced, site: Site, is_counted: bool) -> None:
         refuse(site.name, "cannot be a field of params_", way_on)
     # A Dirichlet's concentration is learned with the Dirichlet integrated out, which is safe.
     if not is_counted and (parents := sorted(traced.form(site, "spread").reads)):
+        if parents[0] == site.name.removesuffix("_decentered") + "_centered":
+            fault = "is a centring that LocScaleReparam would learn"
+            refuse(parents[0], fault, "write LocScaleReparam(centered=0)")
         refuse(
             site.name,
             f"has a prior whose spread {parents[0]!r} is learned too, and point estimates of "

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from mmtopics._utils.precision import with_own_constants
 from mmtopics.models.batch import Data
 
 # GPUs and TPUs round matrix products to 10 bits or fewer by default, which would bias a bound.
@@ -71,7 +72,7 @@ def add_at(table: Array, rows: Int[Data, "*shape"], amounts: Data) -> Array:
 def compiled(function: Callable[..., Any]) -> Any:
     """`jit` with little optimisation: on tiny documents, compiling is nearly all the time."""
     quick = {"xla_backend_optimization_level": 1, "xla_llvm_disable_expensive_passes": True}
-    return jax.jit(function, compiler_options=quick)
+    return jax.jit(partial(with_own_constants, function), compiler_options=quick)
 
 
 def by_name(tree: Any) -> dict[str, Any]:

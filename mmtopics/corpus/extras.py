@@ -42,9 +42,9 @@ def _checked(values: Any, what: str) -> Num[np.ndarray, "documents *_"]:
             f"{what}: row {wrong[0, 0]} holds {array[tuple(wrong[0])]}, which is beyond "
             f"±{limit:.3g}; rescale it"
         )
+    warn_of_rounding(array, what)
     if is_whole:
         return array.astype(np.int64)
-    warn_of_rounding(array, what)
     return array.astype(np.float32 if array.itemsize <= 4 else np.float64)
 
 

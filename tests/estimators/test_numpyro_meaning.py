@@ -18,7 +18,7 @@ from numpyro.primitives import mutable
 
 from mmtopics import Corpus, InputError, TopicModel, checks, load
 from mmtopics.inference.derived.kernel import derive, example_of
-from mmtopics.models import Sizes, pad, parts
+from mmtopics.models import Sizes, pad, parts, simulate
 
 pytestmark = pytest.mark.numpyro
 slow = partial(pytest.param, marks=pytest.mark.slow)
@@ -249,6 +249,7 @@ REFUSED = {
     "under handlers.mask, .mask or handlers.scale": handlers.scale(rated, 0.5),
     'handlers.scope divider="_"': partial(rated, weights=handlers.scope(drawn_weights, "my")),
     "put handlers.scope inside": handlers.scope(rated, "my", "_"),
+    r"LocScaleReparam\(centered=0": handlers.reparam(rated, {"weights": LocScaleReparam()}),
     "control flow": partial(rated, weights=by_scan),
     "'some' is a plate with a subsample_size": partial(rated, weights=subsampled),
     "'m' is numpyro.mutable": partial(rated, weights=lambda: mutable("m", jnp.ones(2))),
@@ -335,6 +336,28 @@ def test_a_word_that_one_value_of_a_switch_cannot_emit_is_no_fault():
                 numpyro.sample("regions", dist.Categorical(chances), obs=batch.regions.ids)
 
     np.testing.assert_allclose(fitted(seeded).transform(NEW), np.eye(2), atol=0.03)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::mmtopics.DataWarning")
+def test_a_model_may_close_over_numpy_arrays_in_both_precisions():
+    seeds, base = np.array([0, 2]), np.full((2, 4), 0.5)
+
+    def seeded(batch, sizes, priors):
+        prior = (jnp.ones((2, 4)) * base).at[jnp.arange(2), seeds].set(50.0)
+        topics = numpyro.sample("visual_topics", dist.Dirichlet(prior).to_event(1))
+        with parts.documents(batch):
+            theta = numpyro.sample("theta", dist.Dirichlet(jnp.full(2, 0.5)))
+            parts.emit_from_mixture("regions", topics, theta, batch.regions)
+
+    corpus = simulate(seeded, Sizes(2, 4, 0), None, n_documents=6, regions=5, labels=0).corpus
+    for method in (checks.fit_svi, partial(checks.fit_nuts, n_warmup=30, n_draws=30)):
+        model = fitted(seeded, corpus)
+        topics = method(model, corpus).draws["visual_topics"].mean((0, 1))
+        assert list(topics.argmax(1)) == list(model.params_.visual_topics.argmax(1)) == [0, 2]
+    assert model.transform(corpus[:2]).shape == (2, 2)
+    report = checks.verify(seeded, sizes=Sizes(2, 4, 3), only=["bound", "precision"])
+    assert report.passed, report.failures
 
 
 def test_a_models_own_products_have_full_precision():
