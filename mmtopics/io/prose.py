@@ -1,22 +1,45 @@
 """Splitting prose, in any script, into the words that carry its meaning."""
 
-import html
 import unicodedata
 from collections.abc import Sequence
 
 import regex
 
 from mmtopics.errors import warn
+from mmtopics.io.markup import plain_text
 
-# Marks are the vowels of many scripts, and Persian joins the parts of a word with U+200C.
-_LETTERS = r"\p{L}[\p{L}\p{M}\u200c\u200d]*"
-_WORD = regex.compile(rf"{_LETTERS}(?:['’-]{_LETTERS})*")
 # Scripts that put no space between words.
-_UNSPACED = regex.compile(
-    r"[\p{Ideographic}\p{Hiragana}\p{Katakana}\p{Line_Break=Complex_Context}]"
+_UNSPACED_LETTER = r"[\p{Ideographic}\p{Hiragana}\p{Katakana}\p{Line_Break=Complex_Context}]"
+_UNSPACED = regex.compile(_UNSPACED_LETTER)
+_INVISIBLE = regex.compile(
+    rf"""\u00ad\s*\n\s*                              # A line that ends within a word.
+    |(?<=\p{{L}}-)\r?\n(?=\p{{L}})
+    |(?<!{_UNSPACED_LETTER})\u200b(?!{_UNSPACED_LETTER})  # In Thai and Khmer it is the space.
+    |(?<![\p{{Arabic}}\p{{M}}])[\u200c\u200d]        # They belong to Persian and Indic spelling.
+    |\u200c(?!\p{{L}})
+    |\u0640                                          # It stretches an Arabic word.
+    |(?![\u200b-\u200d])\p{{Default_Ignorable_Code_Point}}""",
+    regex.VERBOSE,
 )
-# Text that is exported from web sites holds tags and links.
-_MARKUP = regex.compile(r"</?[a-z][^<>]*>|https?://\S+", regex.IGNORECASE)
+# Ligatures and other printers' forms. NFKC on all the text would also respell Thai, and add the
+# letters of ™ to a name.
+_PRINTED_FORM = regex.compile(r"[²³¹⁰⁴-⁺₀-₉\ufb00-\ufdf9\ufe70-\uffdc\p{dt=Font}]+")
+_SAME_MARKS = str.maketrans("’‘ʼ‐‑", "'''--")
+_JOINER = r"""
+    ['_·׳״-]
+    |(?<=\p{Hebrew})"(?=\p{Hebrew})
+    |(?<=\b\w\w?)&                                   # R&D
+    |(?<=\d)\.(?=\d)|(?<=\b\d+),(?=\d)               # PM2.5 and 1,3-butadiene
+    |(?<=\b\p{LC})(?:[./](?=\p{LC}\b)|\.(?=\d))      # U.S., I/O and H.264
+    |(?<=\b\p{Lu}\p{Ll})\.(?=\p{Lu}\b)               # Ph.D.
+    |\.(?=(?:com|org|net|js|py)\b)                   # Any other dot may end a sentence.
+"""
+# Marks are the vowels of many scripts.
+_PART = r"[\p{L}\p{Nd}][\p{L}\p{Nd}\p{M}\u200c\u200d]*+"
+_TERM = regex.compile(
+    rf"{_PART}(?:(?:{_JOINER}){_PART})*+(?:[+\#]{{1,2}}(?![\w+\#]))?", regex.VERBOSE
+)
+_LETTER = regex.compile(r"\p{L}")
 _STOP_WORDS = """
     a about above across after against all along alongside also among an and another any are around
     as at atop be because been before behind being below beneath beside between both but by can
@@ -25,7 +48,7 @@ _STOP_WORDS = """
     next no not of off on one onto or other our out outside over several she so some such than that
     the their them then there these they this those through to together too toward towards under
     underneath up upon us very was we were what when where which while who whose will with within
-    without would you your
+    without would you your e.g i.e n/a w/o
 """
 _STOPS = frozenset(_STOP_WORDS.split())
 # A full stop after a short word may end an abbreviation.
@@ -34,15 +57,27 @@ _END = regex.compile(r"(\w{4}\s*\.|(?!\.)\p{Sentence_Terminal})$")
 _PHRASE = 8
 
 
+def terms_of(text: str) -> list[str]:
+    """A text's terms in lower case. Each is whole, as "covid-19" is, and has a letter."""
+    text = _PRINTED_FORM.sub(lambda form: unicodedata.normalize("NFKC", form[0]), plain_text(text))
+    text = unicodedata.normalize("NFC", _INVISIBLE.sub("", text.translate(_SAME_MARKS)))
+    # Case folding would respell ς and ß. Lower case gives the Turkish İ a second dot.
+    terms = (term.lower().replace("i\u0307", "i") for term in _TERM.findall(text))
+    terms = (term.removesuffix("'s") for term in terms)
+    return [term for term in terms if term.isalpha() or _LETTER.search(term)]
+
+
 def words_of(texts: Sequence[str], more_stop_words: Sequence[str] = ()) -> list[list[str]]:
-    """Each text's words in lower case, without English stop words and single letters."""
-    stop, documents = {*_STOPS, *more_stop_words}, []
-    for text in texts:
-        # Case folding gives the Turkish İ a second dot.
-        plain = html.unescape(_MARKUP.sub(" ", text)).casefold().replace("i\u0307", "i")
-        found = _WORD.findall(unicodedata.normalize("NFC", plain).replace("’", "'"))
-        words = (word.removesuffix("'s") for word in found)
-        documents.append([w for w in words if w not in stop and (w[1:] or _is_a_word_alone(w))])
+    """Each text's terms, without English stop words and single letters."""
+    stop = {*_STOPS, *more_stop_words}
+    documents = [
+        [
+            term
+            for term in terms_of(text)
+            if term not in stop and (term[1:] or _is_a_word_alone(term))
+        ]
+        for text in texts
+    ]
     if phrase := next((w for own in documents for w in own if is_phrase(w)), None):
         warn(
             f"{phrase[:30]!r} has no spaces between its words, so it counts as one; split such "
