@@ -3,16 +3,17 @@
 import csv
 import io
 import re
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
 from mmtopics.corpus.names import name_key
-from mmtopics.errors import InputError, listing
+from mmtopics.errors import InputError, listing, warn
 
 _DELIMITERS = ",;\t|"
-_LINES_SEARCHED = 50
+# The delimiter of a single column of text, in which a comma is text too.
+_NO_DELIMITER = "\x1f"
+_ROWS_SEARCHED, _LINES_SEARCHED = 50, 2000
 _NAMES_A_PICTURE = re.compile(r"\w\.(jpe?g|png|tiff?|webp|bmp|gif|heic|mp4|mov)\b", re.IGNORECASE)
 # The usual headings for each role. If a table has the first, the others are not looked for.
 _HEADINGS = {
@@ -48,10 +49,12 @@ class NoFileColumnError(InputError):
 class Header(NamedTuple):
     """A table's header row.
 
-    `line` counts from 0, and `columns` gives the column number of each role, such as "file".
+    It takes the lines `line:end`, and `columns` gives the column number of each role, such as
+    "file".
     """
 
     line: int
+    end: int
     delimiter: str
     names: list[str]
     columns: dict[str, int]
@@ -63,31 +66,9 @@ def find_header(text: str, named: dict[str, str | None], extras: Sequence[str] =
     Each heading among the `extras` gets a role of its own, such as "extra stars". The table must
     have a column for the first of the roles.
     """
-    key = next(iter(named))
-    lines = list(islice(io.StringIO(text, newline=""), _LINES_SEARCHED))
-    rows = [
-        Header(number, delimiter, names, {})
-        for number, line in enumerate(lines)
-        for delimiter in _DELIMITERS
-        if any(names := _cells(line, delimiter))
-    ]
-    if not rows:
-        raise InputError("the table is empty; it needs a header such as 'file,labels'")
-
-    def likeness(row: Header) -> tuple[int, int]:
-        # A title may hold the word "image", but a header has more known headings, or more cells.
-        roles = sum(bool(_matches(row.names, role, named[role])) for role in named)
-        return roles, sum(map(bool, row.names))
-
-    candidates = [
-        row
-        for row in rows
-        # A row of data may have labels such as "photo" and "tag".
-        if _matches(row.names, key, named[key]) and not _NAMES_A_PICTURE.search(lines[row.line])
-    ]
-    if not candidates:
-        raise _no_column(key, named[key], _likeliest_header(rows).names)
-    header = max(candidates, key=likeness)
+    key, header = next(iter(named)), _header_row(text, named)
+    if key == "text" and len(header.names) == 1:
+        header = header._replace(delimiter=_NO_DELIMITER)
     if key == "file" and named[key] is None and _is_of_bags(header.names):
         raise _no_column(key, None, header.names)
     columns = {f"extra {name}": _extra_column(header.names, name) for name in extras}
@@ -107,10 +88,66 @@ def find_header(text: str, named: dict[str, str | None], extras: Sequence[str] =
     return header._replace(columns=columns)
 
 
+def _header_row(text: str, named: dict[str, str | None]) -> Header:
+    """The first row that has the first role's heading, unless it is the title of a wider table."""
+    key, lines = next(iter(named)), list(islice(io.StringIO(text, newline=""), _LINES_SEARCHED))
+    rows = [row for mark in _DELIMITERS for row in islice(_rows(lines, mark), _ROWS_SEARCHED)]
+    if not (rows := sorted((row for row in rows if any(row.names)), key=lambda row: row.line)):
+        raise InputError("the table is empty; it needs a header such as 'file,labels'")
+    candidates = [
+        row
+        for row in rows
+        if _matches(row.names, key, named[key])
+        # A row of data may have labels such as "photo" and "tag".
+        and not (key == "file" and _NAMES_A_PICTURE.search(lines[row.line]))
+    ]
+    if not candidates:
+        raise _no_column(key, named[key], _likeliest_header(rows).names)
+
+    def likeness(row: Header) -> tuple[bool, int]:
+        # No row of data is wider than its header, so among equals the first is the header.
+        roles = sum(bool(_matches(row.names, role, named[role])) for role in named)
+        return roles > 1, width_of(row.names)
+
+    def splits_most(row: Header) -> bool:
+        later = [one for one in rows if one.delimiter == row.delimiter and one.line > row.line]
+        return 2 * sum(len(one.names) > 1 for one in later) > len(later)
+
+    first = candidates[0].line
+    header = max((one for one in candidates if one.line == first or splits_most(one)), key=likeness)
+    has_roles, width = likeness(header)
+    above = (one for one in rows if one.delimiter == header.delimiter and one.line < header.line)
+    rivals = [one for one in above if one in candidates or width_of(one.names) >= width > 1]
+    if rivals and not has_roles:
+        warn(
+            f"took line {header.line + 1} as the header, and left out all above it; "
+            f"line {rivals[0].line + 1} may be the header, and has {listing(rivals[0].names, 3)}"
+        )
+    return header
+
+
+def _rows(lines: Sequence[str], delimiter: str) -> Iterator[Header]:
+    """Each row, which quotes may spread over lines. A stray quote spoils only its own line."""
+    start = 0
+    while start < len(lines):
+        reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
+        try:
+            cells, end = next(reader), start + reader.line_num
+        except csv.Error:
+            cells, end = lines[start].split(delimiter), start + 1
+        yield Header(start, end, delimiter, [cell.strip() for cell in cells], {})
+        start = end
+
+
+def width_of(cells: Sequence[str]) -> int:
+    """The number of cells, without any empty ones at the end."""
+    return max((column + 1 for column, cell in enumerate(cells) if cell), default=0)
+
+
 def _extra_column(names: Sequence[str], wanted: str) -> int:
     if not (found := _matches(names, "extra", wanted)):
         raise InputError(f"no {wanted!r} column among {listing([name[:40] for name in names], 8)}")
-    if len(found := [column for column in found if names[column] == wanted] or found) > 1:
+    if len(found) > 1:
         raise InputError(f"{len(found)} columns are named {wanted!r}; rename all but one")
     return found[0]
 
@@ -141,13 +178,6 @@ def _no_column(role: str, named: str | None, names: Sequence[str]) -> InputError
     return error
 
 
-def _cells(line: str, delimiter: str) -> list[str]:
-    with suppress(csv.Error):
-        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-        return [cell.strip() for cell in cells]
-    return []
-
-
 def _matches(names: Sequence[str], role: str, named: str | None) -> list[int]:
     keys = [heading_key(name) for name in names]
     headings = _HEADINGS[role] if named is None else (heading_key(named),)
@@ -158,9 +188,13 @@ def _matches(names: Sequence[str], role: str, named: str | None) -> list[int]:
         is_of_text = role == "file" and not set(keys).isdisjoint(_TEXT_HEADINGS)
         rarer = () if is_of_text else _RARER_HEADINGS.get(role, ())
         headings = tuple(heading for heading in rarer if heading in keys)[:1]
-    return [column for column, key in enumerate(keys) if key in headings]
+    found = [column for column, key in enumerate(keys) if key in headings]
+    return [column for column in found if names[column] == named] or found
 
 
 def heading_key(name: str) -> str:
     """A key that is equal for headings that differ only in case, spaces and punctuation."""
-    return re.sub(r"[\s_#*:.\ufeff-]", "", name_key(name))
+    # A survey may have both Q1_1 and Q11.
+    return re.sub(
+        r"(?<=\d)([\s_.-])(?=\d)|[\s_#*:.\ufeff-]", lambda mark: "_" * bool(mark[1]), name_key(name)
+    )

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mmtopics.corpus import Corpus
-from mmtopics.errors import InputError
+from mmtopics.errors import InputError, counted, listing, warn
 from mmtopics.io.captions import common_words
+from mmtopics.io.header import Header, width_of
 from mmtopics.io.number_columns import numbers_in
 from mmtopics.io.prose import words_of
-from mmtopics.io.sheets import sheet_of
+from mmtopics.io.sheets import Columns, sheet_of
 from mmtopics.io.words import split_lists
 
 # Running text has these as well as the stop words of a caption.
@@ -40,8 +41,9 @@ def read_text_table(
     given = {"file": file_column, "label": label_column, "tag": tag_column}
     named = {"text": text_column} | {role: name for role, name in given.items() if name}
     with sheet_of(path, dict(named), extra_columns or ()) as (header, columns):
-        cells = {role: columns[at] for role, at in header.columns.items()}
-        ids = cells.get("file") or [str(row + 1) for row in range(len(cells["text"]))]
+        rows = _filled_rows(header, columns)
+        cells = {role: [columns[at][row] for row in rows] for role, at in header.columns.items()}
+        ids = cells.get("file") or [str(row + 1) for row in rows]
         words = common_words(words_of(cells["text"], _STOP_WORDS.split()), min_count or 1)
         if not any(words):
             raise InputError(f"the column {text_column!r} has no words, apart from stop words")
@@ -51,3 +53,14 @@ def read_text_table(
         )
         extras = {n: numbers_in(n, cells[f"extra {n}"], ids) for n in extra_columns or ()}
         return Corpus.from_counts(words, labels, tags, ids=ids, extras=extras)
+
+
+def _filled_rows(header: Header, columns: Columns) -> Sequence[int]:
+    """The rows that are documents. In a table of one column, an empty row is an empty text."""
+    if width_of(header.names) == 1:
+        return range(len(columns[0]))
+    are_filled = list(map(any, zip(*columns, strict=True)))
+    empty = [str(row + 1) for row, is_filled in enumerate(are_filled) if not is_filled]
+    if empty and "file" not in header.columns:
+        warn(f"left out {counted(len(empty), 'empty row')}, so the ids skip {listing(empty, 3)}")
+    return [row for row, is_filled in enumerate(are_filled) if is_filled]

@@ -38,7 +38,11 @@ def _sheets(file: Any) -> Iterator[str]:
     for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
         if sheet.sheet_state == "visible":
             sheet.reset_dimensions()  # Some programs record the wrong size.
-            csv.writer(text := io.StringIO()).writerows(map(_shown, row) for row in sheet.rows)
+            # An empty row between others is a record, which a blank line would not be.
+            rows = [list(map(_shown, row)) or [""] for row in sheet.rows]
+            while rows and not any(rows[-1]):
+                rows.pop()
+            csv.writer(text := io.StringIO()).writerows(rows)
             yield text.getvalue()
 
 
