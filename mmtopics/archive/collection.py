@@ -13,6 +13,7 @@ from mmtopics._retrieval import Hit
 from mmtopics._utils.files import real_path
 from mmtopics.archive.scores import KeptScores
 from mmtopics.corpus import Corpus, Skipped
+from mmtopics.corpus.recipes import reading_in
 from mmtopics.corpus.sharded import Documents, ShardedCorpus, in_memory, shards
 from mmtopics.errors import InputError, counted, listing, warn
 from mmtopics.features.recipes import extractor_for, recipe_of
@@ -58,7 +59,15 @@ class Collection:
 
         model = load(self.model_file, model=self._own)
         self._kept.vocabulary = model.labels_, model.label_counts_
+        self._kept.remembered = reading_in(model.features_)
         return model
+
+    def _read(self, *, labelled: bool = True, **forgotten: None) -> Documents | Source:
+        """Read DATA as the model's own was read, apart from the `forgotten` options."""
+        if self._kept.vocabulary is None:
+            _ = self.model
+        reading = self._reading._replace(remembered={**self._kept.remembered, **forgotten})
+        return read_source(self.data, reading, labelled=labelled)
 
     @cached_property
     def source(self) -> Documents | Source:
@@ -67,21 +76,26 @@ class Collection:
         Folder names count as labels only if the model knows one of them, or `--labels-from` asks
         for that. Otherwise they are probably dates or places.
         """
-        source = read_source(self.data, self._reading)
-        if (
-            isinstance(source, Source)
-            and source.kind == class_folders.KIND
-            and not self._reading.labels_from
-        ):
-            names = union(*(without(item.labels, item.accepted) for item in source.items))
-            if without(names, self.model.labels_) == names:  # Dates or places, and not classes.
-                bare = [item._replace(labels=item.accepted) for item in source.items]
-                return source._replace(items=bare)
+        source = self._read()
+        if self._has_no_classes(source) and self._kept.remembered.get("labels_from"):
+            source = self._read(labels_from=None)
+        if isinstance(source, Source) and self._has_no_classes(source):
+            bare = [item._replace(labels=item.accepted) for item in source.items]
+            return source._replace(items=bare)
         return source
+
+    def _has_no_classes(self, source: Documents | Source) -> bool:
+        """Whether it is labelled, unasked, by folders of which the model knows none."""
+        if self._reading.labels_from or not isinstance(source, Source):
+            return False
+        if source.kind != class_folders.KIND:
+            return False
+        names = union(*(without(item.labels, item.accepted) for item in source.items))
+        return without(names, self.model.labels_) == names
 
     @property
     def _features(self) -> dict[str, Any]:
-        return recipe_of(self.model.features_ or "sift", self._weights)
+        return recipe_of(self.model.features_, self._weights)
 
     def documents(self) -> Documents:
         """All of DATA as a corpus, with the features that the model was trained on."""
@@ -191,10 +205,8 @@ class Collection:
 
     def search(self, query: str, top: int, seconds: float) -> list[Hit]:
         """Rank the files for a query. Among other files, a video gives only its best segment."""
-        if self._kept.vocabulary is None:
-            _ = self.model
+        source = self._read(labelled=False)
         assert self._kept.vocabulary is not None
-        source = read_source(self.data, self._reading, labelled=False)
         columns = _retrieval.columns_of(query, *self._kept.vocabulary)
         if not isinstance(source, Source):
             self.source = source

@@ -14,11 +14,15 @@ from mmtopics._utils.temporary import TemporaryList
 from mmtopics._version import __version__
 from mmtopics.archive.saved_rows import SavedRows
 from mmtopics.corpus import Skipped
+from mmtopics.corpus.recipes import Remembered
 from mmtopics.errors import InputError
 from mmtopics.features import cache
 from mmtopics.io.item import Item
 from mmtopics.media.files import may_pass
 from mmtopics.media.identity import Snapshot, content_hashes
+
+# Increase this with any change to an entry's header.
+_LAYOUT = 2
 
 
 class KeptScores:
@@ -34,17 +38,21 @@ class KeptScores:
             raise InputError(f"{model_file}: no such model file")
         with model_file.open("rb") as file:
             digest = hashlib.file_digest(file, "sha256")
-        digest.update(json.dumps([__version__, cache.DECODING, str(real_path(data))]).encode())
+        digest.update(
+            json.dumps([__version__, _LAYOUT, cache.DECODING, str(real_path(data))]).encode()
+        )
         self._entry = cache_folder() / "scores" / digest.hexdigest() if cached else None
         # The model's labels and their training counts, once they are known.
         self.vocabulary: tuple[Sequence[str], np.ndarray] | None = None
+        # How the model's own data was read. It is known whenever they are.
+        self.remembered: Remembered = {}
         # A row for each file may not fit in memory. By its key, each is found in a file.
         self._rows: dict[str, Callable[[], np.ndarray]] = {}
         self._new = TemporaryList[np.ndarray]()
         self._hashes: dict[Path, str] = {}
         self._before = Snapshot(())
         if saved := self._entry and SavedRows.open(self._entry):
-            keys, labels, totals = saved.header
+            keys, labels, totals, self.remembered = saved.header
             self.vocabulary = labels, np.array(totals)
             self._rows = {key: partial(saved.row, at, len(labels)) for at, key in enumerate(keys)}
 
@@ -80,7 +88,7 @@ class KeptScores:
         self._rows = {key: self._rows.get(key, self._unread) for key in keys}
         if self._entry:
             rows = (read() for read in self._rows.values())
-            SavedRows.write(self._entry, [keys, labels, totals.tolist()], rows)
+            SavedRows.write(self._entry, [keys, labels, totals.tolist(), self.remembered], rows)
 
     def _keys(self, items: Sequence[Item]) -> list[str]:
         """Each item's key: its file's hash, then everything else that prediction reads.

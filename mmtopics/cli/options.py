@@ -53,7 +53,9 @@ _READING = {
         Literal["keywords", "folders", "annotations"] | None,
         option("Where a folder's labels are. [default: wherever some are found]"),
     ],
-    "min_count": Annotated[int | None, option("Drop labels that fewer pictures have.", min=1)],
+    "min_count": Annotated[
+        int | None, option("In training, drop labels or words that fewer documents have.", min=1)
+    ],
     "review": Annotated[
         Path | None, option("Apply the decisions saved from a review page.", metavar="FILE.csv")
     ],

@@ -18,6 +18,7 @@ from mmtopics.corpus.counts import Counts
 from mmtopics.corpus.extras import ExtraTables, checked_extras
 from mmtopics.corpus.names import name_key
 from mmtopics.corpus.order import common_index, require_order
+from mmtopics.corpus.recipes import with_reading
 from mmtopics.corpus.regions import optional_table, stack_boxes, stack_vectors, stack_words
 from mmtopics.errors import InputError, listing
 
@@ -62,8 +63,8 @@ class Corpus:
         label_priors: M3LDA's ξ for each document, or None; see `with_label_priors`.
         codebook: The name of the codebook or the embedding that gives the regions their meaning,
             or None. A model refuses a corpus that has another than its own.
-        recipe: The settings with which the vectors were extracted from pictures, as JSON values, or
-            None.
+        recipe: The settings with which the vectors were extracted from pictures, and under
+            "reading" how the table or folder was read, as JSON values. Or None.
         paths: The file of each document, or None if the documents were not read from files.
         skipped: The inputs that were left out, each with its reason.
         extras: Numbers for each document, by name: responses and covariates.
@@ -203,6 +204,7 @@ class Corpus:
             labels: The labels, in any form that `from_counts` takes.
             tags: The tags, likewise. A dict of them gives several modalities.
             vectors: For each document, a regions × dimensions array. Give these or `words`.
+                The columns of data frames are matched by their headings.
             n_words: The size of the visual vocabulary. Word ids need it, or else `visual_names`.
             boxes: For each document, regions × 4: x, y, width and height in pixels.
             picture_vectors: A vector for the whole of each picture, as documents × dimensions.
@@ -240,10 +242,12 @@ class Corpus:
         if isinstance(paths, str | os.PathLike):
             raise InputError("paths: give a list, with the picture of each document")
         regions: Counts | np.ndarray
+        recipe = None
         if words is not None and vectors is None:
             lengths, regions = stack_words(words, n_words, visual_names)
         elif vectors is not None and words is None:
-            lengths, regions = stack_vectors(vectors)
+            lengths, regions, headings = stack_vectors(vectors)
+            recipe = with_reading(None, {"feature_columns": headings}) if headings else None
         else:
             raise InputError("give the regions either as words or as vectors")
         return cls(
@@ -254,6 +258,7 @@ class Corpus:
             picture_vectors=optional_table(picture_vectors, "picture_vectors"),
             codebook=codebook,
             extras=checked_extras(extras),
+            recipe=recipe,
             paths=None if paths is None else tuple(map(Path, paths)),
             _index=index,
             **_text(len(lengths), ids, labels, label_names, tags, tag_names),

@@ -13,6 +13,7 @@ from mmtopics.corpus.corpus import Corpus
 from mmtopics.corpus.counts import Counts
 from mmtopics.corpus.extras import joined_extras
 from mmtopics.corpus.names import name_key
+from mmtopics.corpus.recipes import Recipe, extraction_in, feature_order, reading_in, with_reading
 from mmtopics.errors import InputError
 
 _OPTIONAL = "boxes", "places", "picture_vectors", "label_priors"
@@ -20,6 +21,7 @@ _OPTIONAL = "boxes", "places", "picture_vectors", "label_priors"
 
 def join(parts: Sequence[Corpus]) -> Corpus:
     """Put corpora end to end. Words are matched by name, and each new one takes the next column."""
+    parts = [with_features_of(parts[0].recipe, part) for part in parts]
     if len({_kind(part) for part in parts}) > 1:
         raise InputError(
             "the parts of a corpus must have the same kind of regions, features and codebook"
@@ -50,6 +52,15 @@ def join(parts: Sequence[Corpus]) -> Corpus:
         **tables,
         **_partly_known(parts),
     )
+
+
+def with_features_of(recipe: Recipe | None, corpus: Corpus) -> Corpus:
+    """The corpus with the features that a recipe names, in its order, if both have headings."""
+    wanted, own = (reading_in(one).get("feature_columns") for one in (recipe, corpus.recipe))
+    if not (wanted and own) or wanted == own or isinstance(corpus.regions, Counts):
+        return corpus
+    renamed = with_reading(corpus.recipe, {"feature_columns": wanted})
+    return replace(corpus, regions=corpus.regions[:, feature_order(own, wanted)], recipe=renamed)
 
 
 def _partly_known(parts: Sequence[Corpus]) -> dict[str, Any]:
@@ -83,7 +94,7 @@ def _kind(part: Corpus) -> Any:
     """What must be equal in corpora that are joined: the regions' form, codebook and recipe."""
     regions = part.regions
     shape = None if isinstance(regions, Counts) else (regions.shape[1:], regions.dtype)
-    return shape, part.codebook, repr(sorted((part.recipe or {}).items()))
+    return shape, part.codebook, repr(sorted(extraction_in(part.recipe).items()))
 
 
 def _joined_table(parts: Sequence[Corpus], name: str) -> np.ndarray | None:

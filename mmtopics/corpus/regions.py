@@ -7,9 +7,10 @@ import numpy as np
 from jaxtyping import Float, Int, Num
 from scipy import sparse
 
-from mmtopics.corpus.arrays import first_row, numbers, require_present, warn_of_rounding
+from mmtopics.corpus.arrays import columns_of, first_row, numbers, require_present, warn_of_rounding
 from mmtopics.corpus.counts import Counts
 from mmtopics.corpus.frames import documents_of
+from mmtopics.corpus.recipes import feature_order
 from mmtopics.errors import InputError
 
 Lengths = Int[np.ndarray, " documents"]
@@ -46,21 +47,32 @@ def stack_words(
 
 def stack_vectors(
     documents: Sequence[Any],
-) -> tuple[Lengths, Float[np.ndarray, "regions dimensions"]]:
-    """Each document's number of regions, and the vectors of all regions in one array."""
+) -> tuple[Lengths, Float[np.ndarray, "regions dimensions"], list[str]]:
+    """Each document's number of regions, all their vectors in one array, and any headings."""
     documents = documents_of(documents, "vectors")
     arrays = [_regions(item, f"document {row}") for row, item in enumerate(documents)]
     width = next((array.shape[1] for array in arrays if array.ndim == 2), None)
     if not width:
         raise InputError("vectors: expected a regions × dimensions array for each document")
     arrays = [array if array.size else np.empty((0, width), np.float16) for array in arrays]
+    headings = list(map(_headings, documents))
+    first = next(filter(None, headings), [])
     for row, array in enumerate(arrays):
         if array.ndim != 2 or array.shape[1] != width:
             raise InputError(f"document {row}: vectors of shape {array.shape}, not (n, {width})")
         _require_float32(array, f"document {row}")
+        if array.size and headings[row] not in ([], first):
+            arrays[row] = array[:, feature_order(headings[row], first)]
     warn_of_rounding(np.concatenate(arrays[:: len(arrays) // _SAMPLE + 1]), "vectors")
     halves = all(array.dtype == np.float16 for array in arrays)
-    return _lengths(arrays), np.concatenate(arrays, dtype=np.float16 if halves else np.float32)
+    stacked = np.concatenate(arrays, dtype=np.float16 if halves else np.float32)
+    return _lengths(arrays), stacked, first
+
+
+def _headings(table: Any) -> list[str]:
+    """A data frame's headings, unless they only number its columns."""
+    found = list(columns_of(table, "vectors") or ())
+    return found if all(isinstance(heading, str) for heading in found) else []
 
 
 def stack_boxes(documents: Sequence[Any], lengths: Lengths) -> Int[np.ndarray, "regions 4"]:

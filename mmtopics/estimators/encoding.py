@@ -14,8 +14,9 @@ from scipy import sparse
 from mmtopics._utils.temporary import release_pages
 from mmtopics.corpus import Corpus, Counts
 from mmtopics.corpus.extras import ExtraTables
-from mmtopics.corpus.joining import join_counts
+from mmtopics.corpus.joining import join_counts, with_features_of
 from mmtopics.corpus.names import are_ids_for, name_key
+from mmtopics.corpus.recipes import extraction_in, reading_in, with_reading
 from mmtopics.corpus.sharded import Documents, first_shard, map_shards, shards
 from mmtopics.errors import InputError, counted, listing, warn
 from mmtopics.features.codebook import fingerprint, learn_codebook, nearest_words
@@ -144,7 +145,7 @@ class Encoding:
             else:
                 corpus = map_shards(corpus, rescaling.__call__) if rescaling else corpus
                 vectors = _some_vectors(corpus, seed)
-                if not (rescaling or first.recipe):
+                if not (rescaling or extraction_in(first.recipe)):
                     warn_of_scales(vectors)
                 projection = Projection.learn(vectors, seed)
                 concentration = float(concentration or _USUAL_CONCENTRATION)
@@ -155,9 +156,12 @@ class Encoding:
                 release_pages(first.regions)
                 first = first_shard(corpus)
         visual = _NO_WORDS if isinstance(first.regions, Counts) else None
+        recipe = first.recipe
+        if "tag_column" in reading_in(recipe) and not first.tags:  # So it will not miss them.
+            recipe = with_reading(recipe, {"tag_column": None})
         blank = cls(
             *(_NO_WORDS, {}, visual, centres, projection, concentration),
-            *(first.codebook, first.recipe, _picture_width(first)),
+            *(first.codebook, recipe, _picture_width(first)),
             {name: (table.dtype.kind, table.shape[1:]) for name, table in first.extras.items()},
             embedding,
             rescaling,
@@ -283,10 +287,14 @@ class Encoding:
         # Vectors of one name are the same, whether `read_corpus` or the user computed them.
         is_same = self.embedding is not None and corpus.codebook == self.embedding
         if raw and not is_same and identity(corpus.recipe) != identity(self.recipe):
-            raise InputError(
-                f"the corpus has features {json.dumps(corpus.recipe)}, but the model was "
-                f"trained on {json.dumps(self.recipe)}; read it with features=model.features_"
+            given, own = (
+                json.dumps(extraction_in(r) or None) for r in (corpus.recipe, self.recipe)
             )
+            raise InputError(
+                f"the corpus has features {given}, but the model was trained on {own}; "
+                "read it with features=model.features_"
+            )
+        corpus = with_features_of(self.recipe, corpus) if raw else corpus
         if raw and self.centres is not None:
             corpus = _quantised(corpus, self.centres)
         elif raw and self.projection is not None and self.concentration is not None:
@@ -301,8 +309,9 @@ class Encoding:
             corpus = replace(corpus, codebook=self.codebook)
         if self.visual is None and isinstance(corpus.regions, Counts):
             raise InputError("the model was trained on vectors; it cannot read word counts")
-        # A short text may well have no known word. Beside labels, such words are from elsewhere.
-        is_foreign = self.labels.totals.size and self._shares_no_name(corpus)
+        # A short text may well have no known word. Beside labels, other words are from elsewhere.
+        are_texts = all("text_column" in reading_in(one) for one in (self.recipe, corpus.recipe))
+        is_foreign = self.labels.totals.size and not are_texts and self._shares_no_name(corpus)
         if corpus.codebook != self.codebook or is_foreign:
             raise InputError("the corpus was made with another codebook than the model's")
         return corpus

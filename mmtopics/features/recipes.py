@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
+from mmtopics.corpus.recipes import extraction_in
 from mmtopics.errors import InputError, listing
 from mmtopics.features.dinov2 import Dinov2
 from mmtopics.features.extractor import Extractor
@@ -14,7 +15,7 @@ from mmtopics.features.sift import OpponentSift, Sift
 _KINDS: dict[str, type[Extractor]] = {kind.name: kind for kind in (Dinov2, OpponentSift, Sift)}
 
 
-def extractor_for(features: str | Mapping[str, Any] | Extractor) -> Extractor:
+def extractor_for(features: str | Mapping[str, Any] | Extractor | None) -> Extractor:
     """Make the extractor for a name or recipe. A setting that is left out takes its default."""
     if isinstance(features, Extractor):
         return features
@@ -44,10 +45,11 @@ def extractor_for(features: str | Mapping[str, Any] | Extractor) -> Extractor:
 
 
 def recipe_of(
-    features: str | Mapping[str, Any], weights: str | None = None, patches: int | None = None
+    features: str | Mapping[str, Any] | None, weights: str | None = None, patches: int | None = None
 ) -> dict[str, Any]:
     """The features as a dict, with other DINOv2 `weights` or another budget of `patches`."""
-    recipe = dict(features) if isinstance(features, Mapping) else {"name": features}
+    recipe = extraction_in(features) if isinstance(features, Mapping | None) else {"name": features}
+    recipe = recipe or {"name": Sift.name}  # The model has seen no pictures.
     if weights is not None and recipe["name"] != Dinov2.name:
         raise InputError(f"--weights is for dinov2 features, and these are {recipe['name']}")
     recipe |= {} if patches is None else {"max_patches": patches}
@@ -58,9 +60,9 @@ def identity(recipe: Mapping[str, Any] | None) -> str:
     """A key that is equal for recipes that give the same vectors, wherever their weights are."""
     # A model that was saved before a setting existed has that setting's default.
     kind = _KINDS.get((recipe or {}).get("name", ""))
-    whole = {field.name: field.default for field in (fields(kind) if kind else ())} | {
-        **(recipe or {})
-    }
+    whole = {field.name: field.default for field in (fields(kind) if kind else ())} | extraction_in(
+        recipe
+    )
     kept = {key: value for key, value in whole.items() if key not in ("weights", "revision")}
     return json.dumps(kept, sort_keys=True)
 

@@ -2,18 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from mmtopics.corpus import Corpus
+from mmtopics.corpus.recipes import Remembered, feature_order, with_reading
 from mmtopics.errors import InputError, listing, warn
 from mmtopics.io.captions import common_words
 from mmtopics.io.header import heading_key
 from mmtopics.io.item import union
 from mmtopics.io.number_columns import holds_numbers, numbers_in
-from mmtopics.io.sheets import sheet_of
-from mmtopics.io.words import split_lists
+from mmtopics.io.sheets import Sheet, sheet_of
 
 # Columns that number the rows or give away their labels. pandas leaves its index unnamed.
 _NOT_FEATURES = {"", "unnamed0", "id", "index", "row", "instance", "instanceid", "instancelabel"}
@@ -27,40 +28,47 @@ def read_bags(
     tag_column: str | None = None,
     separator: str | None = None,
     min_count: int | None = None,
+    remembered: Remembered | None = None,
 ) -> Corpus:
     """Make each bag a document, with all its rows' labels. Each column of numbers is a feature."""
     named = {"bag": bag_column, "label": label_column, "tag": tag_column}
-    with sheet_of(path, named, ()) as (header, columns):
-        ids, bags = columns[header.columns["bag"]], defaultdict(list)
-        for row, name in enumerate(ids):
+    with sheet_of(path, named, (), remembered) as sheet:
+        sheet.note_heading("bag")
+        bags = defaultdict(list)
+        for row, name in enumerate(sheet.cells("bag")):
             bags[name].append(row)
 
         def words(role: str) -> list[list[str]] | None:
-            if role not in header.columns:
-                return None
-            lists = split_lists(columns[header.columns[role]], separator)
-            return [union(*(lists[row] for row in rows)) for rows in bags.values()]
+            lists = sheet.lists(role, separator)
+            return lists and [union(*(lists[row] for row in rows)) for rows in bags.values()]
 
-        spare = [
-            (name, cells)
-            for at, (name, cells) in enumerate(zip(header.names, columns, strict=True))
-            if at not in header.columns.values() and heading_key(name) not in _NOT_FEATURES
-        ]
-        vectors, labels = _features(spare, ids), words("label")
-        if labels is None:
+        features = _features(sheet)
+        sheet.noted["feature_columns"] = [name for name, _ in features]
+        numbers = [numbers_in(name, cells, sheet.cells("bag")) for name, cells in features]
+        vectors, labels = np.array(numbers, float).T, words("label")
+        if labels is None and remembered is None:
             warn(f"{path} has no 'labels' column; --label-column names one")
-        return Corpus.from_regions(
+        corpus = Corpus.from_regions(
             vectors=[vectors[rows] for rows in bags.values()],
             labels=labels and common_words(labels, min_count or 1),
             tags=words("tag"),
             ids=list(bags),
         )
+        return replace(corpus, recipe=with_reading(None, sheet.noted))
 
 
-def _features(columns: Sequence[tuple[str, Sequence[str]]], ids: Sequence[str]) -> np.ndarray:
-    if unread := [name for name, cells in columns if not holds_numbers(cells)]:
+def _features(sheet: Sheet) -> list[tuple[str, Sequence[str]]]:
+    """Each feature's heading and cells: the remembered ones, or else every column of numbers."""
+    spare: list[tuple[str, Sequence[str]]] = [
+        (name, cells)
+        for at, (name, cells) in enumerate(zip(sheet.header.names, sheet.columns, strict=True))
+        if at not in sheet.header.columns.values()
+    ]
+    if wanted := sheet.remembered.get("feature_columns"):
+        return [spare[at] for at in feature_order([name for name, _ in spare], wanted)]
+    spare = [(name, cells) for name, cells in spare if heading_key(name) not in _NOT_FEATURES]
+    if unread := [name for name, cells in spare if not holds_numbers(cells)]:
         warn(f"left out {listing(unread)}: only a column of numbers is a feature")
-    features = [numbers_in(name, cells, ids) for name, cells in columns if name not in unread]
-    if not features:
+    if not (features := [(name, cells) for name, cells in spare if name not in unread]):
         raise InputError("no column holds numbers, so the bags have no features")
-    return np.array(features, float).T
+    return features

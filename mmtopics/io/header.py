@@ -8,6 +8,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from mmtopics.corpus.names import name_key
+from mmtopics.corpus.recipes import Remembered
 from mmtopics.errors import InputError, listing, warn
 
 _DELIMITERS = ",;\t|"
@@ -60,13 +61,28 @@ class Header(NamedTuple):
     columns: dict[str, int]
 
 
-def find_header(text: str, named: dict[str, str | None], extras: Sequence[str] = ()) -> Header:
+def find_header(
+    text: str, named: dict[str, str | None], extras: Sequence[str], remembered: Remembered
+) -> Header:
     """Find the header below any title. `named` holds the user's heading for each role.
 
     Each heading among the `extras` gets a role of its own, such as "extra stars". The table must
-    have a column for the first of the roles.
+    have a column for the first of the roles. A `remembered` heading is used if the table has it.
     """
-    key, header = next(iter(named)), _header_row(text, named)
+    taken = {heading_key(name) for name in (*named.values(), *extras) if name}
+    earlier = {
+        role: name
+        for role in named
+        if named[role] is None
+        and (name := remembered.get(f"{role}_column"))
+        and heading_key(name) not in taken
+    }
+    key, header = next(iter(named)), _header_row(text, named, earlier)
+    named = named | _among(header.names, earlier)
+    if key == "text":  # Beside text, only the columns that are named are read.
+        named = {role: name for role, name in named.items() if name}
+    others = {name: name for name in remembered.get("extra_columns", ())}
+    extras = [*extras, *(n for n in _among(header.names, others) if heading_key(n) not in taken)]
     if key == "text" and len(header.names) == 1:
         header = header._replace(delimiter=_NO_DELIMITER)
     if key == "file" and named[key] is None and _is_of_bags(header.names):
@@ -88,26 +104,35 @@ def find_header(text: str, named: dict[str, str | None], extras: Sequence[str] =
     return header._replace(columns=columns)
 
 
-def _header_row(text: str, named: dict[str, str | None]) -> Header:
+def _among(names: Sequence[str], wanted: dict[str, str]) -> dict[str, str]:
+    return {role: name for role, name in wanted.items() if _matches(names, role, name)}
+
+
+def _header_row(text: str, named: dict[str, str | None], earlier: dict[str, str]) -> Header:
     """The first row that has the first role's heading, unless it is the title of a wider table."""
     key, lines = next(iter(named)), list(islice(io.StringIO(text, newline=""), _LINES_SEARCHED))
     rows = [row for mark in _DELIMITERS for row in islice(_rows(lines, mark), _ROWS_SEARCHED)]
     if not (rows := sorted((row for row in rows if any(row.names)), key=lambda row: row.line)):
         raise InputError("the table is empty; it needs a header such as 'file,labels'")
+
+    def has(row: Header, role: str) -> bool:
+        if role in earlier and _matches(row.names, role, earlier[role]):
+            return True
+        return bool((named[role] or key != "text") and _matches(row.names, role, named[role]))
+
     candidates = [
         row
         for row in rows
-        if _matches(row.names, key, named[key])
+        if has(row, key)
         # A row of data may have labels such as "photo" and "tag".
         and not (key == "file" and _NAMES_A_PICTURE.search(lines[row.line]))
     ]
     if not candidates:
-        raise _no_column(key, named[key], _likeliest_header(rows).names)
+        raise _no_column(key, named[key] or earlier.get(key), _likeliest_header(rows).names)
 
     def likeness(row: Header) -> tuple[bool, int]:
         # No row of data is wider than its header, so among equals the first is the header.
-        roles = sum(bool(_matches(row.names, role, named[role])) for role in named)
-        return roles > 1, width_of(row.names)
+        return sum(has(row, role) for role in named) > 1, width_of(row.names)
 
     def splits_most(row: Header) -> bool:
         later = [one for one in rows if one.delimiter == row.delimiter and one.line > row.line]

@@ -5,10 +5,12 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from types import MappingProxyType
 from typing import Literal, NamedTuple
 
 from mmtopics.corpus import Skipped
 from mmtopics.corpus.names import name_key, tidy
+from mmtopics.corpus.recipes import Remembered
 from mmtopics.media import files
 
 # A time span in a video, written as a W3C media fragment: `a.mp4#t=4,6`.
@@ -132,6 +134,8 @@ class Source(NamedTuple):
     kind: str
     items: list[Item]
     skipped: Sequence[Skipped] = ()
+    # What a model should remember of how they were read.
+    reading: Remembered = MappingProxyType({})
 
 
 def moment_id(name: str, span: Span) -> str:

@@ -1,16 +1,18 @@
 """A table whose rows are documents of text."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from mmtopics.corpus import Corpus
+from mmtopics.corpus.recipes import Remembered, with_reading
 from mmtopics.errors import InputError, counted, listing, warn
 from mmtopics.io.captions import common_words
 from mmtopics.io.header import Header, width_of
 from mmtopics.io.number_columns import numbers_in
 from mmtopics.io.prose import words_of
-from mmtopics.io.sheets import Columns, sheet_of
-from mmtopics.io.words import split_lists
+from mmtopics.io.sheets import Columns, Sheet, sheet_of
 
 # Running text has these as well as the stop words of a caption.
 _STOP_WORDS = """
@@ -33,26 +35,34 @@ def read_text_table(
     separator: str | None = None,
     min_count: int | None = None,
     extra_columns: Sequence[str] | None = None,
+    remembered: Remembered | None = None,
 ) -> Corpus:
     """Make each row a document of its words. `file_column` gives the ids; else they count from 1.
 
-    Only the columns that are named are read. `min_count` applies to the words.
+    Only the columns that are named or remembered are read. `min_count` applies to the words.
     """
-    given = {"file": file_column, "label": label_column, "tag": tag_column}
-    named = {"text": text_column} | {role: name for role, name in given.items() if name}
-    with sheet_of(path, dict(named), extra_columns or ()) as (header, columns):
-        rows = _filled_rows(header, columns)
-        cells = {role: [columns[at][row] for row in rows] for role, at in header.columns.items()}
-        ids = cells.get("file") or [str(row + 1) for row in rows]
-        words = common_words(words_of(cells["text"], _STOP_WORDS.split()), min_count or 1)
-        if not any(words):
+    named = {"text": text_column, "file": file_column, "label": label_column, "tag": tag_column}
+    with sheet_of(path, named, extra_columns or (), remembered) as sheet:
+        rows = _filled_rows(sheet.header, sheet.columns)
+        sheet.columns = [tuple(cells[row] for row in rows) for cells in sheet.columns]
+        sheet.note_heading("text")
+        ids = _ids(sheet, rows)
+        words = common_words(words_of(sheet.cells("text"), _STOP_WORDS.split()), min_count or 1)
+        if not any(words) and remembered is None:
             raise InputError(f"the column {text_column!r} has no words, apart from stop words")
-        labels, tags = (
-            split_lists(cells[role], separator) if role in cells else None
-            for role in ("label", "tag")
-        )
-        extras = {n: numbers_in(n, cells[f"extra {n}"], ids) for n in extra_columns or ()}
-        return Corpus.from_counts(words, labels, tags, ids=ids, extras=extras)
+        labels, tags = (sheet.lists(role, separator) for role in ("label", "tag"))
+        extras = sheet.extras(extra_columns or (), partial(numbers_in, files=ids))
+        corpus = Corpus.from_counts(words, labels, tags, ids=ids, extras=extras)
+        return replace(corpus, recipe=with_reading(None, sheet.noted))
+
+
+def _ids(sheet: Sheet, rows: Sequence[int]) -> Sequence[str]:
+    if "file" in sheet.header.columns:
+        sheet.note_heading("file")
+        return sheet.cells("file")
+    if heading := sheet.remembered.get("file_column"):
+        warn(f"the ids count from 1, since there is no {heading!r} column as there was in training")
+    return [str(row + 1) for row in rows]
 
 
 def _filled_rows(header: Header, columns: Columns) -> Sequence[int]:

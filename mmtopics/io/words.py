@@ -34,6 +34,17 @@ def split_lists(cells: Sequence[str], separator: str | None) -> list[list[str]]:
     return lists
 
 
+def separator_like(cells: Sequence[str], lists: Sequence[Sequence[str]]) -> str:
+    """A separator for later tables, given a column and its `split_lists`.
+
+    It has each usual mark that no item holds, so a cell is split alike whatever the others have.
+    """
+    held = "".join(item for own in lists for item in own)
+    marks = "".join(m for m in _SEMICOLONS + _BARS + "," + _OTHER_COMMAS if m not in held)
+    is_by_spaces = all(map(_NUMBERS.fullmatch, cells)) and any(" " in cell for cell in cells)
+    return marks.replace(",", " ,") if is_by_spaces else marks or "\n"
+
+
 def holds_flags(cells: Sequence[str]) -> bool:
     """Whether a column says yes or no to the label in its heading. −1 is no."""
     return any(cells) and all(_flag_value(cell) in (-1, 0, 1) for cell in set(cells))

@@ -11,6 +11,7 @@ import numpy as np
 
 from mmtopics.corpus import Corpus, Counts, Skipped
 from mmtopics.corpus.joining import join_mapped
+from mmtopics.corpus.recipes import has_reading, reading_in, with_reading
 from mmtopics.corpus.sharded import Documents, ShardedCorpus, first_shard, in_memory, shards
 from mmtopics.corpus.stored import write_corpus
 from mmtopics.errors import InputError
@@ -25,7 +26,7 @@ from mmtopics.io.sources import Reading, read_source
 from mmtopics.media.parallel import map_pictures
 from mmtopics.reading import describing
 
-Features = str | Mapping[str, Any] | Extractor
+Features = str | Mapping[str, Any] | Extractor | None
 
 # A `Listing` of this kind can be learned from without labels.
 WORDS = "documents of words"
@@ -52,7 +53,7 @@ class Listing(NamedTuple):
 def read_corpus(
     path: str | os.PathLike[str],
     *,
-    features: str | Mapping[str, Any] | Callable[[np.ndarray], Any] = "sift",
+    features: str | Mapping[str, Any] | Callable[[np.ndarray], Any] | None = "sift",
     file_column: str | None = None,
     label_column: str | None = None,
     tag_column: str | None = None,
@@ -73,6 +74,9 @@ def read_corpus(
 
     The manual's page on inputs describes the formats. A file that cannot be read is left out with
     a `DataWarning`, and listed in the corpus's `skipped`.
+
+    With `features=model.features_`, the data is read as the model's own was, so no option need be
+    repeated. One that is given wins, except `min_count`, which is only for training.
 
     Args:
         path: The folder or file.
@@ -115,6 +119,8 @@ def read_corpus(
     reading = Reading(*columns, labels_from, min_count, review, extras or None, text_column)
     folder = None if pictures is None else Path(pictures)
     reading = reading._replace(bag_column=bag_column, pictures=folder, encoding=encoding)
+    if features is None or (isinstance(features, Mapping) and has_reading(features)):
+        reading = reading._replace(remembered=reading_in(features))
     if isinstance(source := read_source(Path(path), reading), Source):
         warn_of_doubts(source, asked=bool(labels_from))
     if isinstance(source, Source) and segment_seconds is not None:
@@ -156,6 +162,7 @@ def parts_of(
         source.items, extractor_for(features), skipped, verbose
     ):
         n_read += len(items)
+        part = replace(part, recipe=with_reading(part.recipe, source.reading))
         yield items, part
     if part is None:
         is_lost = any(one.reason == "no such file" for one in skipped)
