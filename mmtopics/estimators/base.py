@@ -137,7 +137,10 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     @property
     def features_(self) -> Any:
-        """What to pass as `features` to `read_corpus`; None if training saw no pictures."""
+        """What to pass as `features` to `read_corpus`, so that it reads data as training did.
+
+        It is None if nothing is known of that, as for a model that was fitted to arrays.
+        """
         return self._state.encoding.recipe
 
     def encode(self, corpus: Documents) -> Corpus:

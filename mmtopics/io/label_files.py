@@ -37,7 +37,9 @@ def read_label_file(path: Path, pictures: Path | None, **options: Any) -> Source
     if path.absolute().parent.name.lower() in _ANNOTATION_FOLDERS:
         home = Path(os.path.normpath(home / ".."))
     source = _parsed(path, **options)
-    return source if source.kind == REVIEW else with_pictures(source, home, pictures)
+    if source.kind == REVIEW:
+        return source
+    return with_pictures(source, home, pictures)._replace(reading=source.reading)
 
 
 def _parsed(path: Path, **options: Any) -> Source:

@@ -16,13 +16,14 @@ from scipy import sparse
 
 from mmtopics.corpus import Corpus, Counts
 from mmtopics.corpus.names import tidy
+from mmtopics.corpus.recipes import with_reading
 from mmtopics.errors import InputError, counted
 from mmtopics.io.label_xml import find_labels, has_own_xml
 from mmtopics.io.text import read_text
 
 # liac-arff would silently cut 1.5 to 1 in an attribute declared an integer.
 _INTEGER_TYPE = re.compile(r"^( *@attribute .* )integer *$", re.IGNORECASE)
-_ATTRIBUTE = re.compile(r"^ *@attribute", re.IGNORECASE | re.MULTILINE)
+_ATTRIBUTE = re.compile(r"""^ *@attribute *('[^']*'|"[^"]*"|\S*)""", re.IGNORECASE | re.MULTILINE)
 _RELATIONAL = re.compile(
     r"^( *@attribute [^\r\n]*) relational *\r?$(?s:(.*?))^ *@end[^\r\n]*",
     re.IGNORECASE | re.MULTILINE,
@@ -76,7 +77,7 @@ def _with_labels(path: Path, corpus: Corpus, labels: sparse.csr_array, names: li
 
 def _read_bags(path: Path, text: str, block: re.Match[str]) -> Corpus:
     """Weka's multi-instance form: an id, a relational attribute of features, and the labels."""
-    n_features = len(_ATTRIBUTE.findall(block[2]))
+    features = [name.strip("'\"") for name in _ATTRIBUTE.findall(block[2])]
     # liac-arff knows no relational attribute, but its value is written as a string.
     flat = f"{block[1]} string" + "\n" * block[0].count("\n")
     with _content(path, text[: block.start()] + flat + text[block.end() :], dense=True) as parsed:
@@ -85,7 +86,7 @@ def _read_bags(path: Path, text: str, block: re.Match[str]) -> Corpus:
             raise InputError(f"{path}: no rows follow @data")
     ids = [str(row[0] if at else number).removesuffix(".0") for number, row in enumerate(rows)]
     vectors = [
-        _instances(path, name, row[at], n_features) for name, row in zip(ids, rows, strict=True)
+        _instances(path, name, row[at], len(features)) for name, row in zip(ids, rows, strict=True)
     ]
     tables, label_names = [np.zeros((len(rows), 0))], list[str]()
     for column in range(at + 1, len(names)):
@@ -100,6 +101,7 @@ def _read_bags(path: Path, text: str, block: re.Match[str]) -> Corpus:
         )
         label_names += own
     corpus = Corpus.from_regions(vectors=vectors, ids=ids)
+    corpus = replace(corpus, recipe=with_reading(None, {"feature_columns": features}))
     return _with_labels(path, corpus, sparse.csr_array(np.hstack(tables)), label_names)
 
 
