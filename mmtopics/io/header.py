@@ -14,7 +14,7 @@ from mmtopics.errors import InputError, listing, warn
 _DELIMITERS = ",;\t|"
 # The delimiter of a single column of text, in which a comma is text too.
 _NO_DELIMITER = "\x1f"
-_ROWS_SEARCHED, _LINES_SEARCHED = 50, 2000
+_ROWS_SEARCHED = 50
 _NAMES_A_PICTURE = re.compile(r"\w\.(jpe?g|png|tiff?|webp|bmp|gif|heic|mp4|mov)\b", re.IGNORECASE)
 # The usual headings for each role. If a table has the first, the others are not looked for.
 _HEADINGS = {
@@ -59,6 +59,11 @@ class Header(NamedTuple):
     delimiter: str
     names: list[str]
     columns: dict[str, int]
+
+    @property
+    def width(self) -> int:
+        """The number of headings, without the empty ones that a spreadsheet pads them with."""
+        return width_of(self.names)
 
 
 def find_header(
@@ -110,7 +115,7 @@ def _among(names: Sequence[str], wanted: dict[str, str]) -> dict[str, str]:
 
 def _header_row(text: str, named: dict[str, str | None], earlier: dict[str, str]) -> Header:
     """The first row that has the first role's heading, unless it is the title of a wider table."""
-    key, lines = next(iter(named)), list(islice(io.StringIO(text, newline=""), _LINES_SEARCHED))
+    key, lines = next(iter(named)), list(io.StringIO(text, newline=""))
     rows = [row for mark in _DELIMITERS for row in islice(_rows(lines, mark), _ROWS_SEARCHED)]
     if not (rows := sorted((row for row in rows if any(row.names)), key=lambda row: row.line)):
         raise InputError("the table is empty; it needs a header such as 'file,labels'")
@@ -130,19 +135,24 @@ def _header_row(text: str, named: dict[str, str | None], earlier: dict[str, str]
     if not candidates:
         raise _no_column(key, named[key] or earlier.get(key), _likeliest_header(rows).names)
 
+    def fits_later_rows(row: Header) -> bool:
+        later = [one for one in rows if one.delimiter == row.delimiter and one.line > row.line]
+        return 2 * sum(len(one.names) == len(row.names) for one in later) > len(later)
+
+    first = max(
+        (row for row in candidates if row.line == candidates[0].line), key=lambda row: row.width
+    )
+
     def likeness(row: Header) -> tuple[bool, int]:
         # No row of data is wider than its header, so among equals the first is the header.
-        return sum(has(row, role) for role in named) > 1, width_of(row.names)
+        may_follow = first.width == 1 or row.delimiter == first.delimiter
+        is_plausible = row is first or (may_follow and fits_later_rows(row))
+        return sum(has(row, role) for role in named) > 1, row.width * is_plausible
 
-    def splits_most(row: Header) -> bool:
-        later = [one for one in rows if one.delimiter == row.delimiter and one.line > row.line]
-        return 2 * sum(len(one.names) > 1 for one in later) > len(later)
-
-    first = candidates[0].line
-    header = max((one for one in candidates if one.line == first or splits_most(one)), key=likeness)
+    header = max(candidates, key=likeness)
     has_roles, width = likeness(header)
     above = (one for one in rows if one.delimiter == header.delimiter and one.line < header.line)
-    rivals = [one for one in above if one in candidates or width_of(one.names) >= width > 1]
+    rivals = [one for one in above if one in candidates or one.width >= width > 1]
     if rivals and not has_roles:
         warn(
             f"took line {header.line + 1} as the header, and left out all above it; "
@@ -155,7 +165,8 @@ def _rows(lines: Sequence[str], delimiter: str) -> Iterator[Header]:
     """Each row, which quotes may spread over lines. A stray quote spoils only its own line."""
     start = 0
     while start < len(lines):
-        reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
+        rest = islice(lines, start, None)
+        reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=True, strict=True)
         try:
             cells, end = next(reader), start + reader.line_num
         except csv.Error:
@@ -178,8 +189,9 @@ def _extra_column(names: Sequence[str], wanted: str) -> int:
 
 
 def _likeliest_header(rows: Sequence[Header]) -> Header:
-    """The first row that splits into cells, to quote in a message."""
-    return next((row for row in rows if sum(map(bool, row.names)) > 1), rows[0])
+    """A header of bags, or else the first row that splits into cells, to quote in a message."""
+    split = [row for row in rows if sum(map(bool, row.names)) > 1] or rows
+    return next((row for row in split if _is_of_bags(row.names)), split[0])
 
 
 def _is_of_bags(names: Sequence[str]) -> bool:

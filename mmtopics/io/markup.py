@@ -17,6 +17,8 @@ _TAG = regex.compile(
 _CLOSING_TAG = regex.compile(r"</([\w:-]+)\s*>")
 # These may stand within a word, as in CO<sub>2</sub>. Publishers' XML has its own names for some.
 _INLINE = regex.compile("b|i|u|em|strong|mark|small|font|span|sub|sup|wbr|inf|italic|bold")
+# A log that was copied from a terminal has these.
+_COLOUR_CODE = regex.compile(r"\x1b\[[\d;]*m")
 # html.unescape alone would also find "&eth" in "health&ethics".
 _ENTITY = regex.compile(r"&(?:amp;)*(#?\w+;|(?:amp|nbsp|quot|lt|gt|#\d+)\b)")
 # Where no space follows a link, a dash or another script does.
@@ -33,6 +35,7 @@ def plain_text(text: str) -> str:
     if "<" in text:
         closed = set(_CLOSING_TAG.findall(text.lower()))
         text = _TAG.sub(lambda tag: _shown(tag, closed), _HIDDEN.sub(" ", text))
+    text = _COLOUR_CODE.sub("", text)
     return str(_LINK.sub(" ", _ENTITY.sub(lambda one: html.unescape(f"&{one[1]}"), text)))
 
 

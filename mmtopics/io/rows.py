@@ -32,12 +32,17 @@ def rows_of(text: str, header: Header) -> Iterator[list[str]]:
 
     A table of text keeps its empty rows, since a row's number may be its id.
     """
-    records = _without_headings(_records(text, header), header)
-    # Spreadsheets pad the header with empty cells. Those are not counted, so that an unquoted list
-    # that spills into further columns is still noticed.
-    width, named_width = len(header.names), width_of(header.names)
+    records = _records(text, header)
+    subheadings = _subheadings(records, header)
+    # A header's padding is not counted, so that an unquoted list that spills into further columns
+    # is still noticed.
+    width, named_width = len(header.names), max(map(width_of, [header.names, *subheadings]))
     key = "bag" if "bag" in header.columns else "file"
-    if is_text := "text" in header.columns:
+    is_text = "text" in header.columns
+    # Tables joined end to end repeat their headings, but a lone answer may be the heading's word.
+    headings = subheadings if is_text and named_width == 1 else [header.names, *subheadings]
+    records = [record for record in records if record.cells not in headings]
+    if is_text:
         records = _of_text(records, named_width)
     for line, cells in records:
         cells += [""] * (width - len(cells))
@@ -55,7 +60,7 @@ def rows_of(text: str, header: Header) -> Iterator[list[str]]:
 def _records(text: str, header: Header) -> list[_Record]:
     """Parse the lines as CSV, unless each is a whole row already, so that its quotes are text."""
     lines = list(islice(io.StringIO(text, newline=""), header.end, None))
-    delimiter, n_marks = header.delimiter, width_of(header.names) - 1
+    delimiter, n_marks = header.delimiter, header.width - 1
     filled = (line for line in lines if line.strip())
     are_whole = delimiter in _SELDOM_IN_CELLS and all(
         line.count(delimiter) >= n_marks > 0 for line in filled
@@ -70,7 +75,7 @@ def _records(text: str, header: Header) -> list[_Record]:
         elif not are_whole:
             raise
     return [
-        _Record(number, list(map(_unquoted, line.split(delimiter))) if line.strip("\r\n") else [])
+        _Record(number, list(map(_unquoted, line.split(delimiter))) if line.strip(" \r\n") else [])
         for number, line in enumerate(lines, header.end + 1)
     ]
 
@@ -87,7 +92,8 @@ def _quoted(lines: Sequence[str], header: Header, *, warns: bool) -> Iterator[_R
                     f"lines {first + start} to {header.end + reader.line_num} are read as one "
                     "row, since quotes join them; if they are several, remove those quotes"
                 )
-            yield _Record(first + start, [cell.strip() for cell in cells])
+            is_blank = not lines[start].strip(" \r\n")
+            yield _Record(first + start, [] if is_blank else [cell.strip() for cell in cells])
             start = reader.line_num
     except csv.Error as error:
         raise InputError(
@@ -110,17 +116,14 @@ def _unquoted(cell: str) -> str:
     return (found[1].replace('""', '"') if found else cell).strip()
 
 
-def _without_headings(records: list[_Record], header: Header) -> list[_Record]:
-    """Leave out a survey's further rows of headings. Tables joined end to end repeat them all."""
+def _subheadings(records: list[_Record], header: Header) -> list[list[str]]:
+    """A survey's further rows of headings. The questions' wording may lie above a marked one."""
     first = list(islice((record for record in records if any(record.cells)), 50))
     marked = (n for n, one in enumerate(first[:2], 1) if any(map(_SUBHEADING.fullmatch, one.cells)))
-    n_headings = max(marked, default=0)
-    headings = [header.names, *(record.cells for record in first[:n_headings])]
+    n_rows = max(marked, default=0)
     if "text" in header.columns:
-        _warn_of_headings(first[n_headings:], header)
-        # In a table of one column, an answer may well be the heading's word.
-        headings = headings[1:] if width_of(header.names) == 1 else headings
-    return [record for record in records if record.cells not in headings]
+        _warn_of_headings(first[n_rows:], header)
+    return [record.cells for record in first[:n_rows]]
 
 
 def _warn_of_headings(records: Sequence[_Record], header: Header) -> None:

@@ -9,7 +9,7 @@ from mmtopics.corpus import Corpus
 from mmtopics.corpus.recipes import Remembered, with_reading
 from mmtopics.errors import InputError, counted, listing, warn
 from mmtopics.io.captions import common_words
-from mmtopics.io.header import Header, width_of
+from mmtopics.io.header import Header
 from mmtopics.io.number_columns import numbers_in
 from mmtopics.io.prose import words_of
 from mmtopics.io.sheets import Columns, Sheet, sheet_of
@@ -67,7 +67,7 @@ def _ids(sheet: Sheet, rows: Sequence[int]) -> Sequence[str]:
 
 def _filled_rows(header: Header, columns: Columns) -> Sequence[int]:
     """The rows that are documents. In a table of one column, an empty row is an empty text."""
-    if width_of(header.names) == 1:
+    if header.width == 1:
         return range(len(columns[0]))
     are_filled = list(map(any, zip(*columns, strict=True)))
     empty = [str(row + 1) for row, is_filled in enumerate(are_filled) if not is_filled]

@@ -68,6 +68,7 @@ def test_what_cannot_be_seen_changes_no_word(seed):
         ),
         ("<P ALIGN=left>heron<br>goat<BR/>wren</P><td nowrap>owl</td>", "heron goat wren owl"),
         ("<img alt=\"a > b\" src=x.png ismap>heron<a\nhref='u'>goat</a>", "heron goat"),
+        ("\x1b[1;32mheron\x1b[0m", "heron"),
         ("CO<sub>2</sub> <b>H</b>eron <jats:p>goat</jats:p><o:p/>", "co2 heron goat"),
         ("<!DOCTYPE html><style>p {color: red}</style><!-- hidden -->heron", "heron"),
         ("heron https://a.example/b?c=d&e—goat www.a.example <ann@a.example>", "heron goat"),

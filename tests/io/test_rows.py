@@ -36,6 +36,9 @@ EXPORTS = {
     "older qualtrics": f"V1,comment\nID,Why?\n{{'ImportId': 'id'}},{{'ImportId': 'Q'}}\n{ANSWERS}",
     "qualtrics' workbook": f"ResponseId,comment\nResponse ID,What did you see?\n{ANSWERS}",
     "surveymonkey": f"Respondent ID,comment\n,Open-Ended Response\n{ANSWERS}",
+    "its options": "comment,Seen,\nOpen-Ended Response,Here,There\nheron,,x\ngoat,x,\nwren,,\n",
+    "prose lists the heading": "x\tcomment\na, comment, b\theron\nc, d, e\tgoat\nf, g, h\twren\n",
+    "a long cell": 'x,comment\n"' + "a,comment,b\n" * 3000 + '",heron\n,goat\n,wren\n',
     "ticked boxes": "Mail,Phone,comment\nMail,Phone,heron\nMail,,goat\n,,wren\n",
     "a missing number first": "age,comment\nNA,heron\n3,goat\n4,wren\n",
     "a quote opens a cell": 'id\tcomment\t\na\t"Heron" is\t\nb\tgoat\t\nc\twren\t\n',
@@ -45,7 +48,7 @@ EXPORTS = {
     "a quoted tab alone": 'comment\tx\n"a\theron"\t\ngoat\t\nwren\t\n',
     "one column": "comment\nheron, too\ngoat; so\twhat\nwren\n\n\n",
     "doubled returns": "comment\r\r\nheron\r\r\ngoat\r\r\nwren\r\r\n",
-    "blank lines": "id,comment\n\na,heron\n\nb,goat\nc,wren\n,\n,\n",
+    "blank lines": "id,comment\n\na,heron\n  \nb,goat\nc,wren\n,\n,\n",
 }
 
 
