@@ -24,9 +24,10 @@ _INVISIBLE = regex.compile(
 # Ligatures and other printers' forms. NFKC on all the text would also respell Thai, and add the
 # letters of ™ to a name.
 _PRINTED_FORM = regex.compile(r"[²³¹⁰⁴-⁺₀-₉\ufb00-\ufdf9\ufe70-\uffdc\p{dt=Font}]+")
-_SAME_MARKS = str.maketrans("’‘ʼ‐‑", "'''--")
+_SAME_MARKS = str.maketrans("’‘ʼ´‐‑−", "''''---")
 _JOINER = r"""
-    ['_·׳״-]
+    ['_·׳״־-]
+    |(?<=\p{L})–(?=\d)                               # COVID–19, as journals print it
     |(?<=\p{Hebrew})"(?=\p{Hebrew})
     |(?<=\b\w\w?)&                                   # R&D
     |(?<=\d)\.(?=\d)|(?<=\b\d+),(?=\d)               # PM2.5 and 1,3-butadiene
@@ -60,10 +61,10 @@ _PHRASE = 8
 def terms_of(text: str) -> list[str]:
     """A text's terms in lower case. Each is whole, as "covid-19" is, and has a letter."""
     text = _PRINTED_FORM.sub(lambda form: unicodedata.normalize("NFKC", form[0]), plain_text(text))
-    text = unicodedata.normalize("NFC", _INVISIBLE.sub("", text.translate(_SAME_MARKS)))
+    text = _INVISIBLE.sub("", unicodedata.normalize("NFC", text).translate(_SAME_MARKS))
     # Case folding would respell ς and ß. Lower case gives the Turkish İ a second dot.
     terms = (term.lower().replace("i\u0307", "i") for term in _TERM.findall(text))
-    terms = (term.removesuffix("'s") for term in terms)
+    terms = (term.removesuffix("'s").replace("–", "-") for term in terms)
     return [term for term in terms if term.isalpha() or _LETTER.search(term)]
 
 

@@ -33,6 +33,8 @@ def test_a_term_stays_whole_and_keeps_its_spelling(text):
         ("ΛΟΓΟΣ.ΟΔΟΣ İzmir’s", "λογος οδος izmir"),
         ("CO₂ km² ﬁnal ＧＰＴ４ 𝐛𝐨𝐥𝐝 Acme™", "co2 km2 final gpt4 bold acme"),
         ("covid\u201119 covid\u201019", "covid-19 covid-19"),
+        ("COVID–19 IL−6 o´clock east–west", "covid-19 il-6 o'clock east west"),
+        ("de\u0301\u200cbat", "débat"),
         ("well-\nknown parlia\u00ad\r\nment", "well-known parliament"),
         ("كتـــاب", "كتاب"),
         ("ภาษา\u200bไทย", "ภาษา ไทย"),
