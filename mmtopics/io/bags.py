@@ -13,7 +13,7 @@ from mmtopics.errors import InputError, listing, warn
 from mmtopics.io.captions import common_words
 from mmtopics.io.header import heading_key
 from mmtopics.io.item import union
-from mmtopics.io.number_columns import holds_numbers, numbers_in
+from mmtopics.io.number_columns import holds_numbers, numbers_in, require_plain_points
 from mmtopics.io.sheets import Sheet, sheet_of
 
 # Columns that number the rows or give away their labels. pandas leaves its index unnamed.
@@ -45,6 +45,7 @@ def read_bags(
         features = _features(sheet)
         sheet.noted["feature_columns"] = [name for name, _ in features]
         numbers = [numbers_in(name, cells, sheet.cells("bag")) for name, cells in features]
+        require_plain_points(features)
         vectors, labels = np.array(numbers, float).T, words("label")
         if labels is None and remembered is None:
             warn(f"{path} has no 'labels' column; --label-column names one")

@@ -10,6 +10,7 @@ _YES_OR_NO = {"true": 1, "yes": 1, "false": 0, "no": 0}
 # "1,234" is 1234 in some countries and 1.234 in others.
 _DOUBTFUL_COMMA = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
+_DOUBTFUL_POINT = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}")
 
 
 def numbers_in(heading: str, cells: Sequence[str], files: Sequence[str]) -> list[int | float]:
@@ -25,6 +26,20 @@ def numbers_in(heading: str, cells: Sequence[str], files: Sequence[str]) -> list
             raise InputError(f"the column {heading!r} needs a number for {file!r}, but {fault}")
     is_whole = all(number.is_integer() and abs(number) < 2**31 for number in numbers)
     return [int(number) if is_whole else number for number in numbers]
+
+
+def require_plain_points(columns: Sequence[tuple[str, Sequence[str]]]) -> None:
+    """Refuse a column whose points may part thousands, since another has decimal commas."""
+    with_commas = (cell for _, cells in columns for cell in cells if "," in cell)
+    if not any(map(_DECIMAL_COMMA.fullmatch, with_commas)):
+        return
+    for heading, cells in columns:
+        points = [cell for cell in cells if "." in cell]
+        if points and all(map(_DOUBTFUL_POINT.fullmatch, points)):
+            raise InputError(
+                f"{points[0]!r} in the column {heading!r} may be thousands, since other numbers "
+                "have a decimal comma; save the numbers without a thousands separator"
+            )
 
 
 def holds_numbers(cells: Sequence[str]) -> bool:

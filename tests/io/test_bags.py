@@ -31,6 +31,7 @@ def read(tmp_path, name, text, **options):
         ("a.csv", TABLE, {}),
         ("a.csv", TABLE.replace("Bag", "clip"), {"bag_column": "clip"}),
         ("a.csv", TABLE.replace(";", "|").replace(",", ";").replace(".", ","), {}),
+        ("a.csv", f"Who,,Size,,\n{TABLE}", {}),
         ("a.arff", ARFF, {}),
         ("a.arff", ARFF.replace("\n", "\r\n").replace("relational", "RELATIONAL"), {}),
     ],
@@ -53,5 +54,7 @@ def test_a_fault_names_its_place(tmp_path):
         read(tmp_path, "a.csv", TABLE.replace("5,6", "5,"))
     with pytest.raises(InputError, match="each instance of bag 'two' needs 2 numbers"):
         read(tmp_path, "a.arff", ARFF.replace("5,6", "5,?"))
+    with pytest.raises(InputError, match=r"'4\.100' in the column 'x' may be thousands"):
+        read(tmp_path, "a.csv", "bag;x;y;labels\na;4.100;0,2;cat\n")
     with pytest.warns(DataWarning, match="left out 'note'"):
         read(tmp_path, "a.csv", "bag,note,x,labels\na,hello,1,cat\n")
