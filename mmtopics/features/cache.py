@@ -13,7 +13,7 @@ from mmtopics.media.video import read_frame
 
 # Increase this when decoding changes, so that videos give other frames or more files can be read.
 # That invalidates the cached frames and scores.
-DECODING = 2
+DECODING = 3
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 

@@ -20,6 +20,8 @@ _OPTIONS = {
 # In a format without an index, a seek can land after the time that it asks for. So we try again
 # this many seconds earlier, and finally (None) from the start.
 _SEEK_EARLIER = 0, 3, 30, None
+# A text field does not state its encoding, and need not be UTF-8.
+_KEEP_BYTES = "surrogateescape"
 _DISK_FAULTS = errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.EACCES
 
 
@@ -54,11 +56,11 @@ def read_frame(path: Path, seconds: float) -> Image.Image:
     raise InputError("truncated or damaged (it has no frame)")
 
 
-def tags(path: Path) -> dict[str, str]:
-    """The text fields of the file and of its video stream, by their names in lower case."""
+def tags(path: Path) -> dict[str, bytes]:
+    """The text fields of the file and its video stream, undecoded, by their names in lower case."""
     with _opened(path) as (container, stream):
         fields = {**stream.metadata, **container.metadata}
-        return {name.lower(): text for name, text in fields.items()}
+        return {name.lower(): text.encode(errors=_KEEP_BYTES) for name, text in fields.items()}
 
 
 def _in_srgb(frame: Any, width: int) -> Image.Image:
@@ -85,10 +87,13 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
     import av
 
     files.check_file(path)
+    # After version 18, PyAV always keeps the bytes, and takes no such argument.
+    is_strict = hasattr(av.container.Container, "metadata_errors")
+    for_text: Any = {"metadata_errors": _KEEP_BYTES} if is_strict else {}
     try:
         with (
             path.open("rb") as file,
-            av.open(file, "r", options=_OPTIONS) as container,
+            av.open(file, "r", options=_OPTIONS, **for_text) as container,
         ):
             stream: Any = container.streams.best("video")
             if stream is None or stream.codec_context is None:

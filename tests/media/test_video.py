@@ -93,3 +93,17 @@ def test_a_plot_shows_a_clips_middle_frame(tmp_path):
     clip = write_clip(tmp_path / "a.mp4", [halves(one, one) for one in (RED, BLUE, RED)])
     (image,) = plots.gallery([clip]).axes[0].images
     assert image.get_array().mean((0, 1)).argmax() == 2
+
+
+@pytest.mark.parametrize("encoding", ["latin-1", "utf-8"])
+def test_a_clip_plays_and_keeps_its_keywords_whatever_their_encoding(tmp_path, encoding):
+    path, stored = tmp_path / "a.avi", "Café".encode(encoding)
+    room = "#" * len(stored)
+    with av.open(str(path), "w") as file:
+        file.metadata.update(title=room, IKEY=f"{room};sea")
+        stream = file.add_stream("mpeg4", 10, width=80, height=40)
+        stream.metadata["title"] = room
+        file.mux(stream.encode(av.VideoFrame.from_image(halves(RED, RED))) + stream.encode())
+    path.write_bytes(path.read_bytes().replace(room.encode(), stored))
+    assert colour(video.read_frame(path, 0).getpixel((9, 9))) == RED
+    assert read_corpus(path).labels.words == ("Café", "sea")

@@ -4,7 +4,7 @@ import io
 import os
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +13,7 @@ from typing import Any, BinaryIO
 from PIL import ExifTags, Image
 
 from mmtopics.io.label_xml import MAX_XML_BYTES
+from mmtopics.io.metadata.encodings import decoded, exif_comment
 from mmtopics.media import files, images, jpeg, video
 
 # The numbers of TIFF's tags, and of Photoshop's resources.
@@ -41,6 +42,12 @@ class Blocks:
     # Keywords from a field that is specific to the file format, joined by commas or semicolons.
     keywords: list[str] = field(default_factory=list)
 
+    def add_exif(self, tags: Mapping[int, Any], byte_order: str | None) -> None:
+        """Add a directory's tags. Its comment is decoded now, while its byte order is known."""
+        self.exif |= tags
+        if isinstance(comment := tags.get(ExifTags.Base.UserComment), str | bytes):
+            self.exif[ExifTags.Base.UserComment] = exif_comment(comment, byte_order == ">")
+
 
 def read_blocks(path: Path) -> Blocks:
     """Read a file's metadata, without decoding its pixels where the format allows that.
@@ -53,9 +60,8 @@ def read_blocks(path: Path) -> Blocks:
         start = file.read(16)
         file.seek(0)
         if files.is_video(path):
-            found.keywords += [
-                text for name, text in video.tags(path).items() if name in _VIDEO_KEYWORDS
-            ]
+            tags = video.tags(path)
+            found.keywords += [decoded(tags[name]) for name in tags if name in _VIDEO_KEYWORDS]
         if not (files.is_raw(path) or files.is_video(path)):
             _from_picture(file, found)
         elif start[4:8] in (b"ftyp", b"moov", b"mdat", b"wide", b"free"):
@@ -142,8 +148,9 @@ def _from_tiff(file: BinaryIO, found: Blocks) -> None:
     _from_resources(_resources(blocks.get(_RESOURCES_TAG, b"")), found)
     found.iptc = blocks.get(_IPTC_TAG, found.iptc)
     with suppress(Exception):  # Other programs pass over damaged EXIF too.
-        found.exif |= (tags := _directory(file))
-        found.exif |= tags.get_ifd(ExifTags.IFD.Exif)
+        tags = _directory(file)
+        found.add_exif(tags, tags.endian)
+        found.add_exif(tags.get_ifd(ExifTags.IFD.Exif), tags.endian)
         found.gps |= tags.get_ifd(ExifTags.IFD.GPSInfo)
 
 
@@ -223,10 +230,10 @@ def _from_boxes(file: BinaryIO, start: int, end: int, found: Blocks) -> None:
             content = file.read(min(last - first, MAX_XML_BYTES + 1))
             if kind == b"Xtra":
                 found.keywords += _windows_tags(content)
-            elif kind.startswith(b"CMT"):  # CR3 has a box for each of EXIF's directories.
-                (found.gps if kind == b"CMT4" else found.exif).update(
-                    _directory(io.BytesIO(content))
-                )
+            elif kind == b"CMT4":  # CR3 has a box for each of EXIF's directories.
+                found.gps |= _directory(io.BytesIO(content))
+            elif kind.startswith(b"CMT"):
+                found.add_exif(tags := _directory(io.BytesIO(content)), tags.endian)
             else:
                 found.xmp.append(content)
 

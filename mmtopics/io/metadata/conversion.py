@@ -9,6 +9,7 @@ from typing import Any
 
 from PIL.ExifTags import GPS, Base
 
+from mmtopics.io.metadata.encodings import decoded, exif_text
 from mmtopics.io.metadata.packet import FORBIDDEN, Packet, qualified
 
 # The kind of XMP list that each of these properties is. All others hold a single value.
@@ -72,7 +73,7 @@ def from_iptc(block: bytes) -> Packet:
         if length >= 0x8000:  # A long field: this gives the size of its real length.
             at, length = at + length - 0x8000, int.from_bytes(block[at : at + length - 0x8000])
         if record == 2:
-            fields[number].append(_decoded(block[at : at + length]))
+            fields[number].append(decoded(block[at : at + length]))
         at += length
     packet = Packet()
     for number, name in _IPTC.items():
@@ -129,18 +130,8 @@ def _add(packet: Packet, name: str, texts: Iterable[str]) -> None:
             packet.set_text(qualified(name), texts[0])
 
 
-def _decoded(content: bytes) -> str:
-    """Try UTF-8, which programs write without declaring it, then the standards' default, Latin."""
-    try:
-        return content.decode()
-    except UnicodeDecodeError:
-        return content.decode("cp1252", "replace")
-
-
 def _text(value: str | bytes) -> list[str]:
-    # Pillow has decoded EXIF's text as Latin-1, whatever it was.
-    content = value.encode("latin-1") if isinstance(value, str) else value
-    return [_decoded(content.lstrip(b"\0 ").partition(b"\0")[0])]
+    return [exif_text(value)]
 
 
 def _windows_text(value: Any) -> list[str]:
@@ -151,17 +142,8 @@ def _windows_list(value: Any) -> list[str]:
     return _windows_text(value)[0].split(";")
 
 
-def _comment(value: str | bytes) -> list[str]:
-    """Decode EXIF's UserComment, whose first eight bytes name its encoding."""
-    if isinstance(value, str):
-        return _text(value)
-    if not value.startswith(b"UNICODE"):
-        return _text(value[8:])
-    # The byte order is not stated. In most text, the high bytes vary less than the low ones.
-    big_endian = len(set(value[8::2])) < len(set(value[9::2]))
-    return [
-        value[8:].decode("utf-16-be" if big_endian else "utf-16-le", "replace").lstrip("\ufeff")
-    ]
+def _comment(value: str) -> list[str]:
+    return [value]
 
 
 def _whole(value: Any) -> list[str]:
