@@ -23,7 +23,7 @@ _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 def labels_in(value: Any, *, is_label: bool = False) -> Iterator[str | int]:
     """Yield every text and whole number that stands under a key such as "label", at any depth."""
     if isinstance(value, dict):
-        for key, own in () if value.get("was_cancelled") else value.items():
+        for key, own in _standing(value).items():
             if key not in _NOT_LABELS:
                 is_name = is_label and key == "name"
                 yield from labels_in(own, is_label=is_name or bool(_LABEL_KEY.fullmatch(str(key))))
@@ -34,6 +34,25 @@ def labels_in(value: Any, *, is_label: bool = False) -> Iterator[str | int]:
         yield value
     elif is_label and isinstance(value, float) and value.is_integer():  # As pandas writes one.
         yield int(value)
+
+
+def _standing(record: dict[str, Any]) -> dict[str, Any]:
+    """A record without what a person has cancelled or corrected in Label Studio."""
+    if record.get("was_cancelled"):
+        return {}
+    answers = record.get("annotations") or record.get("completions")
+    if isinstance(record.get("data"), dict) and isinstance(answers, list):
+        done = [one for one in answers if isinstance(one, dict) and not one.get("was_cancelled")]
+        done = [one for one in done if one.get("ground_truth")] or done
+        # An empty answer takes the imported label away. One that is only a note leaves it.
+        if list(labels_in(done)) or any(one.get("result") == [] for one in done):
+            return {"annotations": done}
+    elif {"id", "annotation_id", "annotator"} <= record.keys():
+        # JSON-MIN has the imported fields, then the task's id, and then the answers.
+        answered = dict(list(record.items())[list(record).index("id") + 1 :])
+        if list(labels_in(answered)):
+            return answered
+    return record
 
 
 def is_bracketed(cell: str) -> bool:

@@ -312,3 +312,37 @@ def test_an_encoding_is_told_or_stated(tmp_path, word, encoding):
         labels(path, encoding="nonsense")
     with pytest.raises(InputError, match="the separator is empty"):
         labels(path, separator="")
+
+
+def answer(*choices, **more):
+    return {"result": [{"value": {"choices": [one]}} for one in choices], **more}
+
+
+@pytest.mark.parametrize(
+    ("more", "expected"),
+    [
+        ({"annotations": [answer("cat")]}, {"cat"}),
+        ({"completions": [answer("cat")]}, {"cat"}),
+        ({"annotations": [answer("fox"), answer("cat", ground_truth=True)]}, {"cat"}),
+        ({"annotations": [answer()]}, set()),
+        ({"annotations": []}, {"dog"}),
+        ({"annotations": [answer("cat", was_cancelled=True)]}, {"dog"}),
+        ({"annotations": [{"result": [{"value": {"text": ["blurred"]}}]}]}, {"dog"}),
+    ],
+)
+def test_an_answer_in_label_studio_replaces_the_imported_label(tmp_path, more, expected):
+    first = {"id": 1, "data": {"image": "a.jpg", "label": "dog"}, **more}
+    files = pictures("") | {"p.json": [first, task("b.jpg", {"choices": ["cow"]})]}
+    assert labels(lay_out(tmp_path, files)) == {"a": expected, "b": {"cow"}}
+
+
+def test_so_it_does_in_the_short_form(tmp_path):
+    about = {"annotator": 1, "annotation_id": 7}
+    rows = [
+        {"image": "a.jpg", "label": "dog", "id": 1, "choice": "cat", **about},
+        {"image": "b.jpg", "label": "dog", "id": 2, **about},
+    ]
+    assert labels(lay_out(tmp_path, pictures("") | {"p.json": rows})) == {
+        "a": {"cat"},
+        "b": {"dog"},
+    }
