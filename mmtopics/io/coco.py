@@ -50,7 +50,10 @@ def read_coco(path: Path, content: Any, min_count: int | None) -> Source:
     if orphans := sorted((words.keys() | captions.keys()) - files.keys()):
         warn(f"{path}: annotations name images that it does not list: {listing(orphans, 3)}")
     split, root = path.stem.rpartition("_")[2], path.absolute().parent.parent
-    folders = [root / split, root / "images" / split, root / "images", path.parent / "images"]
+    # CVAT writes instances_SUBSET.json, and a subset's name may have an underscore too.
+    subset = path.stem.partition("_")[2]
+    folders = [root / "images" / subset] if "_" in subset else []
+    folders += [root / split, root / "images" / split, root / "images", path.parent / "images"]
     folders += [path.parent, path.parent / split, root]
     prose = caption_words([captions.get(key, ()) for key in files], min_count)
     items = [

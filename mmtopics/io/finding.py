@@ -50,17 +50,15 @@ def with_pictures(source: Source, home: Path, chosen: Path | None) -> Source:
         if len(own) > 1:
             names = listing([relative_id(path, root) for path in own], 3)
             skipped.append(Skipped(item.id, f"it may be {names}; name the folder with --pictures"))
-        elif own and (claims[own[0]] <= 1 or _is_exact(item, own[0], root)):
+        elif own and (claims[own[0]] <= 1 or _is_exact(item, own[0])):
             items.append(item._replace(path=own[0]))
         else:
-            items.append(
-                item._replace(path=root / split_moment(item.id)[0]) if chosen and not own else item
-            )
+            items.append(item._replace(path=root / split_moment(item.id)[0]) if chosen else item)
     return Source(source.kind, items, skipped)
 
 
-def _is_exact(item: Item, path: Path, root: Path) -> bool:
-    return _parts(relative_id(path, root))[-len(own := _parts(item.id)) :] == own
+def _is_exact(item: Item, path: Path) -> bool:
+    return _parts(str(path.absolute()))[-len(own := _parts(item.id)) :] == own
 
 
 def _parts(written: str) -> list[str]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from mmtopics.errors import InputError, warn
-from mmtopics.io import annotations
+from mmtopics.io import annotations, cvat
 from mmtopics.io.captions import caption_words
 from mmtopics.io.item import Item, Source, locate, union
 from mmtopics.io.nested import labels_in
@@ -100,12 +100,13 @@ def from_cvat(path: Path) -> Source:
         raise InputError(f"{path}: {str(error).removeprefix(f'{path}: ')}") from None
     if not (images := root.findall("image")):
         raise InputError(f"{path}: it lists no <image>; from CVAT, export 'CVAT for images'")
-    labelled = ((one.get("name", ""), [shape.get("label", "") for shape in one]) for one in images)
-    return Source("CVAT annotations", _items(path, labelled))
+    return Source("CVAT annotations", cvat.items_of(images, path.parent))
 
 
 def _items(path: Path, labelled: Iterable[tuple[str, list[str]]]) -> list[Item]:
     by_name: dict[str, list[str]] = {}
     for name, labels in labelled:
         by_name[name] = union(by_name.get(name, ()), labels)
-    return [Item(name, locate([path.parent], name), labels) for name, labels in by_name.items()]
+    # Datumaro has annotations/SUBSET.json, and images/SUBSET.
+    folders = [path.parent, path.absolute().parent.parent / "images" / path.stem]
+    return [Item(name, locate(folders, name), labels) for name, labels in by_name.items()]

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 import pytest
 
-from mmtopics import DataWarning, InputError
+from mmtopics import DataWarning, InputError, read_corpus
 from mmtopics.reading.corpora import read_listing
 from tests.archives import write_photo
 
@@ -346,3 +346,36 @@ def test_so_it_does_in_the_short_form(tmp_path):
         "a": {"cat"},
         "b": {"dog"},
     }
+
+
+def by_subset(path, **options):
+    corpus = read_corpus(path, **options)
+    return dict(zip((p.parent.name for p in corpus.paths), corpus.labels.named_rows(), strict=True))
+
+
+SUBSETS = {"Train": "cat", "my_test": "dog"}
+IN_SUBSETS = {f"images/{subset}/a.jpg": None for subset in SUBSETS}
+
+
+def test_cvats_subsets_keep_their_own_labels(tmp_path):
+    images = (
+        f'<image name="a.jpg" subset="{s}"><tag label="{n}"/></image>' for s, n in SUBSETS.items()
+    )
+    lay_out(
+        tmp_path, IN_SUBSETS | {"annotations.xml": f"<annotations>{''.join(images)}</annotations>"}
+    )
+    for path in (tmp_path, tmp_path / "annotations.xml"):
+        assert by_subset(path) == {"Train": ("cat",), "my_test": ("dog",)}
+    for subset, label in SUBSETS.items():
+        with pytest.warns(DataWarning, match="skipped 1 of 2"):
+            assert by_subset(path, pictures=tmp_path / "images" / subset) == {subset: (label,)}
+
+
+def test_so_they_do_as_datumaro_and_coco(tmp_path):
+    for subset, label in SUBSETS.items():
+        item = {"id": "a", "image": {"path": "a.jpg"}, "annotations": [{"label_id": 0}]}
+        content = {"categories": {"label": {"labels": [{"name": label}]}}, "items": [item]}
+        lay_out(tmp_path / "d", IN_SUBSETS | {f"annotations/{subset}.json": content})
+    assert by_subset(tmp_path / "d") == {"Train": ("cat",), "my_test": ("dog",)}
+    lay_out(tmp_path / "c", IN_SUBSETS | {"annotations/instances_my_test.json": coco("a.jpg", 2)})
+    assert by_subset(tmp_path / "c") == {"my_test": ("dog",)}
