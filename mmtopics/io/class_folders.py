@@ -19,7 +19,12 @@ _CONTAINER = re.compile(
     r"|\d{3}[a-z_][a-z_\d]{4}",
     re.IGNORECASE,
 )
-_DATED = re.compile(r"(19|20)\d\d(\d{4})?(?!\d)")
+_DATED = re.compile(r"(?<!\d)(19|20)\d\d(\d\d){0,2}(?!\d)")
+_MONTH = re.compile(
+    r"[\W\d_]*(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?"
+    r"|oct(ober)?|(nov|dec)(ember)?)[\W\d_]*",
+    re.IGNORECASE,
+)
 
 Folder = tuple[str, ...]
 
@@ -31,6 +36,8 @@ def classes_of(items: Sequence[Item]) -> list[list[str]]:
 
     def is_class(parent: Folder, name: str) -> bool:
         siblings, within = below[parent], below[*parent, name]
+        if name.lower() in ("jpegimages", "pngimages"):
+            return False
         if len(siblings) == 1:
             is_wrapper = len(within) > ((*parent, name) in pictured) and not _DATED.match(name)
             return not (is_wrapper or _SPLIT.fullmatch(name) or _CONTAINER.fullmatch(name))
@@ -63,8 +70,9 @@ def warn_of_doubts(source: Source, *, asked: bool) -> None:
     if source.kind != KIND:
         return
     names = union(*(item.labels for item in source.items))
-    dated = [name for name in names if _DATED.match(name)]
-    if not asked and 2 * len(dated) > len(names):
+    dated = [name for name in names if _DATED.search(name) or _MONTH.fullmatch(name)]
+    # Google's export has a folder for each album, beside "Photos from 2019" for each year.
+    if not asked and dated and (4 * len(dated) >= len(names) or _fill_half(dated, source.items)):
         warn(
             f"no file has keywords, so the labels are the folders' names: {listing(dated, 3)}; "
             "if your keywords are in a catalogue, have its program save them to the files first"
@@ -83,3 +91,9 @@ def warn_of_doubts(source: Source, *, asked: bool) -> None:
             f"the labels are {listing(names, 3)}, and not the folders within, such as "
             f"{listing(dropped, 3)}; if those are the classes, list them in a table of file,labels"
         )
+
+
+def _fill_half(names: Sequence[str], items: Sequence[Item]) -> bool:
+    """Whether at least half of the items have one of these labels."""
+    wanted = set(names)
+    return 2 * sum(not wanted.isdisjoint(item.labels) for item in items) >= len(items)

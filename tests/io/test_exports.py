@@ -200,6 +200,7 @@ def test_a_missing_picture_does_not_take_a_namesake_or_a_mask(tmp_path):
         ("Training/bus/", "Training/train/", ["bus", "train"]),
         ("train_images/", "test_images/", [None, None]),
         ("DCIM/100CANON/", "DCIM/101CANON/", [None, None]),
+        ("JPEGImages/", "Previews/", [None, None]),
         ("images_001/", "images_002/", [None, None]),
     ],
 )
@@ -379,3 +380,26 @@ def test_so_they_do_as_datumaro_and_coco(tmp_path):
     assert by_subset(tmp_path / "d") == {"Train": ("cat",), "my_test": ("dog",)}
     lay_out(tmp_path / "c", IN_SUBSETS | {"annotations/instances_my_test.json": coco("a.jpg", 2)})
     assert by_subset(tmp_path / "c") == {"my_test": ("dog",)}
+
+
+@pytest.mark.parametrize(
+    "folders",
+    [
+        ["Takeout/Google Photos/Photos from 2019", "Takeout/Google Photos/Photos from 2020"],
+        ["Fotos von 2019"] * 5 + ["Rome", "Wedding", "Dogs", "Garden", "Kids"],
+        ["25.12.2019", "Summer 2020", "Wedding"],
+        ["Phone_201907", "Phone_201908"],
+        ["01 January", "Feb"],
+    ],
+)
+def test_folders_that_are_dates_are_questioned(tmp_path, folders):
+    lay_out(tmp_path, {f"{name}/{n}.jpg": None for n, name in enumerate(folders)})
+    with pytest.warns(DataWarning, match="no file has keywords"):
+        said(tmp_path)
+    assert all(labels(tmp_path, labels_from="folders").values())
+
+
+def test_a_number_in_a_class_is_no_date(tmp_path):
+    names = ["n02012849", "n02013706", "mayfly", "marsh", "Windows 2000"]
+    found = labels(lay_out(tmp_path, {f"{name}/{n}.jpg": None for n, name in enumerate(names)}))
+    assert found == {str(n): {name} for n, name in enumerate(names)}
