@@ -7,7 +7,7 @@ from typing import Any
 
 from mmtopics.corpus import Skipped
 from mmtopics.errors import InputError, listing, warn
-from mmtopics.io import annotations, class_folders, label_files, yolo
+from mmtopics.io import annotations, class_folders, label_files, text_sidecars, yolo
 from mmtopics.io.finding import with_pictures
 from mmtopics.io.item import Item, Source, relative_id, union
 from mmtopics.io.walking import is_mask, walk
@@ -48,6 +48,15 @@ def read_folder(
     several = len(union(*classes)) > 1
     # A table of a few pictures does not take the place of folders that label them all.
     n_needed = max(n_keyworded, sum(map(bool, classes)) / 2 if several and names else 0)
+    if labelled and not objects.items:
+        texts = text_sidecars.read_texts(asked, items, separator, for_tables.get("min_count"))
+        n_classed = several * sum(map(bool, classes))
+        if texts.items and (labels_from or _are_labels(texts, n_keyworded, n_classed)):
+            tagged = {item.id: item for item in texts.items}
+            every = [tagged.get(item.id, item) for item in items]
+            return Source(texts.kind, every, [*objects.skipped, *skipped])
+        if beside := listing([item.id for item in texts.items], 3):
+            warn(f"left out the .txt files beside {beside}; --labels-from annotations reads them")
     if labels_from == "annotations" or (objects.items and len(objects.items) >= n_needed):
         every = _with_others(objects.items, items, objects.skipped)
         return Source(objects.kind, every, [*objects.skipped, *skipped])
@@ -69,6 +78,13 @@ def read_folder(
     if labelled and labels_from is None and not n_keyworded:
         label_files.warn_of_unread(folder, others, items)
     return Source("a photo folder with keywords", items, [*objects.skipped, *skipped])
+
+
+def _are_labels(texts: Source, n_keyworded: int, n_classed: int) -> bool:
+    """Tags add to keywords, and outweigh folders if they are common. Prose may be only notes."""
+    if texts.kind == text_sidecars.CAPTIONS:
+        return not (n_keyworded or n_classed)
+    return bool(n_keyworded) or 2 * len(texts.items) >= n_classed
 
 
 def _annotated(

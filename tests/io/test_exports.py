@@ -213,7 +213,8 @@ def test_only_folders_that_are_classes_become_labels(tmp_path, first, second, ex
     ("files", "message"),
     [
         (pictures("pets/cat/", "pets/dog/") | {"cars/c.jpg": None}, "not the folders within"),
-        (pictures("") | {"a.txt": "a cat on a mat"}, "'a.txt' may hold some"),
+        (pictures("") | {"a.txt": "Cat 12 30 44 90"}, "'a.txt' may hold some"),
+        (pictures("cat/", "dog/") | {"cat/a.txt": "A cat on the mat."}, "left out the .txt"),
         (pictures("") | {"labels.parquet": "PAR1"}, "'labels.parquet' may hold some"),
         (pictures("") | {"t.csv": 'file,labels\na.jpg,"x, y"\n'}, "left out .*t.csv.*--separator"),
         (pictures("") | {"p.json": '[{"image": "/up/0123abcd-a.jpg"},]'}, "p.json: not valid JSON"),
@@ -403,3 +404,36 @@ def test_a_number_in_a_class_is_no_date(tmp_path):
     names = ["n02012849", "n02013706", "mayfly", "marsh", "Windows 2000"]
     found = labels(lay_out(tmp_path, {f"{name}/{n}.jpg": None for n, name in enumerate(names)}))
     assert found == {str(n): {name} for n, name in enumerate(names)}
+
+
+@pytest.mark.parametrize("name", ["{}.txt", "{}.jpg.txt", "{}.TXT"])
+@pytest.mark.parametrize("mark", [", ", ",", "; ", "\n", "\r\n", "\t", "，"])
+def test_tags_beside_each_picture_win_over_folders(tmp_path, name, mark):
+    texts = {f"10_x/{name.format('a')}": "cat\n", f"5_y/{name.format('b')}": f"\ufeffdog{mark}cat"}
+    assert labels(lay_out(tmp_path, pictures("10_x/", "5_y/") | texts)) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("New York, NY\nsky\nsea", {"New York, NY", "sky", "sea"}),
+        ("New York, NY; sky", {"New York, NY", "sky"}),
+        (
+            "1girl, hand on own hip, solo, smile, red hat",
+            {"1girl", "hand on own hip", "solo", "smile", "red hat"},
+        ),
+        ("A heron stands in the river, wet.", {"heron", "stands", "river", "wet"}),
+        ("", set()),
+    ],
+)
+def test_a_text_file_gives_the_labels_that_were_meant(tmp_path, text, expected):
+    lay_out(tmp_path, pictures("") | {"a.txt": text, "b.txt": text})
+    assert said(tmp_path)["a"] == expected
+
+
+def test_tags_add_to_keywords_unless_only_those_are_asked_for(tmp_path):
+    for name in "ab":
+        write_photo(tmp_path / f"{name}.jpg", keywords=["cat"])
+    assert labels(lay_out(tmp_path, {"b.txt": "dog"})) == EXPECTED
+    assert labels(tmp_path, labels_from="keywords") == {"a": {"cat"}, "b": {"cat"}}
+    assert labels(tmp_path, labels_from="annotations") == {"a": set(), "b": {"dog"}}
