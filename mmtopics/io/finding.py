@@ -13,7 +13,8 @@ from mmtopics.corpus import Skipped
 from mmtopics.corpus.names import name_key
 from mmtopics.errors import InputError, listing
 from mmtopics.io.item import Item, Source, relative_id, split_moment
-from mmtopics.io.walking import is_mask, walk
+from mmtopics.io.mask_pictures import masks_among
+from mmtopics.io.walking import walk
 from mmtopics.media.files import MEDIA_SUFFIXES
 
 # A table that lies in a home folder must not start a search of everything there.
@@ -34,7 +35,7 @@ def with_pictures(source: Source, home: Path, chosen: Path | None) -> Source:
         return source
     root, taken = chosen or home, {one.path for one in source.items if not chosen}
     files = (path for path in islice(walk(root, []), _MOST_FILES) if path not in taken)
-    index = _Index(root, files)
+    index = _Index(root, files, [one.id for one in lost])
     matches = {one.id: index.matches(one.id) for one in lost}
     # Where most names are right, a file of another type is a mask or a copy, and no match.
     if 2 * sum(not own for own in matches.values()) > len(source.items):
@@ -82,15 +83,22 @@ def _loosely(stem: str) -> str:
     return re.sub(r"^0*(\d+?)(\.0)?$", r"\1", stem).replace(" ", "_")
 
 
-class _Index:
-    """The pictures and videos below a folder, by their names."""
+def _key(parts: Sequence[str]) -> str:
+    return _loosely(_stem_and_suffix(parts[-1])[0])
 
-    def __init__(self, root: Path, files: Iterable[Path]) -> None:
+
+class _Index:
+    """The pictures and videos below a folder, by their names. Masks are left out."""
+
+    def __init__(self, root: Path, files: Iterable[Path], wanted: Iterable[str]) -> None:
         self._root, self._by_stem = root, defaultdict(list)
-        for path in files:
-            if path.suffix.lower() in MEDIA_SUFFIXES:
-                parts = _parts(relative_id(path, root))
-                self._by_stem[_loosely(_stem_and_suffix(parts[-1])[0])].append((parts, path))
+        stems = {_key(parts) for name in wanted if (parts := _parts(name))}
+        media = (path for path in files if path.suffix.lower() in MEDIA_SUFFIXES)
+        found = {p: parts for p in media if _key(parts := _parts(relative_id(p, root))) in stems}
+        masks = masks_among(list(found), root)
+        for path, parts in found.items():
+            if path not in masks:
+                self._by_stem[_key(parts)].append((parts, path))
 
     def matches(self, written: str, *, any_type: bool = False) -> list[Path]:
         """The files that fit a name best: by its spelling, and then by the folders in it."""
@@ -105,7 +113,7 @@ class _Index:
             shared = _shared_levels(wanted[:-1], parts[:-1])
             if (any_type or suffix in ("", own_suffix)) and (shared or not is_placed):
                 is_where_stated = parts[:-1] == wanted[:-1]
-                fits[path] = own_stem == stem, shared, is_where_stated, not is_mask("/".join(parts))
+                fits[path] = own_stem == stem, shared, is_where_stated
         return [path for path, fit in fits.items() if fit == max(fits.values())]
 
 

@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from mmtopics.corpus import Skipped
-from mmtopics.errors import InputError, listing, warn
+from mmtopics.errors import InputError, counted, listing, warn
 from mmtopics.io import annotations, class_folders, label_files, text_sidecars, yolo
 from mmtopics.io.finding import with_pictures
 from mmtopics.io.item import Item, Source, relative_id, union
-from mmtopics.io.walking import is_mask, walk
+from mmtopics.io.mask_pictures import masks_among
+from mmtopics.io.walking import walk
 from mmtopics.media.files import MEDIA_SUFFIXES
 
 LABELS_FROM = "keywords", "folders", "annotations"
@@ -31,15 +32,21 @@ def read_folder(
     """
     skipped: list[Skipped] = []
     files = list(walk(folder, skipped))
-    items = [
-        Item(relative_id(p, folder), p, []) for p in files if p.suffix.lower() in MEDIA_SUFFIXES
-    ]
+    media = [path for path in files if path.suffix.lower() in MEDIA_SUFFIXES]
+    masks = masks_among(media, folder)
+    items = [Item(relative_id(p, folder), p, []) for p in media if p not in masks]
     others = [path for path in files if path.suffix.lower() not in MEDIA_SUFFIXES]
     asked = others if labels_from in (None, "annotations") else []
     objects, names = _annotated(folder, asked, items, separator=separator, **for_tables)
     if not (items or objects.items):
         why = f"; {skipped[0].id} was skipped: {skipped[0].reason}" if skipped else ""
+        why = ", but only masks" if media else why
         raise InputError(f"{folder}: no pictures or videos in it or below it{why}")
+    if doubtful := [relative_id(p, folder) for p in media if p in masks and not masks[p]]:
+        warn(
+            f"left out {counted(len(doubtful), 'mask')}: {listing(doubtful, 3)}; "
+            "if they are pictures to learn from, list them in a table of file,labels"
+        )
     if labels_from in (None, "keywords") and (labelled or objects.items):
         from mmtopics.io.keywords import with_keywords  # Slow to import, and a search needs none.
 
@@ -110,7 +117,7 @@ def _annotated(
 def _with_others(
     annotated: list[Item], everything: list[Item], skipped: Sequence[Skipped]
 ) -> list[Item]:
-    """Add the pictures that have no annotation, unlabelled. A data set's masks are left out."""
+    """Add the pictures that have no annotation, unlabelled."""
     ids = {one.id for one in annotated} | {one.id for one in skipped}
-    others = (one for one in everything if one.id not in ids and not is_mask(one.id))
+    others = (one for one in everything if one.id not in ids)
     return [*annotated, *(item._replace(labels=[]) for item in others)]

@@ -3,14 +3,15 @@
 import io
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path, PureWindowsPath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import numpy as np
 from jaxtyping import Int, UInt
 from PIL import Image
-from PIL.PngImagePlugin import PngInfo
+from PIL.PngImagePlugin import PngImageFile, PngInfo
 
 from mmtopics._utils.files import real_path, write_atomically
 from mmtopics.errors import InputError
@@ -54,16 +55,22 @@ def require_own_folder(folder: Path) -> None:
         raise InputError(f"cannot make the folder {folder}; name a new one in a folder that exists")
     files = [path for path in folder.glob("*") if not path.name.startswith(".")]
     masks = [path for path in files if path.name != _CLASSES]
-    if (files and not masks) or not all(map(_is_ours, masks)):
+    if (files and not masks) or not all(map(is_ours, masks)):
         raise InputError(f"{folder} holds other files; name a new or empty folder for the masks")
 
 
-def _is_ours(path: Path) -> bool:
-    try:
-        with Image.open(path, formats=["PNG"]) as image:
-            return bool(image.info.get("Software") == _SOFTWARE)
-    except OSError:
-        return False
+def is_ours(path: Path) -> bool:
+    """Whether a file is a mask that `write_mask` wrote."""
+    return _notes(path).get("Software") == _SOFTWARE
+
+
+def _notes(path: Path) -> dict[Any, Any]:
+    """A PNG's text fields. Any other file has none."""
+    with suppress(OSError, SyntaxError, ValueError):
+        if path.is_file():
+            with PngImageFile(path) as image:
+                return image.info
+    return {}
 
 
 def write_mask(path: Path, mask: Mask) -> None:

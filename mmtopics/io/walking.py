@@ -1,7 +1,6 @@
 """Listing the files below a folder, without recycle bins, snapshots and programs' libraries."""
 
 import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -17,7 +16,6 @@ _HOUSEKEEPING = {
     *("$recycle.bin", "system volume information", "lost+found", "__macosx"),
     *("network trash folder", "backups.backupdb", "ipod photo cache"),
 }
-_MASKS = re.compile(r"(^|/)(segmentation\w*|(\w+[_-])?masks?|scribbles)/", re.IGNORECASE)
 _PREVIEWS = ".lrdata", ".lrcat-data"
 # Folders that Apple's programs, Lightroom and Capture One manage, and that nobody else may change.
 _LIBRARIES = (
@@ -25,11 +23,6 @@ _LIBRARIES = (
     *(".aplibrary", ".migratedaplibrary", ".imovielibrary", ".fcpbundle", ".theater"),
     *("photo booth library", ".lrlibrary", ".cocatalog"),
 )
-
-
-def is_mask(name: str) -> bool:
-    """Whether a relative path lies in one of a data set's folders of masks."""
-    return bool(_MASKS.search(name))
 
 
 def is_library(name: str) -> bool:

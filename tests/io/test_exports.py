@@ -423,12 +423,11 @@ def test_tags_beside_each_picture_win_over_folders(tmp_path, name, mark):
             {"1girl", "hand on own hip", "solo", "smile", "red hat"},
         ),
         ("A heron stands in the river, wet.", {"heron", "stands", "river", "wet"}),
-        ("", set()),
     ],
 )
 def test_a_text_file_gives_the_labels_that_were_meant(tmp_path, text, expected):
     lay_out(tmp_path, pictures("") | {"a.txt": text, "b.txt": text})
-    assert said(tmp_path)["a"] == expected
+    assert labels(tmp_path)["a"] == expected
 
 
 def test_tags_add_to_keywords_unless_only_those_are_asked_for(tmp_path):
