@@ -44,9 +44,7 @@ def _folder() -> str | None:
 
 
 def _use_our_folder() -> None:
-    folder = (cache_folder() / "compiled").absolute()
-    with suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
+    folder = cache_folder("compiled").absolute()
     _state.ours = str(folder) if folder.is_dir() and os.access(folder, os.W_OK) else None
     if _folder() != _state.ours:
         jax.config.update("jax_compilation_cache_dir", _state.ours)

@@ -2,14 +2,22 @@
 
 import errno
 import os
+import re
 import secrets
 import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
+
+from mmtopics._utils.audience import EVERYONE, OWNER, Audience
+
+_IN_THE_CACHE = re.compile(
+    r"compiled|scores|thumbnails-\d+|[\w+-]+-[0-9a-f]{16}|files\.sqlite(-journal)?|sidecars\.lock"
+)
 
 _inputs: ContextVar[set[Path] | None] = ContextVar("inputs", default=None)
 
@@ -63,25 +71,30 @@ def replacing(
     *,
     durable: bool = True,
     like: Path | None = None,
+    audience: Audience = EVERYONE,
     guard: AbstractContextManager[object] | None = None,
 ) -> Iterator[BinaryIO]:
     """Yield a new file that replaces `path` in one step when the block ends without an error.
 
     It keeps the old file's owner, permissions and attributes. If there is no old file, it gets the
-    owner and permissions of `like`. `durable` flushes it to the disk first, which a cache may skip.
-    The `guard` is entered around the replacement, and may raise to prevent it.
+    owner and permissions of `like`. Either way, and even while it is written, it is closed to all
+    who cannot read `like` or are outside the `audience`. `durable` flushes it to the disk first,
+    which a cache may skip. The `guard` is entered around the replacement, and may raise to prevent
+    it.
     """
     target = real_path(path)
     draft = target.with_name(f".{secrets.token_hex(8)}.part")
     require_replaceable(path)
+    audience &= Audience.of([like] if like else [])
     try:
-        with draft.open("xb") as file:
+        mode = 0o600 if like or os.path.lexists(target) else _new_mode(draft, audience)
+        with open(draft, "xb", opener=partial(os.open, mode=mode)) as file:
             yield file
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
         require_replaceable(path)  # It may have been read in the meantime.
-        _copy_access(target, like, draft)
+        _copy_access(target, like, draft, audience)
         with guard or nullcontext():
             draft.replace(target)
     except OSError as error:
@@ -93,7 +106,17 @@ def replacing(
             draft.unlink()
 
 
-def _copy_access(target: Path, like: Path | None, draft: Path) -> None:
+def _new_mode(draft: Path, audience: Audience) -> int:
+    """The mode to create a file with. An empty one shows which group it will belong to."""
+    if audience == EVERYONE:
+        return 0o666
+    draft.touch(exist_ok=False)
+    mode = audience.limit(draft, 0o666)
+    draft.unlink()
+    return mode
+
+
+def _copy_access(target: Path, like: Path | None, draft: Path, audience: Audience) -> None:
     """Give the draft the owner and permissions of `target`, or of `like` if there is no target.
 
     Failures are ignored: only root may give a file away, and FAT has no permissions.
@@ -106,22 +129,39 @@ def _copy_access(target: Path, like: Path | None, draft: Path) -> None:
             os.chown(draft, owner, group)
     with suppress(OSError):
         if source == target:
+            audience.narrow(target)  # First, so that the draft is not open for a moment.
             shutil.copystat(target, draft)
             os.utime(draft)  # Photo managers notice a change by its time.
         else:
-            draft.chmod(status.st_mode & 0o666 | stat.S_IWUSR)
+            draft.chmod(audience.limit(draft, status.st_mode & 0o666 | stat.S_IWUSR))
+    audience.narrow(draft)
 
 
-def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> None:
+def write_atomically(
+    path: Path, content: bytes, *, durable: bool = True, audience: Audience = EVERYONE
+) -> None:
     """Write a file so that a reader sees either all of the old content or all of the new."""
-    with replacing(path, durable=durable) as file:
+    with replacing(path, durable=durable, audience=audience) as file:
         file.write(content)
 
 
-def cache_folder() -> Path:
-    """The folder that `MMTOPICS_CACHE` names, or else the user's usual folder for caches."""
-    if chosen := os.environ.get("MMTOPICS_CACHE"):
-        return Path(chosen).expanduser()
+def cache_folder(part: str = "") -> Path:
+    """The cache's folder, or one `part` of it. It is made if it can be, and closed to other users.
+
+    It is the folder that `MMTOPICS_CACHE` names, or else the user's usual one for caches.
+    """
     import platformdirs
 
-    return Path(platformdirs.user_cache_dir("mmtopics"))
+    chosen = os.environ.get("MMTOPICS_CACHE")
+    folder = Path(chosen).expanduser() if chosen else Path(platformdirs.user_cache_dir("mmtopics"))
+    with suppress(OSError):
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        (folder / part).mkdir(0o700, exist_ok=True)
+    with suppress(OSError):
+        within = list(folder.iterdir())
+        ours = [path for path in within if _IN_THE_CACHE.fullmatch(path.name)]
+        # A folder with other uses, such as /tmp, stays open. Only our own files in it are closed.
+        is_shared = chosen and (ours != within or folder.stat().st_mode & stat.S_ISVTX)
+        for path in [one for one in ours if not one.is_symlink()] + ([] if is_shared else [folder]):
+            OWNER.narrow(path)
+    return folder / part

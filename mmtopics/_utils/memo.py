@@ -72,8 +72,10 @@ def _healing() -> Iterator[None]:
 
 
 def _connect() -> sqlite3.Connection:
-    cache_folder().mkdir(parents=True, exist_ok=True)
-    database = sqlite3.connect(cache_folder() / _FILE)
+    path = cache_folder() / _FILE
+    with suppress(FileExistsError):
+        path.touch(0o600, exist_ok=False)
+    database = sqlite3.connect(path)
     database.execute(
         "CREATE TABLE IF NOT EXISTS facts (kind, path, stamp, fact, UNIQUE(kind, path))"
     )

@@ -10,6 +10,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from mmtopics._utils.audience import EVERYONE, Audience
 from mmtopics._utils.files import write_atomically
 from mmtopics.errors import InputError
 
@@ -23,7 +24,12 @@ class DamagedFileError(InputError):
 
 
 def save(
-    path: Path, kind: str, version: int, arrays: Mapping[str, Any], header: Mapping[str, Any]
+    path: Path,
+    kind: str,
+    version: int,
+    arrays: Mapping[str, Any],
+    header: Mapping[str, Any],
+    audience: Audience = EVERYONE,
 ) -> None:
     """Write the arrays and the header atomically, with their `kind`, `version` and a checksum."""
     # safetensors copies an array's memory as it is, which scrambles one that is not in C order.
@@ -31,7 +37,7 @@ def save(
     # As it will be read, since JSON turns some keys into text.
     header = json.loads(json.dumps({**header, "kind": kind, "version": version}))
     text = json.dumps({**header, "sha256": _digest(ordered, header)}, sort_keys=True)
-    write_atomically(path, safetensors.numpy.save(ordered, {_KEY: text}))
+    write_atomically(path, safetensors.numpy.save(ordered, {_KEY: text}), audience=audience)
 
 
 def load(path: Path, kind: str, version: int) -> tuple[dict[str, np.ndarray], dict[str, Any]]:

@@ -47,7 +47,7 @@ def cache(
     """Show the cache's size, or prune it. Whatever is pruned is computed again when needed."""
     if not prune and (older_than, keep) != (None, None):
         raise InputError("--older-than and --keep need --prune")
-    entries = sorted(_entries(cache_folder()), reverse=True)
+    entries = sorted(_entries(folder := cache_folder()), reverse=True)
     if prune:
         before, entries = sum(one.size for one in entries), _pruned(entries, older_than, keep)
         print(f"deleted {_megabytes(before - sum(one.size for one in entries))}")
@@ -55,7 +55,7 @@ def cache(
     for one in entries:
         sizes[one.kind] += one.size
     rows = [(kind, f"{counts[kind]:,}", _megabytes(size)) for kind, size in sizes.most_common()]
-    output.say(f"{cache_folder()}")
+    output.say(str(folder))
     output.print_table(
         [("", "files", "size"), *rows, ("in all", f"{len(entries):,}", _megabytes(sizes.total()))]
     )

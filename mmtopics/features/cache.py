@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from mmtopics._utils.audience import OWNER
 from mmtopics._utils.files import cache_folder, write_atomically
 from mmtopics.features.pictures import Picture
 from mmtopics.media.identity import content_hashes
@@ -32,7 +33,7 @@ class Still(NamedTuple):
 
 def entries(name: str, stills: Sequence[Still]) -> list[Path | str]:
     """Each still's path in the cache called `name`, or the reason that its file is unreadable."""
-    folder, hashes = cache_folder() / name, content_hashes([still.path for still in stills])
+    folder, hashes = cache_folder(name), content_hashes([still.path for still in stills])
     times = ("" if one.seconds is None else f"-{one.seconds:.3f}-{DECODING}" for one in stills)
     return [
         found if isinstance(found, str) else folder / found[0][:2] / (found[0][2:] + time)
@@ -54,4 +55,6 @@ def store(entry: Path, content: bytes) -> None:
     """Write a cache entry with its checksum. A failure to write is ignored."""
     with suppress(OSError):  # A full or read-only cache costs only time.
         entry.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(entry, hashlib.sha256(content).digest() + content, durable=False)
+        write_atomically(
+            entry, hashlib.sha256(content).digest() + content, durable=False, audience=OWNER
+        )
