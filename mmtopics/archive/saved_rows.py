@@ -14,6 +14,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from mmtopics._utils.audience import OWNER
 from mmtopics._utils.files import replacing
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
@@ -49,7 +50,7 @@ class SavedRows:
         digest = hashlib.sha256()
         with suppress(OSError):
             entry.parent.mkdir(parents=True, exist_ok=True)
-            with replacing(entry, durable=False) as file:
+            with replacing(entry, durable=False, audience=OWNER) as file:
                 file.seek(_CHECKSUM_BYTES)
                 parts = (row.astype("<f4").tobytes() for row in rows)
                 for part in chain([json.dumps(header).encode() + b"\n"], parts):

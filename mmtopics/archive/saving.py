@@ -62,7 +62,6 @@ def _while_unchanged(sidecar: Path, old: bytes | None) -> Iterator[None]:
         # The lock lies in the cache, to leave nothing among the pictures. Where that cannot be
         # written, only a change between the comparison and the replacement could be missed.
         with suppress(OSError):
-            cache_folder().mkdir(parents=True, exist_ok=True)
             try:
                 lock.enter_context(FileLock(cache_folder() / "sidecars.lock", _SECONDS_TO_WAIT))
             except Timeout:

@@ -41,7 +41,7 @@ class KeptScores:
         digest.update(
             json.dumps([__version__, _LAYOUT, cache.DECODING, str(real_path(data))]).encode()
         )
-        self._entry = cache_folder() / "scores" / digest.hexdigest() if cached else None
+        self._entry = cache_folder("scores") / digest.hexdigest() if cached else None
         # The model's labels and their training counts, once they are known.
         self.vocabulary: tuple[Sequence[str], np.ndarray] | None = None
         # How the model's own data was read. It is known whenever they are.
