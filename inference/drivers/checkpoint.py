@@ -13,6 +13,7 @@ import jax
 import numpy as np
 
 from mmtopics._utils import tensors
+from mmtopics._utils.audience import EVERYONE
 from mmtopics.errors import InputError, warn
 from mmtopics.inference.drivers.devices import Placement
 from mmtopics.inference.numerics.arrays import by_name
@@ -38,6 +39,7 @@ class Checkpoint:
 
     def __init__(self, path: str | Path, run: str, *, every_seconds: float = 5.0) -> None:
         self._path, self._run, self._every_seconds = Path(path), run, every_seconds
+        self._audience = EVERYONE  # An estimator narrows it to those who may read its pictures.
         self._arrays: dict[str, np.ndarray] = {}
         self._stages: dict[str, Any] = {}
         self._inherited: dict[str, np.ndarray] = {}
@@ -129,7 +131,7 @@ class Checkpoint:
         self._stages[stage] = {"history": list(history), "ended": ended}
         header = {"run": self._run, "stages": self._stages}
         try:
-            tensors.save(self._path, _KIND, _VERSION, self._arrays, header)
+            tensors.save(self._path, _KIND, _VERSION, self._arrays, header, self._audience)
         except OSError as error:
             warn(f"no checkpoint was saved: {error}")
         # However large the state, saving takes at most a twentieth of the run.

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from itertools import chain, takewhile
 from typing import TypeAlias
 
+from mmtopics._utils.audience import Audience
 from mmtopics._utils.temporary import TemporaryList
 from mmtopics.corpus.corpus import Corpus, Skipped
 from mmtopics.corpus.joining import join_mapped
@@ -76,6 +78,12 @@ def first_shard(documents: Documents) -> Corpus:
 def in_memory(documents: Documents) -> Corpus:
     """The documents as one plain corpus, loaded if they are sharded."""
     return documents.load() if isinstance(documents, ShardedCorpus) else first_shard(documents)
+
+
+def audience_of(documents: Documents) -> Audience:
+    """Who may read all the documents' pictures. Everyone may, if they have none."""
+    paths = (shard.paths or () for shard in shards(documents))
+    return Audience.of(chain.from_iterable(takewhile(bool, paths)))
 
 
 def map_shards(

@@ -13,11 +13,12 @@ import numpy as np
 from scipy import sparse
 
 from mmtopics._utils import tensors
+from mmtopics._utils.audience import EVERYONE, Audience
 from mmtopics._utils.temporary import narrowest_integers
 from mmtopics.corpus.corpus import Corpus, Skipped
 from mmtopics.corpus.counts import Counts
 from mmtopics.corpus.joining import join
-from mmtopics.corpus.sharded import Documents, ShardedCorpus, shards
+from mmtopics.corpus.sharded import Documents, ShardedCorpus, audience_of, shards
 from mmtopics.errors import InputError
 
 # Version 2 added extras, unknown labels, and a checksum that covers the header.
@@ -83,9 +84,11 @@ def _write_all(folder: Path, documents: Documents | Iterable[Documents]) -> None
     run, skipped = secrets.token_hex(4), list[Skipped]()
     parts = [documents] if isinstance(documents, Corpus | ShardedCorpus) else documents
     written: dict[str, int] = {}
+    audience = EVERYONE
     for shard in _equal_shards(parts, skipped):
         name = f"{run}-{len(written):06}.safetensors"
-        _write_shard(folder / name, shard)
+        audience &= audience_of(shard)
+        _write_shard(folder / name, shard, audience)
         written[name] = len(shard)
     if not written:
         raise InputError(f"{folder}: there are no documents to write")
@@ -100,7 +103,7 @@ def _write_all(folder: Path, documents: Documents | Iterable[Documents]) -> None
         index["extras"] = {name: table.dtype.name for name, table in shard.extras.items()}
     if not all((folder / name).exists() for name in written):  # Some network disks have no locks.
         raise InputError(f"another program has written to {folder} meanwhile; write it again")
-    tensors.save(folder / _INDEX, "corpus", _VERSION, {}, index)
+    tensors.save(folder / _INDEX, "corpus", _VERSION, {}, index, audience)
     for file in folder.iterdir():
         if _OURS.fullmatch(file.name) and file.name not in {_INDEX, *written}:
             file.unlink()
@@ -176,7 +179,7 @@ def _counts(shard: Corpus) -> dict[str, Counts]:
     return {**words, "labels": shard.labels, **{f"tags.{k}": c for k, c in shard.tags.items()}}
 
 
-def _write_shard(path: Path, shard: Corpus) -> None:
+def _write_shard(path: Path, shard: Corpus, audience: Audience) -> None:
     whole = {"lengths": np.diff(shard.offsets), "repeats": shard.repeats, "boxes": shard.boxes}
     for key, counts in _counts(shard).items():
         own = counts.matrix
@@ -188,7 +191,7 @@ def _write_shard(path: Path, shard: Corpus) -> None:
     if not isinstance(shard.regions, Counts):
         arrays["vectors"] = shard.regions
     paths = shard.paths and [str(path.absolute()) for path in shard.paths]
-    tensors.save(path, "shard", _VERSION, arrays, {"ids": shard.ids, "paths": paths})
+    tensors.save(path, "shard", _VERSION, arrays, {"ids": shard.ids, "paths": paths}, audience)
 
 
 def _read_shard(path: Path, index: Mapping[str, Any]) -> Corpus:

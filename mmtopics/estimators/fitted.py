@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from mmtopics._utils.audience import EVERYONE, Audience
 from mmtopics.classifiers.choice import SklearnClassifiers
 from mmtopics.classifiers.kernel_machine import KernelMachine
 from mmtopics.estimators.encoding import Encoding
@@ -33,3 +34,5 @@ class Fitted(NamedTuple):
     running: Mapping[str, np.ndarray] | None = None
     # The nested keywords of the archive that `mmtopics train` read, each from its root down.
     hierarchy: Sequence[Sequence[str]] | None = None
+    # Who may read the training pictures, or the file that the model came from. It is not stored.
+    audience: Audience = EVERYONE

@@ -15,7 +15,7 @@ import jax
 import numpy as np
 
 from mmtopics.corpus import Corpus, Counts
-from mmtopics.corpus.sharded import Documents, first_shard, labelled, shards
+from mmtopics.corpus.sharded import Documents, audience_of, first_shard, labelled, shards
 from mmtopics.errors import InputError, warn
 from mmtopics.estimators import fingerprint, settings
 from mmtopics.estimators.definition import definition_of, is_stock
@@ -121,6 +121,7 @@ def begin(
         raise InputError("several hosts must share a seed; set random_state")
     seed = secrets.randbits(32) if estimator.random_state is None else int(estimator.random_state)
     corpus, labels, items = screen(estimator, corpus)
+    audience = audience_of(corpus)
     n_words, first = estimator.n_visual_words, first_shard(corpus)
     is_open = n_words is None and not isinstance(first.regions, Counts)
     if is_open and (continuous := definition.continuous(estimator, first)) is not None:
@@ -132,7 +133,7 @@ def begin(
         corpus, n_words, estimator.concentration, seed, rescaling, as_given
     )
     fitted = Fitted(None, encoding, np.empty(0), False, seed, len(corpus), labels, items)
-    return definition.prepare(estimator, corpus, fitted)
+    return definition.prepare(estimator, corpus, fitted._replace(audience=audience))
 
 
 def teachable(estimator: Any, corpus: Documents) -> Documents:
@@ -209,4 +210,6 @@ def open_checkpoint(
     identity = f"{type(estimator).__name__}{chosen}{fitted.seed}{digests}"
     if not is_stock(estimator) and hasattr(estimator, "_kernel"):
         identity += fingerprint.program_digest(estimator, fitted.encoding)
-    return Checkpoint(Path(path), hashlib.sha256(identity.encode()).hexdigest())
+    saved = Checkpoint(Path(path), hashlib.sha256(identity.encode()).hexdigest())
+    saved._audience = fitted.audience
+    return saved

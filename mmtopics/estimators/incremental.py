@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from mmtopics.corpus import Corpus
-from mmtopics.corpus.sharded import Documents, first_shard
+from mmtopics.corpus.sharded import Documents, audience_of, first_shard
 from mmtopics.errors import InputError
 from mmtopics.estimators import fitting, own_models, screening, settings
 from mmtopics.estimators.definition import definition_of
@@ -59,6 +59,7 @@ def one_more_pass(estimator: Any, corpus: Documents, total_documents: int | None
 def _extended(model: Any, corpus: Documents) -> tuple[Documents, Fitted]:
     """Like `fitting.begin`, for a model that is already fitted."""
     fitted, (corpus, *means) = model._state, screening.screened_for(model, corpus)
+    fitted = fitted._replace(audience=fitted.audience & audience_of(corpus))
     encoding, corpus = fitted.encoding.extended(corpus)
     has_new_labels = len(encoding.labels.totals) > len(fitted.encoding.labels.totals)
     if has_new_labels and model._sizes(first_shard(corpus)).n_background:

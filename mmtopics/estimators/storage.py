@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mmtopics._utils import tensors
+from mmtopics._utils.audience import EVERYONE, Audience
 from mmtopics.classifiers.choice import SklearnClassifiers
 from mmtopics.classifiers.kernel_machine import KernelMachine
 from mmtopics.errors import InputError
@@ -85,7 +86,7 @@ def save(path: Path, estimator: Any) -> None:
     arrays["history"] = fitted.history
     if encoding.centres is not None:
         arrays["centres"] = encoding.centres
-    tensors.save(path, _KIND, _VERSION, arrays, header)
+    tensors.save(path, _KIND, _VERSION, arrays, header, fitted.audience)
 
 
 def _settings(estimator: Any) -> dict[str, Any]:
@@ -110,11 +111,12 @@ class ModelFile(NamedTuple):
 
     arrays: Mapping[str, np.ndarray]
     header: Mapping[str, Any]
+    audience: Audience = EVERYONE
 
     @classmethod
     def read(cls, path: Path) -> "ModelFile":
         """Read a file of this version or an earlier one."""
-        return cls(*tensors.load(path, _KIND, _VERSION))
+        return cls(*tensors.load(path, _KIND, _VERSION), Audience.of([path]))
 
     def group(self, name: str) -> dict[str, np.ndarray]:
         """The arrays whose keys begin with this name and a dot, by the rest of their keys."""
@@ -159,5 +161,6 @@ class ModelFile(NamedTuple):
             classifier=KernelMachine(**classifier) if classifier else None,
             arrays=self.group("extras"),
             running=self.group("running"),
+            audience=self.audience,
             **{key: self.header[key] for key in _FITTED_KEYS if key in self.header},
         )
