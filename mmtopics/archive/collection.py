@@ -10,14 +10,15 @@ import numpy as np
 
 from mmtopics import _retrieval
 from mmtopics._retrieval import Hit
+from mmtopics._utils.audience import Audience
 from mmtopics._utils.files import real_path
 from mmtopics.archive.scores import KeptScores
 from mmtopics.corpus import Corpus, Skipped
 from mmtopics.corpus.recipes import reading_in
-from mmtopics.corpus.sharded import Documents, ShardedCorpus, in_memory, shards
+from mmtopics.corpus.sharded import Documents, ShardedCorpus, audience_of, in_memory, shards
 from mmtopics.errors import InputError, counted, listing, warn
 from mmtopics.features.recipes import extractor_for, recipe_of
-from mmtopics.io import class_folders, masks
+from mmtopics.io import class_folders, mask_folder, masks
 from mmtopics.io.item import Item, Source, split_moment, union, without
 from mmtopics.io.sources import Reading, read_source
 from mmtopics.media.identity import CHANGED, Snapshot
@@ -36,6 +37,12 @@ class Part(NamedTuple):
     items: Sequence[Item] | None
     corpus: Corpus
     outcome: "Outcome"
+
+
+def _audience_of(source: Documents | Source) -> Audience:
+    if isinstance(source, Source):
+        return Audience.of(item.path for item in source.items if os.path.exists(item.path))
+    return audience_of(source)
 
 
 class Collection:
@@ -92,6 +99,11 @@ class Collection:
             return False
         names = union(*(without(item.labels, item.accepted) for item in source.items))
         return without(names, self.model.labels_) == names
+
+    @cached_property
+    def audience(self) -> Audience:
+        """Who may read all the pictures, and so what is made from them."""
+        return _audience_of(self.source)
 
     @property
     def _features(self) -> dict[str, Any]:
@@ -165,9 +177,10 @@ class Collection:
         """Write a mask for each picture of a part whose regions are labelled."""
         from mmtopics.estimators.masks import masks_of
 
-        for name, mask in zip(part.corpus.ids, masks_of(part.outcome), strict=True):
-            masks.write_mask(folder / self._mask_names[name], mask)
-        masks.write_classes(folder, (masks.BACKGROUND, *self.model.labels_))
+        names, pictures = [self._mask_names[one] for one in part.corpus.ids], part.corpus.paths
+        mask_folder.write_masks(
+            folder, names, pictures or (), masks_of(part.outcome), self.audience
+        )
 
     def is_as_scored(self, item: Item) -> bool:
         """Whether a file is still the one that `parts` read."""
@@ -213,6 +226,7 @@ class Collection:
             return _retrieval.best_hits(
                 ((p.corpus.ids, p.outcome.scores) for p in self.parts()), columns, top
             )
+        self.audience = _audience_of(source)
         items, rows = self.moments(source.items, seconds)
         scores = np.array([row[columns] for row in rows], float).reshape(-1, len(columns))
         read = ~np.isnan(scores[:, 0])

@@ -16,6 +16,7 @@ from mmtopics.estimators import masks, unknown_labels
 from mmtopics.estimators.encoding import Vocabulary
 from mmtopics.estimators.outcome import Outcome
 from mmtopics.estimators.ranking import Table
+from mmtopics.io.mask_numbers import numbering_of
 from mmtopics.io.masks import BACKGROUND, read_masks
 
 
@@ -71,7 +72,9 @@ def mask_scores(outcome: Outcome, folder: Path, classes: list[str]) -> dict[str,
 
     Each baseline is scored too, by giving its top label for a picture to every pixel.
     """
-    corpus, number = outcome.corpus, {name_key(name): n for n, name in enumerate(classes, 1)}
+    corpus = outcome.corpus
+    classes, first, void = numbering_of(folder, corpus.ids, corpus.labels.named_rows(), classes)
+    number = {name_key(name): n for n, name in enumerate(classes, 1)}
     as_class = np.array(
         [number.get(name_key(word or BACKGROUND), 0) for word in outcome.item_names]
     )
@@ -85,7 +88,7 @@ def mask_scores(outcome: Outcome, folder: Path, classes: list[str]) -> dict[str,
     has_pictures = corpus.paths is not None and all(map(os.path.isfile, corpus.paths))
     made = masks.masks_of(outcome) if has_pictures else None
     counts: dict[str, Any] = defaultdict(int)
-    for row, truth in enumerate(read_masks(folder, corpus.ids, boxes, len(classes))):
+    for row, truth in enumerate(read_masks(folder, corpus.ids, boxes, len(classes), first, void)):
         found = {"model": (coarse := metrics.painted(truth.shape, boxes[row], of_boxes[row]))}
         if made is not None:
             # A mask's numbers begin with void and the background.

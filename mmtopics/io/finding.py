@@ -34,8 +34,7 @@ def with_pictures(source: Source, home: Path, chosen: Path | None) -> Source:
     if not lost:
         return source
     root, taken = chosen or home, {one.path for one in source.items if not chosen}
-    files = (path for path in islice(walk(root, []), _MOST_FILES) if path not in taken)
-    index = _Index(root, files, [one.id for one in lost])
+    index = _Index(root, [one.id for one in lost], taken)
     matches = {one.id: index.matches(one.id) for one in lost}
     # Where most names are right, a file of another type is a mask or a copy, and no match.
     if 2 * sum(not own for own in matches.values()) > len(source.items):
@@ -88,14 +87,15 @@ def _key(parts: Sequence[str]) -> str:
 
 
 class _Index:
-    """The pictures and videos below a folder, by their names. Masks are left out."""
+    """The pictures and videos below a folder, by name, without masks and those `taken`."""
 
-    def __init__(self, root: Path, files: Iterable[Path], wanted: Iterable[str]) -> None:
+    def __init__(self, root: Path, wanted: Iterable[str], taken: set[Path]) -> None:
         self._root, self._by_stem = root, defaultdict(list)
         stems = {_key(parts) for name in wanted if (parts := _parts(name))}
+        files = (path for path in islice(walk(root, []), _MOST_FILES) if path not in taken)
         media = (path for path in files if path.suffix.lower() in MEDIA_SUFFIXES)
         found = {p: parts for p in media if _key(parts := _parts(relative_id(p, root))) in stems}
-        masks = masks_among(list(found), root)
+        masks = masks_among(list(found), root, filter(os.path.exists, taken) if found else ())
         for path, parts in found.items():
             if path not in masks:
                 self._by_stem[_key(parts)].append((parts, path))

@@ -11,6 +11,7 @@ from mmtopics.io import annotations, class_folders, label_files, text_sidecars, 
 from mmtopics.io.finding import with_pictures
 from mmtopics.io.item import Item, Source, relative_id, union
 from mmtopics.io.mask_pictures import masks_among
+from mmtopics.io.masks import CLASSES
 from mmtopics.io.walking import walk
 from mmtopics.media.files import MEDIA_SUFFIXES
 
@@ -35,7 +36,9 @@ def read_folder(
     media = [path for path in files if path.suffix.lower() in MEDIA_SUFFIXES]
     masks = masks_among(media, folder)
     items = [Item(relative_id(p, folder), p, []) for p in media if p not in masks]
-    others = [path for path in files if path.suffix.lower() not in MEDIA_SUFFIXES]
+    # The classes of masks are not YOLO's, and label no picture.
+    of_masks = {path.with_name(CLASSES) for path, is_certain in masks.items() if is_certain}
+    others = [p for p in files if p.suffix.lower() not in MEDIA_SUFFIXES and p not in of_masks]
     asked = others if labels_from in (None, "annotations") else []
     objects, names = _annotated(folder, asked, items, separator=separator, **for_tables)
     if not (items or objects.items):

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,14 +29,20 @@ _HINT = re.compile(
 _SAMPLE = 256
 
 
-def masks_among(paths: Sequence[Path], root: Path) -> dict[Path, bool]:
-    """The masks among the pictures below a folder, and whether each is one beyond doubt."""
+def masks_among(
+    paths: Sequence[Path], root: Path, photographs: Iterable[Path] = ()
+) -> dict[Path, bool]:
+    """The masks among the pictures below a folder, and whether each is one beyond doubt.
+
+    Their names are compared with each other's, and with those of any known `photographs`.
+    """
     names = {path: relative_id(path, root) for path in paths if not files.is_video(path)}
     pngs = {path for path in names if path.suffix.lower() == ".png"}
     certain = {p for p in names if _OF_VOC.search(names[p]) or (p in pngs and is_ours(p))}
     # A word that every name has, as in `segmentation_data/images`, sets none apart.
     hints = {path: len(_HINT.findall(name)) for path, name in names.items()}
-    fewest = min(hints.values(), default=0)
+    known = (len(_HINT.findall(relative_id(path, root))) for path in photographs)
+    fewest = min((*hints.values(), *known), default=0)
     named = {path for path in names if hints[path] > fewest}
     jpegs = defaultdict(list)
     for path in names:

@@ -2,8 +2,9 @@
 
 import io
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import product
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 from urllib.parse import quote
@@ -13,15 +14,16 @@ from jaxtyping import Int, UInt
 from PIL import Image
 from PIL.PngImagePlugin import PngImageFile, PngInfo
 
+from mmtopics._utils.audience import EVERYONE, Audience
 from mmtopics._utils.files import real_path, write_atomically
 from mmtopics.errors import InputError
 from mmtopics.io.text import read_text
 
 BACKGROUND = "background"
-_CLASSES = "classes.txt"
+CLASSES = "classes.txt"
+_LABELMES_CLASSES = "class_names.txt", "label_names.txt"
 # A mask says who wrote it, so that nobody else's picture or mask is ever replaced.
-_SOFTWARE = "mmtopics"
-_MOST_CLASSES = 2**16 - 1
+_SOFTWARE, _OF_PICTURE = "mmtopics", "mmtopics:picture"
 
 
 class Mask(NamedTuple):
@@ -54,14 +56,21 @@ def require_own_folder(folder: Path) -> None:
     if not real_path(folder).parent.is_dir() or folder.is_file():
         raise InputError(f"cannot make the folder {folder}; name a new one in a folder that exists")
     files = [path for path in folder.glob("*") if not path.name.startswith(".")]
-    masks = [path for path in files if path.name != _CLASSES]
-    if (files and not masks) or not all(map(is_ours, masks)):
+    masks = [path for path in files if path.name != CLASSES]
+    if not all(map(is_ours, masks)) or (files and not masks):
         raise InputError(f"{folder} holds other files; name a new or empty folder for the masks")
+    if masks and masks == files:
+        raise InputError(f"{folder} holds masks without their {CLASSES}; name a new folder")
 
 
 def is_ours(path: Path) -> bool:
     """Whether a file is a mask that `write_mask` wrote."""
     return _notes(path).get("Software") == _SOFTWARE
+
+
+def marks_in(path: Path) -> list[str]:
+    """The `marks` that a mask was written with, which tell its picture from others."""
+    return str(_notes(path).get(_OF_PICTURE, "")).split()
 
 
 def _notes(path: Path) -> dict[Any, Any]:
@@ -73,42 +82,36 @@ def _notes(path: Path) -> dict[Any, Any]:
     return {}
 
 
-def write_mask(path: Path, mask: Mask) -> None:
+def write_mask(
+    path: Path, mask: Mask, marks: Iterable[str] = (), audience: Audience = EVERYONE
+) -> None:
     """Write a mask with a palette, or past 255 classes in 16-bit grey."""
-    if len(mask.classes) > _MOST_CLASSES:
-        raise InputError(f"a mask holds at most {_MOST_CLASSES:,} classes")
     image, text = Image.fromarray(mask.pixels), PngInfo()
     if image.mode == "L":
         colours = np.random.default_rng(0).integers(60, 256, (256, 3), np.uint8)
         colours[:2] = 0
         image.putpalette(colours.tobytes())
     text.add_text("Software", _SOFTWARE)
+    text.add_text(_OF_PICTURE, " ".join(sorted(marks)))
     image.save(file := io.BytesIO(), "PNG", pnginfo=text)
-    path.parent.mkdir(exist_ok=True)
-    write_atomically(path, file.getvalue())
-
-
-def write_classes(folder: Path, classes: Sequence[str]) -> None:
-    """Write `classes.txt`."""
-    write_atomically(folder / _CLASSES, "".join(f"{name}\n" for name in classes).encode())
+    write_atomically(path, file.getvalue(), audience=audience)
 
 
 def read_classes(folder: Path) -> list[str]:
     """Read the class names from `classes.txt`, in the folder of masks or in its parent."""
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder of masks")
-    for path in (folder / _CLASSES, real_path(folder).parent / _CLASSES):
-        if path.is_file():
-            return read_text(path).rstrip().splitlines()
-    raise InputError(f"{folder}: no {_CLASSES} in it or beside it, to name each value of a mask")
+    for place, name in product((folder, real_path(folder).parent), (CLASSES, *_LABELMES_CLASSES)):
+        if (place / name).is_file():
+            lines = [line.strip() for line in read_text(place / name).rstrip().splitlines()]
+            return lines[lines[:1] == ["__ignore__"] :]  # LabelMe gives that line no number.
+    raise InputError(f"{folder}: no {CLASSES} in it or beside it, to name each value of a mask")
 
 
-def read_masks(
-    folder: Path, ids: Sequence[str], boxes: Sequence[Int[np.ndarray, "_ 4"]], n_classes: int
-) -> Iterator[Int[np.ndarray, "height width"]]:
-    """Read and check each picture's mask, which is named as `file_names` says."""
+def values_of(folder: Path, ids: Sequence[str]) -> Iterator[tuple[Path, Int[np.ndarray, "_ _"]]]:
+    """Yield each picture's mask as it is stored, with its file, as `file_names` names that."""
     names = file_names(ids)
-    for name, own in zip(ids, boxes, strict=True):
+    for name in ids:
         path, usual = folder / names[name], folder / f"{PureWindowsPath(name).stem}.png"
         if path != usual and not path.exists():
             raise InputError(f"{name!r} would share the mask {usual}; name its own {path.name}")
@@ -118,9 +121,29 @@ def read_masks(
             raise InputError(
                 f"{path} is in colour; a mask holds class numbers, in grey or a palette"
             )
+        yield path, mask
+
+
+def read_masks(
+    folder: Path,
+    ids: Sequence[str],
+    boxes: Sequence[Int[np.ndarray, "_ 4"]],
+    n_classes: int,
+    first: int = 1,
+    void: int | None = None,
+) -> Iterator[Int[np.ndarray, "height width"]]:
+    """Read and check each picture's mask, and give it our numbers.
+
+    In the files, the first class has the number `first`, and `void` is no class.
+    """
+    for name, own, (path, stored) in zip(ids, boxes, values_of(folder, ids), strict=True):
+        mask = np.where(stored == void, 0, stored + 1 - first)
         margin = mask.shape[::-1] - (own[:, :2] + own[:, 2:]).max(0)
         if ((margin < 0) | (margin >= own[:, 2:].max(0))).any():
             raise InputError(f"{path} is not the size of {name!r}, when that is upright")
         if mask.max() > n_classes:
-            raise InputError(f"{path} has class {mask.max()}, but {_CLASSES} names {n_classes}")
+            raise InputError(
+                f"{path} has class {mask.max() - 1 + first}, but {CLASSES} names {n_classes}, "
+                f"numbered from {first}"
+            )
         yield mask

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mmtopics import Corpus, InputError, Mask, load, plots, read_corpus
+from mmtopics import Corpus, DataWarning, InputError, Mask, load, plots, read_corpus
 from mmtopics.cli import main
 from mmtopics.estimators import masks
 from mmtopics.estimators.encoding import Vocabulary
@@ -16,7 +16,8 @@ from mmtopics.estimators.outcome import Outcome
 from mmtopics.features.grid import Grid
 from mmtopics.inference.drivers.prediction import TopLabels
 from mmtopics.io import masks as files
-from tests.archives import GREEN, RED, write_photo
+from mmtopics.io.mask_numbers import numbering_of
+from tests.archives import BLUE, GREEN, RED, write_photo
 
 
 @pytest.fixture
@@ -83,3 +84,72 @@ def test_masks_never_replace_anyone_elses_files(run):
     for folder in ("Photos", "out", "m", "no/such"):
         with pytest.raises(InputError, match="name a new"):
             files.require_own_folder(Path(folder))
+
+
+VOC = ["background", "bottle", "bus", "car"]
+
+
+@pytest.mark.parametrize(
+    ("listed", "values", "labels", "expected"),
+    [
+        (VOC, [0, 2], ["bus"], ["background", "bus"]),
+        (VOC, [0, 1, 2], ["bottle", "bus"], ["background", "bottle", "bus"]),
+        (VOC, [0, 1, 3], ["bus"], [None, "background", "bus"]),
+        (VOC, [0, 1, 4], [], [None, "background", "car"]),
+        (VOC, [0, 1, 255], [], ["background", "bottle", None]),
+        (VOC[1:], [0, 2, 255], ["bus"], ["background", "bus", None]),
+        (["_background_", *VOC[1:]], [0, 1], [], ["background", "bottle"]),
+        (["__ignore__", "_background_", *VOC[1:]], [0, 3], [], ["background", "car"]),
+        (["road", "sky", "car"], [0, 2, 255], ["road", "car"], ["road", "car", None]),
+        (["road", "sky", "car"], [0, 1], ["road", "sky"], [None, "road"]),
+    ],
+)
+def test_masks_are_read_as_they_are_numbered(tmp_path, listed, values, labels, expected):
+    (folder := tmp_path / "SegmentationClass").mkdir()
+    (tmp_path / "class_names.txt").write_text("\n".join(listed))
+    Image.fromarray(np.array([values], "u1")).save(folder / "a.png")
+    classes, *how = numbering_of(folder, ["a.jpg"], [labels], files.read_classes(folder))
+    boxes = [np.array([[0, 0, len(values), 1]])]
+    (mask,) = files.read_masks(folder, ["a.jpg"], boxes, len(classes), *how)
+    assert [[None, *classes][n] for n in mask[0]] == expected
+
+
+def test_numbers_that_nothing_decides_are_questioned(tmp_path):
+    Image.fromarray(np.array([[0, 1, 3]], "u1")).save(tmp_path / "a.png")
+    with pytest.warns(DataWarning, match="numbered from 1"):
+        assert numbering_of(tmp_path, ["a.jpg"], [[]], VOC).first == 1
+
+
+def test_vocs_numbers_score_as_ours_do_and_white_alone_is_not_void(run, capsys):
+    write_photo(Path("P/a.jpg"), RED, GREEN, [RED, GREEN])
+    run("annotate", "m", "P", "--masks", "out")
+    pixels = np.asarray(Image.open("out/a.png")) - 1
+    pixels[:3] = 255
+    Image.fromarray(pixels).save("out/a.png")
+    assert main(["evaluate", "m", "P", "--masks", "out", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["model"]["iou"] == {RED: 1, GREEN: 1}
+    Image.fromarray(pixels * (pixels == 255)).save("out/a.png")
+    assert main(["evaluate", "m", "P", "--masks", "out"]) == 1
+    assert "has class 255" in capsys.readouterr().err
+
+
+def test_a_later_run_keeps_the_meaning_of_earlier_masks(run, capsys):
+    def shown(name):
+        return files.read_classes(Path("out"))[np.asarray(Image.open(f"out/{name}.png"))[9, 9] - 1]
+
+    run("annotate", "m", "Photos/new/a.jpg", "--masks", "out")
+    Path("t.csv").write_text("file,labels\nPhotos/new/a.jpg,zebra\nPhotos/new/b.jpg,sky\n")
+    small = "--model m3lda --visual-words 3 --topics 2 --max-iter 5 --prediction expect"
+    run("train", "t.csv", "--out", "later", *small.split())
+    run("annotate", "later", "Photos/new/b.jpg", "--masks", "out")
+    assert (shown("a"), shown("b")) == (RED, "sky")
+    other = write_photo(Path("2020/a.jpg"), BLUE, BLUE)
+    assert main(["annotate", "m", str(other), "--masks", "out"]) == 1
+    assert ("mask of another picture" in capsys.readouterr().err, shown("a")) == (True, RED)
+    moved = Path("Photos/new/a.jpg").replace(other)
+    run("annotate", "m", moved, "--masks", "out")
+    run("annotate", "m", write_photo(moved, BLUE, BLUE), "--masks", "out")
+    assert shown("a") == BLUE
+    Path("out/classes.txt").unlink()
+    with pytest.raises(InputError, match="without their classes"):
+        files.require_own_folder(Path("out"))

@@ -59,6 +59,7 @@ def test_our_own_masks_are_known_under_any_name(tmp_path):
     write_photo(tmp_path / "x/a.png")
     (tmp_path / "out").mkdir()
     write_mask(tmp_path / "out/a.png", Mask(NUMBERS, ("background",)))
+    (tmp_path / "out/classes.txt").write_text("background\n")
     assert read(tmp_path) == {"x/a.png": ()}
     with pytest.raises(InputError, match="only masks"):
         read(tmp_path / "out")
@@ -82,3 +83,10 @@ def test_flat_pictures_stay_if_no_word_sets_them_apart(tmp_path, names):
     for name in names:
         save_mask(tmp_path / name)
     assert tuple(read(tmp_path)) == names
+
+
+def test_a_mask_does_not_stand_in_for_a_lost_picture(tmp_path):
+    write_photo(tmp_path / "a.png")
+    save_mask(tmp_path / "masks/b.png")
+    (tmp_path / "t.csv").write_text("file,labels\na.png,cat\nb.png,dog\n")
+    assert read_listing(tmp_path / "t.csv").skipped == [("b.png", "no such file")]
