@@ -76,7 +76,9 @@ def annotate(
 
         def rows_to(path: Path | None, header: tuple[str, ...]) -> Any:
             has_more = bool(regions or tag_labels or segments or masks)
-            return files.enter_context(output.csv_rows(path, *header, outlast_reader=has_more))
+            return files.enter_context(
+                output.csv_rows(path, *header, about=collection, outlast_reader=has_more)
+            )
 
         write = (out or not write_xmp) and rows_to(out, rows.LABELS)
         write_regions = regions and rows_to(regions, rows.REGIONS)
@@ -110,7 +112,7 @@ def annotate(
         # The segments are scored even without --segments, so that a search finds them cached.
         moments = collection.moments(collection.source.items, segment_seconds)
         if segments:
-            with output.csv_rows(segments, *rows.SEGMENTS) as write:
+            with output.csv_rows(segments, *rows.SEGMENTS, about=collection) as write:
                 write(rows.segments(collection.model.labels_, *moments, top))
     if write_xmp:
         adobe = sidecar_names == "adobe"

@@ -32,7 +32,7 @@ def search(
     hits = collection.search(" ".join(query), top, segment_seconds)
     names, spans = zip(*(split_moment(hit.id) for hit in hits), strict=True)
     timed = ("start", "end") if any(spans) else ()
-    with output.csv_rows(out, "id", "rank", "score", *timed) as write:
+    with output.csv_rows(out, "id", "rank", "score", *timed, about=collection) as write:
         for rank, (name, span, hit) in enumerate(zip(names, spans, hits, strict=True), 1):
             write([(name, rank, hit.score, *(output.times(span) if span else [""] * len(timed)))])
 
@@ -115,6 +115,7 @@ def report(
     output.require_writable(out, model_file, data, reading["review"], is_csv=False)
     collection = options.collection(model_file, code, data, weights, reading)
     command = sidecars.review_command(model_file, code, data, weights, reading)
-    write_atomically(out, render(collection, top, command).encode(errors="backslashreplace"))
+    page = render(collection, top, command).encode(errors="backslashreplace")
+    write_atomically(out, page, audience=collection.audience)
     print(f"saved {out}: {out.stat().st_size / 1e6:,.1f} MB", file=sys.stderr)
     print(f"To write only the decisions that you save from it: {command}", file=sys.stderr)

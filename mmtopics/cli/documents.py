@@ -39,7 +39,7 @@ def transform(
             _write_means(collection, mean_of, given_labels, out)
         return
     header = "id", "label" if by_label else "topic", "proportion"
-    with one_warning_of_empty(), output.csv_rows(out, *header) as write:
+    with one_warning_of_empty(), output.csv_rows(out, *header, about=collection) as write:
         for part in collection.corpora():
             found = model.transform(part, given_labels=given_labels, kind=kind).tolist()
             names = model.labels_ if by_label else range(len(found[0]))
@@ -51,7 +51,7 @@ def _write_means(collection: Any, site: str, given_labels: bool, out: Path | Non
     """A site with several numbers for each document, such as a class, has a row for each."""
     if not hasattr(collection.model, "predictive_mean"):
         raise InputError("--mean-of is for a model of your own")
-    with output.csv_rows(out, "id", "entry", "mean") as write:
+    with output.csv_rows(out, "id", "entry", "mean", about=collection) as write:
         for part in collection.corpora():
             means = collection.model.predictive_mean(part, site, given_labels=given_labels)
             for name, own in zip(part.ids, means.reshape(len(part), -1).tolist(), strict=True):
@@ -76,5 +76,5 @@ def similar(
     collection = options.collection(model_file, code, data, weights, reading)
     if not (hits := collection.similar(like, top)):
         raise InputError(f"{data} has no other document that can be compared with {listing(like)}")
-    with output.csv_rows(out, "id", "rank", "score") as write:
+    with output.csv_rows(out, "id", "rank", "score", about=collection) as write:
         write((hit.id, rank, hit.score) for rank, hit in enumerate(hits, 1))

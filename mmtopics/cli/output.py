@@ -12,12 +12,14 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
+from mmtopics._utils.audience import EVERYONE
 from mmtopics._utils.files import is_stream, real_path, replacing, require_replaceable, start_of
 from mmtopics.errors import InputError
 from mmtopics.media.files import MEDIA_SUFFIXES
 
 if TYPE_CHECKING:
     from mmtopics import M3LDAPlus
+    from mmtopics.archive.collection import Collection
 
 _REVIEW_HEADER = re.compile(rb"label\W+decision", re.IGNORECASE)
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -64,14 +66,19 @@ def require_writable(path: Path | None, *others: Path | None, is_csv: bool = Tru
 
 @contextmanager
 def csv_rows(
-    path: Path | None, *header: str, outlast_reader: bool = False
+    path: Path | None, *header: str, about: "Collection | None" = None, outlast_reader: bool = False
 ) -> Iterator[Callable[[Iterable[Sequence[Any]]], None]]:
     """Yield a function that writes rows. A file appears only once it is complete.
+
+    It is no more readable than the pictures of the collection that the rows are `about`.
 
     A reader such as `head` may close standard output early, which ends the command. With
     `outlast_reader` the command has other work to finish, so it goes on and the rows are dropped.
     """
-    opened: Any = path and (path.open("wb") if is_stream(path) else replacing(path))
+    audience = about.audience if path and about else EVERYONE
+    opened: Any = path and (
+        path.open("wb") if is_stream(path) else replacing(path, audience=audience)
+    )
     with opened or nullcontext() as file:
         stream = codecs.getwriter("utf-8")(file) if file else sys.stdout
         shown = printable if stream.isatty() else str
