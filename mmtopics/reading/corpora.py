@@ -175,6 +175,7 @@ def parts_of(
 def extract(path: Path, out: Path, features: Features, reading: Reading) -> ShardedCorpus:
     """Write the data to a corpus on disk, holding one shard at a time."""
     if isinstance(source := read_source(path, reading), Source):
+        warn_of_doubts(source, asked=bool(reading.labels_from))
         return write_corpus(out, (part for _, part in parts_of(path, source, features, True)))
     return write_corpus(out, source)
 
