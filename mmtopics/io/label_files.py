@@ -45,6 +45,8 @@ def read_label_file(path: Path, pictures: Path | None, **options: Any) -> Source
 def _parsed(path: Path, **options: Any) -> Source:
     suffix, min_count = path.suffix.lower(), options.get("min_count")
     if suffix not in _RECORDS:
+        if not options.get("label_column") and _has_label_studios_choice(path):
+            options["label_column"] = "choice"
         return read_table(path, **options)
     if suffix == ".xml":
         return records.from_cvat(path) if annotations.is_cvat(path) else annotations.read_one(path)
@@ -52,6 +54,13 @@ def _parsed(path: Path, **options: Any) -> Source:
     if isinstance(content, dict) and "images" in content:
         return coco.read_coco(path, content, min_count)
     return records.from_json(path, content, min_count) or annotations.read_one(path)
+
+
+def _has_label_studios_choice(path: Path) -> bool:
+    """Whether a table's `choice` holds its only answers, so that any `label` was imported."""
+    header, _, rows = start_of(path).partition(b"\n")
+    headings = set(re.findall(rb"\w+", header))
+    return {b"annotation_id", b"annotator", b"choice"} <= headings and b'labels""' not in rows
 
 
 def holds_records(path: Path) -> bool:

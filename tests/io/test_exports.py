@@ -436,3 +436,12 @@ def test_tags_add_to_keywords_unless_only_those_are_asked_for(tmp_path):
     assert labels(lay_out(tmp_path, {"b.txt": "dog"})) == EXPECTED
     assert labels(tmp_path, labels_from="keywords") == {"a": {"cat"}, "b": {"cat"}}
     assert labels(tmp_path, labels_from="annotations") == {"a": set(), "b": {"dog"}}
+
+
+def test_label_studios_table_gives_the_answer_and_not_the_imported_label(tmp_path):
+    start = "annotation_id,annotator,choice,id,image,label\n1,1,cat,1,a.jpg,"
+    lay_out(tmp_path, {"a.jpg": None, "p.csv": f"{start}dog\n"})
+    assert labels(tmp_path / "p.csv") == {"a": {"cat"}}
+    assert labels(tmp_path / "p.csv", label_column="label") == {"a": {"dog"}}
+    lay_out(tmp_path, {"p.csv": start + '"[{""rectanglelabels"": [""cow""]}]"\n'})
+    assert labels(tmp_path / "p.csv") == {"a": {"cow"}}
