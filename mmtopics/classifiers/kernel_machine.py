@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Float
 from scipy import sparse
 
+from mmtopics.classifiers import random_features
 from mmtopics.corpus import Corpus, Counts
 from mmtopics.features.projection import are_usual
 
@@ -80,15 +81,21 @@ class Scaling(NamedTuple):
 
 
 class KernelMachine(NamedTuple):
-    """A fitted SVM or kernel ridge classifier. Its landmarks are scaled training pictures."""
+    """A fitted SVM or kernel ridge classifier.
+
+    With `signs`, it is linear in `random_features`, and its landmarks are means of many pictures,
+    which only say what is familiar. Without, it is linear in the kernel's value at each landmark,
+    and those are scaled training pictures.
+    """
 
     centre: Float[np.ndarray, " dimensions"]
     scale: Float[np.ndarray, " dimensions"]
     gamma: Float[np.ndarray, ""]
     landmarks: Float[np.ndarray, "landmarks dimensions"]
-    coefficients: Float[np.ndarray, "landmarks labels"]
+    coefficients: Float[np.ndarray, "features labels"]
     tag_coefficients: Float[np.ndarray, "tags labels"]
     intercepts: Float[np.ndarray, " labels"]
+    signs: random_features.Signs = np.zeros((0, 0, 0), np.int8)
 
     def decide(self, corpus: Corpus) -> Float[np.ndarray, "documents labels"]:
         """Each label's decision value: log-odds for the SVM, and a ridge score otherwise."""
@@ -97,7 +104,10 @@ class KernelMachine(NamedTuple):
         landmarks, gamma = self.landmarks.astype(np.float64), float(self.gamma)
         found = tag_features(corpus) @ self.tag_coefficients.astype(np.float64) + self.intercepts
         for block in blocks(len(rows)):
-            alike = gaussian(rows[block], landmarks, gamma)
+            if self.signs.size:
+                basis = random_features.features(rows[block], self.signs, gamma)
+            else:
+                basis = gaussian(rows[block], landmarks, gamma)
             for labels in blocks(found.shape[1]):
-                found[block, labels] += alike @ self.coefficients[:, labels]
+                found[block, labels] += basis @ self.coefficients[:, labels]
         return np.asarray(found)

@@ -15,7 +15,7 @@ from mmtopics.features.projection import Vectors, are_usual
 SCALINGS = "ranks", "standard", "none"
 # The weights of a bag's mean, of its largest and smallest values, and of its likeness to landmarks.
 POOLINGS = {"all": (1, 1, 3), "extremes": (1, 1, 0), "mean": (1, 0, 0), "landmarks": (1, 0, 9)}
-_KNOTS, _LANDMARKS, _SHARPNESS = 64, 512, 3.0
+_KNOTS, _LANDMARKS, _SHARPNESS, _NEIGHBOURS = 64, 512, 3.0, 8
 
 
 class Rescaling(NamedTuple):
@@ -24,7 +24,7 @@ class Rescaling(NamedTuple):
     knots: Float[np.ndarray, "features knots"]
     # What each knot becomes. The mean squared length of a training vector is then 1.
     values: Float[np.ndarray, "features knots"]
-    # Some rescaled training vectors.
+    # Means of a few like training vectors, rescaled. A model keeps no single one.
     landmarks: Float[np.ndarray, "landmarks features"]
     # The factor for each of the four `pooled` tables. If all are 0, no picture vector is made.
     pooling: Float[np.ndarray, " 4"]
@@ -32,6 +32,8 @@ class Rescaling(NamedTuple):
     @classmethod
     def learn(cls, vectors: Vectors, scaling: str, seed: int) -> "Rescaling":
         """Learn one of the `SCALINGS`, without any pooling."""
+        from sklearn.neighbors import NearestNeighbors
+
         vectors = vectors[are_usual(vectors)].astype(np.float64)
         shares = np.linspace(0, 1, _KNOTS if scaling == "ranks" else 2)
         knots = np.quantile(vectors, shares, axis=0).T
@@ -43,7 +45,9 @@ class Rescaling(NamedTuple):
         spread = np.where(spread > 0, spread, 1) if scaling == "standard" else np.ones_like(spread)
         spread *= np.sqrt((mapped / spread).var(0).sum()) or 1
         rows = np.random.default_rng(seed).permutation(len(vectors))[:_LANDMARKS]
-        landmarks = ((mapped[rows] - mapped.mean(0)) / spread).astype(np.float32)
+        scaled = ((mapped - mapped.mean(0)) / spread).astype(np.float32)
+        finder = NearestNeighbors(n_neighbors=min(_NEIGHBOURS, len(scaled))).fit(scaled)
+        landmarks = scaled[finder.kneighbors(scaled[rows], return_distance=False)].mean(1)
         values = (values - mapped.mean(0)[:, None]) / spread[:, None]
         return cls(knots, values, landmarks, np.zeros(4))
 

@@ -1,10 +1,11 @@
 """Telling when a picture is unlike any in training, so that held-out figures do not cover it."""
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
 from mmtopics.classifiers.kernel_machine import (
     KernelMachine,
+    Rows,
     Scaling,
     blocks,
     gaussian,
@@ -13,6 +14,8 @@ from mmtopics.classifiers.kernel_machine import (
 from mmtopics.corpus import Corpus
 
 _FAMILIAR_SHARE = 0.99
+# A model keeps the mean of so many pictures or more, and never the vector of one.
+_GROUP = 20
 
 
 def likeness(machine: KernelMachine, corpus: Corpus) -> Float[np.ndarray, " documents"]:
@@ -26,13 +29,28 @@ def likeness(machine: KernelMachine, corpus: Corpus) -> Float[np.ndarray, " docu
     return found
 
 
-def least_likeness(machine: KernelMachine, groups: Int[np.ndarray, " landmarks"]) -> float:
-    """The likeness below which a picture counts as unfamiliar.
+def landmarks_of(rows: Rows) -> tuple[Float[np.ndarray, "landmarks dimensions"], float]:
+    """The means of groups of like pictures, and the likeness below which one is unfamiliar.
 
-    It is the likeness that 99% of the landmarks have to some other landmark, not counting their
-    twins (copies of the same picture).
+    That is the likeness which 99% of these pictures have to some mean, once they are left out of
+    their own. The rows must be scaled, in a random order, and without twins.
     """
-    similar = gaussian(machine.landmarks, machine.landmarks, 1)
-    similar[groups[:, None] == groups[None]] = 0
+    group = _groups(rows)
+    sizes = np.bincount(group)[:, None]
+    means = np.stack([rows[group == number].mean(0) for number in range(len(sizes))])
+    alike = gaussian(rows, means, 1)
+    stretch = sizes[group] / np.maximum(sizes[group] - 1, 1)
+    alike[np.arange(len(rows)), group] = np.exp(-np.square(stretch * (rows - means[group])).sum(1))
     # Without the margin, rounding could make a picture unfamiliar though it equals a landmark.
-    return 0.999 * float(np.quantile(similar.max(1), 1 - _FAMILIAR_SHARE, method="lower"))
+    return means, 0.999 * float(np.quantile(alike.max(1), 1 - _FAMILIAR_SHARE, method="lower"))
+
+
+def _groups(rows: Rows) -> np.ndarray:
+    """Each row's group: a row with the nearest that are still free. The last takes the rest."""
+    last = max(len(rows) // _GROUP, 1) - 1
+    group, lengths = np.full(len(rows), last), np.square(rows).sum(1)
+    for number in range(last):
+        free = np.flatnonzero(group == last)
+        distances = (lengths - 2 * rows @ rows[free[0]])[free]
+        group[free[np.argsort(distances, kind="stable")[:_GROUP]]] = number
+    return group

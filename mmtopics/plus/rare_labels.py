@@ -86,7 +86,7 @@ def extended(
     weights = fit_logistic(
         features.reshape(-1, len(_START)), truth(some).ravel(), _START, np.ones(4)
     )
-    coefficients = np.empty((len(machine.landmarks), len(rare)), np.float32)
+    coefficients = np.empty((len(machine.coefficients), len(rare)), np.float32)
     by_tag = np.empty((len(machine.tag_coefficients), len(rare)), np.float32)
     notes: Any = trained.notes
     rows = dict(zip(common, notes["reliability"], strict=True))

@@ -3,6 +3,9 @@
 Leaving one picture out has a closed form, which gives held-out scores for all of them at once.
 An unknown label is left out of its own regression. If few labels are known to be absent, unknown
 ones are filled in from a first fit instead.
+
+The final fit has the kernel of some random features. Its landmarks then add up to one weight for
+each feature, so the model keeps no picture's vector.
 """
 
 from collections.abc import Callable
@@ -13,14 +16,17 @@ from jaxtyping import Bool, Float, Int
 from scipy import linalg, sparse
 
 from mmtopics import metrics
-from mmtopics.classifiers import kernel_machine
+from mmtopics.classifiers import kernel_machine, random_features
 from mmtopics.classifiers.kernel_machine import KernelMachine, Rows, Scaling, blocks
 from mmtopics.corpus import Corpus
 from mmtopics.corpus.twins import twin_groups, twin_rows
+from mmtopics.plus import novelty
 from mmtopics.plus.knowledge import FEWEST_COMPLETE, Knowledge
 from mmtopics.plus.settings_search import coordinate_search
 
 MAX_LANDMARKS = 5000
+# With thousands of labels there are fewer waves, to bound the table of their weights.
+_MOST_WEIGHTS, _FEWEST_WAVES = 80_000_000, 2304
 _TUNING_ROWS, _FEWEST_TUNING_ROWS = 2500, 30
 # Keeps the landmarks' own kernel positive definite in single precision, duplicates and all.
 _JITTER = 1e-2
@@ -38,8 +44,8 @@ class Ridge(NamedTuple):
     # Each training picture's scores, as if it and its twins (its copies) had been left out.
     held_out: Scores
     settings: dict[str, float]
-    # Each landmark's number from `twin_groups`.
-    landmark_groups: Int[np.ndarray, " landmarks"]
+    # A picture that is less like every landmark of the machine is unfamiliar.
+    least_likeness: float
     # The labels as 0 or 1, with an estimate in place of each unknown one. None if all are known.
     filled: Scores | None
     # It returns a function from more labels' truth to their coefficients, those of their tags, and
@@ -52,13 +58,27 @@ class _Problem(NamedTuple):
     tags: sparse.csr_array
     truth: Scores
     groups: Int[np.ndarray, " documents"]
+    # Those of the random features. None gives the Gaussian kernel itself, which is quicker to tune.
+    signs: random_features.Signs | None = None
 
     def take(self, which: np.ndarray) -> "_Problem":
-        return _Problem(*(part[which] for part in self))
+        return _Problem(self.rows[which], self.tags[which], self.truth[which], self.groups[which])
+
+
+def n_waves(n_labels: int) -> int:
+    """How many random features a classifier of so many labels has."""
+    return int(
+        np.clip(_MOST_WEIGHTS // max(n_labels, 1), _FEWEST_WAVES, random_features.MOST_WAVES)
+    )
 
 
 def fit_ridge(
-    corpus: Corpus, seed: int, *, is_pooled: bool = False, settings: dict[str, float] | None = None
+    corpus: Corpus,
+    seed: int,
+    *,
+    is_pooled: bool = False,
+    settings: dict[str, float] | None = None,
+    waves: int = random_features.MOST_WAVES,
 ) -> Ridge:
     """Fit the classifier. Unless they are given, its settings are chosen on held-out scores.
 
@@ -82,7 +102,12 @@ def fit_ridge(
     landmarks = np.sort(
         np.concatenate([complete, order[~knowledge.complete[order]]])[:MAX_LANDMARKS]
     )
+    signs = random_features.random_signs(features.shape[1], waves, seed)
+    problem, gamma = problem._replace(signs=signs), settings["gamma"]
     coefficients, held_out, means, filled = _fit(problem, knowledge, landmarks, settings)
+
+    def of_landmarks() -> Rows:
+        return random_features.features(problem.rows[landmarks], signs, gamma)
 
     def by_tag(coefficients: np.ndarray) -> np.ndarray:
         found = settings["tag_scale"] * rarity[:, None] * (weighted[landmarks].T @ coefficients)
@@ -91,21 +116,24 @@ def fit_ridge(
     def for_other_labels() -> Callable[[Scores], tuple[np.ndarray, np.ndarray, Scores]]:
         features, back, _ = _posterior(problem, order, means, landmarks, **settings)
         mapped = np.vstack([features(block) for block in blocks(len(truth))])
-        totals = mapped.sum(0)
+        totals, by_feature = mapped.sum(0), of_landmarks().T
 
         def solve(more: Scores) -> tuple[np.ndarray, np.ndarray, Scores]:
             # This is mappedᵀ (more − its mean), reading only the few rows that have each label.
             weights = (sparse.csr_array(more.T) @ mapped).T - np.outer(totals, more.mean(0))
             own = back @ weights
-            return own, by_tag(own), _held_out(mapped.__getitem__, weights, more, problem.groups)
+            scores = _held_out(mapped.__getitem__, weights, more, problem.groups)
+            return by_feature @ own.astype(np.float32), by_tag(own), scores
 
         return solve
 
+    firsts = np.sort(np.unique(problem.groups[order], return_index=True)[1])[:MAX_LANDMARKS]
+    typical, least_likeness = novelty.landmarks_of(problem.rows[order[firsts]])
     machine = KernelMachine(
-        *(*scaling, np.array(settings["gamma"]), problem.rows[landmarks]),
-        *(coefficients, by_tag(coefficients), means),
+        *(*scaling, np.array(gamma), typical),
+        *(of_landmarks().T @ coefficients, by_tag(coefficients), means, signs),
     )
-    return Ridge(machine, held_out, settings, problem.groups[landmarks], filled, for_other_labels)
+    return Ridge(machine, held_out, settings, least_likeness, filled, for_other_labels)
 
 
 def held_out_quality(features: Rows, corpus: Corpus) -> float:
@@ -154,6 +182,20 @@ def _inverse_root(matrix: np.ndarray, added: float) -> np.ndarray:
     return np.asarray(linalg.get_lapack_funcs("trtri", [root])(root, lower=1)[0], np.float32)
 
 
+def _picture_kernel(
+    problem: _Problem, landmarks: Int[np.ndarray, " landmarks"], gamma: float
+) -> Callable[[slice | np.ndarray], Rows]:
+    """The function that gives the kernel between some rows and the landmarks."""
+    rows, signs, own = problem.rows, problem.signs, problem.rows[landmarks]
+    if signs is None:
+        return lambda which: kernel_machine.gaussian(rows[which], own, gamma)
+    own = random_features.features(own, signs, gamma)
+    if len(landmarks) == len(rows):
+        whole: Rows = own @ own.T
+        return whole.__getitem__
+    return lambda which: random_features.features(rows[which], signs, gamma) @ own.T
+
+
 def _posterior(
     problem: _Problem,
     taught: Int[np.ndarray, " taught"],
@@ -168,12 +210,11 @@ def _posterior(
     Returns the function that gives some rows' features, the matrix that turns weights on those into
     coefficients on the landmarks, and the weights.
     """
-    rows, tags, truth, _ = problem
-    own_rows, own_tags = rows[landmarks], tags[landmarks].T
+    tags, truth = problem.tags, problem.truth
+    of_pictures, own_tags = _picture_kernel(problem, landmarks, gamma), tags[landmarks].T
 
     def kernel(which: slice | np.ndarray) -> Rows:
-        pictures = kernel_machine.gaussian(rows[which], own_rows, gamma)
-        return np.asarray(pictures + tag_scale * (tags[which] @ own_tags).toarray())
+        return np.asarray(of_pictures(which) + tag_scale * (tags[which] @ own_tags).toarray())
 
     whiten = _inverse_root(kernel(landmarks), _JITTER)
     scatter, targets = np.zeros(whiten.shape), np.zeros((len(whiten), truth.shape[1]), np.float32)

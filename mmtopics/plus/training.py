@@ -16,10 +16,10 @@ from mmtopics.estimators.fitted import Fitted
 from mmtopics.estimators.fitting import Run
 from mmtopics.estimators.outcome import Outcome
 from mmtopics.estimators.screening import Screened, screen, screened_for
-from mmtopics.plus import background, folds, novelty, rare_labels, reliability, tuning
+from mmtopics.plus import background, folds, rare_labels, reliability, tuning
 from mmtopics.plus.knowledge import FEWEST_COMPLETE, Knowledge, Lessons
 from mmtopics.plus.region_model import RegionModel, trained_m3lda
-from mmtopics.plus.ridge import MAX_LANDMARKS, Ridge, fit_ridge
+from mmtopics.plus.ridge import Ridge, fit_ridge, n_waves
 
 # In a fold, continuous regions settle within a few passes, but a sampler of words needs many.
 _VECTOR_PASSES, _WORD_PASSES = 20, 100
@@ -38,7 +38,7 @@ def labelled_in_memory(estimator: Any, corpus: Documents) -> Screened:
     n_labels = corpus.labels.n_words
     tables = 8 * _TABLES * len(corpus) * rare_labels.n_common(len(corpus), n_labels)
     # The classifier's coefficients, and their copies while the model is saved.
-    tables += 3 * 4 * min(len(corpus), MAX_LANDMARKS) * n_labels
+    tables += 3 * 4 * n_waves(n_labels) * n_labels
     if tables > _COPIES * vectors:
         advice = "drop rare labels with min_count (--min-count), or train on fewer pictures"
     require_memory(_COPIES * vectors + tables, "M3LDAPlus", advice)
@@ -49,21 +49,21 @@ def labelled_in_memory(estimator: Any, corpus: Documents) -> Screened:
 
 def learn(settings: Mapping[str, Any], run: Run, corpus: Corpus, fitted: Fitted) -> Fitted:
     """Train every part, on a corpus that `fitted` has encoded."""
-    common = rare_labels.common_columns(corpus)
+    common, waves = rare_labels.common_columns(corpus), n_waves(corpus.labels.n_words)
     if len(common) == corpus.labels.n_words:
-        return _learn(settings, run, corpus, fitted)[0]
+        return _learn(settings, run, corpus, fitted, waves)[0]
     some = replace(corpus, labels=rare_labels.only(corpus.labels, common))
-    trained, ridge = _learn(settings, run, some, rare_labels.narrowed(fitted, common))
+    trained, ridge = _learn(settings, run, some, rare_labels.narrowed(fitted, common), waves)
     return rare_labels.extended(trained, fitted, corpus, common, ridge)
 
 
 def _learn(
-    settings: Mapping[str, Any], run: Run, corpus: Corpus, fitted: Fitted
+    settings: Mapping[str, Any], run: Run, corpus: Corpus, fitted: Fitted, waves: int
 ) -> tuple[Fitted, Ridge]:
     """Train the classifier, then the region model, then calibrate both on held-out folds."""
     if run.verbose:
         print("fitting the whole-picture classifier", file=sys.stderr)
-    ridge, labels = _ridge(corpus, fitted), fitted.encoding.labels
+    ridge, labels = _ridge(corpus, fitted, waves=waves), fitted.encoding.labels
     lessons, knowledge = Lessons.of(corpus, ridge.filled), Knowledge.of(corpus)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DataWarning)  # Any fault of the data has been reported.
@@ -90,7 +90,7 @@ def _learn(
     notes = {
         "chosen": chosen | {f"ridge_{name}": value for name, value in ridge.settings.items()},
         "held_out": outcome and _summary(outcome, knowledge),
-        "least_likeness": novelty.least_likeness(ridge.machine, ridge.landmark_groups),
+        "least_likeness": ridge.least_likeness,
         "reliability": [
             row._asdict() for row in reliability.measure(labels.words, knowledge, outcome)
         ],
@@ -108,10 +108,10 @@ def _with_fewer_regions(corpus: Corpus, seed: int) -> Corpus:
     return corpus._keep_regions(np.concatenate(kept))
 
 
-def _ridge(corpus: Corpus, fitted: Fitted, settings: dict[str, float] | None = None) -> Ridge:
+def _ridge(corpus: Corpus, fitted: Fitted, **options: Any) -> Ridge:
     rescaling = fitted.encoding.rescaling
     is_pooled = bool(rescaling and rescaling.pooling.any())
-    return fit_ridge(corpus, fitted.seed, is_pooled=is_pooled, settings=settings)
+    return fit_ridge(corpus, fitted.seed, is_pooled=is_pooled, **options)
 
 
 def _briefly(run: Run, fitted: Fitted, part: str) -> Run:
@@ -143,7 +143,7 @@ def _folds(
         filled = None if ridge.filled is None else np.delete(ridge.filled, rows, axis=0)
         if is_one_sided:
             # A row's own labels have helped to fill in the others', so it is held out anew.
-            own = _ridge(rest, fitted, ridge.settings)
+            own = _ridge(rest, fitted, settings=ridge.settings)
             filled, ridge.held_out[rows] = own.filled, own.machine.decide(corpus[rows])
         lessons = Lessons.of(rest, filled)
         if not lessons.corpus.labels.matrix.nnz:

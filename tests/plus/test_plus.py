@@ -150,7 +150,7 @@ def test_the_stored_ridge_has_a_bounded_size_and_reads_the_tags(monkeypatch):
         for c in (TRAIN, TEST)
     )
     machine, held_out, *_ = ridge.fit_ridge(train, 0)
-    assert len(machine.landmarks) == 50
+    assert len(machine.landmarks) == 2
     errors = machine.decide(test) - test.labels.presence(), held_out - train.labels.presence()
     assert np.abs(errors[0]).mean() == pytest.approx(np.abs(errors[1]).mean(), abs=0.03)
     assert np.abs(errors[0]).mean() < 0.2
@@ -231,7 +231,7 @@ def test_a_label_rarer_than_any_that_calibration_saw_is_not_extrapolated_to():
 
 
 def test_pictures_far_from_all_in_training_are_told_from_the_rest():
-    machine, _, _, groups, *_ = ridge.fit_ridge(TRAIN, 0)
-    least, far = novelty.least_likeness(machine, groups), replace(TEST, regions=-TEST.regions)
+    machine, _, _, least, *_ = ridge.fit_ridge(TRAIN, 0)
+    far = replace(TEST, regions=-TEST.regions)
     assert np.mean(novelty.likeness(machine, TEST) < least) < 0.1
     assert np.mean(novelty.likeness(machine, far) < least) > 0.9
