@@ -25,11 +25,14 @@ class Plan(NamedTuple):
     places: Mapping[str, Trail]
 
     def trail(self, label: str) -> Trail:
-        """A label's path in the keyword hierarchy: its own, or else the archive's for it."""
+        """A label's path in the keyword hierarchy: its own, or else the archive's for it.
+
+        A label with a bar states its own, so `|Rome` is at the top level.
+        """
         trail = trail_of(label)
         place = self.places.get(name_key(label), trail)
         # At the top level, the label keeps its own spelling: "people" beside "People|Marie Curie".
-        return place if place[1:] and not trail[1:] else trail
+        return place if place[1:] and "|" not in label else trail
 
     def with_standing(self, standing: Keywords) -> "Plan":
         """The plan with what the file has recorded already, to keep two sidecars alike."""
@@ -86,6 +89,8 @@ def merge(
         # A keyword of the owner's own is never removed.
         protected = one.verdict != "accepted" and among([one.keyword], _owners(standing))
         if one.overrules(standing.decisions) and not protected:
+            if _moves(one, standing):
+                editor.decide(one._replace(verdict="cleared"), ())
             editor.decide(one, plan.trail(one.label))
             changes.append(("rejected" if one.verdict == "deleted" else one.verdict, one.label))
     for label in plan.suggestions:
@@ -124,6 +129,14 @@ def _opened(
     if starts_hiding or record.COPIED in packet:
         follow(editor, view)
     return editor, ""
+
+
+def _moves(decision: Decision, standing: Keywords) -> bool:
+    """Whether the decision states a place for one of our keywords, which stands elsewhere."""
+    is_ours = among([decision.keyword], [*standing.suggested, *standing.with_verdict("accepted")])
+    return (
+        bool(is_ours) and "|" in decision.label and trail_of(decision.label) not in standing.trails
+    )
 
 
 def _can_be_written(label: str) -> bool:

@@ -269,6 +269,25 @@ def test_an_accepted_label_can_be_taken_out_again_but_not_by_an_older_table(verd
     assert write(photo, ["dog"]) == [("suggested", "dog")] * (verdict == "cleared")
 
 
+@pytest.mark.parametrize("manager", [None, *MANAGERS])
+@pytest.mark.parametrize("label", ["Places|Rome", "Places|Italy|Rome", "plces|ROME", "|Rome"])
+def test_a_later_decision_moves_a_keyword_and_an_older_one_does_not(label, manager, tmp_path):
+    photo = write_photo(tmp_path / "a.jpg", keywords=["sky"])
+    write(photo, accepted=["Plces|Rome"], time=EARLY)
+    if manager:
+        manager(sidecar_of(photo))
+    assert write(photo, accepted=[label], time=LATE) == [("accepted", label)]
+    assert write(photo, accepted=["Plces|Rome"], time=EARLY) == []
+    assert listed_anywhere(sidecar_of(photo)) == {"sky", *label.strip("|").split("|")}
+
+
+def test_accepting_a_written_suggestion_moves_it_only_if_a_parent_is_given(tmp_path):
+    photo = write_photo(tmp_path / "a.jpg")
+    write(photo, ["Farm|cow", "dog"])
+    write(photo, accepted=["cow", "Pets|dog"])
+    assert keywords(photo).trails == [("Farm", "cow"), ("Pets", "dog")]
+
+
 def test_adobes_name_belongs_to_the_raw_twin(tmp_path):
     raw, jpeg = write_photo(tmp_path / "a.dng"), write_photo(tmp_path / "a.jpg", keywords=["sky"])
     for photo in (raw, jpeg):
