@@ -33,7 +33,8 @@ def annotate(
     ] = False,
     dry_run: Annotated[bool, option("List those changes, but make none.", "--dry-run")] = False,
     trust: Annotated[
-        sidecars.LeastTrust | None, option("The least trusted labels to write. [default: high]")
+        sidecars.LeastTrust | None,
+        option("The least trusted labels to write. [default: high; with a review, reviewed]"),
     ] = None,
     min_score: Annotated[
         float | None, option("The lowest score to write. [default: 0.5]", min=0, max=1)
@@ -66,7 +67,12 @@ def annotate(
     collection = options.collection(model_file, code, data, weights, reading)
     if tag_labels and not collection.model.tags_:
         raise InputError(f"--tag-labels needs a model that learned from tags; {model_file} did not")
-    trusted = sidecars.trusted(collection, trust or "high") if write_xmp else set()
+    trusted: set[str] = set()
+    if write_xmp:
+        trust = trust or sidecars.default_trust(collection, reading["review"])
+        trusted = sidecars.trusted(collection, trust)
+    if trust == "reviewed" and min_score is not None:
+        warn("--min-score is for unreviewed suggestions; add --trust high to write those too")
     if write_xmp or segments:
         collection.files("--write-xmp" if write_xmp else "--segments")
     least = 0.5 if min_score is None else min_score
@@ -103,7 +109,7 @@ def annotate(
                 chosen = {a.label: a.score for a in own if a.label in trusted and a.score >= least}
                 suggestions[item.id] = chosen
     if unfamiliar:
-        held_back = write_xmp and trust != "any"
+        held_back = trust in ("high", "medium")
         fate = "left without suggestions (see --trust any)" if held_back else "with doubtful scores"
         count = counted(len(unfamiliar), "picture")
         warn(f"{count} unlike any in training, {fate}: {listing(unfamiliar, 3)}")
@@ -117,6 +123,6 @@ def annotate(
     if write_xmp:
         adobe = sidecar_names == "adobe"
         changes = sidecars.write_and_list(collection, suggestions, adobe=adobe, dry_run=dry_run)
-        sidecars.sum_up(changes, dry_run=dry_run, beside_review=reading["review"] and not trust)
+        sidecars.sum_up(changes, dry_run=dry_run)
         if trust == "reviewed" and not (changes or reading["review"]) and data.is_dir():
             warn("--trust reviewed writes a review's decisions; give its table with --review")

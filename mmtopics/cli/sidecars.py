@@ -16,6 +16,13 @@ if TYPE_CHECKING:
 LeastTrust = Literal["reviewed", "high", "medium", "any"]
 
 
+def default_trust(collection: "Collection", review: Path | None) -> LeastTrust:
+    """With a review, whether as `--review` or as DATA, only its decisions are written."""
+    from mmtopics.io.review import KIND
+
+    return "reviewed" if review or getattr(collection.source, "kind", "") == KIND else "high"
+
+
 def trusted(collection: "Collection", trust: LeastTrust) -> set[str]:
     """The labels that may be written without a review."""
     model = collection.model
@@ -63,7 +70,7 @@ def write_and_list(
     return changes
 
 
-def sum_up(changes: list["Change"], *, dry_run: bool, beside_review: bool) -> None:
+def sum_up(changes: list["Change"], *, dry_run: bool) -> None:
     """Say how much was written, and raise InputError if anything could not be."""
     made = Counter(change.action for change in changes)
     n_changed = len({(one.id, one.sidecar) for one in changes if one.action != "failed"})
@@ -71,11 +78,5 @@ def sum_up(changes: list["Change"], *, dry_run: bool, beside_review: bool) -> No
     counts += [f"{made[action]:,} {action}" for action in ("cleared", "updated") if made[action]]
     verb = "would change" if dry_run else "changed"
     print(f"{verb} {counted(n_changed, 'sidecar')}: {', '.join(counts)}", file=sys.stderr)
-    if beside_review and made["suggested"]:
-        warn(
-            f"{counted(made['suggested'], 'keyword')} that nobody reviewed "
-            f"{'would be' if dry_run else 'were'} written too; "
-            "--trust reviewed writes only your decisions"
-        )
     if failed := [f"{one.id}: {one.label}" for one in changes if one.action == "failed"]:
         raise InputError(f"could not make {counted(len(failed), 'change')}: {listing(failed, 3)}")

@@ -4,6 +4,7 @@ import csv
 import io
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -45,14 +46,23 @@ def test_a_label_that_is_not_shown_to_be_reliable_is_not_written(run):
         assert {plain(row["label"]) for row in changes} == written
 
 
+@pytest.mark.parametrize("data", [("Photos/new", "--review", "r.csv"), ("r.csv",)])
+def test_with_a_review_only_its_decisions_are_written_unless_more_is_asked_for(run, data):
+    Path("r.csv").write_text("file,label,decision\nPhotos/new/a.jpg,cow,accepted\n")
+    changes = run("annotate", "m", *data, "--write-xmp")
+    assert [(row["action"], row["label"]) for row in changes] == [("accepted", "cow")]
+    more = run("annotate", "m", *data, "--write-xmp", "--trust", "high")
+    assert {row["action"] for row in more} == {"suggested"}
+
+
 def test_a_picture_unlike_any_in_training_gets_no_keyword_unasked(run, tmp_path):
     model = load("m")
     all_three = np.hstack([halves(one, one) for one in COLOURS])
     Image.fromarray(all_three).save("odd.png")
-    write = "annotate", "m", "odd.png", "--write-xmp", "--dry-run", "--min-score", 0
+    command = "annotate", "m", "odd.png", "--write-xmp", "--dry-run", "--min-score", 0
     assert {row.trust for row in model.reliability_} == {"high"}
-    assert run(*write) == []
-    assert run(*write, "--trust", "any") != []
+    assert run(*command) == []
+    assert run(*command, "--trust", "any") != []
 
 
 def test_a_review_table_is_not_overwritten(run, tmp_path, capsys):
