@@ -123,8 +123,10 @@ class Item(NamedTuple):
     @property
     def trails(self) -> list[Trail]:
         """Where its keywords, and the labels accepted for it, stand in a hierarchy."""
-        accepted = (trail_of(one.label) for one in self.decisions if one.verdict == "accepted")
-        return [*(self.keywords.trails if self.keywords else ()), *accepted]
+        accepted = [one.label for one in self.decisions if one.verdict == "accepted"]
+        moved = [keyword_of(label) for label in accepted if "|" in label]
+        recorded = self.keywords.trails if self.keywords else ()
+        return [*(one for one in recorded if without(one[-1:], moved)), *map(trail_of, accepted)]
 
 
 class Source(NamedTuple):

@@ -15,7 +15,7 @@ from mmtopics.archive.page import thumbnails
 from mmtopics.cli import main
 from mmtopics.features import sift
 from tests.archives import BLUE, COLOURS, GREEN, NEW, RED, halves, write_photo
-from tests.sidecars import keywords
+from tests.sidecars import keywords, write
 
 
 def plain(label):
@@ -53,6 +53,14 @@ def test_with_a_review_only_its_decisions_are_written_unless_more_is_asked_for(r
     assert [(row["action"], row["label"]) for row in changes] == [("accepted", "cow")]
     more = run("annotate", "m", *data, "--write-xmp", "--trust", "high")
     assert {row["action"] for row in more} == {"suggested"}
+
+
+def test_a_corrected_parent_serves_the_other_pictures_too(run):
+    write(Path("Photos/new/a.jpg"), accepted=["Plces|Rome"], time="2020-01-01T00:00:00.000Z")
+    rows = "a.jpg,Places|Rome,accepted,2021-01-01\nb.jpg,Rome,accepted,2021-01-01\n"
+    Path("Photos/new/r.csv").write_text(f"file,label,decision,time\n{rows}")
+    run("annotate", "m", "Photos/new", "--write-xmp", "--review", "Photos/new/r.csv")
+    assert [keywords(Path("Photos", name)).trails for name in NEW] == [[("Places", "Rome")]] * 2
 
 
 def test_a_picture_unlike_any_in_training_gets_no_keyword_unasked(run, tmp_path):
