@@ -11,8 +11,9 @@ from mmtopics.plus.knowledge import Knowledge
 
 Trust = Literal["high", "medium", "low", "unknown"]
 
-_SUGGESTED, _FEWEST_EXAMPLES = 0.5, 3
-_HIGH, _MEDIUM = 0.7, 0.45
+_SUGGESTED = 0.5
+# The rule for trust, which the review page quotes.
+FEWEST_EXAMPLES, CONFIDENCE, HIGH, MEDIUM = 3, 0.9, 0.7, 0.45
 
 
 class Reliability(NamedTuple):
@@ -57,9 +58,15 @@ def measure(
     return found
 
 
+def least_precision(suggested: int, right: int) -> float:
+    """Wilson's one-sided lower bound on the share of a label's suggestions that are right."""
+    if not suggested:
+        return 0.0
+    return float(binomtest(right, suggested).proportion_ci(2 * CONFIDENCE - 1, "wilson").low)
+
+
 def _trust(examples: int, suggested: int, right: int) -> Trust:
-    if examples < _FEWEST_EXAMPLES:
+    if examples < FEWEST_EXAMPLES:
         return "unknown"
-    # The lower end of a two-sided 80% interval is a one-sided bound at 90%.
-    least = binomtest(right, suggested).proportion_ci(0.8, "wilson").low if suggested else 0
-    return "high" if least >= _HIGH else "medium" if least >= _MEDIUM else "low"
+    least = least_precision(suggested, right)
+    return "high" if least >= HIGH else "medium" if least >= MEDIUM else "low"

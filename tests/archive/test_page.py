@@ -3,7 +3,6 @@
 import csv
 import json
 import os
-import shlex
 import sys
 from pathlib import Path
 
@@ -17,65 +16,9 @@ from mmtopics.estimators.display import informative_topics
 from mmtopics.estimators.outcome import Outcome
 from mmtopics.inference.drivers.prediction import TopLabels
 from mmtopics.reading.corpora import read_listing
-from tests import browsers
 from tests.archives import BLUE, GREEN, RED, write_photo
+from tests.pages import ACCEPT, PAGE, REJECT, TABLE, A, add, many_reds, rows
 from tests.sidecars import as_darktable, keywords, listed_anywhere, own, sidecar_of, write
-
-PAGE, TABLE, A = Path("review.html"), Path("review.csv"), Path("Photos/new/a.jpg")
-ACCEPT, REJECT = (f"#suggestions [title={verb}]" for verb in ("Accept", "Reject"))
-
-
-@pytest.fixture(
-    scope="module", params=["chromium", pytest.param("firefox", marks=pytest.mark.slow)]
-)
-def new_tab(request, tmp_path_factory):
-    is_firefox = request.param == "firefox"
-    with (
-        browsers.firefox(tmp_path_factory.mktemp("saved"))
-        if is_firefox
-        else browsers.chromium() as new
-    ):
-        yield new
-
-
-@pytest.fixture
-def report(run, new_tab):
-    """Makes the page anew, and opens it in the one tab."""
-    tab = new_tab()
-
-    def report(data="Photos", *flags):
-        run("report", "m", data, "--out", PAGE, *flags)
-        return tab.open(PAGE)
-
-    return report
-
-
-@pytest.fixture
-def save_and_write(run):
-    """Saves the table, and runs the very command that the page gives."""
-
-    def save_and_write(tab):
-        tab.save(TABLE)
-        changes = run(*shlex.split(tab.text("#command"))[1:])
-        return [(row["action"], row["label"].removeprefix("'")) for row in changes]
-
-    return save_and_write
-
-
-def rows(tab):
-    return tab.each("#suggestions .link")
-
-
-def add(tab, *labels):
-    tab.click("#add")
-    tab.type("".join(f"{label}\n" for label in labels))
-    tab.press("Escape")
-
-
-def many_reds(count):
-    for number in range(count):
-        write_photo(Path(f"P/{number:02}.jpg"), RED, GREEN, seed=200 + number)
-    return "P"
 
 
 def test_a_review_by_keyboard_reaches_training_and_the_sidecars(report, save_and_write):

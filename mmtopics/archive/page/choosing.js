@@ -1,4 +1,4 @@
-// Which pictures are shown, which are selected, and where the cursor is.
+// Where the cursor is, which pictures are selected, and which labels are offered for them.
 
 const PAGE = 60, MOST_SHARED_ROWS = 12;
 const state = {
@@ -16,24 +16,9 @@ const state = {
   notice: "",
 };
 
-const isOpen = (picture, label) => !isOwn(picture, label) && !verdictOn(picture, label);
-const FILTERS = {
-  all: () => true,
-  bare: (picture) => !picture.own.length,
-  keyworded: (picture) => picture.own.length,
-  open: (picture) => picture.suggestions.some(([label]) => isOpen(picture, label)),
-  written: (picture) => picture.written.length,
-};
-
 // The pictures that a decision applies to.
 function targets() {
   return state.selected.size ? [...state.selected] : state.shown.slice(state.at, state.at + 1);
-}
-
-function distinct(names) {
-  const first = new Map();
-  for (const name of names) if (!first.has(keyOf(name))) first.set(keyOf(name), name);
-  return [...first.values()];
 }
 
 // What was searched for comes first, then the suggestions, then anything else that was decided.
@@ -57,74 +42,9 @@ function rows() {
   return distinct([...state.asked, ...commonest, ...added]);
 }
 
-// Searching
-
-function ranked(among, value) {
-  return among.map((one) => [value(one), one]).sort((a, b) => b[0] - a[0]).map(([, one]) => one);
-}
-
-const topicScore = (topic) => (picture) =>
-  topic.reduce((sum, [column, share]) => sum + share * score(picture, column), 0);
-
-// Every label by its key: the model's, the pictures' own, and those that were added here.
-function vocabulary() {
-  const found = new Map();
-  for (const picture of pictures) {
-    for (const label of picture.own) found.set(keyOf(label), label);
-    for (const one of decisionsOf(picture)) if (one.verdict === "accepted") found.set(keyOf(one.label), one.label);
-  }
-  for (const label of labels) found.set(keyOf(label), label);
-  return found;
-}
-
-// The longest run of words that is a label wins. Other words must be in the name or the keywords.
-function parse(query) {
-  const words = folded(query).split(" ").filter(Boolean), known = vocabulary();
-  const asked = [], others = [];
-  while (words.length) {
-    const find = (n) => [words.slice(0, n).join(" ")].flatMap((run) => [run, run.replace(/[,;]$/, "")])
-      .map((run) => known.get(keyOf(run))).find(Boolean);
-    let length = words.length;
-    while (length && !find(length)) length--;
-    if (length) asked.push(find(length));
-    else others.push(words[0]);
-    words.splice(0, length || 1);
-  }
-  return [distinct(asked), others];
-}
-
-function search() {
-  const [asked, others] = parse($("search").value);
-  const scored = asked.filter((label) => columnOf.has(keyOf(label)));
-  const mentions = (picture, text) => {
-    const accepted = decisionsOf(picture).filter((one) => one.verdict === "accepted").map((one) => one.label);
-    return folded([picture.id, ...picture.own, ...accepted].join(" ")).includes(text);
-  };
-  // The model has no score for a label that it never saw, so that finds only the pictures with it.
-  const matching = pictures.filter((picture) => others.every((word) => mentions(picture, word)) &&
-    asked.every((label) => scored.includes(label) || has(picture, label) || folded(picture.id).includes(keyOf(label))));
-  let shown = matching.filter(FILTERS[$("filter").value]);
-  if (state.topic) shown = ranked(shown, topicScore(state.topic));
-  if (scored.length) {
-    const chance = (picture, label) => has(picture, label) + score(picture, columnOf.get(keyOf(label)));
-    shown = ranked(shown, (picture) => scored.reduce((all, label) => all * chance(picture, label), 1));
-  }
-  const order = scored.length ? scored : (state.topic ?? []).slice(0, 4).map(([column]) => labels[column]);
-  $("found").textContent = $("found").title = `${shown.length.toLocaleString("en")} shown` +
-    (matching.length && !shown.length ? `, but ${matching.length.toLocaleString("en")} under “All”` : "") +
-    (order.length ? `, best first for ${order.join(" + ")}` : "") +
-    (others.length ? `; no label is called “${others.join(" ")}”, so names were searched` : "");
-  Object.assign(state, { shown, asked, selected: new Set() });
-  show("pictures");
-  // A review that has begun resumes. Otherwise the best match comes first.
-  const hasBegun = shown.some((picture) => (asked.length ? asked : labelsOf(picture)).some((label) => verdictOn(picture, label)));
-  if (hasBegun) moveToOpen(0, 0);
-  else moveTo(0);
-}
-
 // The cursor
 
-const isAsked = (label) => state.asked.some((one) => keyOf(one) === keyOf(label));
+const isAsked = (label) => state.asked.some((one) => isSame(one, label));
 
 // In a search, only the labels that were searched for count, so that one can be swept quickly.
 function firstOpenRow(picture, from = 0, isSweep = state.asked.length > 0) {
@@ -156,6 +76,15 @@ function moveToOpen(start, last) {
   if (next >= 0) return moveTo(next);
   const skipped = state.shown.filter(isWaiting).length;
   moveTo(last, -1, skipped ? `That was the last. ${skipped} before it are undecided.` : "Nothing shown is left to decide.");
+}
+
+// A review that has begun resumes. Otherwise the best match comes first.
+function startOn(shown, asked) {
+  Object.assign(state, { shown, asked, selected: new Set() });
+  show("pictures");
+  const hasBegun = shown.some((picture) => (asked.length ? asked : labelsOf(picture)).some((label) => verdictOn(picture, label)));
+  if (hasBegun) moveToOpen(0, 0);
+  else moveTo(0);
 }
 
 function decideAndMove(verdict) {

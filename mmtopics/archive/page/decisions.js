@@ -1,31 +1,14 @@
-"use strict";
-// The page's data, what has been decided, and keeping that: in the browser, and as a table.
+// What has been decided, and keeping that: in the browser, and as a table.
 
-const $ = (id) => document.getElementById(id);
-const data = JSON.parse($("data").textContent);
-$("data").remove();
-const { pictures, labels } = data;
-
-const folded = (text) => text.normalize("NFC").trim().replace(/\s+/g, " ").toLowerCase();
-const levelsOf = (label) => label.split("|").map((level) => level.trim()).filter(Boolean);
-// A keyword is known by its last level: "Places|Rome" and "rome" are one.
-const keyOf = (label) => folded(levelsOf(label).at(-1) ?? "");
-const columnOf = new Map(labels.map((label, column) => [keyOf(label), column]));
 const pictureOf = new Map(pictures.map((picture) => [picture.key, picture]));
 
 // A decision is { label, verdict, time, saved }, where `saved` is the verdict and time that a table
 // or the sidecar already has. `picture.given` holds those that came with the page, and
 // `picture.made` those made in this browser.
 for (const picture of pictures) {
-  picture.scores = atob(picture.scores);
-  picture.ownKeys = new Set(picture.own.map(keyOf));
   picture.made = new Map();
   picture.given = new Map(picture.decisions.map(([label, verdict, time, inFile]) =>
     [keyOf(label), { label, verdict, time, inFile, saved: { verdict, time } }]));
-}
-
-function score(picture, column) {
-  return (picture.scores.charCodeAt(column) / 255) ** 4;
 }
 
 // Once a decision has reached the sidecar, the sidecar has the last word: the owner may have
@@ -48,7 +31,9 @@ function verdictOn(picture, label) {
   return { accepted: "accepted", rejected: "rejected", deleted: "rejected" }[verdict] ?? null;
 }
 
-const isOwn = (picture, label) => picture.ownKeys.has(keyOf(label));
+const acceptedOn = (picture) => decisionsOf(picture).filter((one) => one.verdict === "accepted");
+const keywordsOf = (picture) => [...picture.own, ...acceptedOn(picture).map((one) => one.label)];
+const isOpen = (picture, label) => !isOwn(picture, label) && !verdictOn(picture, label);
 const has = (picture, label) => isOwn(picture, label) || verdictOn(picture, label) === "accepted";
 const isUnsaved = ({ verdict, saved }) => verdict !== (saved?.verdict ?? "cleared");
 const hasUnsaved = () => pictures.some((picture) => decisionsOf(picture).some(isUnsaved));

@@ -3,8 +3,12 @@
 const MOST_IN_MOSAIC = 12;
 const trustOf = new Map(data.reliability.map((row) => [keyOf(row.label), row]));
 const source = (picture) => `data:image/webp;base64,${picture.thumbnail}`;
-const shownName = (label) => levelsOf(label).join(" › ");
+// Isolated, so that a label in Arabic or Hebrew does not reorder what stands beside it.
+const shownName = (label) => make("bdi", {}, levelsOf(label).join(" › "));
 const percent = (share) => share < 0.005 ? "<1%" : `${Math.round(100 * share)}%`;
+// Rounded down, so that a label that just misses a level of trust does not seem to reach it.
+const leastRight = (held) => `${Math.floor(100 * held.least)}%`;
+const scrolls = (element) => element.scrollHeight > element.clientHeight;
 
 function make(tag, properties = {}, ...children) {
   const element = Object.assign(document.createElement(tag), properties);
@@ -15,13 +19,13 @@ function make(tag, properties = {}, ...children) {
 // Null for a label that the model does not know.
 function chanceOf(picture, label) {
   const column = columnOf.get(keyOf(label));
-  const exact = picture.suggestions.find(([name]) => keyOf(name) === keyOf(label))?.[1];
+  const exact = picture.suggestions.find(([name]) => isSame(name, label))?.[1];
   return column === undefined ? null : exact ?? score(picture, column);
 }
 
 // Whether the label stands in the sidecar, although nobody has reviewed it.
 function isWritten(picture, label) {
-  return picture.written.some((name) => keyOf(name) === keyOf(label));
+  return picture.written.some((name) => isSame(name, label));
 }
 
 // With `follow`, the sheet scrolls to the cursor. A decision alone never scrolls it.
@@ -33,7 +37,7 @@ function draw(follow = false) {
     $("grid").replaceChildren(...tiles);
   }
   const current = tiles[state.at - start];
-  if (follow && $("sheet").scrollHeight > $("sheet").clientHeight) current?.scrollIntoView({ block: "nearest" });
+  if (follow && scrolls($("sheet"))) current?.scrollIntoView({ block: "nearest" });
   if (hadFocus) current?.firstChild.focus({ preventScroll: true });
   $("place").textContent = count ? `${start + 1}–${start + onPage.length}` : "";
   $("previous").disabled = !start;
@@ -41,7 +45,15 @@ function draw(follow = false) {
   $("select-none").disabled = !state.selected.size;
   $("detail").hidden = !count;
   if (count) drawDetail(state.shown[state.at]);
+  if (follow && scrolls($("detail"))) {
+    $("detail").scrollTop = 0;
+    revealRow();
+  }
   drawTally();
+}
+
+function revealRow() {
+  $("suggestions").children[state.row]?.scrollIntoView({ block: "nearest" });
 }
 
 function tile(picture, at) {
@@ -50,13 +62,13 @@ function tile(picture, at) {
       make("img", { src: source(picture), alt: picture.id }), make("div")),
     make("input", { type: "checkbox", ariaLabel: `Select ${picture.id}` }));
   const [card, box] = picture.tile.children;
-  const own = picture.own.map((label) => make("span", { className: "kept" }, label));
+  const own = picture.own.map((label) => make("span", { className: "kept" }, make("bdi", {}, label)));
   const offered = labelsOf(picture).flatMap((label) => {
     const chance = chanceOf(picture, label), verdict = verdictOn(picture, label), written = isWritten(picture, label);
     const isLikely = chance !== null && chance >= data.leastScore;
     if (!(isLikely || verdict || written)) return [];
     const className = `${verdict ?? (chance < 0.5 ? "quiet" : "")} ${written ? "written" : ""}`;
-    return make("span", { className }, isLikely ? `${shownName(label)} ${percent(chance)}` : shownName(label));
+    return make("span", { className }, shownName(label), isLikely ? ` ${percent(chance)}` : "");
   });
   card.lastChild.replaceChildren(picture.video ? "▶ " : "", ...own, ...offered);
   card.ariaCurrent = at === state.at ? "true" : null;
@@ -72,7 +84,7 @@ function tile(picture, at) {
 
 function drawDetail(picture) {
   const chosen = targets(), many = state.selected.size > 0, names = rows();
-  const count = `${chosen.length.toLocaleString("en")} selected`;
+  const count = `${numeral(chosen.length)} selected`;
   $("name").textContent = $("name").title = many ? `${count}: a decision applies to all` : picture.id;
   $("frame").hidden = many;
   $("mosaic").hidden = !many;
@@ -86,7 +98,7 @@ function drawDetail(picture) {
     drawOverlay(picture);
   };
   $("own").replaceChildren(...(many ? [] : picture.own).map((label) =>
-    make("button", { className: "kept", title: "Already a keyword", onclick: outline(label) }, label)));
+    make("button", { className: "kept", title: "Already a keyword", dir: "auto", onclick: outline(label) }, label)));
   const buttons = () => [...$("suggestions").querySelectorAll("button")];
   const focused = buttons().indexOf(document.activeElement);
   $("suggestions").replaceChildren(...names.map((label, row) => labelRow(chosen, label, row)));
@@ -121,7 +133,8 @@ function pictureRemarks(picture, label, chance) {
   else if (inFile) remarks.push(make("span", {}, inFile));
   // Trust is measured on scores of 50% or more, and says nothing of a lower one.
   if (held && chance >= 0.5) {
-    const title = `In held-out pictures, this label was right ${held.right} times in ${held.suggested}`;
+    const title = `In held-out pictures, this label was right ${counted(held.right, "time")} in ${held.suggested}.` +
+      (held.trust === "unknown" ? "" : ` Allowing for luck, it is right at least ${leastRight(held)} of the time.`);
     remarks.push(make("span", { className: `trust ${held.trust}`, title }, `label's trust: ${held.trust}`));
   }
   return remarks;
@@ -134,7 +147,7 @@ function selectionRemarks(chosen, label) {
     "undecided": chosen.filter((picture) => isOpen(picture, label)),
   };
   return Object.entries(counts).filter(([, some]) => some.length)
-    .map(([words, some]) => make("span", {}, `${some.length.toLocaleString("en")} ${words}`));
+    .map(([words, some]) => make("span", {}, `${numeral(some.length)} ${words}`));
 }
 
 // How much of each cell to shade for a label, row by row. Null if the label is nowhere.

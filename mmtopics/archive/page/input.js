@@ -9,7 +9,7 @@ const KEYS = {
   arrowleft: () => moveTo(state.at - 1),
   arrowright: () => moveTo(state.at + 1),
   arrowup: () => moveTo(state.at, Math.max(state.row - 1, 0)),
-  arrowdown: () => moveTo(state.at, state.row + (state.outlined || state.row < 0 ? 1 : 0)),
+  arrowdown: () => moveTo(state.at, state.row + 1),
   pageup: () => moveTo(pageOfCursor()[0] - PAGE),
   pagedown: () => moveTo(pageOfCursor()[0] + PAGE),
   escape: () => setSelected([...state.selected], false),
@@ -47,7 +47,9 @@ document.addEventListener("keydown", (event) => {
   if (state.view !== "pictures" && name !== "s" && name !== "/") return;
   event.preventDefault();
   // A key that is held down may move, but must not decide pictures that nobody has seen.
-  if (!event.repeat || name.length > 1) KEYS[name]();
+  if (event.repeat && name.length === 1) return;
+  KEYS[name]();
+  if (!["n", "s", "/"].includes(name)) revealRow();
 });
 
 function drawVocabulary() {
@@ -100,5 +102,5 @@ window.onstorage = (event) => {
 
 recallAll();
 drawVocabulary();
-$("filter").value = pictures.some(FILTERS.bare) ? "bare" : "all";
+$("filter").value = pictures.some(FILTERS.reviewing) ? "reviewing" : "all";
 search();

@@ -27,13 +27,14 @@ from mmtopics.io.keywords import with_records
 from mmtopics.io.review import file_cell
 from mmtopics.media.identity import CHANGED, content_hashes
 from mmtopics.metrics import best_labels
+from mmtopics.plus import reliability
 from mmtopics.reading import describing
 
 MAX_PICTURES = 20_000
 # A label that scores less is not offered.
 LEAST_SCORE = 0.05
 _TOPIC_LABELS = 8
-_SCRIPTS = "decisions.js", "choosing.js", "drawing.js", "views.js", "input.js"
+_SCRIPTS = "data decisions choosing searching drawing views input"
 
 
 def render(collection: Collection, top: int, command: str) -> str:
@@ -59,7 +60,17 @@ def render(collection: Collection, top: int, command: str) -> str:
         "labels": model.labels_,
         "leastScore": LEAST_SCORE,
         "examples": model.label_counts_.tolist(),
-        "reliability": [row._asdict() for row in getattr(model, "reliability_", ())],
+        "hierarchy": model.hierarchy_,
+        "reliability": [
+            {**row._asdict(), "least": reliability.least_precision(row.suggested, row.right)}
+            for row in getattr(model, "reliability_", ())
+        ],
+        "trustRule": {
+            "confidence": reliability.CONFIDENCE,
+            "high": reliability.HIGH,
+            "medium": reliability.MEDIUM,
+            "fewest": reliability.FEWEST_EXAMPLES,
+        },
         "topics": [
             [(column[w], round(p, 4)) for w, p in own]
             for own in informative_topics(topics, len(column)).values()
@@ -68,7 +79,7 @@ def render(collection: Collection, top: int, command: str) -> str:
         "skipped": [*collection.skipped, *changed],
     }
     template = jinja2.Environment(autoescape=True).from_string(_text_of("page.html"))
-    css, js = _text_of("page.css"), "\n".join(map(_text_of, _SCRIPTS))
+    css, js = _text_of("page.css"), "\n".join(_text_of(f"{name}.js") for name in _SCRIPTS.split())
     title = real_path(collection.data).name
     return template.render(title=title, data=data, command=command, css=css, js=js)
 
@@ -104,6 +115,7 @@ def _pictures(part: Part, top: int) -> Iterator[tuple[Item, dict[str, Any]]]:
             "video": item.is_video,
             "thumbnail": base64.b64encode(thumbnail).decode(),
             **words,
+            "trails": [trail for trail in item.trails if trail[1:]],
             "suggestions": [
                 (label, round(float(scores[known[label]]), 3) if label in known else None)
                 for label in offered
