@@ -3,6 +3,8 @@
 import json
 import time
 from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
 
 from tests.tools import program
 
@@ -26,6 +28,12 @@ class Tab:
 
     def filter(self, value):
         self.each("#filter", f"(one.value = '{value}', one.dispatchEvent(new Event('change')))")
+
+    def save(self, path=None):
+        """Without a path, the table is named as a browser does it: never over another file."""
+        name, content = self._download()
+        numbered = (Path(name.replace(".csv", f" ({n}).csv" if n else ".csv")) for n in count())
+        (path or next(one for one in numbered if not one.exists())).write_bytes(content)
 
     def wait_for(self, condition):
         deadline = time.monotonic() + 30
@@ -55,7 +63,7 @@ class ChromiumTab(Tab):
 
     def press(self, *keys):
         for key in keys:
-            self.page.keyboard.press(key)
+            (self.page.keyboard.press if key.isascii() else self.page.keyboard.type)(key)
 
     def click(self, selector, number=0, shift=False):
         self.page.locator(selector).nth(number).click(modifiers=["Shift"] * shift)
@@ -63,10 +71,10 @@ class ChromiumTab(Tab):
     def resize(self, width, height):
         self.page.set_viewport_size({"width": width, "height": height})
 
-    def save(self, path):
+    def _download(self):
         with self.page.expect_download() as download:
             self.click("#save")
-        download.value.save_as(path)
+        return download.value.suggested_filename, download.value.path().read_bytes()
 
     def photograph(self, path):
         self.page.screenshot(path=path)
@@ -121,11 +129,13 @@ class FirefoxTab(Tab):
         viewport = {"width": width, "height": height}
         self.driver.browsing_context.set_viewport(context=self._handle, viewport=viewport)
 
-    def save(self, path):
+    def _download(self):
         self.click("#save")
-        table = self._downloads / "review.csv"
+        table = self.wait_for(lambda: next(self._downloads.glob("review*.csv"), None))
         self.wait_for(lambda: table.exists() and table.read_bytes().endswith(b"\r\n"))
-        table.replace(path)
+        content = table.read_bytes()
+        table.unlink()
+        return table.name, content
 
     def photograph(self, path):
         self.driver.save_screenshot(path)

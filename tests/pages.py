@@ -1,5 +1,6 @@
 """Steps that the tests of the review page share."""
 
+import json
 from pathlib import Path
 
 from tests.archives import GREEN, RED, write_photo
@@ -22,6 +23,10 @@ def many_reds(count):
     for number in range(count):
         write_photo(Path(f"P/{number:02}.jpg"), RED, GREEN, seed=200 + number)
     return "P"
+
+
+def data_of(page):
+    return json.loads(page.read_text("utf-8").split('type="application/json">')[1].split("</")[0])
 
 
 def shown(tab):

@@ -1,8 +1,11 @@
 """`annotate --write-xmp`: which labels may be written, and the account of what was."""
 
+import os
+import re
 import sys
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -14,6 +17,8 @@ if TYPE_CHECKING:
     from mmtopics.archive.sidecars import Change
 
 LeastTrust = Literal["reviewed", "high", "medium", "any"]
+# As the page names a table, and as browsers number the `review.csv` of a page of version 0.2.
+_SAVED_NAME = re.compile(r"review(-\d+(-\w+)?| ?\(\d+\))?\.csv")
 
 
 def default_trust(collection: "Collection", review: Path | None) -> LeastTrust:
@@ -41,14 +46,21 @@ def trusted(collection: "Collection", trust: LeastTrust) -> set[str]:
 def review_command(
     model_file: Path, code: str | None, data: Path, weights: str | None, reading: Mapping[str, Any]
 ) -> str:
-    """The command that writes only a review's decisions, run in the folder of review.csv."""
+    """The command that writes a review's decisions, but for its last word: the table's name."""
     words = ["annotate", str(model_file.absolute()), str(data.absolute())]
     if weights and Path(weights).is_dir():
         weights = str(Path(weights).absolute())
     given = {"model": code and str(Path(code).absolute()), "weights": weights, **reading}
     given |= {"review": None, "pictures": reading["pictures"] and reading["pictures"].absolute()}
-    last = ["--write-xmp", "--trust", "reviewed", "--review", "review.csv"]
-    return options.command_line(words, given, last)
+    return options.command_line(words, given, ["--write-xmp", "--review"])
+
+
+def warn_of_newer(table: Path) -> None:
+    """Warn if a table that the page saved later lies beside this one."""
+    with suppress(OSError):
+        saved = [one for one in table.parent.glob("review*.csv") if _SAVED_NAME.fullmatch(one.name)]
+        if table in saved and (newest := max([table, *saved], key=os.path.getmtime)) != table:
+            warn(f"{newest} is newer than {table.name}; give it if it is for the same pictures")
 
 
 def write_and_list(

@@ -5,7 +5,7 @@ import shlex
 import pytest
 
 from tests import browsers
-from tests.pages import PAGE, TABLE
+from tests.pages import PAGE
 
 
 @pytest.fixture(
@@ -38,7 +38,7 @@ def save_and_write(run):
     """Saves the table, and runs the very command that the page gives."""
 
     def save_and_write(tab):
-        tab.save(TABLE)
+        tab.save()
         changes = run(*shlex.split(tab.text("#command"))[1:])
         return [(row["action"], row["label"].removeprefix("'")) for row in changes]
 

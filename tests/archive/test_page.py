@@ -41,6 +41,8 @@ def test_a_review_by_keyboard_reaches_training_and_the_sidecars(report, save_and
     tab.search(".JPG b.")
     assert tab.text("#name") == "new/b.jpg"
     add(tab, "a;b")
+    tab.click("#no")
+    tab.press("Escape")
     n_topics = len(informative_topics(load("m").topics(), 3))
     for view, selector, count in (
         ("topics", ".topic", n_topics),
@@ -88,14 +90,6 @@ def test_tabs_keep_each_others_decisions_and_know_what_is_not_saved(report):
     assert len(TABLE.read_text("utf-8").splitlines()) == 22
     new.wait_for(lambda: new.text("#tally") == "20 accepted, 1 rejected")
     assert new.open(PAGE).text("#tally") == "20 accepted, 1 rejected"
-
-
-def test_decisions_that_the_released_page_kept_are_taken_over(report):
-    tab = report()
-    data = json.loads(PAGE.read_text("utf-8").split('type="application/json">')[1].split("</")[0])
-    stored = json.dumps([[data["pictures"][-1]["key"], [[RED, "accepted"]]]])
-    tab.run(f"localStorage.setItem({json.dumps(data['key'])}, {json.dumps(stored)})")
-    assert tab.open(PAGE).text("#tally") == "1 accepted, 0 rejected, not saved"
 
 
 def test_a_keyword_that_was_deleted_elsewhere_stays_deleted(report, save_and_write, run):
@@ -204,6 +198,7 @@ def test_a_decision_reaches_its_file_whatever_the_name(report, save_and_write):
     add(tab, "cow")
     assert save_and_write(tab) == [("accepted", "cow")] * len(names)
     assert [own(photo) for photo in photos] == [["cow"]] * len(names)
+    tab.save(TABLE)
     assert len(read_listing(TABLE).documents) == len(names)
 
 

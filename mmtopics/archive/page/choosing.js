@@ -11,9 +11,12 @@ const state = {
   asked: [],
   topic: null,
   selected: new Set(),
-  // The label whose regions are lit, and a message about the last step.
+  // Labels that a click has cleared, by key. Their rows stay until the cursor leaves the picture.
+  lingering: new Map(),
+  // The label whose regions are lit, a message about the last step, and a question about it.
   outlined: null,
   notice: "",
+  question: null,
 };
 
 // The pictures that a decision applies to.
@@ -23,10 +26,11 @@ function targets() {
 
 // What was searched for comes first, then the suggestions, then anything else that was decided.
 function labelsOf(picture) {
-  const decided = decisionsOf(picture).filter((one) => one.verdict !== "cleared" || picture.made.has(keyOf(one.label)));
-  const names = [...state.asked, ...picture.suggestions.map(([label]) => label), ...decided.map((one) => one.label)];
-  return distinct(names).filter((label) => !isOwn(picture, label))
-    .map((label) => decisionOn(picture, keyOf(label))?.label ?? label);
+  const decided = (key) => verdictOn(picture, key) ? decisionOn(picture, key).label : null;
+  const lingering = (key) => picture === state.shown[state.at] ? state.lingering.get(key) : null;
+  const others = decidedKeys(picture).map((key) => decided(key) ?? lingering(key)).filter(Boolean);
+  return distinct([...state.asked, ...picture.suggestions.map(([label]) => label), ...others])
+    .filter((label) => !isOwn(picture, label)).map((label) => decided(keyOf(label)) ?? label);
 }
 
 // The labels that can be decided now. For a selection, those offered on most of its pictures.
@@ -36,7 +40,7 @@ function rows() {
   const counts = new Map(), added = [];
   for (const picture of chosen) {
     for (const [label] of picture.suggestions) counts.set(label, (counts.get(label) ?? 0) + 1);
-    for (const one of decisionsOf(picture)) if (picture.made.has(keyOf(one.label))) added.push(one.label);
+    for (const one of decisionsOf(picture)) if (!one.inFile && one.verdict !== "cleared") added.push(one.label);
   }
   const commonest = ranked([...counts.keys()], (label) => counts.get(label)).slice(0, MOST_SHARED_ROWS);
   return distinct([...state.asked, ...commonest, ...added]);
@@ -54,6 +58,7 @@ function firstOpenRow(picture, from = 0, isSweep = state.asked.length > 0) {
 function moveTo(at, row = null, notice = "") {
   const before = state.shown[state.at];
   state.at = Math.max(0, Math.min(at, state.shown.length - 1));
+  if (state.shown[state.at] !== before) state.lingering.clear();
   const picture = state.shown[state.at], names = rows();
   if (row !== null) {
     state.row = Math.min(row, names.length - 1);
@@ -65,7 +70,7 @@ function moveTo(at, row = null, notice = "") {
   }
   // A picture is first shown whole, unless a label was searched for.
   state.outlined = (row !== null || state.asked.length ? names[state.row] ?? state.asked[0] : null) ?? null;
-  state.notice = notice;
+  Object.assign(state, { notice, question: null });
   draw(picture !== before || row === null);
 }
 
@@ -80,31 +85,11 @@ function moveToOpen(start, last) {
 
 // A review that has begun resumes. Otherwise the best match comes first.
 function startOn(shown, asked) {
-  Object.assign(state, { shown, asked, selected: new Set() });
+  Object.assign(state, { shown, asked, selected: new Set(), lingering: new Map() });
   show("pictures");
   const hasBegun = shown.some((picture) => (asked.length ? asked : labelsOf(picture)).some((label) => verdictOn(picture, label)));
   if (hasBegun) moveToOpen(0, 0);
   else moveTo(0);
-}
-
-function decideAndMove(verdict) {
-  const label = rows()[state.row], picture = state.shown[state.at];
-  if (!picture) return;
-  if (label) decide(targets(), label, verdict);
-  if (state.selected.size) return moveTo(state.at, state.row);
-  const row = label ? firstOpenRow(picture, state.row + 1, isAsked(label)) : -1;
-  if (row >= 0) moveTo(state.at, row);
-  else moveToOpen(state.at + 1, state.at);
-}
-
-function undoAndMove() {
-  const [restored, label] = undo();
-  if (!restored.length) return;
-  if (!state.shown.includes(restored[0])) state.shown.unshift(restored[0]);
-  state.selected = new Set(restored.length > 1 ? restored : []);
-  state.at = state.shown.indexOf(restored[0]);
-  moveTo(state.at, rows().findIndex((name) => keyOf(name) === keyOf(label)));
-  draw(true);
 }
 
 // Selecting

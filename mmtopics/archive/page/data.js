@@ -26,6 +26,14 @@ const score = (picture, column) => (picture.scores.charCodeAt(column) / 255) ** 
 const isOwn = (picture, label) => picture.ownKeys.has(keyOf(label));
 const trailsInFile = (picture, label) => picture.trails.filter((trail) => isSame(trail.at(-1), label));
 
+const nested = [...data.hierarchy, ...pictures.flatMap((picture) => picture.trails)].filter((trail) => trail[1]);
+const trailInArchive = new Map(nested.map((trail) => [keyOf(trail.at(-1)), trail]));
+
+// The levels under which a label stands, or would be written, if no others are given.
+function usualParents(picture, label) {
+  return (trailsInFile(picture, label)[0] ?? trailInArchive.get(keyOf(label)) ?? []).slice(0, -1);
+}
+
 function distinct(names) {
   const first = new Map();
   for (const name of names) if (!first.has(keyOf(name))) first.set(keyOf(name), name);

@@ -1,28 +1,28 @@
-// What has been decided, and keeping that: in the browser, and as a table.
+// What has been decided, and deciding and undoing.
 
-const pictureOf = new Map(pictures.map((picture) => [picture.key, picture]));
-
-// A decision is { label, verdict, time, saved }, where `saved` is the verdict and time that a table
-// or the sidecar already has. `picture.given` holds those that came with the page, and
-// `picture.made` those made in this browser.
+// A decision is { label, verdict, time, saved, stamp }. `saved` is the label, verdict and time that a
+// table or the sidecar already has, and `stamp` tells one act of deciding from another.
+// `picture.given` holds the decisions that came with the page, and its shelves those made in this browser.
 for (const picture of pictures) {
-  picture.made = new Map();
   picture.given = new Map(picture.decisions.map(([label, verdict, time, inFile]) =>
-    [keyOf(label), { label, verdict, time, inFile, saved: { verdict, time } }]));
+    [keyOf(label), { label, verdict, time, inFile, saved: { label, verdict, time } }]));
 }
+
+const later = (one, other) => other && (!one || other.time > one.time) ? other : one;
+const madeOn = (picture, key) => picture.shelves.map((shelf) => shelf.decisions.get(key)).reduce(later, undefined);
 
 // Once a decision has reached the sidecar, the sidecar has the last word: the owner may have
 // deleted the keyword since.
 function decisionOn(picture, key) {
   if (picture.ownKeys.has(key)) return undefined;
-  const given = picture.given.get(key), made = picture.made.get(key);
-  return made && (!given || made.time > given.time) ? made : given;
+  const made = madeOn(picture, key);
+  // One that was taken back before it was saved never counted.
+  return later(picture.given.get(key), made?.verdict === "cleared" && !made.saved ? undefined : made);
 }
 
-function decisionsOf(picture) {
-  if (!picture.given.size && !picture.made.size) return [];
-  const keys = new Set([...picture.given.keys(), ...picture.made.keys()]);
-  return [...keys].map((key) => decisionOn(picture, key)).filter(Boolean);
+function decidedKeys(picture) {
+  if (!picture.given.size && !picture.shelves.length) return [];
+  return [...new Set([...picture.given.keys(), ...picture.shelves.flatMap((shelf) => [...shelf.decisions.keys()])])];
 }
 
 // "accepted", "rejected" or null.
@@ -31,101 +31,80 @@ function verdictOn(picture, label) {
   return { accepted: "accepted", rejected: "rejected", deleted: "rejected" }[verdict] ?? null;
 }
 
+const decisionsOf = (picture) => decidedKeys(picture).map((key) => decisionOn(picture, key)).filter(Boolean);
 const acceptedOn = (picture) => decisionsOf(picture).filter((one) => one.verdict === "accepted");
 const keywordsOf = (picture) => [...picture.own, ...acceptedOn(picture).map((one) => one.label)];
 const isOpen = (picture, label) => !isOwn(picture, label) && !verdictOn(picture, label);
 const has = (picture, label) => isOwn(picture, label) || verdictOn(picture, label) === "accepted";
-const isUnsaved = ({ verdict, saved }) => verdict !== (saved?.verdict ?? "cleared");
+const isUnsaved = ({ label, verdict, saved }) =>
+  verdict !== saved?.verdict || (verdict === "accepted" && label !== (saved.label ?? label));
 const hasUnsaved = () => pictures.some((picture) => decisionsOf(picture).some(isUnsaved));
 
-// The browser's storage. Each decision is an item of its own, so tabs never overwrite each other's.
+// Keeping decisions in the browser
 
-const PREFIX = `mmtopics ${data.key}\n`;
 const DAYS_KEPT = 30;
-let storageWorks = true;
+// Whether another tab has stored something since `recall`.
+let isStale = false;
 
 function store(picture, decision) {
-  picture.made.set(keyOf(decision.label), decision);
-  try {
-    localStorage.setItem(`${PREFIX}${keyOf(decision.label)}\n${picture.key}`, JSON.stringify(decision));
-  } catch {
-    storageWorks = false; // It is full, or refused to a local file.
-  }
+  for (const shelf of shelvesFor(picture)) shelve(shelf, keyOf(decision.label), decision);
 }
 
-function recall(name) {
-  if (!name?.startsWith(PREFIX)) return;
-  const [key, ...rest] = name.slice(PREFIX.length).split("\n");
-  const picture = pictureOf.get(rest.join("\n")), decision = JSON.parse(localStorage.getItem(name));
-  if (!picture || !decision) return;
-  const given = picture.given.get(key);
-  const isOld = Date.now() - Date.parse(decision.time) > DAYS_KEPT * 864e5;
-  // Kept for a while after it has reached the file, for the sake of an older page.
-  if (picture.ownKeys.has(key) || (isOld && given?.inFile && given.time >= decision.time)) {
-    localStorage.removeItem(name);
-  } else if (storageWorks || !(picture.made.get(key)?.time > decision.time)) {
-    picture.made.set(key, decision);
-  }
+function recall() {
+  readShelves();
+  followPictures();
+  isStale = false;
 }
 
-function recallAll() {
-  try {
-    Object.keys(localStorage).forEach(recall);
-    // The first version of the page kept all of a folder's decisions in one item, without times.
-    for (const [name, decisions] of JSON.parse(localStorage.getItem(data.key)) ?? []) {
-      const picture = pictureOf.get(name);
-      for (const [label, verdict] of picture ? decisions : []) {
-        if (verdict && !isOwn(picture, label) && !decisionOn(picture, keyOf(label))) {
-          store(picture, { label, verdict, time: "" });
-        }
-      }
+// Note where each decided picture is now, and drop the decisions that its file has taken over.
+function tidyShelves() {
+  for (const shelf of [...shelves.values()].filter((one) => one.picture)) {
+    const { picture } = shelf;
+    noteSighting(shelf, picture);
+    // A copy's keywords say nothing of the original's.
+    const isOneFile = sightingsOf(shelf).every((one) => one.file === picture.file);
+    for (const [key, { time }] of shelf.decisions) {
+      const given = picture.given.get(key), when = Date.parse(time);
+      // Kept for a while after it has reached the file, for the sake of an older page.
+      const isWritten = given?.inFile && given.time >= time && Date.now() - when > DAYS_KEPT * 864e5;
+      if (isWritten || (isOneFile && picture.ownKeys.has(key) && when < data.made)) shelve(shelf, key);
     }
-  } catch {
-    storageWorks = false;
+    if (!shelf.decisions.size) putSightings(shelf);
   }
+  recall();
 }
 
 // Deciding
 
 const undoable = [];
 
-function setVerdict(picture, label, verdict) {
-  const earlier = decisionOn(picture, keyOf(label)), saved = earlier?.saved;
-  const now = new Date(Math.max(Date.now(), (Date.parse(earlier?.time) || 0) + 1)).toISOString();
-  store(picture, { label, verdict, time: verdict === saved?.verdict ? saved.time : now, saved });
-}
-
-// One step that `undo` takes back, however many pictures it covers.
-function decide(chosen, label, verdict) {
-  const step = chosen.filter((picture) => !isOwn(picture, label))
-    .map((picture) => [picture, decisionOn(picture, keyOf(label)) ?? { label, verdict: "cleared" }]);
-  for (const [picture] of step) setVerdict(picture, label, verdict);
-  if (step.length) undoable.push(step);
-}
-
-// The pictures and the label that were restored, if any.
-function undo() {
-  const step = undoable.pop() ?? [];
-  for (const [picture, { label, verdict }] of step) setVerdict(picture, label, verdict);
-  return [step.map(([picture]) => picture), step[0]?.[1].label];
-}
-
-function saveTable() {
-  recallAll();
-  // The apostrophe keeps a spreadsheet from running the text, and mmtopics takes it off again.
-  const cell = (text) => `"${text.replace(/^(?=[=+\-@'])/, "'").replaceAll('"', '""')}"`;
-  const lines = ["file,id,label,decision,sha256,time"];
-  for (const picture of pictures) {
-    const add = (label, verdict, time) =>
-      lines.push([picture.file, picture.id, label, verdict, picture.sha256, time].map(cell).join(","));
-    for (const label of picture.own) add(label, "kept", "");
-    for (const decision of decisionsOf(picture)) {
-      const { label, verdict, time, saved } = decision;
-      if (verdict === "cleared" && !saved) continue; // Nothing outside this page knew of it.
-      add(label, verdict === "deleted" ? "rejected" : verdict, time);
-      if (isUnsaved(decision)) store(picture, { label, verdict, time, saved: { verdict, time } });
-    }
+function setVerdict(picture, label, verdict, stamp) {
+  const key = keyOf(label), earlier = decisionOn(picture, key);
+  const saved = later(earlier?.saved && { label: earlier.label, ...earlier.saved }, picture.given.get(key)?.saved);
+  // A bare label would leave the keyword under the parents that were saved for it.
+  if (verdict === "accepted" && !label.includes("|") && saved?.label.includes("|")) {
+    label = `${usualParents(picture, label).join("|")}|${label}`;
   }
-  const file = new Blob(["\ufeff", lines.join("\r\n"), "\r\n"], { type: "text/csv" });
-  Object.assign(document.createElement("a"), { href: URL.createObjectURL(file), download: "review.csv" }).click();
+  const now = new Date(Math.max(Date.now(), (Date.parse(earlier?.time) || 0) + 1)).toISOString();
+  store(picture, { label, verdict, time: isUnsaved({ label, verdict, saved }) ? now : saved.time, saved, stamp });
+}
+
+// Give each [picture, label] the verdict, as one step that `undo` takes back.
+function decide(pairs, verdict, selection = []) {
+  const stamp = Math.random().toString(36).slice(2, 8);
+  const before = pairs.map(([picture, label]) => ({
+    label, verdict: "cleared", ...decisionOn(picture, keyOf(label)), picture, stamp: madeOn(picture, keyOf(label))?.stamp,
+  }));
+  for (const [picture, label] of pairs) setVerdict(picture, label, verdict, stamp);
+  if (pairs.length) undoable.push({ before, stamp, selection });
+}
+
+// The step that was taken back, if any. `kept` counts its decisions that another tab has replaced since.
+function undo() {
+  const step = undoable.pop();
+  if (!step) return null;
+  recall();
+  const standing = step.before.filter(({ picture, label }) => madeOn(picture, keyOf(label))?.stamp === step.stamp);
+  for (const { picture, label, verdict, stamp } of standing) setVerdict(picture, label, verdict, stamp);
+  return { ...step, kept: step.before.length - standing.length };
 }

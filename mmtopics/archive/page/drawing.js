@@ -50,6 +50,16 @@ function draw(follow = false) {
     revealRow();
   }
   drawTally();
+  drawQuestion();
+}
+
+// Draw what other tabs have stored. The cursor keeps its label, although the rows may change.
+function redraw() {
+  const label = rows()[state.row];
+  recall();
+  state.row = label ? rows().findIndex((name) => isSame(name, label)) : -1;
+  drawLeftBehind();
+  draw();
 }
 
 function revealRow() {
@@ -113,9 +123,9 @@ function labelRow(chosen, label, row) {
   const chance = state.selected.size ? null : chanceOf(chosen[0], label);
   const button = (verdict, sign, verb) => make("button", {
     title: verb, ariaLabel: `${verb} ${label}`, ariaPressed: String(made === verdict),
-    onclick() {
-      decide(chosen, label, made === verdict ? "cleared" : verdict);
-      moveTo(state.at, row);
+    // The second half of a double click would clear the decision, or decide the next picture unseen.
+    onclick(event) {
+      if (event.detail !== 2) decideRow(row, made === verdict ? "cleared" : verdict, made !== verdict && isAsked(label));
     },
   }, sign);
   const remarks = state.selected.size ? selectionRemarks(chosen, label) : pictureRemarks(chosen[0], label, chance);
@@ -128,7 +138,9 @@ function labelRow(chosen, label, row) {
 
 function pictureRemarks(picture, label, chance) {
   const given = picture.given.get(keyOf(label)), held = trustOf.get(keyOf(label)), remarks = [];
-  const inFile = given?.inFile ? { accepted: "written", deleted: "deleted since" }[given.verdict] : null;
+  const parents = trailsInFile(picture, label)[0]?.slice(0, -1).join(" › ");
+  const written = parents ? `written under ${parents}` : "written";
+  const inFile = given?.inFile ? { accepted: written, deleted: "deleted since" }[given.verdict] : null;
   if (isWritten(picture, label)) remarks.push(make("span", { className: "written" }, "written, not reviewed"));
   else if (inFile) remarks.push(make("span", {}, inFile));
   // Trust is measured on scores of 50% or more, and says nothing of a lower one.
@@ -180,5 +192,16 @@ function drawTally() {
   const unsaved = hasUnsaved();
   $("tally").textContent = `${counts.accepted} accepted, ${counts.rejected + counts.deleted} rejected${unsaved ? ", not saved" : ""}`;
   $("tally").className = unsaved ? "notice" : "quiet";
+  $("table").textContent = tableName(!unsaved);
   $("forgetful").hidden = storageWorks;
+}
+
+function drawQuestion() {
+  const { text, yes, no } = state.question ?? {};
+  $("question").hidden = !text;
+  if (text) [$("asked").textContent, $("yes").textContent, $("no").textContent] = [text, yes[0], no[0]];
+}
+
+function drawVocabulary() {
+  $("vocabulary").replaceChildren(...[...vocabulary().values()].map((value) => make("option", { value })));
 }

@@ -13,9 +13,10 @@ const KEYS = {
   pageup: () => moveTo(pageOfCursor()[0] - PAGE),
   pagedown: () => moveTo(pageOfCursor()[0] + PAGE),
   escape: () => setSelected([...state.selected], false),
-  a: () => decideAndMove("accepted"),
-  r: () => decideAndMove("rejected"),
+  a: () => decideRow(state.row, "accepted", true),
+  r: () => decideRow(state.row, "rejected", true),
   x: () => toggleSelected(state.at),
+  y: () => answer("yes"),
   u: undoAndMove,
   s: save,
   n: () => $("add").focus(),
@@ -52,23 +53,18 @@ document.addEventListener("keydown", (event) => {
   if (!["n", "s", "/"].includes(name)) revealRow();
 });
 
-function drawVocabulary() {
-  $("vocabulary").replaceChildren(...[...vocabulary().values()].map((value) => make("option", { value })));
-}
-
-// The box keeps the focus, so that the letters of a second label are not taken for commands.
 $("adding").onsubmit = (event) => {
   event.preventDefault();
-  const levels = levelsOf($("add").value.replace(/\s+/g, " ").replace(/\p{Cc}/gu, ""));
-  if (!levels.length) return;
-  const known = vocabulary().get(keyOf(levels.at(-1)));
-  const label = levels.length === 1 && known ? known : levels.join("|");
-  const isThere = targets().every((picture) => isOwn(picture, label));
-  decide(targets(), label, "accepted");
-  $("add").value = "";
-  if (!known) drawVocabulary();
-  moveTo(state.at, state.row, isThere ? `${label} is a keyword already.` : "");
+  addTyped();
 };
+$("add").oninput = () => state.question && answer("neither");
+// Going to another window, or to the Add button, is not leaving the box.
+$("adding").addEventListener("focusout", (event) => {
+  if (![event.relatedTarget, document.activeElement].some((one) => $("adding").contains(one))) leaveAddBox();
+});
+$("adding").lastElementChild.onmousedown = (event) => event.preventDefault(); // Safari gives a button no focus.
+$("yes").onclick = KEYS.y;
+$("no").onclick = () => answer("no");
 $("search").oninput = () => searchFor($("search").value)();
 $("filter").onchange = () => {
   search();
@@ -92,15 +88,20 @@ for (const button of document.querySelectorAll("nav button")) button.onclick = (
 window.onbeforeunload = (event) => {
   if (hasUnsaved()) event.preventDefault();
 };
-// Another tab has decided something. A decision on many pictures sends many events, but draws once.
-let redraw;
-window.onstorage = (event) => {
-  recall(event.key);
-  clearTimeout(redraw);
-  redraw = setTimeout(draw, 20);
+// Another tab has stored something. A decision on many pictures sends many events, but draws once.
+let redrawing;
+window.onstorage = ({ key }) => {
+  if (!key?.startsWith("mmtopics ")) return;
+  unstored.delete(key);
+  readItem(key);
+  isStale = true;
+  clearTimeout(redrawing);
+  redrawing = setTimeout(redraw, 20);
 };
 
-recallAll();
+recall();
+tidyShelves();
+drawLeftBehind();
 drawVocabulary();
 $("filter").value = pictures.some(FILTERS.reviewing) ? "reviewing" : "all";
 search();

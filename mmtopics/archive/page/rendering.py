@@ -3,6 +3,8 @@
 import base64
 import hashlib
 import io
+import os
+import time
 from collections.abc import Iterator, Mapping
 from importlib.resources import files
 from typing import Any
@@ -13,6 +15,7 @@ from PIL import Image
 
 from mmtopics._utils.files import real_path
 from mmtopics.archive.collection import Collection, Part
+from mmtopics.archive.page.identity import marks_of
 from mmtopics.archive.page.thumbnails import thumbnails
 from mmtopics.corpus import Skipped
 from mmtopics.corpus.names import name_key
@@ -34,11 +37,19 @@ MAX_PICTURES = 20_000
 # A label that scores less is not offered.
 LEAST_SCORE = 0.05
 _TOPIC_LABELS = 8
-_SCRIPTS = "data decisions choosing searching drawing views input"
+# Each may use the others' functions, but only the values of those before it.
+_SCRIPTS = (
+    *("data", "storage", "following", "decisions", "table"),
+    *("choosing", "searching", "deciding", "drawing", "behind", "views", "input"),
+)
 
 
 def render(collection: Collection, top: int, command: str) -> str:
-    """The page, with up to `top` suggestions a picture and the `command` that writes a review."""
+    """The page, with up to `top` suggestions a picture.
+
+    `command` writes a review, once the page has put the name of its table at the end.
+    """
+    made = round(1000 * time.time())
     model = collection.model
     if (count := len(collection.files("report"))) > MAX_PICTURES:
         raise InputError(
@@ -57,6 +68,9 @@ def render(collection: Collection, top: int, command: str) -> str:
     data = {
         # The key under which the browser stores this collection's decisions.
         "key": hashlib.sha256(ascii(real_path(collection.data)).encode()).hexdigest()[:16],
+        "root": f"{collection.data.absolute()}{os.sep}",
+        # When the files were read, in milliseconds.
+        "made": made,
         "labels": model.labels_,
         "leastScore": LEAST_SCORE,
         "examples": model.label_counts_.tolist(),
@@ -79,7 +93,7 @@ def render(collection: Collection, top: int, command: str) -> str:
         "skipped": [*collection.skipped, *changed],
     }
     template = jinja2.Environment(autoescape=True).from_string(_text_of("page.html"))
-    css, js = _text_of("page.css"), "\n".join(_text_of(f"{name}.js") for name in _SCRIPTS.split())
+    css, js = _text_of("page.css"), "\n".join(_text_of(f"{name}.js") for name in _SCRIPTS)
     title = real_path(collection.data).name
     return template.render(title=title, data=data, command=command, css=css, js=js)
 
@@ -105,12 +119,12 @@ def _pictures(part: Part, top: int) -> Iterator[tuple[Item, dict[str, Any]]]:
         offered = union(likely[:top], words["written"])
         keys = {label: name_key(keyword_of(label)) for label in (*offered, *item.labels)}
         known = {label: column[key] for label, key in keys.items() if key in column}
+        sha256 = digests[row][0] if isinstance(digests[row], list) else ""
         yield item, {
             "id": item.id,
-            # A camera reuses names, and the browser must not take an old picture's decisions.
-            "key": f"{item.id} {hashlib.sha256(thumbnail).hexdigest()[:12]}",
+            **marks_of(item, sha256, thumbnail),
             "file": file_cell(item.path, item.span),
-            "sha256": digests[row][0] if isinstance(digests[row], list) else "",
+            "sha256": sha256,
             "unfamiliar": outcome.unfamiliar is not None and bool(outcome.unfamiliar[row]),
             "video": item.is_video,
             "thumbnail": base64.b64encode(thumbnail).decode(),

@@ -19,13 +19,10 @@ function vocabulary() {
 
 // The hierarchy of keywords
 
-const nested = [...data.hierarchy, ...pictures.flatMap((picture) => picture.trails)].filter((trail) => trail[1]);
-const usualTrail = new Map(nested.map((trail) => [keyOf(trail.at(-1)), trail]));
-
 // The levels above a label: as it states them, as the picture's file has them, or as the archive does.
 function parentsOf(picture, label) {
   const trails = label.includes("|") ? [levelsOf(label)] : trailsInFile(picture, label);
-  return (trails.length ? trails : [usualTrail.get(keyOf(label)) ?? []]).flatMap((trail) => trail.slice(0, -1));
+  return trails.length ? trails.flatMap((trail) => trail.slice(0, -1)) : usualParents(picture, label);
 }
 
 function allParents(known) {
