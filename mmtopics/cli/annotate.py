@@ -71,6 +71,7 @@ def annotate(
     if write_xmp:
         trust = trust or sidecars.default_trust(collection, reading["review"])
         trusted = sidecars.trusted(collection, trust)
+        sidecars.warn_of_newer(reading["review"] or data)
     if trust == "reviewed" and min_score is not None:
         warn("--min-score is for unreviewed suggestions; add --trust high to write those too")
     if write_xmp or segments:

@@ -118,4 +118,4 @@ def report(
     page = render(collection, top, command).encode(errors="backslashreplace")
     write_atomically(out, page, audience=collection.audience)
     print(f"saved {out}: {out.stat().st_size / 1e6:,.1f} MB", file=sys.stderr)
-    print(f"To write only the decisions that you save from it: {command}", file=sys.stderr)
+    print(f"To write only the decisions that you save from it: {command} TABLE", file=sys.stderr)
