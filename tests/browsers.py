@@ -10,7 +10,7 @@ from tests.tools import program
 
 
 class Tab:
-    """What both browsers do alike. A subclass adds `open`, `run`, `press`, `click` and `resize`."""
+    """What both browsers do alike. A subclass opens, runs, presses, clicks and downloads."""
 
     def each(self, selector, expression="one.textContent"):
         found = f"[...document.querySelectorAll({json.dumps(selector)})]"
@@ -164,6 +164,8 @@ def firefox(downloads):
     options.add_argument("-headless")
     options.set_preference("network.dns.disabled", True)  # The page is local: call no one.
     options.set_preference("network.proxy.type", 0)
+    # As users have it. Without this, geckodriver lets all local files share one storage.
+    options.set_preference("security.fileuri.strict_origin_policy", True)
     options.set_preference("dom.disable_beforeunload", True)  # Or unsaved tabs block quitting.
     options.set_preference("browser.download.folderList", 2)
     options.set_preference("browser.download.dir", str(downloads))

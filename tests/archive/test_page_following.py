@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from tests.archives import BLUE, FIXTURES, GREEN, RED, write_photo
-from tests.pages import PAGE, add, data_of, many_reds, shown, tally
+from tests.pages import PAGE, REJECT, add, data_of, many_reds, shown, tally
 from tests.sidecars import own
 
 
@@ -48,10 +48,27 @@ def test_decisions_follow_pictures_that_are_moved_renamed_or_rotated(report, sav
     tab = report("P")
     assert (accepted(tab), left_behind(tab)) == (expected, [])
     rotate("P/sub/moved.jpg")
+    assert accepted(report("P")) == expected
     Path("P").rename("Q")
-    assert (accepted(report("Q")), left_behind(tab)) == (expected, [])
+    assert (accepted(report("Q")), tab.text("#elsewhere-count")) == ({}, "6")
+    tab.click("#take-over")
+    assert (accepted(tab.open(PAGE)), tab.each("#elsewhere", "one.hidden")) == (expected, [True])
     save_and_write(tab)
     assert {name: own(Path("Q", name))[0] for name in expected} == expected
+
+
+def test_a_copy_of_a_folder_is_offered_its_decisions_and_never_changes_them(report):
+    label_each(report(many_reds(3)))
+    shutil.copytree("P", "Copy")
+    write_photo(Path("Copy/02.jpg"), BLUE, BLUE)
+    tab = report("Copy")
+    tab.click("#take-over")
+    assert (len(accepted(tab)), left_behind(tab)) == (2, ["02.jpg"])
+    tab.click(REJECT, 2)
+    assert list(accepted(tab)) == ["01.jpg"]
+    assert (len(accepted(report("P"))), tab.text("#elsewhere-count")) == (3, "1")
+    tab.click("#leave")
+    assert (len(accepted(tab.open(PAGE))), tab.each("#elsewhere", "one.hidden")) == (3, [True])
 
 
 def test_the_pages_of_a_folder_and_of_its_parent_share_their_decisions(report):

@@ -1,42 +1,53 @@
-// The notice of decisions whose pictures this page does not have.
+// The notices of decisions that this page does not have: made in another folder, or left behind.
 
 const DISMISSED = `mmtopics dismissed ${data.key}`, MOST_LISTED = 200;
 
-function leftBehind() {
-  const dismissed = new Set(items.get(DISMISSED));
-  return lostShelves().filter(({ shelf }) => !dismissed.has(shelf.name)).flatMap((lost) => {
-    const { shelf, namesake } = lost;
-    const isKnown = ({ label, time }) => namesake && (isOwn(namesake, label) || decisionOn(namesake, keyOf(label))?.time >= time);
-    const isInFile = ({ label }) => namesake && verdictOn(namesake, label);
-    // A decision that was taken back matters only while the keyword stands.
-    const decisions = [...shelf.decisions.values()].filter((one) => !isKnown(one) && (one.verdict !== "cleared" || (one.saved && isInFile(one))));
-    return decisions.length ? { ...lost, decisions } : [];
-  });
+// The decisions on a stray shelf that its heir lacks. One that was taken back matters only while the keyword stands.
+function newsOn({ shelf, heir }) {
+  const isKnown = ({ label, time }) => heir && (isOwn(heir, label) || decisionOn(heir, keyOf(label))?.time >= time);
+  const matters = ({ label, verdict, saved }) => verdict !== "cleared" || (saved && heir && verdictOn(heir, label));
+  return [...shelf.decisions.values()].filter((one) => matters(one) && !isKnown(one));
 }
 
-// No table has these decisions with the file as it is now, so they count as not saved.
-function carryOver({ shelf, namesake, decisions }) {
-  for (const one of decisions) store(namesake, { ...one, saved: one.verdict === "cleared" ? one.saved : undefined });
-  for (const key of [...shelf.decisions.keys()]) shelve(shelf, key);
-  putSightings(shelf);
+// No table has these decisions with the files as they are now, so they count as not saved.
+function carryOver(strays) {
+  for (const stray of strays) {
+    const { shelf, heir } = stray;
+    for (const one of newsOn(stray)) store(heir, { ...one, saved: one.verdict === "cleared" ? one.saved : undefined });
+    if (shelf.twin) continue; // Its own picture may still be there.
+    for (const key of [...shelf.decisions.keys()]) shelve(shelf, key);
+    putSightings(shelf);
+  }
   redraw();
 }
 
-function drawLeftBehind() {
-  const all = leftBehind(), count = all.reduce((sum, { decisions }) => sum + decisions.length, 0);
-  $("behind").hidden = !all.length;
-  $("behind-count").textContent = `Left behind: ${counted(count, "decision")} on ${counted(all.length, "picture")} that changed or went missing`;
-  $("behind-list").replaceChildren(...all.slice(0, MOST_LISTED).map((lost) => make("li", {},
-    make("bdi", {}, lost.id),
-    ...lost.decisions.map(({ label, verdict }) => make("span", { className: verdict, title: verdict }, shownName(label))),
-    ...(lost.namesake ? [
-      make("img", { src: source(lost.namesake), alt: "The picture that has this name now" }),
-      make("button", { onclick: () => carryOver(lost) }, "Apply to this picture"),
-    ] : []))), ...(all.length > MOST_LISTED ? [make("li", {}, `and ${numeral(all.length - MOST_LISTED)} more`)] : []));
+// The decisions stay in the browser, in case their pictures come back.
+function dismiss(strays) {
+  putItem(DISMISSED, [...items.get(DISMISSED) ?? [], ...strays.map(({ shelf }) => shelf.name)]);
+  drawStrays();
 }
 
-// The decisions stay in the browser, in case their pictures come back.
-$("dismiss").onclick = () => {
-  putItem(DISMISSED, lostShelves().map(({ shelf }) => shelf.name));
-  drawLeftBehind();
-};
+function drawStrays() {
+  const dismissed = new Set(items.get(DISMISSED));
+  const strays = strayShelves().filter((one) => !dismissed.has(one.shelf.name) && newsOn(one).length);
+  const twins = strays.filter(({ shelf }) => shelf.twin), lost = strays.filter(({ shelf }) => !shelf.twin);
+  $("elsewhere").hidden = !twins.length;
+  $("elsewhere-count").textContent = numeral(new Set(twins.map(({ heir }) => heir)).size);
+  $("take-over").onclick = () => carryOver(twins);
+  $("leave").onclick = () => dismiss(twins);
+  $("behind").hidden = !lost.length;
+  $("behind-count").textContent = `${counted(lost.flatMap(newsOn).length, "decision")} on ${counted(lost.length, "picture")}`;
+  $("behind-list").replaceChildren(...lost.slice(0, MOST_LISTED).map(lostRow));
+  if (lost.length > MOST_LISTED) $("behind-list").append(make("li", {}, `and ${numeral(lost.length - MOST_LISTED)} more`));
+  $("dismiss").onclick = () => dismiss(lost);
+}
+
+function lostRow(stray) {
+  const row = make("li", {}, make("bdi", {}, stray.id),
+    ...newsOn(stray).map(({ label, verdict }) => make("span", { className: verdict, title: verdict }, shownName(label))));
+  if (stray.heir) {
+    row.append(make("img", { src: source(stray.heir), alt: "The picture that has this name now" }),
+      make("button", { onclick: () => carryOver([stray]) }, "Apply to this picture"));
+  }
+  return row;
+}

@@ -61,13 +61,11 @@ function tidyShelves() {
   for (const shelf of [...shelves.values()].filter((one) => one.picture)) {
     const { picture } = shelf;
     noteSighting(shelf, picture);
-    // A copy's keywords say nothing of the original's.
-    const isOneFile = sightingsOf(shelf).every((one) => one.file === picture.file);
     for (const [key, { time }] of shelf.decisions) {
       const given = picture.given.get(key), when = Date.parse(time);
       // Kept for a while after it has reached the file, for the sake of an older page.
       const isWritten = given?.inFile && given.time >= time && Date.now() - when > DAYS_KEPT * 864e5;
-      if (isWritten || (isOneFile && picture.ownKeys.has(key) && when < data.made)) shelve(shelf, key);
+      if (isWritten || (picture.ownKeys.has(key) && when < data.made)) shelve(shelf, key);
     }
     if (!shelf.decisions.size) putSightings(shelf);
   }

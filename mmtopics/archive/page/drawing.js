@@ -58,7 +58,7 @@ function redraw() {
   const label = rows()[state.row];
   recall();
   state.row = label ? rows().findIndex((name) => isSame(name, label)) : -1;
-  drawLeftBehind();
+  drawStrays();
   draw();
 }
 

@@ -48,7 +48,10 @@ for (const picture of pictures) picture.sighting = sightingOf(picture);
 const findUnchanged = finder(["file", "bytes"]), findByKey = finder(["folder", "id", "pixels"]);
 const findByFile = finder(["file"]), findById = finder(["id"]), findByClue = CLUES.map(finder);
 
-// Set each picture's `shelves`, and each shelf's `picture`.
+const wasHere = ({ folder, file }) => folder === data.key || file?.startsWith(data.root);
+
+// Set each picture's `shelves`, and each shelf's `picture`. A shelf from another folder gets only a
+// `twin`, since the page cannot tell a picture that has moved from a copy.
 function followPictures() {
   const give = (shelf, picture) => {
     if (!picture.shelves.includes(shelf)) picture.shelves.push(shelf);
@@ -60,13 +63,14 @@ function followPictures() {
     for (const picture of unchanged) give(shelf, picture);
   }
   CLUES.forEach((fields, n) => {
-    for (const shelf of [...shelves.values()].filter((one) => !one.picture)) {
+    for (const shelf of [...shelves.values()].filter((one) => !one.picture && !one.twin)) {
       const last = knownSightings(shelf).at(-1), found = findByClue[n](last);
+      if (found.length > 1 && !fields.includes("bytes")) continue;
       // A copy that has decisions of its own takes no others.
-      const isFree = (picture) => picture.shelves.every((own) =>
-        last.file && knownSightings(own).some((one) => one.file === last.file));
-      const picture = found.length === 1 || fields.includes("bytes") ? found.find(isFree) : null;
-      if (picture) give(shelf, picture);
+      const free = found.find((picture) => picture.shelves.every((own) =>
+        last.file && knownSightings(own).some((one) => one.file === last.file)));
+      if (!wasHere(last)) shelf.twin = found[0];
+      else if (free) give(shelf, free);
     }
   });
 }
@@ -84,24 +88,24 @@ function shelvesFor(picture) {
   return picture.shelves;
 }
 
-// This folder, and any from which most of the decided pictures have moved here.
-function ourFolders() {
+// The other folders from which most of the decided pictures seem to have come here.
+function formerFolders() {
   const balance = new Map();
   for (const shelf of shelves.values()) {
-    for (const { folder, file, id } of knownSightings(shelf)) {
-      const hasMoved = shelf.picture && (file ? file !== shelf.picture.file : id === shelf.picture.id);
-      balance.set(folder, (balance.get(folder) ?? 0) + (hasMoved ? 1 : -1));
-    }
+    const { folder } = knownSightings(shelf).at(-1);
+    balance.set(folder, (balance.get(folder) ?? 0) + (shelf.twin ? 1 : -1));
   }
-  return new Set([data.key, ...[...balance.keys()].filter((folder) => balance.get(folder) >= 0)]);
+  return new Set([...balance.keys()].filter((folder) => balance.get(folder) >= 0));
 }
 
-// The shelves whose picture an earlier page showed here, each with any that now has its name.
-function lostShelves() {
-  const folders = ourFolders();
+// The shelves that concern this page but have no picture on it. Each comes with its `heir`, if
+// any: its twin, or the picture that now has its name.
+function strayShelves() {
+  const former = formerFolders();
   return [...shelves.values()].filter((shelf) => !shelf.picture).flatMap((shelf) => {
-    const last = knownSightings(shelf).at(-1), isOurs = folders.has(last.folder);
-    if (last.made >= data.made || !(isOurs || last.file?.startsWith(data.root))) return [];
-    return { shelf, id: last.id, namesake: findByFile(last)[0] ?? (isOurs ? findById(last)[0] : undefined) };
+    const last = knownSightings(shelf).at(-1), hasOurIds = last.folder === data.key || former.has(last.folder);
+    // A picture that only a newer page has was not left behind.
+    if (!shelf.twin && (last.made >= data.made || !(hasOurIds || wasHere(last)))) return [];
+    return { shelf, id: last.id, heir: shelf.twin ?? findByFile(last)[0] ?? (hasOurIds ? findById(last)[0] : undefined) };
   });
 }

@@ -101,7 +101,7 @@ window.onstorage = ({ key }) => {
 
 recall();
 tidyShelves();
-drawLeftBehind();
+drawStrays();
 drawVocabulary();
 $("filter").value = pictures.some(FILTERS.reviewing) ? "reviewing" : "all";
 search();
