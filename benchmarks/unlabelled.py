@@ -1,7 +1,7 @@
 """What nobody labelled, on real data: python -m benchmarks.unlabelled DATA [PART ...]
 
-The parts are voc, ablation, msrc, corel5k, review, partial, questions and bags. "voc-dev" scores
-the split on which designs are compared. No mask or instance label is read in training.
+The parts are voc, ablation, msrc, corel5k, membership, review, partial, questions and bags.
+"voc-dev" scores the split on which designs are compared. No mask or instance label is read in training.
 """
 
 import sys
@@ -13,11 +13,13 @@ from pathlib import Path
 
 import numpy as np
 from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.metrics import roc_auc_score
 
 from mmtopics import M3LDA, Corpus, DataWarning, M3LDAPlus, metrics, read_corpus
 from mmtopics.corpus import Counts
 from mmtopics.estimators.evaluation import every_metric, mask_scores
 from mmtopics.io.masks import read_classes
+from mmtopics.plus import novelty
 
 KEYWORDED, DECISIONS = 200, 500
 
@@ -46,6 +48,24 @@ def default_model(name: str, splits: tuple[str, ...], data: Path) -> M3LDAPlus:
     for split in splits:
         report(split, model, pictures(data, name, split), masks if masks.is_dir() else None)
     return model
+
+
+def membership(data: Path) -> None:
+    """How well two tests of a saved model tell its training pictures from others, as an AUC."""
+    train, test = (
+        read_corpus(data / f"mirflickr/{split}.csv", features="dinov2")
+        for split in ("train", "test")
+    )
+    report("mirflickr", model := M3LDAPlus().fit(train), test)
+    machine, encoding = model._state.classifier, model._state.encoding
+    both = [encoding.for_classifier(model.encode(own)) for own in (train, test)]
+    scores = np.vstack([machine.decide(own) for own in both])
+    tests = {
+        "nearness to a stored vector": np.hstack([novelty.likeness(machine, own) for own in both]),
+        "sureness of the prior": -np.square(scores - (scores > 0.5)).sum(1),
+    }
+    for name, own in tests.items():
+        print(f"  {name}: {roc_auc_score(np.arange(len(own)) < len(train), own):.2f}")
 
 
 def ablation(data: Path) -> None:
@@ -153,6 +173,7 @@ PARTS = {
     "ablation": ablation,
     "msrc": partial(default_model, "msrc", ("test",)),
     "corel5k": partial(default_model, "corel5k", ("test",)),
+    "membership": membership,
     "review": review,
     "partial": one_label_each,
     "questions": questions,
