@@ -1,7 +1,8 @@
 """What nobody labelled, on real data: python -m benchmarks.unlabelled DATA [PART ...]
 
 The parts are voc, ablation, msrc, corel5k, membership, review, partial, questions and bags.
-"voc-dev" scores the split on which designs are compared. No mask or instance label is read in training.
+"voc-dev" scores the split on which designs are compared. No mask or instance label is read in
+training.
 """
 
 import sys
