@@ -49,9 +49,10 @@ def recipe_of(
 ) -> dict[str, Any]:
     """The features as a dict, with other DINOv2 `weights` or another budget of `patches`."""
     recipe = extraction_in(features) if isinstance(features, Mapping | None) else {"name": features}
-    recipe = recipe or {"name": Sift.name}  # The model has seen no pictures.
-    if weights is not None and recipe["name"] != Dinov2.name:
-        raise InputError(f"--weights is for dinov2 features, and these are {recipe['name']}")
+    if not recipe and features != {}:  # The model has seen no pictures.
+        recipe = {"name": Sift.name}
+    if weights is not None and recipe.get("name") != Dinov2.name:
+        raise InputError(f"--weights is for dinov2 features, and these are {recipe.get('name')}")
     recipe |= {} if patches is None else {"max_patches": patches}
     return recipe if weights is None else recipe | {"weights": weights, "revision": None}
 

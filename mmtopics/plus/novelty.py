@@ -14,8 +14,9 @@ from mmtopics.classifiers.kernel_machine import (
 from mmtopics.corpus import Corpus
 
 _FAMILIAR_SHARE = 0.99
-# A model keeps the mean of so many pictures or more, and never the vector of one.
-_GROUP = 20
+# A model keeps means of pictures, and never the vector of one. The more dimensions a mean has, the
+# more it shows of each, so a group has as many pictures as their root, between these limits.
+_SMALLEST_GROUP, _LARGEST_GROUP = 4, 20
 
 
 def likeness(machine: KernelMachine, corpus: Corpus) -> Float[np.ndarray, " documents"]:
@@ -47,10 +48,11 @@ def landmarks_of(rows: Rows) -> tuple[Float[np.ndarray, "landmarks dimensions"],
 
 def _groups(rows: Rows) -> np.ndarray:
     """Each row's group: a row with the nearest that are still free. The last takes the rest."""
-    last = max(len(rows) // _GROUP, 1) - 1
+    size = int(np.clip(rows.shape[1] ** 0.5, _SMALLEST_GROUP, _LARGEST_GROUP))
+    last = max(len(rows) // size, 1) - 1
     group, lengths = np.full(len(rows), last), np.square(rows).sum(1)
     for number in range(last):
         free = np.flatnonzero(group == last)
         distances = (lengths - 2 * rows @ rows[free[0]])[free]
-        group[free[np.argsort(distances, kind="stable")[:_GROUP]]] = number
+        group[free[np.argsort(distances, kind="stable")[:size]]] = number
     return group

@@ -150,7 +150,7 @@ def test_the_stored_ridge_has_a_bounded_size_and_reads_the_tags(monkeypatch):
         for c in (TRAIN, TEST)
     )
     machine, held_out, *_ = ridge.fit_ridge(train, 0)
-    assert len(machine.landmarks) == 2
+    assert len(machine.landmarks) == 50 // 4
     errors = machine.decide(test) - test.labels.presence(), held_out - train.labels.presence()
     assert np.abs(errors[0]).mean() == pytest.approx(np.abs(errors[1]).mean(), abs=0.03)
     assert np.abs(errors[0]).mean() < 0.2
