@@ -15,6 +15,7 @@ def labeled(batch, sizes, priors, alpha=0.1, beta=0.1):
     """Labeled LDA (Ramage et al. 2009): each word comes from one of its document's labels."""
     topics = parts.draw_topics("visual_topics", sizes.n_labels, sizes.n_visual_words, beta)
     ids, counts = batch.labels
+    ids = jnp.where(counts > 0, ids, ids[:, :1])  # So that padding offers no other label's topic.
     has_labels = counts.sum(1, keepdims=True) > 0
     with parts.documents(batch):
         # θ has an entry for each place in the list of labels. Padding gets next to nothing.
