@@ -13,7 +13,7 @@ import torch
 from transformers import AutoImageProcessor, Dinov2Model
 
 from benchmarks.peers import seconds_of
-from mmtopics.features.dinov2 import PATCH, Dinov2
+from mmtopics.photos.features.dinov2 import PATCH, Dinov2
 
 
 def _speeds(extractor: Dinov2, theirs: Dinov2Model, cut: Any) -> None:

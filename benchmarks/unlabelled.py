@@ -18,9 +18,10 @@ from sklearn.metrics import roc_auc_score
 
 from mmtopics import M3LDA, Corpus, DataWarning, M3LDAPlus, metrics, read_corpus
 from mmtopics.corpus import Counts
-from mmtopics.estimators.evaluation import every_metric, mask_scores
-from mmtopics.io.masks import read_classes
-from mmtopics.plus import novelty
+from mmtopics.photos.masks.mask_files import read_classes
+from mmtopics.photos.masks.scoring import mask_scores
+from mmtopics.photos.plus import novelty
+from mmtopics.results.evaluation import every_metric
 
 KEYWORDED, DECISIONS = 200, 500
 

@@ -6,24 +6,24 @@ from typing import TYPE_CHECKING, Any
 from mmtopics._version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from mmtopics._registry import load
-    from mmtopics._retrieval import Hit
-    from mmtopics._scenes import write_scenes
+    from mmtopics._loading import load
+    from mmtopics._reading import read_corpus
     from mmtopics.corpus import Corpus, Counts, Skipped
     from mmtopics.corpus.sharded import ShardedCorpus
     from mmtopics.corpus.stored import open_corpus, write_corpus
     from mmtopics.errors import DataWarning, InputError
     from mmtopics.estimators.lda import LDA
     from mmtopics.estimators.m3lda import M3LDA
-    from mmtopics.estimators.outcome import Outcome
     from mmtopics.estimators.presets import MMLDA, CorrLDA, TrMMLDA
-    from mmtopics.estimators.ranking import Annotation, RegionLabel, TagLabel
     from mmtopics.estimators.selection import Choice, Trial, choose
     from mmtopics.estimators.topic_model import TopicModel
-    from mmtopics.io.masks import Mask
-    from mmtopics.plus.estimator import M3LDAPlus
-    from mmtopics.plus.reliability import Reliability
-    from mmtopics.reading.corpora import read_corpus
+    from mmtopics.photos.masks.mask_files import Mask
+    from mmtopics.photos.plus.estimator import M3LDAPlus
+    from mmtopics.photos.plus.reliability import Reliability
+    from mmtopics.photos.scenes import write_scenes
+    from mmtopics.results.outcome import Outcome
+    from mmtopics.results.ranking import Annotation, RegionLabel, TagLabel
+    from mmtopics.results.retrieval import Hit
 
 __all__ = [
     "LDA",
@@ -57,24 +57,24 @@ __all__ = [
 ]
 
 _MODULES = {
-    "_registry": ["load"],
-    "_retrieval": ["Hit"],
-    "_scenes": ["write_scenes"],
+    "_loading": ["load"],
+    "_reading": ["read_corpus"],
     "corpus": ["Corpus", "Counts", "Skipped"],
     "corpus.sharded": ["ShardedCorpus"],
     "corpus.stored": ["open_corpus", "write_corpus"],
     "errors": ["DataWarning", "InputError"],
     "estimators.lda": ["LDA"],
     "estimators.m3lda": ["M3LDA"],
-    "estimators.outcome": ["Outcome"],
     "estimators.presets": ["MMLDA", "CorrLDA", "TrMMLDA"],
-    "io.masks": ["Mask"],
-    "estimators.ranking": ["Annotation", "RegionLabel", "TagLabel"],
     "estimators.selection": ["Choice", "Trial", "choose"],
     "estimators.topic_model": ["TopicModel"],
-    "plus.estimator": ["M3LDAPlus"],
-    "plus.reliability": ["Reliability"],
-    "reading.corpora": ["read_corpus"],
+    "photos.masks.mask_files": ["Mask"],
+    "photos.plus.estimator": ["M3LDAPlus"],
+    "photos.plus.reliability": ["Reliability"],
+    "photos.scenes": ["write_scenes"],
+    "results.outcome": ["Outcome"],
+    "results.ranking": ["Annotation", "RegionLabel", "TagLabel"],
+    "results.retrieval": ["Hit"],
 }
 
 

@@ -9,9 +9,9 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.dng import write_dng
-from mmtopics.io.metadata.lists import FLAT
-from mmtopics.io.metadata.packet import Packet
-from mmtopics.media.files import is_raw
+from mmtopics.photos.media.files import is_raw
+from mmtopics.photos.metadata.lists import FLAT
+from mmtopics.photos.metadata.packet import Packet
 
 COLOURS = {"=1+1": (220, 30, 30), "</script><b>&": (30, 200, 40), "Köln, Dom": (30, 40, 220)}
 RED, GREEN, BLUE = COLOURS

@@ -7,7 +7,7 @@ from jaxtyping import install_import_hook
 
 # Every call into the models and kernels has its annotated shapes checked.
 typechecker = beartype(conf=BeartypeConf(is_pep484_tower=True))
-CHECKED = "inference", "models", "plus.detectors", "plus.region_scores"
+CHECKED = "inference", "models", "photos.plus.detectors", "photos.plus.region_scores"
 install_import_hook([f"mmtopics.{name}" for name in CHECKED], "tests.conftest.typechecker")
 
 pytest_plugins = ["tests.archive_fixtures"]

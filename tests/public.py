@@ -10,9 +10,10 @@ import typer
 from mmtopics import Corpus, Hit, Outcome, ShardedCorpus, checks
 from mmtopics.cli import app
 from mmtopics.corpus import Counts, Skipped
-from mmtopics.estimators import ranking, selection
+from mmtopics.estimators import selection
 from mmtopics.models.simulation import Simulation
-from mmtopics.plus import reliability
+from mmtopics.photos.plus import reliability
+from mmtopics.results import ranking
 
 MODELS = "mmlda", "clda", "trmmlda", "m3lda"
 MODULES = {

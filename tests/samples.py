@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from mmtopics import Corpus
-from mmtopics.features.grid import Grid
+from mmtopics.photos.features.grid import Grid
 
 LABELS = ["cow", "grass", "New York", "sea", "sky", "sun"]
 WORDS_PER_LABEL = 4

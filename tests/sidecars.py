@@ -1,10 +1,10 @@
 """Writing sidecars without a model, and changing them as photo managers do."""
 
-from mmtopics.archive.sidecars import SidecarWriter
-from mmtopics.io.item import Decision, Item
-from mmtopics.io.metadata.keywords import read_keywords
-from mmtopics.io.metadata.lists import DIGIKAM, FLAT, LIGHTROOM, MAIN
-from mmtopics.io.metadata.packet import Packet
+from mmtopics.photos.archive.sidecar_writer import SidecarWriter
+from mmtopics.photos.item import Decision, Item
+from mmtopics.photos.metadata.keywords import read_keywords
+from mmtopics.photos.metadata.lists import DIGIKAM, FLAT, LIGHTROOM, MAIN
+from mmtopics.photos.metadata.packet import Packet
 
 HIERARCHY = [("Animals", "Mammals", "dog"), ("Places", "Washington, DC", "Mall")]
 

@@ -9,7 +9,7 @@ import pytest
 
 from mmtopics import Corpus, write_corpus
 from mmtopics._utils import machine
-from mmtopics.archive import saving
+from mmtopics.photos.archive import saving
 
 V1, UNLIMITED = "memory.limit_in_bytes", 2**63 - 4096
 

@@ -17,7 +17,7 @@ _latest: list[bool] = []
 
 def forget_other_precision() -> None:
     """If the precision has changed since the last call, free the traces that are garbage."""
-    if _latest != (now := [jax.config.jax_enable_x64]):
+    if _latest != (now := [jax.config.values["jax_enable_x64"]]):
         if _latest:
             gc.collect()
         _latest[:] = now

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mmtopics._registry import BY_NAME
+from mmtopics._loading import BY_NAME
 from mmtopics.errors import InputError
 from mmtopics.estimators.definition import definition_of
 from mmtopics.estimators.display import title_of

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from mmtopics.classifiers import random_features
 from mmtopics.corpus import Corpus, Counts
-from mmtopics.features.projection import are_usual
+from mmtopics.encoding.projection import are_usual
 
 Rows = Float[np.ndarray, "documents dimensions"]
 _BLOCK = 1024

@@ -5,7 +5,7 @@ from itertools import compress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from mmtopics.cli import options, output, sidecars
+from mmtopics.cli import options, output, xmp
 from mmtopics.cli.options import option
 from mmtopics.errors import InputError, counted, listing, warn
 
@@ -33,7 +33,7 @@ def annotate(
     ] = False,
     dry_run: Annotated[bool, option("List those changes, but make none.", "--dry-run")] = False,
     trust: Annotated[
-        sidecars.LeastTrust | None,
+        xmp.LeastTrust | None,
         option("The least trusted labels to write. [default: high; with a review, reviewed]"),
     ] = None,
     min_score: Annotated[
@@ -59,8 +59,8 @@ def annotate(
         raise InputError("--dry-run, --trust, --min-score and --sidecar-names need --write-xmp")
     from mmtopics.cli import rows
     from mmtopics.estimators.screening import one_warning_of_empty
-    from mmtopics.io import masks as mask_files
-    from mmtopics.io.item import Source
+    from mmtopics.photos.item import Source
+    from mmtopics.photos.masks import mask_files
 
     if masks:
         mask_files.require_own_folder(masks)
@@ -69,9 +69,9 @@ def annotate(
         raise InputError(f"--tag-labels needs a model that learned from tags; {model_file} did not")
     trusted: set[str] = set()
     if write_xmp:
-        trust = trust or sidecars.default_trust(collection, reading["review"])
-        trusted = sidecars.trusted(collection, trust)
-        sidecars.warn_of_newer(reading["review"] or data)
+        trust = trust or xmp.default_trust(collection, reading["review"])
+        trusted = xmp.trusted(collection, trust)
+        xmp.warn_of_newer(reading["review"] or data)
     if trust == "reviewed" and min_score is not None:
         warn("--min-score is for unreviewed suggestions; add --trust high to write those too")
     if write_xmp or segments:
@@ -123,7 +123,7 @@ def annotate(
                 write(rows.segments(collection.model.labels_, *moments, top))
     if write_xmp:
         adobe = sidecar_names == "adobe"
-        changes = sidecars.write_and_list(collection, suggestions, adobe=adobe, dry_run=dry_run)
-        sidecars.sum_up(changes, dry_run=dry_run)
+        changes = xmp.write_and_list(collection, suggestions, adobe=adobe, dry_run=dry_run)
+        xmp.sum_up(changes, dry_run=dry_run)
         if trust == "reviewed" and not (changes or reading["review"]) and data.is_dir():
             warn("--trust reviewed writes a review's decisions; give its table with --review")

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from mmtopics._utils.files import write_atomically
-from mmtopics.cli import options, output, sidecars
+from mmtopics.cli import options, output, xmp
 from mmtopics.cli.options import option
 
 
@@ -25,7 +25,7 @@ def search(
     **reading: Any,
 ) -> None:
     """List the best matches to all the words, as CSV: id, rank, score, and a video's start, end."""
-    from mmtopics.io.item import split_moment
+    from mmtopics.photos.item import split_moment
 
     output.require_writable(out, model_file, data, reading["review"])
     collection = options.collection(model_file, code, data, weights, reading)
@@ -54,8 +54,9 @@ def evaluate(
     """Score the model against the data's own labels, beside the label-frequency baseline."""
     from mmtopics.corpus.sharded import in_memory
     from mmtopics.estimators.display import title_of
-    from mmtopics.estimators.evaluation import every_metric, mask_scores, predicts_labels
-    from mmtopics.io.masks import read_classes
+    from mmtopics.photos.masks.mask_files import read_classes
+    from mmtopics.photos.masks.scoring import mask_scores
+    from mmtopics.results.evaluation import every_metric, predicts_labels
 
     collection = options.collection(model_file, code, data, weights, reading)
     model, classes = collection.model, read_classes(masks) if masks else []
@@ -110,11 +111,11 @@ def report(
     **reading: Any,
 ) -> None:
     """Write one HTML page in which to browse, search, and accept or reject suggestions."""
-    from mmtopics.archive.page.rendering import render
+    from mmtopics.photos.archive.page.rendering import render
 
     output.require_writable(out, model_file, data, reading["review"], is_csv=False)
     collection = options.collection(model_file, code, data, weights, reading)
-    command = sidecars.review_command(model_file, code, data, weights, reading)
+    command = xmp.review_command(model_file, code, data, weights, reading)
     page = render(collection, top, command).encode(errors="backslashreplace")
     write_atomically(out, page, audience=collection.audience)
     print(f"saved {out}: {out.stat().st_size / 1e6:,.1f} MB", file=sys.stderr)

@@ -17,15 +17,16 @@ def demo(
     """Train all four models on scenes of handwritten digits, and score them on new scenes."""
     import numpy as np
 
-    from mmtopics import _scenes, load, plots, read_corpus
-    from mmtopics._registry import BY_NAME
+    from mmtopics import load, plots, read_corpus
+    from mmtopics._loading import BY_NAME
+    from mmtopics.photos import scenes
 
-    _scenes.claim(out, "demo", *_scenes.FILES, "annotated.png", "*.model")
-    training, held_out = _scenes.compose(600, 200)
-    _scenes.write(training, out / "train.csv")
-    _scenes.write(held_out, out / "test.csv")
+    scenes.claim(out, "demo", *scenes.FILES, "annotated.png", "*.model")
+    training, held_out = scenes.compose(600, 200)
+    scenes.write(training, out / "train.csv")
+    scenes.write(held_out, out / "test.csv")
     test = read_corpus(out / "test.csv")
-    truth = np.array(_scenes.NAMES)[np.concatenate([scene.truth.ravel() for scene in held_out])]
+    truth = np.array(scenes.NAMES)[np.concatenate([scene.truth.ravel() for scene in held_out])]
 
     table: list[tuple[str, ...]] = [("", *output.METRIC_HEADINGS, "regions")]
     for name in ("mmlda", "clda", "trmmlda", "m3lda"):

@@ -66,7 +66,7 @@ def inspect(
     **reading: Any,
 ) -> None:
     """Show how the data is understood, and what would be skipped, without extracting features."""
-    from mmtopics.reading.corpora import WORDS, read_listing
+    from mmtopics.photos.reading.corpora import WORDS, read_listing
 
     documents, skipped, kind, of_text = read_listing(data, **reading)
     if as_json:

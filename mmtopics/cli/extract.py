@@ -19,9 +19,9 @@ def extract(
     **reading: Any,
 ) -> None:
     """Write the data as a corpus on disk, which the other commands then stream as DATA."""
-    from mmtopics.features.recipes import recipe_of
-    from mmtopics.io.sources import Reading
-    from mmtopics.reading import corpora
+    from mmtopics.photos.features.recipes import recipe_of
+    from mmtopics.photos.reading import corpora
+    from mmtopics.readers.sources import Reading
 
     corpus = corpora.extract(data, out, recipe_of(features, weights, patches), Reading(**reading))
     print(f"saved {out}: {counted(len(corpus), 'document')}", file=sys.stderr)

@@ -14,8 +14,8 @@ from mmtopics.cli import own_model
 from mmtopics.errors import InputError
 
 if TYPE_CHECKING:
-    from mmtopics.archive.collection import Collection
     from mmtopics.corpus import Corpus
+    from mmtopics.photos.archive.collection import Collection
 
 
 def option(text: str, *flags: str, **more: Any) -> Any:
@@ -115,8 +115,8 @@ def collection(
     model_file: Path, code: str | None, data: Path, weights: str | None, reading: Any
 ) -> "Collection":
     """Pair the saved model with DATA. `code` is the value of `--model`."""
-    from mmtopics.archive.collection import Collection
-    from mmtopics.io.sources import Reading
+    from mmtopics.photos.archive.collection import Collection
+    from mmtopics.readers.sources import Reading
 
     own = own_model.named_estimator(code) if code else None
     return Collection(model_file, data, weights, Reading(**reading), own)
@@ -124,7 +124,7 @@ def collection(
 
 def command_line(first: Sequence[str], given: Mapping[str, Any], last: Sequence[str]) -> str:
     """A command for the user to copy, with a flag for each `given` option that is set."""
-    from mmtopics.io.sources import flag_of
+    from mmtopics.readers.sources import flag_of
 
     words = ["mmtopics", *first]
     for name, values in given.items():

@@ -15,11 +15,11 @@ from typing import TYPE_CHECKING, Any
 from mmtopics._utils.audience import EVERYONE
 from mmtopics._utils.files import is_stream, real_path, replacing, require_replaceable, start_of
 from mmtopics.errors import InputError
-from mmtopics.media.files import MEDIA_SUFFIXES
+from mmtopics.photos.media.files import MEDIA_SUFFIXES
 
 if TYPE_CHECKING:
     from mmtopics import M3LDAPlus
-    from mmtopics.archive.collection import Collection
+    from mmtopics.photos.archive.collection import Collection
 
 _REVIEW_HEADER = re.compile(rb"label\W+decision", re.IGNORECASE)
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mmtopics.cli import output
-from mmtopics.features.clips import first_frame_length
-from mmtopics.io.item import Item, split_moment
 from mmtopics.metrics import best_labels
+from mmtopics.photos.features.clips import first_frame_length
+from mmtopics.photos.item import Item, split_moment
 
 if TYPE_CHECKING:
-    from mmtopics.archive.collection import Part
-    from mmtopics.estimators.ranking import Annotation
+    from mmtopics.photos.archive.collection import Part
+    from mmtopics.results.ranking import Annotation
 
 Rows = Iterator[tuple[Any, ...]]
 

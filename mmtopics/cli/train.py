@@ -101,12 +101,12 @@ def train(
 ) -> None:
     """Train a model and save it. An interrupted run resumes when the command is repeated."""
     output.require_writable(out, data, reading["review"], is_csv=False)
-    from mmtopics._registry import BY_NAME
+    from mmtopics._loading import BY_NAME
     from mmtopics.estimators import settings
     from mmtopics.estimators.definition import definition_of
-    from mmtopics.features.recipes import recipe_of
     from mmtopics.inference.drivers.devices import chosen
-    from mmtopics.io.sources import is_finished
+    from mmtopics.photos.features.recipes import recipe_of
+    from mmtopics.readers.sources import is_finished
 
     model = model if _is_given(context, "model") or not _is_plain_text(data, reading) else "lda"
     estimator: Any = BY_NAME[model]() if model in BY_NAME else own_model.named_estimator(model)
@@ -151,7 +151,8 @@ def _is_plain_text(data: Path, reading: Any) -> bool:
     """Whether DATA holds words, and no labels."""
     from mmtopics.corpus import Counts
     from mmtopics.corpus.sharded import first_shard
-    from mmtopics.io.sources import Reading, is_finished, read_source
+    from mmtopics.photos.datasets.sources import read_source
+    from mmtopics.readers.sources import Reading, is_finished
 
     if reading["text_column"] is not None or not is_finished(data):
         return reading["text_column"] is not None and reading["label_column"] is None
@@ -248,10 +249,11 @@ def _training_corpus(
     Features are extracted from unlabelled pictures only if the model can learn from them.
     """
     from mmtopics.estimators.definition import definition_of
-    from mmtopics.io.class_folders import warn_of_doubts
-    from mmtopics.io.item import Source
-    from mmtopics.io.sources import Reading, read_source
-    from mmtopics.reading.corpora import documents_of
+    from mmtopics.photos.datasets.class_folders import warn_of_doubts
+    from mmtopics.photos.datasets.sources import read_source
+    from mmtopics.photos.item import Source
+    from mmtopics.photos.reading.corpora import documents_of
+    from mmtopics.readers.sources import Reading
 
     source = read_source(data, asked := Reading(**reading))
     if not isinstance(source, Source):

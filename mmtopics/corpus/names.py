@@ -53,3 +53,23 @@ def are_ids_for(names: Sequence[str], others: Sequence[str]) -> bool:
     """Whether the names only number the columns, and the others are not those numbers too."""
     is_numbered = all(name == str(column) for column, name in enumerate(names))
     return is_numbered and not set(names) <= set(others)
+
+
+def union(*lists: Iterable[str]) -> list[str]:
+    """Each word once, as it was first spelled."""
+    found: dict[str, str] = {}
+    for word in (word for words in lists for word in words):
+        found.setdefault(name_key(word), tidy(word))
+    return [word for word in found.values() if word]
+
+
+def without(words: Iterable[str], unwanted: Iterable[str]) -> list[str]:
+    """The words that are not `unwanted`, however they are spelled there."""
+    keys = set(map(name_key, unwanted))
+    return [word for word in words if name_key(word) not in keys]
+
+
+def among(words: Iterable[str], wanted: Iterable[str]) -> list[str]:
+    """The words that are also `wanted`, however they are spelled there."""
+    keys = set(map(name_key, wanted))
+    return [word for word in words if name_key(word) in keys]

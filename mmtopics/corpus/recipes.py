@@ -3,6 +3,7 @@
 A model keeps its corpus's recipe, so that it can have new documents made in the same way.
 """
 
+import json
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -15,11 +16,24 @@ Recipe = Mapping[str, Any]
 Remembered = Mapping[str, Any]
 
 _READING = "reading"
+# The codebooks that the two papers give their features.
+_VISUAL_WORDS = {"sift": 256, "opponent-sift": 1000}
 
 
 def extraction_in(recipe: Recipe | None) -> dict[str, Any]:
     """The settings with which vectors were extracted. There are none for text or bags."""
     return {key: value for key, value in (recipe or {}).items() if key != _READING}
+
+
+def identity(recipe: Recipe | None) -> str:
+    """A key that is equal for recipes that give the same vectors, wherever their weights are."""
+    kept = {k: own for k, own in extraction_in(recipe).items() if k not in ("weights", "revision")}
+    return json.dumps(kept, sort_keys=True)
+
+
+def suited_codebook(recipe: Recipe | None) -> int | None:
+    """How many visual words suit these features; None if they are best left continuous."""
+    return _VISUAL_WORDS.get((recipe or {}).get("name", ""))
 
 
 def reading_in(recipe: Recipe | None) -> Remembered:

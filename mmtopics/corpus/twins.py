@@ -10,7 +10,12 @@ import numpy as np
 from jaxtyping import Int
 
 from mmtopics.corpus.corpus import Corpus
-from mmtopics.media.files import is_raw
+
+RAW_SUFFIXES = {
+    *(".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dcr", ".dng", ".erf", ".fff", ".iiq", ".kdc"),
+    *(".mef", ".mos", ".mrw", ".nef", ".nrw", ".orf", ".pef", ".raf", ".rw2", ".rwl", ".sr2"),
+    *(".srf", ".srw", ".x3f"),
+}
 
 
 def twin_groups(corpus: Corpus) -> Int[np.ndarray, " documents"]:
@@ -23,7 +28,9 @@ def twin_groups(corpus: Corpus) -> Int[np.ndarray, " documents"]:
     """
     if corpus.paths is None:
         return np.arange(len(corpus))
-    raw_names = {path.stem.casefold() for path in corpus.paths if is_raw(path)}
+    raw_names = {
+        path.stem.casefold() for path in corpus.paths if path.suffix.lower() in RAW_SUFFIXES
+    }
     names = [path.stem.casefold() for path in corpus.paths]
     keys: list[Hashable] = [
         name if name in raw_names else (path.parent, name)

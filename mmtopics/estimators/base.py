@@ -11,28 +11,23 @@ import numpy as np
 from sklearn import exceptions
 from sklearn.base import BaseEstimator
 
-from mmtopics import _retrieval, metrics
-from mmtopics._retrieval import Hit
+from mmtopics import metrics
 from mmtopics._utils.compiled_code import keep_compiled_code
 from mmtopics._utils.machine import require_memory
 from mmtopics.corpus import Corpus, Counts
 from mmtopics.corpus.sharded import Documents, ShardedCorpus, in_memory, shards
 from mmtopics.errors import InputError
-from mmtopics.estimators import (
-    display,
-    evaluation,
-    masks,
-    proportions,
-    screening,
-    settings,
-    similarity,
-    storage,
-)
-from mmtopics.estimators.fitted import Fitted
-from mmtopics.estimators.outcome import Outcome
-from mmtopics.estimators.ranking import Annotation, RegionLabel, Table, TagLabel
+from mmtopics.estimators import display, screening, settings, similarity
 from mmtopics.estimators.screening import one_warning_of_empty
-from mmtopics.io.masks import Mask
+from mmtopics.photos.masks import refining
+from mmtopics.photos.masks.mask_files import Mask
+from mmtopics.results import evaluation, retrieval
+from mmtopics.results.outcome import Outcome
+from mmtopics.results.ranking import Annotation, RegionLabel, Table, TagLabel
+from mmtopics.results.retrieval import Hit
+from mmtopics.specs import proportions
+from mmtopics.specs.fitted import Fitted
+from mmtopics.storage import model_file
 
 
 class NotFittedError(InputError, exceptions.NotFittedError):  # type: ignore[misc]
@@ -244,7 +239,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             A mask for each document, at the picture's own size.
         """
         outcomes = self._outcomes(corpus, items=True, given_labels=given_labels)
-        return [mask for found in outcomes for mask in masks.masks_of(found)]
+        return [mask for found in outcomes for mask in refining.masks_of(found)]
 
     @one_warning_of_empty()
     def annotate_tags(
@@ -276,7 +271,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """
         columns = self._query_columns(query)
         scored = ((found.corpus.ids, found.scores) for found in self._outcomes(corpus))
-        return _retrieval.best_hits(scored, columns, top)
+        return retrieval.best_hits(scored, columns, top)
 
     @one_warning_of_empty()
     def transform(
@@ -387,7 +382,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return evaluation.retrieval_curves(self._truth(corpus), scores, columns)
 
     def _query_columns(self, query: str) -> list[int]:
-        return _retrieval.columns_of(query, self.labels_, self.label_counts_)
+        return retrieval.columns_of(query, self.labels_, self.label_counts_)
 
     def _truth(self, corpus: Documents) -> np.ndarray:
         return evaluation.true_counts(corpus, self._state.encoding.labels)
@@ -457,4 +452,4 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         Args:
             path: The file. One that exists is replaced in a single step.
         """
-        storage.save(Path(path), self)
+        model_file.save(Path(path), self)

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 from mmtopics.corpus import Corpus
 from mmtopics.corpus.sharded import Documents
-from mmtopics.estimators.fitted import Fitted
-from mmtopics.estimators.ranking import Table
-from mmtopics.features.rescaling import Rescaling
+from mmtopics.encoding.rescaling import Rescaling
 from mmtopics.inference.protocol import Kernel
 from mmtopics.models import Sizes
 from mmtopics.models.probing import Model
+from mmtopics.results.ranking import Table
+from mmtopics.specs.fitted import Fitted
 
 
 class Predictor(NamedTuple):

@@ -10,9 +10,8 @@ from mmtopics._utils import html
 from mmtopics.corpus import Corpus, Counts
 from mmtopics.corpus.sharded import Documents, first_shard, map_shards, shards
 from mmtopics.errors import InputError, listing, warn
-from mmtopics.estimators import own_models, proportions
+from mmtopics.estimators import own_models
 from mmtopics.estimators.definition import Definition, Predictor, definition_of
-from mmtopics.estimators.fitted import Fitted
 from mmtopics.estimators.own_models import name_of
 from mmtopics.inference.derived.kernel import Derived, derive, example_of, some_documents
 from mmtopics.inference.drivers import prediction
@@ -21,6 +20,8 @@ from mmtopics.inference.predictors.proportions import by_local_steps
 from mmtopics.inference.protocol import traced
 from mmtopics.models import pad
 from mmtopics.models.simulation import as_sites
+from mmtopics.specs import proportions
+from mmtopics.specs.fitted import Fitted
 
 
 class Treatments(dict[str, str]):

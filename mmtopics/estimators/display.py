@@ -8,9 +8,9 @@ from jaxtyping import Float
 
 from mmtopics._utils import html
 from mmtopics.errors import InputError, counted, listing
-from mmtopics.estimators.fitted import Fitted
 from mmtopics.estimators.own_models import name_of
 from mmtopics.models.simulation import as_sites
+from mmtopics.specs.fitted import Fitted
 
 _MOST_TOPICS = 10
 

@@ -15,21 +15,22 @@ import jax
 import numpy as np
 
 from mmtopics.corpus import Corpus, Counts
+from mmtopics.corpus.recipes import suited_codebook
 from mmtopics.corpus.sharded import Documents, audience_of, first_shard, labelled, shards
+from mmtopics.encoding.encoding import Encoding
 from mmtopics.errors import InputError, warn
-from mmtopics.estimators import fingerprint, settings
+from mmtopics.estimators import settings
 from mmtopics.estimators.definition import definition_of, is_stock
-from mmtopics.estimators.encoding import Encoding
-from mmtopics.estimators.fitted import Fitted
 from mmtopics.estimators.screening import Screened, screened_for
-from mmtopics.estimators.storage import FUNCTIONS, UNSAVED
-from mmtopics.features.recipes import suited_codebook
 from mmtopics.inference.blocks import smoothing
 from mmtopics.inference.drivers import devices, stochastic, training
 from mmtopics.inference.drivers.checkpoint import Checkpoint
 from mmtopics.inference.numerics.arrays import by_name
 from mmtopics.inference.protocol import Kernel
 from mmtopics.models import Sizes
+from mmtopics.specs.fitted import Fitted
+from mmtopics.storage import fingerprint
+from mmtopics.storage.model_file import FUNCTIONS, UNSAVED
 
 # For a model that takes only words, where the features suggest no size.
 _USUAL_CODEBOOK = 256

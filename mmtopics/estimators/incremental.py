@@ -14,13 +14,13 @@ from mmtopics.corpus.sharded import Documents, audience_of, first_shard
 from mmtopics.errors import InputError
 from mmtopics.estimators import fitting, own_models, screening, settings
 from mmtopics.estimators.definition import definition_of
-from mmtopics.estimators.fitted import Fitted
 from mmtopics.inference.blocks import smoothing
 from mmtopics.inference.drivers.chunk_store import call, init_global, stats_type
 from mmtopics.inference.drivers.training import Running
 from mmtopics.inference.numerics.arrays import by_name
 from mmtopics.inference.protocol import Kernel, traced
 from mmtopics.models import Gaussian, pad
+from mmtopics.specs.fitted import Fitted
 
 
 def one_more_pass(estimator: Any, corpus: Documents, total_documents: int | None) -> Fitted:

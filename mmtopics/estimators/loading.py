@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from mmtopics.errors import InputError, listing
-from mmtopics.estimators import fingerprint, own_models, stored_priors
+from mmtopics.estimators import own_models
 from mmtopics.estimators.base import Estimator
 from mmtopics.estimators.definition import definition_of, is_stock
 from mmtopics.estimators.own_models import name_of
-from mmtopics.estimators.storage import ModelFile
 from mmtopics.estimators.topic_model import TopicModel
 from mmtopics.models.simulation import as_sites
+from mmtopics.storage import fingerprint, stored_priors
+from mmtopics.storage.model_file import ModelFile
 
 
 def load(path: Path, stock: Mapping[str, Any], model: Any, kernel: Any, strict: bool) -> Any:

@@ -11,11 +11,8 @@ from mmtopics.classifiers import choice as classifiers
 from mmtopics.corpus import Corpus, Counts
 from mmtopics.corpus.sharded import Documents, in_memory
 from mmtopics.errors import InputError, listing
-from mmtopics.estimators import proportions
 from mmtopics.estimators.definition import Definition, Predictor, usual_sizes
-from mmtopics.estimators.fitted import Fitted
 from mmtopics.estimators.presets import CHECKED_PRIORS, Preset, shared_priors
-from mmtopics.estimators.ranking import Table
 from mmtopics.estimators.settings import Setting, number, one_of, whole_number, with_settings
 from mmtopics.inference import m3lda_cavi, m3lda_collapsed, m3lda_gibbs
 from mmtopics.inference.drivers import prediction
@@ -23,6 +20,9 @@ from mmtopics.inference.predictors import five_steps, five_steps_blocked, five_s
 from mmtopics.inference.predictors import proportions as proportions_of
 from mmtopics.inference.protocol import Kernel, Prediction
 from mmtopics.models import Sizes, m3lda
+from mmtopics.results.ranking import Table
+from mmtopics.specs import proportions
+from mmtopics.specs.fitted import Fitted
 
 # A label beyond these has too low a score to move the topics.
 _LIKELIEST = 64

@@ -14,12 +14,12 @@ from mmtopics.corpus import Corpus, Counts
 from mmtopics.corpus.sharded import Documents, map_shards
 from mmtopics.errors import InputError, warn
 from mmtopics.estimators.definition import Definition
-from mmtopics.estimators.fitted import Fitted
 from mmtopics.estimators.settings import COMMON, Setting, one_of
 from mmtopics.inference.derived.kernel import example_of
 from mmtopics.inference.protocol import Kernel
 from mmtopics.models import Batch, pad, probing
 from mmtopics.models.simulation import as_sites
+from mmtopics.specs.fitted import Fitted
 
 Made = TypeVar("Made")
 

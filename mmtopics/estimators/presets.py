@@ -10,7 +10,6 @@ from mmtopics.corpus import Corpus, Counts
 from mmtopics.corpus.sharded import Documents, first_shard, shards
 from mmtopics.estimators.definition import Definition
 from mmtopics.estimators.fitting import Run
-from mmtopics.estimators.proportions import by_function
 from mmtopics.estimators.settings import MAX_TOPICS, Setting, number, whole_number, with_settings
 from mmtopics.estimators.topic_model import TopicModel
 from mmtopics.inference import (
@@ -25,6 +24,7 @@ from mmtopics.inference import (
 from mmtopics.inference.predictors import proportions
 from mmtopics.models import Gaussian, Sizes, clda, mmlda, trmmlda
 from mmtopics.models.batch import widths
+from mmtopics.specs.proportions import by_function
 
 # Limits on the short mmLDA fit that other models start from: its passes, the documents that it
 # visits with stochastic steps, and its passes when it starts mmLDA's own sampler.

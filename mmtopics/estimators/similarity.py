@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from mmtopics._retrieval import Hit, best_of
 from mmtopics.corpus import Corpus
 from mmtopics.corpus.sharded import Documents, shards
 from mmtopics.errors import InputError, listing
 from mmtopics.estimators.screening import have_no_items, warn_of_empty
+from mmtopics.results.retrieval import Hit, best_of
 
 
 def most_similar(

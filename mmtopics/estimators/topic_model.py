@@ -10,22 +10,16 @@ import numpy as np
 from mmtopics.corpus import Corpus, Counts
 from mmtopics.corpus.sharded import Documents, in_memory
 from mmtopics.errors import InputError
-from mmtopics.estimators import (
-    derived_models,
-    fitting,
-    incremental,
-    labelling,
-    own_models,
-    ranking,
-    unknown_labels,
-)
+from mmtopics.estimators import derived_models, fitting, incremental, own_models, unknown_labels
 from mmtopics.estimators.base import Estimator
 from mmtopics.estimators.definition import Definition, Predictor
-from mmtopics.estimators.outcome import Outcome
 from mmtopics.estimators.settings import with_settings
 from mmtopics.inference.protocol import Kernel
 from mmtopics.models import Sizes
 from mmtopics.models.probing import Model
+from mmtopics.results import ranking
+from mmtopics.results.outcome import Outcome
+from mmtopics.specs import labelling
 
 
 @with_settings(own_models.SETTINGS)

@@ -1,9 +1,9 @@
 """Plots. Each returns a Matplotlib figure, and none needs a display."""
 
+from mmtopics.photos.plots import gallery, masks, region_labels, topic_patches
 from mmtopics.plots.charts import convergence, label_topics, precision_recall, regression_matrix
 from mmtopics.plots.document_map import topic_map
 from mmtopics.plots.judging import posterior_predictive
-from mmtopics.plots.pictures import gallery, masks, region_labels, topic_patches
 
 __all__ = [
     "convergence",

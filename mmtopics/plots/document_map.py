@@ -16,8 +16,8 @@ from mmtopics.errors import InputError
 from mmtopics.estimators.base import Estimator
 from mmtopics.estimators.definition import definition_of
 from mmtopics.estimators.display import topic_tables
+from mmtopics.photos.plots import preview
 from mmtopics.plots.layout import literal, panels
-from mmtopics.plots.pictures import preview
 
 Points = Float[np.ndarray, "documents 2"]
 

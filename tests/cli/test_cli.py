@@ -11,7 +11,7 @@ import typer
 from PIL import Image
 
 from mmtopics import load, read_corpus
-from mmtopics._registry import BY_NAME
+from mmtopics._loading import BY_NAME
 from mmtopics.cli import app, main
 
 COLOURS = {"=1+1": (220, 30, 30), "grass": (30, 200, 40), "New York, NY": (30, 40, 220)}

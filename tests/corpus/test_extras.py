@@ -7,8 +7,8 @@ import pytest
 
 from mmtopics import MMLDA, Corpus, DataWarning, InputError, open_corpus, read_corpus, write_corpus
 from mmtopics.corpus import stored
-from mmtopics.io.table import read_table
 from mmtopics.models import pad
+from mmtopics.photos.datasets.table import read_table
 from tests.archives import FIXTURES, write_photo
 
 

@@ -9,7 +9,7 @@ import pytest
 from mmtopics import M3LDA, MMLDA, Corpus, CorrLDA, InputError, M3LDAPlus, open_corpus, write_corpus
 from mmtopics._utils.temporary import narrowest_integers
 from mmtopics.corpus import stored
-from mmtopics.estimators.encoding import Encoding
+from mmtopics.encoding.encoding import Encoding
 from mmtopics.inference.drivers import chunk_store
 from tests.inference.test_kernels import assert_trees_close
 from tests.samples import ragged, scenes, vector_scenes

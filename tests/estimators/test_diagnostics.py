@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from mmtopics.estimators import diagnostics
+from mmtopics.posterior import diagnostics
 
 TOPICS = np.array([[50, 30, 0.1, 0.1], [0.1, 0.1, 20, 60], [0.1, 9, 9, 0.1]])
 

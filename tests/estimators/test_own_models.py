@@ -25,9 +25,9 @@ from mmtopics import (
     plots,
     write_corpus,
 )
-from mmtopics.estimators import stored_priors
 from mmtopics.inference import Prediction, clda_cavi, mmlda_cavi, mmlda_gibbs
 from mmtopics.models import Gaussian, clda, mmlda
+from mmtopics.storage import stored_priors
 from tests.own_models import (
     Priors,
     Timid,

@@ -13,11 +13,12 @@ import safetensors.numpy
 
 from mmtopics import M3LDA, MMLDA, Corpus, DataWarning, InputError, TrMMLDA, load
 from mmtopics._utils import tensors
-from mmtopics.features.recipes import extractor_for, identity
+from mmtopics.corpus.recipes import identity
 from mmtopics.inference import mmlda_cavi
 from mmtopics.inference.drivers import stochastic, training
 from mmtopics.inference.drivers.checkpoint import Checkpoint
 from mmtopics.models import Sizes, mmlda
+from mmtopics.photos.features.recipes import extractor_for
 from tests.samples import scenes, things, vector_scenes
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* has no place for tags")

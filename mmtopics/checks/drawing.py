@@ -1,0 +1,309 @@
+"""Drawing from the posterior of an estimator's model: by NUTS, by SVI, or by our own sampler."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import count
+from numbers import Integral, Real
+from typing import Any
+
+import jax
+import numpy as np
+from sklearn.base import clone
+
+from mmtopics.corpus import Corpus, Counts
+from mmtopics.corpus.sharded import Documents, first_shard, in_memory
+from mmtopics.errors import InputError, listing, warn
+from mmtopics.estimators import fitting, own_models
+from mmtopics.estimators.definition import Definition, definition_of
+from mmtopics.estimators.topic_model import TopicModel
+from mmtopics.inference.drivers.compiling import before_compiling
+from mmtopics.inference.reference import numpyro_fits
+from mmtopics.inference.reference.numpyro_fits import Drawn, Draws
+from mmtopics.inference.reference.sites import refuse
+from mmtopics.inference.reference.target import Target, precisely
+from mmtopics.models import pad
+from mmtopics.models.simulation import as_sites
+from mmtopics.posterior import diagnostics
+from mmtopics.posterior.posterior import Posterior
+
+_MOST_DIVERGING, _MOST_DEPTH = 0.01, 30
+
+
+def fit_nuts(
+    estimator: TopicModel,
+    corpus: Corpus,
+    *,
+    n_chains: int = 2,
+    n_warmup: int = 300,
+    n_draws: int = 300,
+    target_accept_prob: float = 0.95,
+    max_tree_depth: int = 10,
+) -> Posterior:
+    """Sample the posterior of an estimator's model with NumPyro's NUTS, in float64.
+
+    The assignments are summed out, so for CorrLDA and TrMMLDA only short documents and few topics
+    are accepted. It warns if the chains have not mixed, or over 1% of the trajectories diverge. A
+    `numpyro.param` is refused, since NUTS learns only what has a prior.
+
+    Args:
+        estimator: It supplies the model, sizes, priors and seed. It need not be fitted, and is not
+            changed. It may have no `classifier`, and no `learn_smoothing`.
+        corpus: The training documents.
+        n_chains: How many independent chains to run.
+        n_warmup: The steps that each chain spends on adapting, and then discards.
+        n_draws: The draws that each chain keeps.
+        target_accept_prob: The mean acceptance to which the step size is tuned. Nearer 1, steps
+            are shorter, and fewer trajectories diverge.
+        max_tree_depth: A trajectory takes fewer than 2 to this power steps.
+
+    Returns:
+        The draws, which can also predict.
+    """
+    lengths = _counts(n_chains=n_chains, n_warmup=n_warmup, n_draws=n_draws)
+    depth = _counts(max_tree_depth=max_tree_depth)["max_tree_depth"]
+    if depth > _MOST_DEPTH:
+        raise InputError(f"max_tree_depth must be at most {_MOST_DEPTH}, not {depth}")
+    acceptance = _between("target_accept_prob", target_accept_prob, 1)
+
+    def sample(target: Target, key: Any) -> Drawn:
+        if "diverging" in target.recorded:
+            refuse("diverging", "has the name under which fit_nuts marks divergences", "rename it")
+        return numpyro_fits.nuts(
+            target, key, target_accept_prob=acceptance, max_tree_depth=depth, **lengths
+        )
+
+    posterior, drawn = _fit(estimator, corpus, sample)
+    assert drawn.diverging is not None
+    assert drawn.cut_short is not None
+    if drawn.diverging.mean() > _MOST_DIVERGING:
+        warn(
+            f"{drawn.diverging.sum():,} of {drawn.diverging.size:,} NUTS trajectories diverged, so "
+            f"the draws may be biased; raise target_accept_prob above {acceptance}, or write a "
+            "site whose spread is learned as that spread times a standard Normal"
+        )
+    if fault := diagnostics.fault(posterior.r_hat, posterior.effective_draws):
+        deeper = f", and max_tree_depth, which {drawn.cut_short.mean():.0%} of trajectories reached"
+        warn(f"{fault}; raise n_warmup and n_draws{deeper if drawn.cut_short.mean() > 0.1 else ''}")
+    return posterior
+
+
+def fit_svi(
+    estimator: TopicModel,
+    corpus: Corpus,
+    *,
+    n_steps: int = 3000,
+    learning_rate: float = 0.05,
+    n_draws: int = 100,
+) -> Posterior:
+    """Approximate the posterior of an estimator's model with NumPyro's SVI.
+
+    The guide is a diagonal Normal, and the optimiser is Optax's Adam. The assignments are summed
+    out, with the same limits as in `fit_nuts`. Each `numpyro.param` is learned too.
+
+    The guide is narrower than the posterior, and may lie to one side of it. So the draws serve for
+    predictions and give no intervals, as a warning says.
+
+    Args:
+        estimator: As for `fit_nuts`. It is not changed.
+        corpus: The training documents.
+        n_steps: How many steps the optimiser takes.
+        learning_rate: Adam's first learning rate, which then decays on a cosine schedule.
+        n_draws: How many draws to take from the fitted guide.
+
+    Returns:
+        The draws, as one chain.
+    """
+    lengths = _counts(n_steps=n_steps, n_draws=n_draws)
+    rate = _between("learning_rate", learning_rate, np.inf)
+    method = partial(numpyro_fits.svi, learning_rate=rate, **lengths)
+    posterior, drawn = _fit(estimator, corpus, method)
+    if drawn.is_moving:
+        warn(
+            "SVI stopped while it was still moving towards its optimum; raise n_steps or "
+            "learning_rate, or standardise covariates and responses"
+        )
+    warn(
+        "SVI's draws give no intervals, since they are too narrow and may be shrunk, and they have "
+        "no r-hat; for uncertainty, use fit_nuts or fit_gibbs"
+    )
+    return posterior
+
+
+def fit_gibbs(
+    estimator: TopicModel,
+    corpus: Documents,
+    *,
+    n_chains: int = 2,
+    n_warmup: int = 300,
+    n_draws: int = 300,
+    thinning: int = 1,
+) -> Posterior:
+    """Sample the posterior of an estimator's model with the model's own Gibbs sampler.
+
+    A stock estimator is sampled whatever its `method`. The kernel of a `TopicModel` of your own
+    must be a sampler. It warns if the chains have not mixed.
+
+    Args:
+        estimator: As for `fit_nuts`. It is not changed.
+        corpus: The training documents, of any number, in memory or on disk.
+        n_chains: How many independent chains to run.
+        n_warmup: The sweeps that each chain discards.
+        n_draws: The draws that each chain then keeps.
+        thinning: How many sweeps to run for each draw that is kept.
+
+    Returns:
+        The draws of the parameters. Each document's own variables are not kept.
+
+    Examples:
+        >>> from mmtopics import MMLDA, Corpus
+        >>> from mmtopics.checks import fit_gibbs
+        >>> corpus = Corpus.from_counts([[9, 0], [0, 9]] * 5, [["sky"], ["grass"]] * 5)
+        >>> posterior = fit_gibbs(MMLDA(n_topics=3), corpus, n_chains=1, n_warmup=5, n_draws=10)
+        >>> posterior.draws["label_topics"].shape  # chains, draws, topics, labels
+        (1, 10, 3, 2)
+    """
+    _counts(n_chains=n_chains, n_warmup=n_warmup, n_draws=n_draws, thinning=thinning)
+    model = _copy(estimator)
+    model.method = "collapsed" if getattr(model, "method", None) == "collapsed" else "gibbs"
+    encoded, fitted = fitting.begin(model, model._documents(corpus, training=True))
+    first = first_shard(corpus := fitting.teachable(model, encoded))
+    kernel, sizes, kept, logs = model._kernel(first), model._sizes(first), [], []
+    draw = kernel.sampler.draw if kernel.sampler else kernel.params
+    n_sweeps = n_warmup + n_draws * thinning
+    for chain in range(n_chains):
+        run, sweeps = (
+            replace(fitting.run_for(model, fitted.seed), restart=chain),
+            count(1 - n_warmup),
+        )
+
+        def keep(state: Any, sweeps: Iterator[int] = sweeps) -> None:
+            if (sweep := next(sweeps)) > 0 and sweep % thinning == 0:
+                kept.append(jax.device_get(as_sites(draw(state))))
+
+        start = definition_of(model).start(model, run, corpus)
+        fit = replace(run, max_iter=n_sweeps, tol=0)(kernel, corpus, sizes, start=start, watch=keep)
+        logs.append(fit.history[n_warmup + thinning - 1 :: thinning])
+    model._fitted = fitted._replace(params=fit.params)
+    draws = jax.tree.map(lambda *own: np.reshape(own, (n_chains, n_draws, *own[0].shape)), *kept)
+    _require_finite(draws)
+    # An axis as long as the topics may lie along them.
+    vocabularies = {sizes.n_visual_words, sizes.n_labels, *sizes.n_tags}
+    vocabularies -= {sizes.n_topics, sizes.n_text_topics}
+    quantities = diagnostics.of_sites(draws, vocabularies=vocabularies)
+    figures = diagnostics.judged({diagnostics.LIKELIHOOD: np.array(logs)[..., None]} | quantities)
+    if fault := diagnostics.fault(*figures):
+        warn(f"{fault}; raise n_warmup, and n_draws or thinning")
+    # A sampler's Params hold the fixed α, which is no draw.
+    is_fixed = "alpha" in draws and not np.ptp(draws["alpha"], (0, 1)).any()
+    return Posterior(draws, *figures, "Gibbs", model, frozenset(["alpha"] * is_fixed))
+
+
+def _counts(**settings: Any) -> dict[str, Any]:
+    for name, value in settings.items():
+        if not isinstance(value, Integral) or isinstance(value, bool) or value < 1:
+            raise InputError(f"{name} must be above 0, and a whole number, not {value!r}")
+    return {name: int(value) for name, value in settings.items()}
+
+
+def _between(name: str, value: Any, limit: float) -> float:
+    if not isinstance(value, Real) or not 0 < float(value) < limit:
+        raise InputError(f"{name} must be above 0 and below {limit}, not {value!r}")
+    return float(value)
+
+
+def _require_finite(draws: Draws) -> None:
+    for name, own in draws.items():
+        if not all(np.isfinite(chain).all() for chain in own):
+            way_on = "look for an overflow or a division by 0 there, or give it a narrower prior"
+            refuse(name, "has draws that are not finite", way_on)
+
+
+def _copy(estimator: TopicModel) -> TopicModel:
+    if not isinstance(estimator, TopicModel) or getattr(estimator, "classifier", None) is not None:
+        raise InputError("a classifier is no part of the NumPyro model; fit a plain M3LDA")
+    if estimator.learn_smoothing:
+        raise InputError("the NumPyro model's priors are fixed; leave out learn_smoothing")
+    model: TopicModel = clone(estimator)
+    return model
+
+
+class _WithoutKernel(TopicModel):
+    """A `TopicModel` that encodes its corpus without deriving a kernel."""
+
+    @property
+    def _definition(self) -> Definition:
+        return replace(super()._definition, prepare=lambda _, *own: own)
+
+
+def _begin(model: TopicModel, corpus: Documents) -> tuple[Corpus, str | None]:
+    """Encode the corpus, and give the model a state. If it can have no kernel, say why not."""
+    corpus, is_derived = model._documents(corpus, training=True), own_models.is_derived(model)
+    encoder = model
+    if is_derived:
+        encoder = _WithoutKernel(model.model)
+        encoder.__dict__.update(vars(model))
+    encoded, model._fitted = fitting.begin(encoder, corpus)
+    corpus = in_memory(encoded)
+    if is_derived:
+        has_words = isinstance(corpus.regions, Counts)
+        own_models.require_suited_regions(own_models.takes_vectors(model, corpus), has_words)
+        try:
+            encoded, model._fitted = definition_of(model).prepare(model, corpus, model._fitted)
+        except Exception as error:  # A fault of the model's own is raised again as NumPyro runs it.
+            return corpus, str(error)
+        corpus = in_memory(encoded)
+    kernel, sizes = model._kernel(corpus), model._sizes(corpus)
+    start = jax.jit(lambda: kernel.params(kernel.init_global(jax.random.key(0), sizes)))()
+    model._fitted = model._fitted._replace(params=start)
+    return corpus, None
+
+
+def _require_drawn(fields: dict[str, Any], target: Target) -> None:
+    """A kernel's parameter without draws would silently keep its random start."""
+    # A kernel may hold a fixed α that its model does not record.
+    if undrawn := sorted(fields.keys() - target.recorded.keys() - {"alpha"}):
+        raise InputError(f"the kernel's parameter {listing(undrawn)} is no site of the model")
+    for name in fields.keys() & target.recorded.keys():
+        drawn, wanted = target.recorded[name].shape, fields[name].shape
+        with suppress(ValueError):
+            if np.broadcast_shapes(drawn, wanted) == wanted:
+                continue
+        fault = f"has the shape {drawn}, and the kernel's parameter of that name {wanted}"
+        refuse(name, fault, "give them one shape, or different names")
+
+
+def _fit(
+    estimator: TopicModel, corpus: Corpus, method: Callable[[Target, Any], Drawn]
+) -> tuple[Posterior, Drawn]:
+    before_compiling()
+    corpus, why_no_kernel = _begin(model := _copy(estimator), corpus)
+    definition, sizes, priors = definition_of(model), model._sizes(corpus), model._priors(corpus)
+    if corpus.repeats.dtype.kind == "f" and not definition.merges_tokens:
+        raise InputError("NUTS and SVI give this model one token at a time, so need whole counts")
+    with precisely():
+        batch = pad(corpus, merge=definition.merges_tokens)
+        target = Target(definition.summed_model or definition.model, (batch, sizes, priors))
+        try:
+            _require_drawn({} if why_no_kernel else as_sites(model.params_), target)
+        except InputError as error:
+            if not own_models.is_derived(model):
+                raise
+            why_no_kernel = str(error)
+        drawn = method(target, jax.random.key(np.uint32(model._state.seed)))
+    _require_finite(drawn.draws)
+    quantities = {
+        diagnostics.LIKELIHOOD: drawn.log_likelihood[..., None],
+        "documents": drawn.by_document[..., diagnostics.spaced(len(corpus))],
+    }
+    shared = {name: drawn.draws[name] for name in target.shared}
+    for name, own in diagnostics.of_sites(shared, target.roots).items():
+        quantities[name] = np.dstack([quantities[name], own]) if name in quantities else own
+    made = partial(Posterior, _estimator=model, _fixed=target.fixed, _why_no_kernel=why_no_kernel)
+    if drawn.diverging is None:
+        # A guide's draws are independent however wrong it is, so figures would only flatter it.
+        unknown = dict.fromkeys(quantities, np.nan)
+        return made(drawn.draws, unknown, dict(unknown), "SVI"), drawn
+    draws = drawn.draws | {"diverging": drawn.diverging}
+    return made(draws, *diagnostics.judged(quantities), "NUTS"), drawn

@@ -1,0 +1,1 @@
+"""Putting a corpus into a model's own terms: vocabularies, codebooks and projections."""

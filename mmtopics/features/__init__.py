@@ -1,1 +1,0 @@
-"""From pictures to region vectors, and from vectors to visual words."""

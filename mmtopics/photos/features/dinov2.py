@@ -1,0 +1,148 @@
+"""Patch and whole-picture vectors from a DINOv2 checkpoint."""
+
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from jaxtyping import Float, UInt8
+
+from mmtopics._utils.machine import processor_flags
+from mmtopics.errors import InputError
+from mmtopics.photos.features.extractor import Extractor, Regions, between
+from mmtopics.photos.features.grid import Grid, cover_grid, places_of
+from mmtopics.photos.features.pictures import Picture, read_picture
+from mmtopics.photos.features.weights import Located, locate
+
+PATCH = 14
+# Pictures whose grids have nearly as many patches share a batch, and its compiled code.
+_TOKEN_STEP = 32
+
+
+class _PatchGrid(NamedTuple):
+    """A picture that is cut into patches, ready for the network."""
+
+    patches: UInt8[np.ndarray, "patches 588"]
+    grid: Grid
+    places: Float[np.ndarray, "patches 6"]
+
+
+def _multiplies_in_bfloat16() -> bool:
+    """Whether to round: only on a CPU with instructions for it, as elsewhere it is slower."""
+    import jax
+
+    if os.environ.get("MMTOPICS_BFLOAT16") == "0" or jax.default_backend() != "cpu":
+        return False
+    return "avx512_bf16" in processor_flags()
+
+
+@dataclass(frozen=True)
+class Dinov2(Extractor):
+    """Describes each patch by its token in DINOv2's last layer.
+
+    The picture's vector joins three parts, each scaled to length 1: the mean of those tokens, the
+    class token at three quarters of the depth, and the class token of the last layer.
+    """
+
+    name: ClassVar[str] = "dinov2"
+    version: ClassVar[int] = 1
+
+    # A name on Hugging Face, or a folder.
+    weights: str = "facebook/dinov2-small"
+    # A stored recipe records both. Weights that do not match it are refused.
+    revision: str | None = None
+    sha256: str | None = None
+    min_patches: int = between(121, 1, 4096)
+    max_patches: int = between(256, 1, 4096)
+
+    @cached_property
+    def _located(self) -> Located:
+        found = locate(str(self.weights), self.revision)
+        if (found.config.get("model_type"), found.config.get("patch_size")) != ("dinov2", PATCH):
+            raise InputError(f"{self.weights} is not a DINOv2 checkpoint without registers")
+        if self.sha256 not in (None, found.sha256):
+            raise InputError(f"{self.weights} holds other weights than the model was trained with")
+        return found
+
+    @property
+    def recipe(self) -> dict[str, Any]:
+        """The settings, with the source, revision and hash of the weights filled in."""
+        if self.sha256 is not None:  # So cached pictures can be used without the weights.
+            return super().recipe
+        source, revision, _, _, sha256 = self._located
+        return super().recipe | {"weights": source, "revision": revision, "sha256": sha256}
+
+    @cached_property
+    def _network(self) -> Any:
+        """The position vectors, and the forward pass."""
+        import jax
+        import safetensors.numpy
+
+        from mmtopics.photos.features import vit
+
+        config, path = self._located.config, self._located.arrays
+        try:
+            weights = vit.arrange(safetensors.numpy.load_file(path), config["num_hidden_layers"])
+            settings = config["num_attention_heads"], config["layer_norm_eps"]
+        except (KeyError, TypeError, safetensors.SafetensorError) as error:
+            raise InputError(f"{path} is damaged, or not DINOv2 in float32 ({error})") from error
+        given = jax.device_put(weights), *settings, _multiplies_in_bfloat16()
+        return weights.positions, partial(vit.forward, *given)
+
+    def prepare(self, path: Picture) -> _PatchGrid:
+        """Decode one picture and cut it into patches."""
+        least = min(self.min_patches, self.max_patches)
+        grid_for = partial(cover_grid, patch=PATCH, min_patches=least, max_patches=self.max_patches)
+        pixels, grid = read_picture(path, PATCH, grid_for)
+        by_patch = pixels.reshape(grid.rows, PATCH, grid.columns, PATCH, 3).swapaxes(1, 2)
+        patches = by_patch.reshape(grid.rows * grid.columns, -1)
+        return _PatchGrid(patches, grid, places_of(patches, grid))
+
+    def finish(self, prepared: Sequence[_PatchGrid]) -> list[Regions]:
+        """Run the network on batches of pictures that have a similar number of patches."""
+        import jax
+
+        from mmtopics._utils.compiled_code import keep_compiled_code
+
+        keep_compiled_code()
+        _ = self._network  # Loaded once, before the threads start.
+        alike = defaultdict(list)
+        for index, cut in enumerate(prepared):
+            alike[_TOKEN_STEP * (len(cut.patches) // _TOKEN_STEP + 1)].append(index)
+        size = 8 if jax.default_backend() == "cpu" else 64
+        jobs = [(n, at[i : i + size]) for n, at in alike.items() for i in range(0, len(at), size)]
+
+        def run(job: tuple[int, list[int]]) -> dict[int, Regions]:
+            found = self._describe([prepared[index] for index in job[1]], size, job[0])
+            return dict(zip(job[1], found, strict=True))
+
+        # Two batches run at once, so that one uses the cores during the other's serial steps.
+        with ThreadPoolExecutor(2) as pool:
+            results = {i: regions for found in pool.map(run, jobs) for i, regions in found.items()}
+        return [results[index] for index in range(len(prepared))]
+
+    def _describe(self, cuts: Sequence[_PatchGrid], n_rows: int, n_tokens: int) -> list[Regions]:
+        from mmtopics.photos.features.vit import positions_for
+
+        trained, forward = self._network
+        patches = np.zeros((n_rows, n_tokens - 1, 3 * PATCH**2), np.uint8)
+        positions = np.zeros((n_rows, n_tokens, trained.shape[1]), np.float32)
+        present = np.zeros((n_rows, n_tokens), bool)
+        by_grid = {g: positions_for(trained, *g) for g in {(g.rows, g.columns) for _, g, _ in cuts}}
+        for row, (own, grid, _) in enumerate(cuts):
+            patches[row, : len(own)] = own
+            positions[row, : len(own) + 1] = by_grid[grid.rows, grid.columns]
+            present[row, : len(own) + 1] = True
+        tokens, by_layer = map(np.asarray, forward(patches, positions, present))
+        found = []
+        for row, (own, grid, places) in enumerate(cuts):
+            vectors = tokens[row, 1 : len(own) + 1]
+            parts = np.vstack([vectors.mean(0), by_layer[[len(by_layer) * 3 // 4 - 1, -1], row]])
+            whole = np.ravel(parts / np.linalg.norm(parts, axis=1, keepdims=True))
+            vectors, whole, places = (a.astype(np.float16) for a in (vectors, whole, places))
+            found.append(Regions(vectors, grid.boxes(), whole, places))
+        return found

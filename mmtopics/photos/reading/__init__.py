@@ -1,0 +1,1 @@
+"""From a path to a corpus of pictures: this joins `datasets` to `features`."""

@@ -1,0 +1,1 @@
+"""Draws from a posterior: their diagnostics, predictions and export."""

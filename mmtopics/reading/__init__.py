@@ -1,1 +1,0 @@
-"""From a path to a corpus: this joins the readers in `io` to the extractors in `features`."""

@@ -1,0 +1,1 @@
+"""What follows from a prediction: annotations, search and scores against the truth."""

@@ -1,0 +1,1 @@
+"""A fitted model's file, and what tells one model or run from another."""

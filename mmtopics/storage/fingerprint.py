@@ -1,0 +1,82 @@
+"""Telling one user's model from another, although a saved file holds none of their code."""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+from numpyro import handlers
+
+from mmtopics.encoding.encoding import Encoding
+from mmtopics.estimators.own_models import is_derived
+from mmtopics.inference.drivers import prediction
+from mmtopics.models import pad
+from mmtopics.models.probing import any_value
+from mmtopics.models.simulation import as_sites
+
+# Far above float32's rounding on any backend, and far below a change to the mathematics.
+_TOLERANCE = 2e-3
+
+
+def behaviour(estimator: Any) -> dict[str, np.ndarray]:
+    """Record what a fitted `TopicModel` computes for a few made-up documents.
+
+    The record has each site's log density, and the kernel's predictions. Renaming or tidying the
+    code leaves it the same, but changing those results does not.
+    """
+    example, params = estimator._state.encoding.example(), estimator.params_
+    arguments = estimator._sizes(example), estimator._priors(example)
+
+    def densities(params: Any, batch: Any) -> dict[str, Any]:
+        fixed = handlers.substitute(estimator.model, as_sites(params))
+        filled = handlers.substitute(handlers.seed(fixed, 0), substitute_fn=any_value)
+        return {
+            f"the site {name!r}": site["fn"].log_prob(site["value"]).sum()
+            / (np.size(site["value"]) or 1)
+            for name, site in handlers.trace(filled).get_trace(batch, *arguments).items()
+            if site["type"] == "sample"
+        }
+
+    with jax.numpy_rank_promotion("allow"), numpyro.validation_enabled(False):
+        found = jax.device_get(jax.jit(densities)(params, pad(example)))
+    if is_derived(estimator):  # Its kernel follows from those densities.
+        return dict(found)
+    kernel = estimator._kernel(example)
+    found["the kind of kernel"] = np.array([kernel.samples, kernel.samples_to_predict], np.float32)
+    if not kernel.samples_to_predict:  # Random numbers may change with the version of JAX.
+        found["the kernel's predictions"] = prediction.predict(kernel, params, example)
+    return dict(found)
+
+
+def differences(saved: Mapping[str, np.ndarray], found: Mapping[str, np.ndarray]) -> list[str]:
+    """The parts in which two results of `behaviour` disagree."""
+    return [
+        name
+        for name in sorted({*saved, *found}, reverse=True)
+        if name not in saved
+        or name not in found
+        or not np.allclose(saved[name], found[name], _TOLERANCE, _TOLERANCE, equal_nan=True)
+    ]
+
+
+def program_digest(estimator: Any, encoding: Encoding) -> str:
+    """Hash the computation of one training pass, priors included, to identify a checkpoint."""
+    example, key = encoding.example(), jax.random.key(0)
+    kernel, sizes = estimator._kernel(example), estimator._sizes(example)
+
+    def one_pass(batch: Any) -> Any:
+        state = kernel.init_global(key, sizes)
+        _, stats, info = kernel.local_step(key, state, kernel.init_local(key, state, batch), batch)
+        return kernel.global_step(key, state, stats), info
+
+    program = jax.make_jaxpr(one_pass)(pad(example))
+    # A function's address differs from run to run.
+    digest = hashlib.sha256(re.sub(r"0x[0-9a-f]+", "", str(program)).encode())
+    for constant in program.consts:
+        is_key = jnp.issubdtype(constant.dtype, jax.dtypes.prng_key)
+        digest.update(np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes())
+    return digest.hexdigest()
