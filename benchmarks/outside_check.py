@@ -54,7 +54,7 @@ def plain_lda(data: Path) -> dict[str, float]:
     corpus = replace(Corpus.from_counts(train), labels=Counts.empty(len(train), 1))
     for kind in (MMLDA, CorrLDA, TrMMLDA):
         for method, passes in (("cavi", 100), ("gibbs", 200)):
-            kernel = kind(method=method, topic_smoothing=ALPHA, visual_smoothing=BETA)._kernel(
+            kernel = kind(method=method, topic_smoothing=ALPHA, visual_smoothing=BETA)._spec.kernel(
                 corpus
             )
             sizes = Sizes.of(corpus, N_TOPICS)

@@ -1,4 +1,4 @@
-"""Multimodal topic models: mmLDA, Corr-LDA, tr-mmLDA, M3LDA, and any that you write in NumPyro."""
+"""Multimodal topic models: mmLDA, Corr-LDA, tr-mmLDA, M3LDA, and your own in NumPyro."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -13,8 +13,7 @@ if TYPE_CHECKING:
     from mmtopics.corpus.stored import open_corpus, write_corpus
     from mmtopics.errors import DataWarning, InputError
     from mmtopics.estimators.lda import LDA
-    from mmtopics.estimators.m3lda import M3LDA
-    from mmtopics.estimators.presets import MMLDA, CorrLDA, TrMMLDA
+    from mmtopics.estimators.presets import M3LDA, MMLDA, CorrLDA, TrMMLDA
     from mmtopics.estimators.selection import Choice, Trial, choose
     from mmtopics.estimators.topic_model import TopicModel
     from mmtopics.photos.masks.mask_files import Mask
@@ -64,8 +63,7 @@ _MODULES = {
     "corpus.stored": ["open_corpus", "write_corpus"],
     "errors": ["DataWarning", "InputError"],
     "estimators.lda": ["LDA"],
-    "estimators.m3lda": ["M3LDA"],
-    "estimators.presets": ["MMLDA", "CorrLDA", "TrMMLDA"],
+    "estimators.presets": ["M3LDA", "MMLDA", "CorrLDA", "TrMMLDA"],
     "estimators.selection": ["Choice", "Trial", "choose"],
     "estimators.topic_model": ["TopicModel"],
     "photos.masks.mask_files": ["Mask"],

@@ -22,7 +22,7 @@ __all__ = [
     "top_scores",
 ]
 
-Table = Shaped[np.ndarray, "documents labels"]
+LabelTable = Shaped[np.ndarray, "documents labels"]
 
 
 class TopScores(NamedTuple):
@@ -81,7 +81,7 @@ def precision_recall(
     return Curve(precision, recall, float(np.diff(recall, prepend=0) @ precision))
 
 
-def perplexity(truth: Table, shares: Float[np.ndarray, "documents labels"]) -> float:
+def perplexity(truth: LabelTable, shares: Float[np.ndarray, "documents labels"]) -> float:
     """Measure caption perplexity: exp(−Σ log p(word | document) / number of words).
 
     Args:
@@ -101,14 +101,14 @@ def perplexity(truth: Table, shares: Float[np.ndarray, "documents labels"]) -> f
     return float(np.exp(-(truth[present] @ np.log(shares[present])) / truth.sum()))
 
 
-def best_labels(scores: Table, top: int) -> Int[np.ndarray, "documents top"]:
+def best_labels(scores: LabelTable, top: int) -> Int[np.ndarray, "documents top"]:
     """Each row's highest columns, best first; a tie goes to the earlier column."""
     if not isinstance(top, int | np.integer) or top < 1:
         raise InputError(f"top must be a whole number of at least 1, not {top!r}")
     return np.argsort(-scores, axis=1, kind="stable")[:, :top]
 
 
-def top_scores(truth: Table, scores: Table, top: int = 5) -> TopScores:
+def top_scores(truth: LabelTable, scores: LabelTable, top: int = 5) -> TopScores:
     """Give each document its `top` labels, and score them against the truth.
 
     Args:
@@ -131,7 +131,7 @@ def top_scores(truth: Table, scores: Table, top: int = 5) -> TopScores:
     return TopScores(precision, recall, f1, int(np.count_nonzero(right)))
 
 
-def mean_average_precision(truth: Table, scores: Table) -> float:
+def mean_average_precision(truth: LabelTable, scores: LabelTable) -> float:
     """Measure retrieval by MAP (the label pivot): rank the documents for each label.
 
     Args:
@@ -151,7 +151,7 @@ def mean_average_precision(truth: Table, scores: Table) -> float:
     return _mean_over_rows(_present(truth, scores).T, scores.T)
 
 
-def example_average_precision(truth: Table, scores: Table) -> float:
+def example_average_precision(truth: LabelTable, scores: LabelTable) -> float:
     """Measure annotation by AP (the example pivot): rank the labels for each document.
 
     Args:
@@ -203,7 +203,9 @@ def painted(
     return found
 
 
-def summary(truth: Table, shares: Table, scores: Table, ranks: Table, top: int) -> dict[str, float]:
+def summary(
+    truth: LabelTable, shares: LabelTable, scores: LabelTable, ranks: LabelTable, top: int
+) -> dict[str, float]:
     """Every metric. `scores` order the documents for a label, `ranks` the labels of a document."""
     return {
         "perplexity": perplexity(truth, shares),
@@ -225,7 +227,7 @@ def _mean_over_rows(present: np.ndarray, scores: np.ndarray) -> float:
     return float(np.mean([_average_precision(present[i], scores[i]) for i in rows]))
 
 
-def _present(truth: Table, scores: Table) -> np.ndarray:
+def _present(truth: LabelTable, scores: LabelTable) -> np.ndarray:
     if truth.shape != scores.shape:
         raise InputError(f"the truth has shape {truth.shape} and the scores {scores.shape}")
     if not truth.any():

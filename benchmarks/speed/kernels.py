@@ -41,7 +41,7 @@ def _a_pass(run: Any) -> float:
 
 def derived() -> None:
     corpus = corpora.captioned(4500 * _SCALE)
-    kernel = TopicModel(mmlda.model, _K, priors=mmlda.Priors())._kernel(corpus)
+    kernel = TopicModel(mmlda.model, _K, priors=mmlda.Priors())._spec.kernel(corpus)
     run = partial(fit, kernel, corpus, Sizes.of(corpus, _K), jax.random.key(0), tol=0)
     cold, one = (seconds_of(partial(run, max_iter=1)) for _ in range(2))
     each = _a_pass(run)
@@ -90,7 +90,7 @@ def shares_of_the_limits() -> None:
     for kind in (MMLDA, CorrLDA, TrMMLDA, M3LDA):
         corpus = labelled if kind is M3LDA else captioned
         for method in ("cavi", "gibbs"):
-            kernel, sizes = kind(method=method)._kernel(corpus), Sizes.of(corpus, _K)
+            kernel, sizes = kind(method=method)._spec.kernel(corpus), Sizes.of(corpus, _K)
             run = partial(fit, kernel, corpus, sizes, jax.random.key(0), tol=0)
             jax.clear_caches()
             cold, one = (seconds_of(partial(run, max_iter=1)) for _ in range(2))

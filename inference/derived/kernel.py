@@ -79,6 +79,11 @@ class Derived:
         return not (drawn or self.derivation.treatments.stepped)
 
     @property
+    def shared_sites(self) -> list[str]:
+        """The names of the latent sites that all documents share."""
+        return [site.name for site in self.derivation.on().with_role("parameter")]
+
+    @property
     def reads_tags(self) -> bool:
         """Whether the model reads any modality of tags."""
         return TAGS in structure.inputs_read(self.derivation.on(), ())

@@ -7,11 +7,12 @@ from scipy import sparse
 
 from mmtopics.corpus import Corpus, Counts
 from mmtopics.corpus.sharded import shards
+from mmtopics.estimators.base import Estimator, as_documents
 
 
-def encoded_shards(model: Any, corpus: Any) -> Iterator[Corpus]:
+def encoded_shards(model: Estimator, corpus: Any) -> Iterator[Corpus]:
     """Each shard in the model's own terms."""
-    return map(model.encode, shards(model._documents(corpus)))
+    return map(model.encode, shards(as_documents(model, corpus)))
 
 
 def counts_by_modality(encoded: Corpus) -> dict[str, sparse.csr_array]:

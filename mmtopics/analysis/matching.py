@@ -10,9 +10,9 @@ from sklearn.base import clone
 
 from mmtopics.corpus.names import name_key
 from mmtopics.errors import DataWarning, InputError
-from mmtopics.estimators.base import Estimator
+from mmtopics.estimators.base import Estimator, fitted_of
 from mmtopics.estimators.display import topic_table
-from mmtopics.estimators.settings import whole_number
+from mmtopics.settings.rules import whole_number
 
 
 class Match(NamedTuple):
@@ -49,9 +49,9 @@ def match_topics(
         >>> [round(pair.similarity, 2) for pair in analysis.match_topics(*runs)]
         [1.0, 1.0]
     """
-    ours = topic_table(first, modality)
-    theirs = topic_table(second, ours.modality)
-    codebooks = {model._state.encoding.codebook for model in (first, second)}
+    ours = topic_table(fitted_of(first), modality)
+    theirs = topic_table(fitted_of(second), ours.modality)
+    codebooks = {fitted_of(model).encoding.codebook for model in (first, second)}
     if ours.modality == "regions" and len(codebooks) > 1:
         raise InputError(
             "each model made its own visual words, so they cannot be compared; compare the labels, "
@@ -80,12 +80,12 @@ def stability(
     """
     whole_number()(n_runs, "n_runs")
     # Every run gets this model's visual words, which another seed would otherwise change.
-    corpus = model.encode(corpus) if model._state.encoding.centres is not None else corpus
+    corpus = model.encode(corpus) if fitted_of(model).encoding.centres is not None else corpus
     found = []
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DataWarning)  # The first fit has reported them.
         for run in range(1, n_runs + 1):
-            other = clone(model).set_params(random_state=(model._state.seed + run) % 2**32)
+            other = clone(model).set_params(random_state=(fitted_of(model).seed + run) % 2**32)
             pairs = match_topics(model, other.fit(corpus), modality=modality)
             found.append([pair.similarity for pair in pairs])
     return np.asarray(np.mean(found, axis=0))

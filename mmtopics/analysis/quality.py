@@ -8,7 +8,7 @@ from jaxtyping import Float
 from mmtopics import metrics
 from mmtopics.analysis.counting import counts_by_modality, encoded_shards
 from mmtopics.errors import InputError
-from mmtopics.estimators.base import Estimator
+from mmtopics.estimators.base import Estimator, fitted_of
 from mmtopics.estimators.display import topic_table
 
 # It keeps the logarithm finite for words that never meet. gensim adds the same.
@@ -52,7 +52,7 @@ def coherence(
     """
     if measure not in ("npmi", "umass"):
         raise InputError(f"measure must be 'npmi' or 'umass', not {measure!r}")
-    name, table, _ = topic_table(model, modality)
+    name, table, _ = topic_table(fitted_of(model), modality)
     if (best := metrics.best_labels(table, top)).shape[1] < 2:
         raise InputError("coherence compares pairs, so it needs at least two words of each topic")
     together, n_documents = np.zeros((*best.shape, best.shape[1])), 0
@@ -82,5 +82,5 @@ def diversity(model: Estimator, *, top: int = 25, modality: str | None = None) -
     Returns:
         The share of all the topics' likeliest words that are distinct. 1 means no repeats.
     """
-    best = metrics.best_labels(topic_table(model, modality).table, top)
+    best = metrics.best_labels(topic_table(fitted_of(model), modality).table, top)
     return len(np.unique(best)) / best.size

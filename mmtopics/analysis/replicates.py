@@ -15,8 +15,7 @@ from numpyro import handlers
 from mmtopics.corpus import Corpus, Counts
 from mmtopics.corpus.joining import join
 from mmtopics.errors import InputError
-from mmtopics.estimators.base import Estimator
-from mmtopics.estimators.definition import definition_of
+from mmtopics.estimators.base import Estimator, fitted_of, spec_of
 from mmtopics.inference.checks.seeding import seeded
 from mmtopics.inference.drivers.chunking import prediction_chunks
 from mmtopics.models import Bags, Batch, Sizes, Vectors, Words
@@ -70,14 +69,14 @@ def _blank(batch: Batch, draws_labels: bool, covariates: list[str]) -> Batch:
 class Replicator:
     """Draws any number of corpora like one, compiling only once."""
 
-    def __init__(self, estimator: Any, corpus: Any) -> None:
-        model = getattr(estimator, "m3lda_", estimator)
-        self.real = real = model.encode(estimator._documents(corpus))
+    def __init__(self, model: Estimator, corpus: Any) -> None:
+        spec, fitted = spec_of(model).generative(fitted_of(model))
+        self.real = real = model.encode(corpus)
         if not len(real) or real.repeats.dtype.kind == "f":
             raise InputError("to be simulated, a corpus needs documents, and whole counts")
-        self._sizes: Sizes = model._sizes(real)
-        self._function, self._priors = definition_of(model).model, model._priors(real)
-        self._params = as_sites(model.params_)
+        self._sizes: Sizes = spec.sizes(real)
+        self._function, self._priors = spec.model, spec.priors(real)
+        self._params = as_sites(fitted.params)
         depth = max(len(own) for own in self._params.values() if np.ndim(own))
         chunks = list(prediction_chunks(real, False, depth))
         first = chunks[0][1]
@@ -139,7 +138,7 @@ def simulate_like(model: Estimator, corpus: Any, *, seed: int = 0) -> Corpus:
     responses are new, except for labels on which the model only conditions.
 
     Args:
-        model: A fitted model. For M3LDAPlus, it is the M3LDA inside that draws.
+        model: A fitted model. If it has a classifier, only its topic model draws.
         corpus: The real documents.
         seed: The random seed.
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from mmtopics.corpus.sharded import shards
 from mmtopics.errors import InputError, listing
-from mmtopics.estimators.base import Estimator
+from mmtopics.estimators.base import Estimator, as_documents
+from mmtopics.estimators.labeller import as_labeller
 
 _BACKENDS = "pandas", "polars", "pyarrow"
 
@@ -33,7 +34,7 @@ def _ranked(
 
 
 def _ids(model: Estimator, corpus: Any) -> list[str]:
-    return [name for shard in shards(model._documents(corpus)) for name in shard.ids]
+    return [name for shard in shards(as_documents(model, corpus)) for name in shard.ids]
 
 
 def topic_table(
@@ -76,7 +77,7 @@ def annotation_table(
     Returns:
         The columns `id`, `rank`, `label`, `score` and `share`.
     """
-    best = model.annotate(corpus, top, balance=balance)
+    best = as_labeller(model).annotate(corpus, top, balance=balance)
     columns = _ranked(_ids(model, corpus), best, "id", "rank", "label", "score", "share")
     return _frame(columns, backend)
 
@@ -101,7 +102,7 @@ def proportion_table(
     Returns:
         The columns `id`, `topic` and `proportion`. For "label_mix", `label` replaces `topic`.
     """
-    corpus = model._documents(corpus)
+    corpus = as_documents(model, corpus)
     found = np.asarray(model.transform(corpus, given_labels=given_labels, kind=kind))
     n_documents, n_topics = found.shape
     heading, names = ("label", model.labels_) if kind == "label_mix" else ("topic", range(n_topics))

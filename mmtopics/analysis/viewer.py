@@ -7,8 +7,7 @@ from scipy import sparse
 
 from mmtopics.analysis.counting import counts_by_modality, encoded_shards
 from mmtopics.errors import InputError
-from mmtopics.estimators.base import Estimator
-from mmtopics.estimators.definition import definition_of
+from mmtopics.estimators.base import Estimator, as_documents, fitted_of, spec_of
 from mmtopics.estimators.display import topic_table
 
 
@@ -29,8 +28,11 @@ def to_pyldavis(model: Estimator, corpus: Any, *, modality: str | None = None) -
         import pyLDAvis
     except ModuleNotFoundError:
         raise InputError("to_pyldavis needs pyLDAvis; pip install pyLDAvis") from None
-    corpus, (name, table, words) = model._documents(corpus), topic_table(model, modality)
-    kinds = definition_of(model).proportions.keys()
+    corpus, (name, table, words) = (
+        as_documents(model, corpus),
+        topic_table(fitted_of(model), modality),
+    )
+    kinds = spec_of(model).kinds
     own_kind = "text_topics" if name == "labels" else "label_mix"
     kind = own_kind if own_kind in kinds else "topics"
     mixtures = np.asarray(model.transform(corpus, given_labels=True, kind=kind))

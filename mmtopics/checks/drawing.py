@@ -15,9 +15,9 @@ from sklearn.base import clone
 from mmtopics.corpus import Corpus, Counts
 from mmtopics.corpus.sharded import Documents, first_shard, in_memory
 from mmtopics.errors import InputError, listing, warn
-from mmtopics.estimators import fitting, own_models
-from mmtopics.estimators.definition import Definition, definition_of
-from mmtopics.estimators.topic_model import TopicModel
+from mmtopics.estimators.base import as_documents, spec_of
+from mmtopics.estimators.kernel_estimator import KernelEstimator
+from mmtopics.fitting import steps
 from mmtopics.inference.drivers.compiling import before_compiling
 from mmtopics.inference.reference import numpyro_fits
 from mmtopics.inference.reference.numpyro_fits import Drawn, Draws
@@ -27,12 +27,16 @@ from mmtopics.models import pad
 from mmtopics.models.simulation import as_sites
 from mmtopics.posterior import diagnostics
 from mmtopics.posterior.posterior import Posterior
+from mmtopics.specs.derived import DerivedSpec
+from mmtopics.specs.fitted import Fitted
+from mmtopics.specs.kernel_spec import KernelSpec
+from mmtopics.specs.own import require_suited_regions
 
 _MOST_DIVERGING, _MOST_DEPTH = 0.01, 30
 
 
 def fit_nuts(
-    estimator: TopicModel,
+    estimator: KernelEstimator,
     corpus: Corpus,
     *,
     n_chains: int = 2,
@@ -43,7 +47,7 @@ def fit_nuts(
 ) -> Posterior:
     """Sample the posterior of an estimator's model with NumPyro's NUTS, in float64.
 
-    The assignments are summed out, so for CorrLDA and TrMMLDA only short documents and few topics
+    The assignments are summed out, so for a model on z̄ only short documents and few topics
     are accepted. It warns if the chains have not mixed, or over 1% of the trajectories diverge. A
     `numpyro.param` is refused, since NUTS learns only what has a prior.
 
@@ -90,7 +94,7 @@ def fit_nuts(
 
 
 def fit_svi(
-    estimator: TopicModel,
+    estimator: KernelEstimator,
     corpus: Corpus,
     *,
     n_steps: int = 3000,
@@ -132,7 +136,7 @@ def fit_svi(
 
 
 def fit_gibbs(
-    estimator: TopicModel,
+    estimator: KernelEstimator,
     corpus: Documents,
     *,
     n_chains: int = 2,
@@ -165,16 +169,17 @@ def fit_gibbs(
         (1, 10, 3, 2)
     """
     _counts(n_chains=n_chains, n_warmup=n_warmup, n_draws=n_draws, thinning=thinning)
-    model = _copy(estimator)
-    model.method = "collapsed" if getattr(model, "method", None) == "collapsed" else "gibbs"
-    encoded, fitted = fitting.begin(model, model._documents(corpus, training=True))
-    first = first_shard(corpus := fitting.teachable(model, encoded))
-    kernel, sizes, kept, logs = model._kernel(first), model._sizes(first), [], []
+    spec, documents = _unfitted(estimator)
+    if spec.settings.method in (None, "cavi", "svi"):
+        spec = spec.changed(method="gibbs")
+    encoded, fitted = spec.prepare(*steps.begin(spec, documents(corpus, training=True)))
+    first = first_shard(corpus := steps.teachable(spec, encoded))
+    kernel, sizes, kept, logs = spec.kernel(first), spec.sizes(first), [], []
     draw = kernel.sampler.draw if kernel.sampler else kernel.params
     n_sweeps = n_warmup + n_draws * thinning
     for chain in range(n_chains):
         run, sweeps = (
-            replace(fitting.run_for(model, fitted.seed), restart=chain),
+            replace(spec.run(fitted.seed), restart=chain),
             count(1 - n_warmup),
         )
 
@@ -182,10 +187,10 @@ def fit_gibbs(
             if (sweep := next(sweeps)) > 0 and sweep % thinning == 0:
                 kept.append(jax.device_get(as_sites(draw(state))))
 
-        start = definition_of(model).start(model, run, corpus)
+        start = spec.start(run, corpus)
         fit = replace(run, max_iter=n_sweeps, tol=0)(kernel, corpus, sizes, start=start, watch=keep)
         logs.append(fit.history[n_warmup + thinning - 1 :: thinning])
-    model._fitted = fitted._replace(params=fit.params)
+    fitted = fitted._replace(params=fit.params)
     draws = jax.tree.map(lambda *own: np.reshape(own, (n_chains, n_draws, *own[0].shape)), *kept)
     _require_finite(draws)
     # An axis as long as the topics may lie along them.
@@ -197,7 +202,9 @@ def fit_gibbs(
         warn(f"{fault}; raise n_warmup, and n_draws or thinning")
     # A sampler's Params hold the fixed α, which is no draw.
     is_fixed = "alpha" in draws and not np.ptp(draws["alpha"], (0, 1)).any()
-    return Posterior(draws, *figures, "Gibbs", model, frozenset(["alpha"] * is_fixed))
+    return Posterior(
+        draws, *figures, "Gibbs", spec, fitted, documents, frozenset(["alpha"] * is_fixed)
+    )
 
 
 def _counts(**settings: Any) -> dict[str, Any]:
@@ -220,44 +227,31 @@ def _require_finite(draws: Draws) -> None:
             refuse(name, "has draws that are not finite", way_on)
 
 
-def _copy(estimator: TopicModel) -> TopicModel:
-    if not isinstance(estimator, TopicModel) or getattr(estimator, "classifier", None) is not None:
-        raise InputError("a classifier is no part of the NumPyro model; fit a plain M3LDA")
-    if estimator.learn_smoothing:
+def _unfitted(estimator: KernelEstimator) -> tuple[KernelSpec, Callable[..., Documents]]:
+    """The estimator's model, and what makes a corpus of its documents without changing it."""
+    spec = spec_of(estimator)
+    if not isinstance(spec, KernelSpec) or spec.has_classifier:
+        raise InputError("a classifier is no part of the NumPyro model; use a model without one")
+    if spec.settings.learn_smoothing:
         raise InputError("the NumPyro model's priors are fixed; leave out learn_smoothing")
-    model: TopicModel = clone(estimator)
-    return model
+    return spec, partial(as_documents, clone(estimator))
 
 
-class _WithoutKernel(TopicModel):
-    """A `TopicModel` that encodes its corpus without deriving a kernel."""
-
-    @property
-    def _definition(self) -> Definition:
-        return replace(super()._definition, prepare=lambda _, *own: own)
-
-
-def _begin(model: TopicModel, corpus: Documents) -> tuple[Corpus, str | None]:
-    """Encode the corpus, and give the model a state. If it can have no kernel, say why not."""
-    corpus, is_derived = model._documents(corpus, training=True), own_models.is_derived(model)
-    encoder = model
-    if is_derived:
-        encoder = _WithoutKernel(model.model)
-        encoder.__dict__.update(vars(model))
-    encoded, model._fitted = fitting.begin(encoder, corpus)
-    corpus = in_memory(encoded)
-    if is_derived:
-        has_words = isinstance(corpus.regions, Counts)
-        own_models.require_suited_regions(own_models.takes_vectors(model, corpus), has_words)
-        try:
-            encoded, model._fitted = definition_of(model).prepare(model, corpus, model._fitted)
-        except Exception as error:  # A fault of the model's own is raised again as NumPyro runs it.
-            return corpus, str(error)
-        corpus = in_memory(encoded)
-    kernel, sizes = model._kernel(corpus), model._sizes(corpus)
+def _begin(spec: KernelSpec, corpus: Documents) -> tuple[Corpus, Fitted, str | None]:
+    """The encoded corpus, and a state with random parameters. If it has no kernel, also why not."""
+    encoded, fitted = steps.begin(spec, corpus)
+    encoded = in_memory(encoded)
+    if isinstance(spec, DerivedSpec):
+        require_suited_regions(spec.takes_vectors(encoded), isinstance(encoded.regions, Counts))
+    try:
+        prepared, fitted = spec.prepare(encoded, fitted)
+    except Exception as error:  # A fault of the model's own is raised again as NumPyro runs it.
+        if not isinstance(spec, DerivedSpec):
+            raise
+        return encoded, fitted, str(error)
+    kernel, sizes = spec.kernel(encoded := in_memory(prepared)), spec.sizes(encoded)
     start = jax.jit(lambda: kernel.params(kernel.init_global(jax.random.key(0), sizes)))()
-    model._fitted = model._fitted._replace(params=start)
-    return corpus, None
+    return encoded, fitted._replace(params=start), None
 
 
 def _require_drawn(fields: dict[str, Any], target: Target) -> None:
@@ -275,23 +269,24 @@ def _require_drawn(fields: dict[str, Any], target: Target) -> None:
 
 
 def _fit(
-    estimator: TopicModel, corpus: Corpus, method: Callable[[Target, Any], Drawn]
+    estimator: KernelEstimator, corpus: Corpus, method: Callable[[Target, Any], Drawn]
 ) -> tuple[Posterior, Drawn]:
     before_compiling()
-    corpus, why_no_kernel = _begin(model := _copy(estimator), corpus)
-    definition, sizes, priors = definition_of(model), model._sizes(corpus), model._priors(corpus)
-    if corpus.repeats.dtype.kind == "f" and not definition.merges_tokens:
+    spec, documents = _unfitted(estimator)
+    corpus, fitted, why_no_kernel = _begin(spec, documents(corpus, training=True))
+    sizes, priors = spec.sizes(corpus), spec.priors(corpus)
+    if corpus.repeats.dtype.kind == "f" and not spec.merges_tokens:
         raise InputError("NUTS and SVI give this model one token at a time, so need whole counts")
     with precisely():
-        batch = pad(corpus, merge=definition.merges_tokens)
-        target = Target(definition.summed_model or definition.model, (batch, sizes, priors))
+        batch = pad(corpus, merge=spec.merges_tokens)
+        target = Target(spec.summed_model or spec.model, (batch, sizes, priors))
         try:
-            _require_drawn({} if why_no_kernel else as_sites(model.params_), target)
+            _require_drawn({} if why_no_kernel else as_sites(fitted.params), target)
         except InputError as error:
-            if not own_models.is_derived(model):
+            if not isinstance(spec, DerivedSpec):
                 raise
             why_no_kernel = str(error)
-        drawn = method(target, jax.random.key(np.uint32(model._state.seed)))
+        drawn = method(target, jax.random.key(np.uint32(fitted.seed)))
     _require_finite(drawn.draws)
     quantities = {
         diagnostics.LIKELIHOOD: drawn.log_likelihood[..., None],
@@ -300,10 +295,11 @@ def _fit(
     shared = {name: drawn.draws[name] for name in target.shared}
     for name, own in diagnostics.of_sites(shared, target.roots).items():
         quantities[name] = np.dstack([quantities[name], own]) if name in quantities else own
-    made = partial(Posterior, _estimator=model, _fixed=target.fixed, _why_no_kernel=why_no_kernel)
+    model = spec, fitted, documents, target.fixed, why_no_kernel
     if drawn.diverging is None:
         # A guide's draws are independent however wrong it is, so figures would only flatter it.
         unknown = dict.fromkeys(quantities, np.nan)
-        return made(drawn.draws, unknown, dict(unknown), "SVI"), drawn
+        return Posterior(drawn.draws, unknown, dict(unknown), "SVI", *model), drawn
+    r_hat, effective = diagnostics.judged(quantities)
     draws = drawn.draws | {"diverging": drawn.diverging}
-    return made(draws, *diagnostics.judged(quantities), "NUTS"), drawn
+    return Posterior(draws, r_hat, effective, "NUTS", *model), drawn

@@ -10,7 +10,6 @@ from sklearn.base import clone
 from mmtopics.classifiers.kernel_machine import KernelMachine, picture_features
 from mmtopics.classifiers.svm import fit_svms
 from mmtopics.corpus import Corpus
-from mmtopics.errors import InputError
 
 
 class SklearnClassifiers(NamedTuple):
@@ -27,13 +26,6 @@ def fit_classifier(kind: Any, corpus: Corpus, seed: int) -> KernelMachine | Skle
     return SklearnClassifiers(
         [clone(kind).fit(features, y) if 0 < y.mean() < 1 else y.mean() for y in truth]
     )
-
-
-def require_classifier(kind: Any, name: str) -> None:
-    """Raise InputError unless `kind` is None, "svm" or a classifier that gives scores."""
-    scores = hasattr(kind, "predict_proba") or hasattr(kind, "decision_function")
-    if kind not in (None, "svm") and not (scores and hasattr(kind, "fit")):
-        raise InputError(f"{name} must be 'svm' or a scikit-learn classifier, not {kind!r}")
 
 
 def chances(

@@ -45,7 +45,7 @@ def annotate(
     masks: Annotated[
         Path | None, option("Also write a PNG with a label for every pixel.", metavar="DIR")
     ] = None,
-    weights: options.Weights = None,
+    weights: options.WeightsName = None,
     code: options.OwnModel = None,
     **reading: Any,
 ) -> None:
@@ -58,9 +58,9 @@ def annotate(
     if not write_xmp and (dry_run or (trust, min_score, sidecar_names) != (None,) * 3):
         raise InputError("--dry-run, --trust, --min-score and --sidecar-names need --write-xmp")
     from mmtopics.cli import rows
-    from mmtopics.estimators.screening import one_warning_of_empty
     from mmtopics.photos.item import Source
     from mmtopics.photos.masks import mask_files
+    from mmtopics.results.empty import one_warning_of_empty
 
     if masks:
         mask_files.require_own_folder(masks)

@@ -3,13 +3,16 @@
 import json
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from mmtopics._utils.files import write_atomically
 from mmtopics.cli import options, output, xmp
 from mmtopics.cli.options import option
+
+if TYPE_CHECKING:
+    from mmtopics.estimators.base import Estimator
 
 
 @options.reads_data
@@ -20,7 +23,7 @@ def search(
     top: Annotated[int, option("Pictures to list.", min=1)] = 20,
     out: options.Out = None,
     segment_seconds: options.SegmentSeconds = 2.0,
-    weights: options.Weights = None,
+    weights: options.WeightsName = None,
     code: options.OwnModel = None,
     **reading: Any,
 ) -> None:
@@ -47,23 +50,24 @@ def evaluate(
         Path | None, option("Also score the pixels' labels against these PNG masks.", metavar="DIR")
     ] = None,
     as_json: options.Json = False,
-    weights: options.Weights = None,
+    weights: options.WeightsName = None,
     code: options.OwnModel = None,
     **reading: Any,
 ) -> None:
     """Score the model against the data's own labels, beside the label-frequency baseline."""
     from mmtopics.corpus.sharded import in_memory
-    from mmtopics.estimators.display import title_of
+    from mmtopics.estimators.base import fitted_of, spec_of, title_of
     from mmtopics.photos.masks.mask_files import read_classes
     from mmtopics.photos.masks.scoring import mask_scores
-    from mmtopics.results.evaluation import every_metric, predicts_labels
+    from mmtopics.results.evaluation import every_metric
 
     collection = options.collection(model_file, code, data, weights, reading)
     model, classes = collection.model, read_classes(masks) if masks else []
     corpus = collection.documents()
-    if not (masks or predicts_labels(model)):
+    if not (masks or spec_of(model).predicts_labels(fitted_of(model))):
         _judge_topics(model, corpus, as_json)
         return
+    model = collection.labeller(verbose=True)
     if masks:
         options.require_boxes(collection, corpus := in_memory(corpus), "--masks")
         outcome = model.infer(corpus, items=True)
@@ -81,15 +85,16 @@ def evaluate(
     output.print_scores(title_of(model), result)
 
 
-def _judge_topics(model: Any, corpus: Any, as_json: bool) -> None:
+def _judge_topics(model: "Estimator", corpus: Any, as_json: bool) -> None:
     """What `evaluate` prints for a model that predicts no labels."""
     import numpy as np
 
     from mmtopics import analysis
+    from mmtopics.estimators.base import fitted_of
     from mmtopics.estimators.display import topic_tables
 
-    result = {"documents": len(corpus), "perplexity": model.perplexity(corpus)}
-    if topic_tables(model):
+    result: dict[str, Any] = {"documents": len(corpus), "perplexity": model.perplexity(corpus)}
+    if topic_tables(fitted_of(model)):
         npmi = analysis.coherence(model, corpus)
         result["npmi"] = float(np.nanmean(npmi)) if np.isfinite(npmi).any() else None
         result["diversity"] = analysis.diversity(model)
@@ -106,7 +111,7 @@ def report(
     data: options.Data,
     out: Annotated[Path, option("Where to write the page.", metavar="FILE.html")],
     top: Annotated[int, option("Suggestions for each picture.", min=1, max=50)] = 5,
-    weights: options.Weights = None,
+    weights: options.WeightsName = None,
     code: options.OwnModel = None,
     **reading: Any,
 ) -> None:

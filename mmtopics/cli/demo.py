@@ -18,7 +18,7 @@ def demo(
     import numpy as np
 
     from mmtopics import load, plots, read_corpus
-    from mmtopics._loading import BY_NAME
+    from mmtopics._loading import stock_class
     from mmtopics.photos import scenes
 
     scenes.claim(out, "demo", *scenes.FILES, "annotated.png", "*.model")
@@ -30,7 +30,7 @@ def demo(
 
     table: list[tuple[str, ...]] = [("", *output.METRIC_HEADINGS, "regions")]
     for name in ("mmlda", "clda", "trmmlda", "m3lda"):
-        estimator = BY_NAME[name]
+        estimator = stock_class(name)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".* has no place for tags")
             train_and_save(estimator(20, verbose=True), out / "train.csv", out / f"{name}.model")

@@ -23,12 +23,12 @@ def topics(
     """List each topic's likeliest labels, or other words."""
     from mmtopics import load
     from mmtopics.estimators import display
-    from mmtopics.estimators.definition import definition_of
+    from mmtopics.estimators.base import fitted_of, spec_of
 
     model = load(model_file, model=code and own_model.named_estimator(code))
-    every, listed = model.topics(top, modality=modality), display.topic_table(model, modality)
+    every = (listed := display.topic_table(fitted_of(model), modality)).likeliest(top)
     shown = display.informative_topics(every, len(listed.words))
-    by_label = listed.modality != "labels" and "label_mix" in definition_of(model).proportions
+    by_label = listed.modality != "labels" and spec_of(model).has_topic_for_each_label
     # The words of a large vocabulary are each too rare for two decimals.
     digits = 2 if listed.modality == "labels" else 3
     if len(shown) < len(every):

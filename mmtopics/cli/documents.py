@@ -24,12 +24,12 @@ def transform(
         str | None,
         option("Instead, predict a site of your own model, as id, entry, mean.", metavar="SITE"),
     ] = None,
-    weights: options.Weights = None,
+    weights: options.WeightsName = None,
     code: options.OwnModel = None,
     **reading: Any,
 ) -> None:
     """Infer each document's topic proportions, as CSV: id, topic, proportion."""
-    from mmtopics.estimators.screening import one_warning_of_empty
+    from mmtopics.results.empty import one_warning_of_empty
 
     output.require_writable(out, model_file, data, reading["review"])
     collection = options.collection(model_file, code, data, weights, reading)
@@ -67,7 +67,7 @@ def similar(
     ],
     top: Annotated[int, option("Documents to list.", min=1)] = 20,
     out: options.Out = None,
-    weights: options.Weights = None,
+    weights: options.WeightsName = None,
     code: options.OwnModel = None,
     **reading: Any,
 ) -> None:

@@ -14,7 +14,7 @@ def extract(
     data: options.Data,
     out: Annotated[Path, option("The folder to write.", metavar="DIR")],
     features: Annotated[options.Features, option("How pictures become regions.")] = "dinov2",
-    weights: options.Weights = None,
+    weights: options.WeightsName = None,
     patches: options.Patches = None,
     **reading: Any,
 ) -> None:

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from mmtopics.corpus import Corpus
     from mmtopics.photos.archive.collection import Collection
 
+Command = Callable[..., None]
+
 
 def option(text: str, *flags: str, **more: Any) -> Any:
     """A Typer option with this help text."""
@@ -89,26 +91,27 @@ OwnModel = Annotated[
         parser=own_model.stock_or_own(()),
     ),
 ]
-Weights = Annotated[
+WeightsName = Annotated[
     str | None, option("DINOv2's name on Hugging Face, or its folder.", metavar="NAME|DIR")
 ]
 
 
-def reads_data(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the options that say how DATA is read. It takes them as `**reading`."""
-    signature = inspect.signature(command)
-    *own, _ = signature.parameters.values()
-    added = [
-        inspect.Parameter(
-            name,
-            inspect.Parameter.KEYWORD_ONLY,
-            default=None,
-            annotation=info,
-        )
-        for name, info in _READING.items()
-    ]
-    command.__signature__ = signature.replace(parameters=[*own, *added])  # type: ignore[attr-defined]
-    return command
+def with_options(options: Mapping[str, Any]) -> Callable[[Command], Command]:
+    """Give a command these options, each None by default. It takes them as keywords, by `**`."""
+
+    def decorate(command: Command) -> Command:
+        signature, keyword = inspect.signature(command), inspect.Parameter.KEYWORD_ONLY
+        own = [one for one in signature.parameters.values() if one.kind != one.VAR_KEYWORD]
+        for name, annotation in options.items():
+            own.append(inspect.Parameter(name, keyword, default=None, annotation=annotation))
+        command.__signature__ = signature.replace(parameters=own)  # type: ignore[attr-defined]
+        return command
+
+    return decorate
+
+
+# The options that say how DATA is read.
+reads_data = with_options(_READING)
 
 
 def collection(

@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING, Any
 from mmtopics._utils.audience import EVERYONE
 from mmtopics._utils.files import is_stream, real_path, replacing, require_replaceable, start_of
 from mmtopics.errors import InputError
-from mmtopics.photos.media.files import MEDIA_SUFFIXES
 
 if TYPE_CHECKING:
     from mmtopics import M3LDAPlus
@@ -39,6 +38,8 @@ def say(line: str) -> None:
 
 def require_writable(path: Path | None, *others: Path | None, is_csv: bool = True) -> None:
     """Refuse a bad destination before the work, not after it. CSV may go to a pipe or device."""
+    from mmtopics.photos.media.files import MEDIA_SUFFIXES
+
     if path is None or (is_csv and is_stream(path)):
         return
     with suppress(FileNotFoundError):

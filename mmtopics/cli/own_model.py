@@ -5,12 +5,15 @@ import sys
 import traceback
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 
 from mmtopics._utils.files import note_input
 from mmtopics.errors import InputError, listing
+
+if TYPE_CHECKING:
+    from mmtopics.estimators.base import Estimator
 
 
 def stock_or_own(stock: Sequence[str]) -> Callable[[str], str]:
@@ -25,7 +28,7 @@ def stock_or_own(stock: Sequence[str]) -> Callable[[str], str]:
     return parse
 
 
-def named_estimator(text: str) -> Any:
+def named_estimator(text: str) -> "Estimator":
     """Run FILE.py, and return an unfitted estimator from NAME: a model, an estimator or a class."""
     from sklearn.base import clone
 
@@ -46,7 +49,8 @@ def named_estimator(text: str) -> Any:
         found = TopicModel(found)
     if not isinstance(found, Estimator):
         raise InputError(f"{text} is neither a NumPyro model nor an estimator such as a TopicModel")
-    return clone(found)
+    estimator: Estimator = clone(found)
+    return estimator
 
 
 def _run(file: Path) -> dict[str, Any]:

@@ -306,26 +306,27 @@ class Corpus:
         return array if array.size else array.astype(int)
 
     def __repr__(self) -> str:
-        kind = (
-            f"{self.regions.n_words:,} visual words"
-            if isinstance(self.regions, Counts)
-            else f"{self.regions.shape[-1]}-d vectors"
-        )
-        tags = "".join(f", {counts.n_words:,} {name}" for name, counts in self.tags.items())
+        if not isinstance(self.regions, Counts):
+            kind = f"regions of {self.regions.shape[-1]}-d vectors"
+        elif self._items_called() == "words":
+            kind = f"words from a vocabulary of {self.regions.n_words:,}"
+        else:
+            kind = f"regions of {self.regions.n_words:,} visual words"
+        lists = [("labels", self.labels)] * bool(self.labels.n_words) + list(self.tags.items())
+        words = "".join(f", {counts.n_words:,} {name}" for name, counts in lists)
         extras = f", extras {listing(list(self.extras))}" if self.extras else ""
-        return (
-            f"<Corpus: {len(self):,} documents, {self.repeats.sum():,.0f} regions of {kind}, "
-            f"{self.labels.n_words:,} labels{tags}{extras}>"
-        )
+        return f"<Corpus: {len(self):,} documents, {self.repeats.sum():,.0f} {kind}{words}{extras}>"
 
     def _repr_html_(self) -> str:
         return self._first_documents(repr(self))
 
     def _first_documents(self, caption: str) -> str:
         first = self[:5]
-        words = (map("; ".join, own.named_rows()) for own in (first.labels, *first.tags.values()))
+        lists = ({"labels": first.labels} if first.labels.n_words else {}) | dict(first.tags)
+        words = (map("; ".join, own.named_rows()) for own in lists.values())
+        headings = "id", self._items_called(), *lists
         rows = zip(first.ids, first.region_totals(), *words, strict=True)
-        return html.table(caption.strip("<>"), ("id", "regions", "labels", *self.tags), rows)
+        return html.table(caption.strip("<>"), headings, rows)
 
     @property
     def words(self) -> Counts:
@@ -431,6 +432,15 @@ class Corpus:
         judged = self.labels.row_totals() > 0
         judged[self._absent_cells()[0]] = True
         return judged
+
+    def _is_complete(self) -> Bool[np.ndarray, " documents"]:
+        """Which documents have no unknown label."""
+        return np.ones(len(self), bool) if self.partial is None else ~self.partial
+
+    def _items_called(self) -> str:
+        """What the documents hold: "regions", or "words" if nothing shows them to be pictures."""
+        is_plain = isinstance(self.regions, Counts) and not self.codebook and self.boxes is None
+        return "words" if is_plain and self._region_sizes().max(initial=0) <= 1 else "regions"
 
     def region_totals(self) -> Int[np.ndarray, " documents"]:
         """Count each document's regions.

@@ -36,7 +36,7 @@ def join(parts: Sequence[Corpus]) -> Corpus:
         parts[0],
         ids=tuple(chain.from_iterable(part.ids for part in parts)),
         offsets=np.append(0, np.cumsum(lengths)),
-        regions=join_counts(regions, "visual words") if words else np.concatenate(regions),
+        regions=join_counts(regions, "words") if words else np.concatenate(regions),
         repeats=np.concatenate([part.repeats for part in parts]),
         labels=join_counts([part.labels for part in parts], "labels"),
         tags={

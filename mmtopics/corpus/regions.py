@@ -40,7 +40,7 @@ def stack_words(
         else:
             parts.append(Counts.of(array, what=what))
         if parts[-1].n_words != n_words:
-            raise InputError(f"{what}: {parts[-1].n_words} columns for {n_words} visual words")
+            raise InputError(f"{what}: {parts[-1].n_words} columns for {n_words} words")
     stacked = sparse.vstack([part.matrix for part in parts], format="csr")
     return _lengths(parts[1:]), Counts.of(stacked, names, "visual")
 

@@ -8,14 +8,14 @@ from functools import partial, reduce
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from scipy import sparse
 
 from mmtopics._utils.temporary import release_pages
 from mmtopics.corpus import Corpus, Counts
 from mmtopics.corpus.extras import ExtraTables
-from mmtopics.corpus.joining import join_counts, with_features_of
-from mmtopics.corpus.names import are_ids_for, name_key
+from mmtopics.corpus.joining import with_features_of
+from mmtopics.corpus.names import name_key
 from mmtopics.corpus.recipes import (
     extraction_in,
     identity,
@@ -27,71 +27,11 @@ from mmtopics.corpus.sharded import Documents, first_shard, map_shards, shards
 from mmtopics.encoding.codebook import fingerprint, learn_codebook, nearest_words
 from mmtopics.encoding.projection import Projection, warn_of_scales
 from mmtopics.encoding.rescaling import Rescaling
-from mmtopics.errors import InputError, counted, listing, warn
+from mmtopics.encoding.vocabulary import Vocabulary
+from mmtopics.errors import InputError, listing, warn
 
 _USUAL_CONCENTRATION = 30.0
 _SAMPLE = 100_000
-_VISUAL = "visual word"
-
-
-@dataclass(frozen=True, eq=False)
-class Vocabulary:
-    """The words of one kind that a model knows: its labels, visual words or tags."""
-
-    names: tuple[str, ...] | None
-    # How often training saw each word.
-    totals: Int[np.ndarray, " words"]
-
-    @property
-    def words(self) -> tuple[str, ...]:
-        """The names, or the column numbers as text where none were given."""
-        return self.names or tuple(map(str, range(len(self.totals))))
-
-    def counting(
-        self, totals: np.ndarray, names: tuple[str, ...] | None, noun: str
-    ) -> "Vocabulary":
-        """Add these counts to the totals. A word with a new name takes the next column."""
-        if noun == _VISUAL and self.meets_ids(names) and names and len(totals) <= len(self.totals):
-            names, totals = self.names, np.pad(totals, (0, len(self.totals) - len(totals)))
-        if len(totals) == len(self.totals) and (names == self.names or not (names and self.names)):
-            return Vocabulary(self.names, self.totals + totals)
-        both = (self.totals, self.names), (totals, names)
-        joined = join_counts([Counts(sparse.csr_array(t[None]), n) for t, n in both], f"{noun}s")
-        return Vocabulary(joined.names, joined.word_totals())
-
-    def meets_ids(self, names: tuple[str, ...] | None) -> bool:
-        """Whether one side has words, and the other only their ids, as bare LDA-C has."""
-        ours = self.names
-        return bool(ours and names and are_ids_for(names, ours) != are_ids_for(ours, names))
-
-    def columns_for(self, counts: Counts, noun: str) -> Int[np.ndarray, " words"]:
-        """This vocabulary's column for each word of `counts`, or −1 where it has none."""
-        size, own = len(self.totals), np.arange(counts.n_words)
-        if noun == _VISUAL and self.meets_ids(counts.names):
-            return np.where(own < size, own, -1)
-        if self.names is not None and counts.names is not None:
-            column_of = {name_key(name): column for column, name in enumerate(self.names)}
-            return np.array([column_of.get(name_key(name), -1) for name in counts.names], int)
-        if counts.n_words not in (0, size):
-            raise InputError(f"the corpus has {counted(counts.n_words, noun)}, the model {size:,}")
-        return own
-
-    def align(self, counts: Counts, noun: str) -> Counts:
-        """Put `counts` in this vocabulary's columns, without the words that training never saw."""
-        size, columns = len(self.totals), self.columns_for(counts, noun)
-        known = (columns >= 0) & (self.totals[columns] > 0)
-        uses = counts.word_totals()
-        if (unseen := np.flatnonzero(~known & (uses > 0))).size:
-            words = counts.words
-            noun = "word" if noun == _VISUAL and counts.names else noun  # Named ones are text.
-            warn(
-                f"ignored {counted(len(unseen), noun)} unseen in training "
-                f"({counted(uses[unseen].sum(), 'use')}): {listing([words[i] for i in unseen])}"
-            )
-        moves = np.ones(known.sum(), np.int64), (np.flatnonzero(known), columns[known])
-        moved = counts.matrix @ sparse.csr_array(moves, shape=(counts.n_words, size))
-        moved.sort_indices()
-        return Counts(moved, self.names)
 
 
 _NO_WORDS = Vocabulary(None, np.zeros(0, np.int64))
@@ -121,6 +61,11 @@ class Encoding:
     rescaling: Rescaling | None = None
     # Where the model takes vectors as they were given, their dimensions.
     dimensions: int | None = None
+
+    @property
+    def word(self) -> str:
+        """What messages call a word of the regions."""
+        return "visual word" if self.codebook else "word"
 
     @classmethod
     def learn(
@@ -189,7 +134,7 @@ class Encoding:
         visual = self.visual
         if visual is not None:
             totals = corpus.words.matrix.T @ corpus.repeats
-            visual = visual.counting(totals, corpus.words.names, _VISUAL)
+            visual = visual.counting(totals, corpus.words.names, self.word)
         tags = dict(self.tags)
         for name, own in corpus.tags.items():
             tags[name] = tags.get(name, _NO_WORDS).counting(own.word_totals(), own.names, "tag")
@@ -200,7 +145,7 @@ class Encoding:
         """Encode the regions, tags and extras. The labels are not read, and come out empty."""
         corpus = self._as_trained(corpus)
         if self.visual is not None:
-            corpus = replace(corpus, regions=self.visual.align(corpus.words, _VISUAL))
+            corpus = replace(corpus, regions=self.visual.align(corpus.words, self.word))
         if unused := [name for name in corpus.tags if self.tags and name not in self.tags]:
             warn(f"ignored {listing(unused)}: training saw no such modality")
         priors, n_labels = corpus.label_priors, len(self.labels.totals)

@@ -1,1 +1,1 @@
-"""`TopicModel` and its presets: a NumPyro model and a kernel behind scikit-learn's interface."""
+"""The classes that users hold. Each makes a `Spec` of its settings, and keeps what is `Fitted`."""

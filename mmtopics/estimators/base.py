@@ -1,67 +1,67 @@
-"""What follows from predictions: annotations, search, metrics and saving."""
+"""What every estimator has: its settings, what it learned, and its documents' topics."""
 
+import inspect
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn import exceptions
 from sklearn.base import BaseEstimator
 
-from mmtopics import metrics
-from mmtopics._utils.compiled_code import keep_compiled_code
-from mmtopics._utils.machine import require_memory
-from mmtopics.corpus import Corpus, Counts
-from mmtopics.corpus.sharded import Documents, ShardedCorpus, in_memory, shards
+from mmtopics.corpus import Corpus
+from mmtopics.corpus.sharded import Documents, in_memory, shards
 from mmtopics.errors import InputError
-from mmtopics.estimators import display, screening, settings, similarity
-from mmtopics.estimators.screening import one_warning_of_empty
-from mmtopics.photos.masks import refining
-from mmtopics.photos.masks.mask_files import Mask
-from mmtopics.results import evaluation, retrieval
-from mmtopics.results.outcome import Outcome
-from mmtopics.results.ranking import Annotation, RegionLabel, Table, TagLabel
+from mmtopics.estimators import display, similarity
+from mmtopics.results.empty import one_warning_of_empty
 from mmtopics.results.retrieval import Hit
-from mmtopics.specs import proportions
+from mmtopics.settings.general import Settings
 from mmtopics.specs.fitted import Fitted
+from mmtopics.specs.spec import Spec
 from mmtopics.storage import model_file
+from mmtopics.storage.checkpoints import Resuming
+from mmtopics.storage.origin import Origin
 
 
 class NotFittedError(InputError, exceptions.NotFittedError):  # type: ignore[misc]
     """An estimator was asked for something that only `fit` gives it."""
 
 
-class Estimator(BaseEstimator):  # type: ignore[misc]
-    """The methods that `TopicModel` and `M3LDAPlus` share. Each supplies `fit` and `infer`."""
+class Estimator(BaseEstimator, Settings, ABC):  # type: ignore[misc]
+    """A model as scikit-learn's tools expect one. It inherits its constructor from its settings."""
 
-    _settings: ClassVar[Mapping[str, settings.Setting]]
     _fitted: Fitted
-    verbose: bool
+
+    # A `Spec` has a frozen copy of the settings. Here they may change, as scikit-learn needs.
+    __setattr__, __delattr__ = object.__setattr__, object.__delattr__
 
     @property
-    def method_(self) -> str:
-        """The method that trained the model."""
-        raise NotImplementedError
+    @abstractmethod
+    def _spec(self) -> Spec:
+        """The model with the settings as they are now. A wrong one raises InputError."""
 
+    @abstractmethod
     def fit(
         self, corpus: Documents, y: Any = None, *, checkpoint: str | os.PathLike[str] | None = None
     ) -> Self:
         """Learn from a corpus."""
-        raise NotImplementedError
-
-    def infer(
-        self, corpus: Documents, *, items: bool = False, given_labels: bool = False
-    ) -> Outcome:
-        """Predict once, for every form of the result."""
-        raise NotImplementedError
 
     def _documents(self, given: Any, training: bool = False) -> Documents:
-        """The user's documents as a corpus. Only `LDA` takes them in other forms."""
+        """The user's documents as a corpus. A subclass may take them in other forms too."""
         documents: Documents = given
         return documents
+
+    def _origin(self) -> Origin:
+        kind = type(self)
+        defaults = {name: own.default for name, own in inspect.signature(kind).parameters.items()}
+        is_stock = "_spec" in vars(kind) and self._spec.name is not None
+        return Origin(kind.__name__, is_stock, self.get_params(deep=False), defaults)
+
+    def _resuming(self, path: str | os.PathLike[str] | None) -> Resuming | None:
+        return None if path is None else Resuming(path, self._spec, self._origin())
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_fitted" in vars(self)
@@ -85,7 +85,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     @property
     def labels_(self) -> tuple[str, ...]:
         """The label of each column of `predict_proba` and `label_scores`."""
-        return self._state.encoding.labels.words
+        return self._state.labels
 
     @property
     def label_counts_(self) -> np.ndarray:
@@ -111,6 +111,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         if any(isinstance(levels, str) for levels in keywords):
             raise InputError("give each keyword as its levels, such as ('Animals', 'dog')")
         self._fitted = self._state._replace(hierarchy=[list(map(str, own)) for own in keywords])
+
+    @property
+    def method_(self) -> str:
+        """The method that trained the model, such as "cavi" or "gibbs"."""
+        spec, fitted = self._spec.generative(self._state)
+        return spec.method(fitted)
 
     @property
     def history_(self) -> np.ndarray:
@@ -147,131 +153,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         Returns:
             The corpus in this model's visual words or vectors, tags and labels.
         """
-        corpus = in_memory(self._documents(corpus))
-        given = corpus.labels if self.labels_ else Counts.empty(len(corpus))
-        labels = self._state.encoding.labels.align(given, "label")
-        return replace(self._inputs(corpus), labels=labels)
-
-    def _inputs(self, corpus: Corpus) -> Corpus:
-        """Encode the parts of a corpus that prediction may read. That excludes its labels."""
-        encoding = self._state.encoding
-        settings.check(self)
-        keep_compiled_code()  # Here, since not every prediction passes through a driver.
-        return encoding.encode(screening.readable(self, corpus))
-
-    def _outcomes(self, corpus: Documents, **options: bool) -> Iterator[Outcome]:
-        return (self.infer(shard, **options) for shard in shards(self._documents(corpus)))
-
-    @one_warning_of_empty()
-    def predict_proba(self, corpus: Documents) -> Table:
-        """Predict each label's share: the probability that it is the next word of the caption.
-
-        Args:
-            corpus: The documents. Their own labels are not read.
-
-        Returns:
-            Documents × `labels_`. Each row sums to 1.
-        """
-        self._require_tables(corpus, 2)
-        return np.concatenate([found.shares for found in self._outcomes(corpus)])
-
-    @one_warning_of_empty()
-    def label_scores(self, corpus: Documents) -> Table:
-        """Predict each label's score: the probability that it applies to the document.
-
-        Args:
-            corpus: The documents. Their own labels are not read.
-
-        Returns:
-            Documents × `labels_`.
-        """
-        self._require_tables(corpus, 2)
-        return np.concatenate([found.scores for found in self._outcomes(corpus)])
-
-    def _require_tables(self, corpus: Documents, n_tables: int) -> None:
-        if isinstance(corpus, ShardedCorpus):
-            needed = 8 * n_tables * len(corpus) * len(self.labels_)
-            advice = "call this on each of corpus.shards(), or use annotate or search, which stream"
-            require_memory(needed, "a score for every document and label", advice)
-
-    @one_warning_of_empty()
-    def annotate(
-        self, corpus: Documents, top: int = 5, *, balance: float = 0.0
-    ) -> list[list[Annotation]]:
-        """Label each document.
-
-        Args:
-            corpus: The documents. Their own labels are not read.
-            top: How many labels to give each.
-            balance: Rank by share / frequency^balance. Above 0, it favours rare labels.
-
-        Returns:
-            For each document, its best labels, best first.
-        """
-        return [own for found in self._outcomes(corpus) for own in found.annotations(top, balance)]
-
-    @one_warning_of_empty()
-    def annotate_regions(
-        self, corpus: Documents, *, given_labels: bool = False
-    ) -> list[list[RegionLabel]]:
-        """Label each region of each document.
-
-        Args:
-            corpus: The documents.
-            given_labels: Where a document has labels, choose its regions' from among them.
-
-        Returns:
-            For each document, the likeliest label of each region, in the corpus's order.
-        """
-        outcomes = self._outcomes(corpus, items=True, given_labels=given_labels)
-        return [own for found in outcomes for own in found.regions()]
-
-    @one_warning_of_empty()
-    def annotate_masks(self, corpus: Documents, *, given_labels: bool = False) -> list[Mask]:
-        """Label each pixel of each picture, by refining its regions' labels along its edges.
-
-        Args:
-            corpus: Documents that were read from pictures, which must still be there. A video gives
-                its middle frame.
-            given_labels: Where a document has labels, choose its pixels' from among them.
-
-        Returns:
-            A mask for each document, at the picture's own size.
-        """
-        outcomes = self._outcomes(corpus, items=True, given_labels=given_labels)
-        return [mask for found in outcomes for mask in refining.masks_of(found)]
-
-    @one_warning_of_empty()
-    def annotate_tags(
-        self, corpus: Documents, *, given_labels: bool = False
-    ) -> list[list[TagLabel]]:
-        """Say which label each tag stands for. Only a model that reads tags knows any.
-
-        Args:
-            corpus: The documents.
-            given_labels: Where a document has labels, choose its tags' from among them.
-
-        Returns:
-            For each document, the likeliest label of each tag that the model knows.
-        """
-        outcomes = self._outcomes(corpus, items=True, given_labels=given_labels)
-        return [own for found in outcomes for own in found.tags()]
-
-    @one_warning_of_empty()
-    def search(self, corpus: Documents, query: str, top: int | None = None) -> list[Hit]:
-        """Rank documents by the product of their scores for the labels in a query.
-
-        Args:
-            corpus: The documents. Their own labels are not read.
-            query: One or more labels, such as "sunset water". Other words give a warning.
-            top: How many documents to return. None returns all.
-
-        Returns:
-            The documents' ids and scores, best first.
-        """
-        columns = self._query_columns(query)
-        scored = ((found.corpus.ids, found.scores) for found in self._outcomes(corpus))
-        return retrieval.best_hits(scored, columns, top)
+        return self._spec.encode(self._state, in_memory(self._documents(corpus)))
 
     @one_warning_of_empty()
     def transform(
@@ -285,16 +167,14 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         Args:
             corpus: The documents.
             given_labels: Let the documents' own labels inform the result too.
-            kind: "topics" is θ: for M3LDA the proportions of its label topics, and otherwise those
-                from which the regions are emitted. tr-mmLDA also has "text_topics". M3LDA also has
-                "label_mix": the share of the regions and tags that each of `labels_` has.
+            kind: "topics" is θ. Some models also have "text_topics" or a "label_mix", as their own
+                docstrings say.
 
         Returns:
             The posterior means, as documents × topics. Each row sums to 1.
         """
-        _ = self._state
-        found = proportions.each_shard(self, self._documents(corpus), given_labels, kind)
-        return np.concatenate(list(found))
+        spec, fitted, parts = self._spec, self._state, shards(self._documents(corpus))
+        return np.concatenate([spec.transform(fitted, own, given_labels, kind) for own in parts])
 
     def fit_transform(self, corpus: Documents, y: Any = None) -> np.ndarray:
         """Learn from a corpus, then infer its documents' topics, as a `Pipeline` asks.
@@ -314,10 +194,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     ) -> list[Hit]:
         """Rank documents by how like some others they are. No label is read.
 
-        The score is Σ √(p q) over two documents' topic proportions, or for M3LDA their label mixes.
-        M3LDAPlus averages that of their label shares with the cosine of their picture vectors.
-        A document with nothing that the model knows is like no other. It is left out, with a
-        `DataWarning`, and if `like` has only such documents the result is empty.
+        The score is Σ √(p q) over two documents' topic proportions, or over their label mixes if
+        the model has those. A document with nothing that the model knows is like no other. It is
+        left out, with a `DataWarning`, and if `like` has only such documents the result is empty.
 
         Args:
             corpus: The documents to rank.
@@ -328,19 +207,14 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         Returns:
             The documents' ids and scores from 0 to 1, best first.
         """
-        return similarity.most_similar(self, self._documents(corpus), like, top)
-
-    def _signatures(self, corpus: Corpus) -> np.ndarray:
-        """A unit vector for each document, whose products are the scores of `similar`."""
-        return np.asarray(np.sqrt(np.asarray(self.transform(corpus))))
+        return similarity.most_similar(self._spec, self._state, self._documents(corpus), like, top)
 
     @one_warning_of_empty()
     def held_out_likelihood(self, corpus: Documents) -> dict[str, float]:
         """Measure the model by document completion.
 
         Each document's tokens are dealt at random into two halves, and the first predicts the
-        second. M3LDA reads only the first half's regions and tags. A model of your own that
-        conditions on its labels is given them all.
+        second. A model of your own that conditions on its labels is given them all.
 
         Args:
             corpus: Documents that training did not see. Words that it never saw are left out.
@@ -349,8 +223,26 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             The mean log-likelihood of a held-out token, in nats, under "regions", "labels" and
             the name of each modality of tags. The perplexity is exp of minus that.
         """
-        _ = self._state
-        return proportions.held_out_likelihood(self, self._documents(corpus))
+        spec, fitted, totals = self._spec, self._state, dict[str, np.ndarray]()
+        for shard in shards(self._documents(corpus)):
+            for name, own in spec.completion(fitted, shard).items():
+                totals[name] = totals.get(name, 0) + own.sum(0, float)
+        tags = {f"tags_{index}": name for index, name in enumerate(self.tags_)}
+        found = {tags.get(name, name): float(logs / n) for name, (logs, n) in totals.items() if n}
+        if not found:
+            raise InputError("the documents have no token that the model knows to hold out")
+        return found
+
+    def perplexity(self, corpus: Documents) -> float:
+        """Measure how well the model predicts words.
+
+        Args:
+            corpus: Documents that training did not see.
+
+        Returns:
+            exp of minus the words' `held_out_likelihood`. Lower is better.
+        """
+        return math.exp(-self.held_out_likelihood(corpus)["regions"])
 
     def score(self, corpus: Documents, y: Any = None) -> float:
         """Measure the model by one number, as `GridSearchCV` and `cross_val_score` ask.
@@ -364,62 +256,6 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """
         return -math.log(self.perplexity(corpus))
 
-    def _predicts_labels(self) -> bool:
-        return bool(self.labels_)
-
-    def retrieval_curves(self, corpus: Documents, *queries: str) -> dict[str, metrics.Curve]:
-        """Measure `search`. A document is relevant to a query if it has every label in it.
-
-        Args:
-            corpus: Documents with their true labels.
-            *queries: As for `search`.
-
-        Returns:
-            For each query, precision against recall.
-        """
-        columns = {query: self._query_columns(query) for query in queries}
-        scores = self.label_scores(corpus)
-        return evaluation.retrieval_curves(self._truth(corpus), scores, columns)
-
-    def _query_columns(self, query: str) -> list[int]:
-        return retrieval.columns_of(query, self.labels_, self.label_counts_)
-
-    def _truth(self, corpus: Documents) -> np.ndarray:
-        return evaluation.true_counts(corpus, self._state.encoding.labels)
-
-    def perplexity(self, corpus: Documents) -> float:
-        """Measure how well the model predicts captions or, if it predicts no labels, words.
-
-        Args:
-            corpus: Documents with their true labels.
-
-        Returns:
-            exp of minus the mean log share of those labels, or else of minus the regions'
-            `held_out_likelihood`. Lower is better.
-        """
-        if not self._predicts_labels():
-            return math.exp(-self.held_out_likelihood(corpus)["regions"])
-        shares = self.predict_proba(corpus)
-        return metrics.perplexity(self._truth(corpus), shares)
-
-    @one_warning_of_empty()
-    def evaluate(self, corpus: Documents, top: int = 5, *, balance: float = 0.0) -> dict[str, Any]:
-        """Score the model against a corpus's own labels, beside simpler rivals.
-
-        Args:
-            corpus: Documents with their true labels. Labels that training never saw are left out.
-            top: How many labels each document is given, for precision, recall and F1.
-            balance: As for `annotate`.
-
-        Returns:
-            Under "model", a dict of "perplexity", "precision", "recall", "f1", "n_recalled", "map"
-            and "ap". Under "baseline", the same for the labels' training frequencies, and under
-            "prior" for a whole-picture classifier alone, if the model has one. The other keys
-            count the documents and labels, and repeat the arguments.
-        """
-        self._require_tables(corpus, 8)
-        return evaluation.every_metric(corpus, Outcome.joined(self._outcomes(corpus)), top, balance)
-
     def topics(
         self, top: int = 10, *, modality: str | None = None
     ) -> list[list[tuple[str, float]]]:
@@ -428,21 +264,18 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         Args:
             top: How many words to list for each topic.
             modality: Whose words: "labels", "regions", or the name of a modality of tags. None is
-                the labels, or the regions if the model has no topics over labels. In M3LDA, the
-                topics of the regions and tags are its `labels_`.
+                the labels, or the regions if the model has no topics over labels.
 
         Returns:
             For each topic, its likeliest words with their probabilities.
         """
-        _, table, names = display.topic_table(self, modality)
-        best = metrics.best_labels(table, top)
-        return [[(names[j], float(table[k, j])) for j in row] for k, row in enumerate(best)]
+        return display.topic_table(self._state, modality).likeliest(top)
 
     # Notebooks would prefer scikit-learn's `_repr_mimebundle_` to our `_repr_html_`.
     _repr_mimebundle_ = None
 
     def _repr_html_(self) -> str | None:
-        return display.overview(self, self._state) if self.__sklearn_is_fitted__() else None
+        return display.overview(repr(self), self._state) if self.__sklearn_is_fitted__() else None
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the settings and all that was learned to one file, which `load` reads.
@@ -452,4 +285,24 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         Args:
             path: The file. One that exists is replaced in a single step.
         """
-        model_file.save(Path(path), self)
+        model_file.save(Path(path), self._spec, self._state, self._origin())
+
+
+def spec_of(model: Estimator) -> Spec:
+    """An estimator's model, with its settings as they are now."""
+    return model._spec
+
+
+def fitted_of(model: Estimator) -> Fitted:
+    """What an estimator has learned."""
+    return model._state
+
+
+def as_documents(model: Estimator, given: Any, *, training: bool = False) -> Documents:
+    """Documents as a corpus, from any form in which the estimator takes them."""
+    return model._documents(given, training)
+
+
+def title_of(model: Estimator) -> str:
+    """What tables and plots call a model: a user's subclass, or else what its messages say."""
+    return model._spec.title if "_spec" in vars(type(model)) else type(model).__name__

@@ -1,20 +1,31 @@
 """A fitted model at a glance."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
+from mmtopics import metrics
 from mmtopics._utils import html
 from mmtopics.errors import InputError, counted, listing
-from mmtopics.estimators.own_models import name_of
 from mmtopics.models.simulation import as_sites
 from mmtopics.specs.fitted import Fitted
 
 _MOST_TOPICS = 10
 
 Topic = Sequence[tuple[str, float]]
+
+
+class Treatments(dict[str, str]):
+    """What a derived kernel does with each site, by name. It prints as a table."""
+
+    def __repr__(self) -> str:
+        width = max(map(len, self))
+        return "\n".join(f"{site:<{width}}  {treatment}" for site, treatment in self.items())
+
+    def _repr_html_(self) -> str:
+        return html.table("The derived kernel", ("site", "treatment"), self.items())
 
 
 def informative_topics(topics: Sequence[Topic], n_words: int) -> dict[int, Topic]:
@@ -30,10 +41,15 @@ class TopicTable(NamedTuple):
     table: Float[np.ndarray, "topics words"]
     words: Sequence[str]
 
+    def likeliest(self, top: int) -> list[list[tuple[str, float]]]:
+        """Each topic's `top` words, with their probabilities."""
+        best = enumerate(metrics.best_labels(self.table, top))
+        return [[(self.words[j], float(self.table[k, j])) for j in row] for k, row in best]
 
-def topic_tables(estimator: Any) -> dict[str, TopicTable]:
+
+def topic_tables(fitted: Fitted) -> dict[str, TopicTable]:
     """Each modality that has topics over words: the labels first, then the regions and the tags."""
-    encoding, sites = estimator._state.encoding, as_sites(estimator.params_)
+    encoding, sites = fitted.encoding, as_sites(fitted.params)
     known = {
         "labels": ("label_topics", encoding.labels),
         "regions": ("visual_topics", encoding.visual),
@@ -46,9 +62,9 @@ def topic_tables(estimator: Any) -> dict[str, TopicTable]:
     }
 
 
-def topic_table(estimator: Any, modality: str | None) -> TopicTable:
+def topic_table(fitted: Fitted, modality: str | None) -> TopicTable:
     """One of `topic_tables`. None is the first."""
-    if not (tables := topic_tables(estimator)):
+    if not (tables := topic_tables(fitted)):
         raise InputError(
             "the model has no parameter label_topics or visual_topics, of topics × words, to "
             "list; see params_"
@@ -58,22 +74,16 @@ def topic_table(estimator: Any, modality: str | None) -> TopicTable:
     return tables[modality or next(iter(tables))]
 
 
-def title_of(estimator: Any) -> str:
-    """What tables and plots call a model: its class, or for a user's own its function."""
-    is_plain = type(estimator).__name__ == "TopicModel"
-    return name_of(estimator.model if is_plain else type(estimator))
-
-
-def overview(estimator: Any, fitted: Fitted) -> str:
+def overview(name: str, fitted: Fitted) -> str:
     """A fitted model as an HTML table, for a notebook."""
-    name, encoding = repr(estimator), fitted.encoding
-    listed = next(iter(topic_tables(estimator).values()), None)
-    topics, n_words = (estimator.topics(5), len(listed.words)) if listed else ([], 0)
-    regions = counted(len(encoding.visual.totals), "visual word") if encoding.visual else "vectors"
+    encoding, listed = fitted.encoding, next(iter(topic_tables(fitted).values()), None)
+    topics, n_words = (listed.likeliest(5), len(listed.words)) if listed else ([], 0)
+    held = counted(len(encoding.visual.totals), encoding.word) if encoding.visual else "vectors"
+    held += f" and {counted(len(fitted.labels), 'label')}" * bool(fitted.labels)
     ending = "converged after" if fitted.converged else "stopped at"
     caption = (
-        f"{name}, fitted to {counted(fitted.n_documents, 'document')} of {regions} and "
-        f"{counted(len(encoding.labels.totals), 'label')}; {ending} pass {len(fitted.history):,}."
+        f"{name}, fitted to {counted(fitted.n_documents, 'document')} of {held}; "
+        f"{ending} pass {len(fitted.history):,}."
     )
     shown = list(informative_topics(topics, n_words).items())[:_MOST_TOPICS]
     if len(shown) < len(topics):

@@ -1,9 +1,7 @@
 """Plain LDA as a preset of `TopicModel`, which also keeps scikit-learn's transformer contract."""
 
 import os
-from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -15,26 +13,16 @@ from mmtopics.corpus import Corpus, Counts, frames, word_lists
 from mmtopics.corpus.arrays import numbers
 from mmtopics.corpus.sharded import Documents, ShardedCorpus
 from mmtopics.errors import InputError
-from mmtopics.estimators.definition import definition_of
-from mmtopics.estimators.presets import MMLDA, Preset
-from mmtopics.estimators.settings import COMMON, with_settings
+from mmtopics.estimators.kernel_estimator import KernelEstimator
+from mmtopics.estimators.topic_model import TopicModel
+from mmtopics.settings.declaring import checked, with_settings
+from mmtopics.settings.stock import LDASettings
+from mmtopics.specs.stock import LDASpec
 
 
-class _NoLabelsError(InputError, AttributeError):
-    """As an AttributeError, it tells scikit-learn's tools that a method is absent."""
-
-
-_SETTINGS = {
-    "visual_smoothing": COMMON["visual_smoothing"]._replace(
-        meaning="β, the Dirichlet prior on a topic's words."
-    ),
-    "label_smoothing": COMMON["label_smoothing"]._replace(meaning="Unused, as LDA has no labels."),
-}
-
-
-@with_settings(_SETTINGS)
-@dataclass(eq=False, repr=False)
-class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Preset):  # type: ignore[misc]
+@TopicModel.register
+@with_settings
+class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimator, LDASettings):  # type: ignore[misc]
     """Latent Dirichlet allocation (Blei, Ng and Jordan 2003), for text and other plain counts.
 
     It can take the place of scikit-learn's `LatentDirichletAllocation`. Wherever a method takes a
@@ -53,27 +41,14 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Preset):  # type: i
         ['vote', 'law']
     """
 
-    n_topics: int = 10
-    _: KW_ONLY
-    visual_smoothing: float = 0.1
-    learn_smoothing: bool = True
-
-    _definition = replace(
-        definition_of(MMLDA),
-        name="lda",
-        select=lambda _, corpus: replace(corpus, labels=Counts.empty(len(corpus))),
-        check=None,
-    )
+    @property
+    def _spec(self) -> LDASpec:
+        return LDASpec(checked(LDASettings, self))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.positive_only = True
         return tags
-
-    @property
-    def predict_proba(self) -> Callable[..., Any]:
-        """LDA has no labels to predict, so this attribute is absent."""
-        raise _NoLabelsError("LDA has no labels to predict; use transform")
 
     @property
     def components_(self) -> np.ndarray:
@@ -99,15 +74,11 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Preset):  # type: i
                 checks = {"accept_sparse": "csr", "dtype": float, "ensure_all_finite": False}
                 table = validate_data(self, table, reset=is_first, **checks)
                 check_non_negative(table, "LDA")
-            elif (
-                is_first
-            ):  # Later, words are matched by name, so their order and number may differ.
+            elif is_first:  # Later, words are matched by name, in any order and number.
                 self.n_features_in_ = len(headings)
                 if all(isinstance(heading, str) for heading in headings):
                     self.feature_names_in_ = np.array(headings, object)
             counts = Counts.of(table if headings is None else given, None, "X", fractions=True)
-        if training and self.method == "gibbs" and counts.matrix.dtype.kind == "f":
-            raise InputError('a sampler needs whole counts; use method="cavi" for fractions')
         return Corpus.from_counts(Counts(sparse.csr_array(counts.matrix), counts.names))
 
     def fit(

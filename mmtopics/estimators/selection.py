@@ -5,7 +5,7 @@ import sys
 import warnings
 from collections.abc import Mapping, Sequence
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from sklearn.base import clone
@@ -14,9 +14,10 @@ from mmtopics.corpus import Corpus
 from mmtopics.corpus.sharded import Documents, in_memory
 from mmtopics.corpus.twins import twin_groups
 from mmtopics.errors import DataWarning, InputError, listing
-from mmtopics.estimators import settings
-from mmtopics.estimators.base import Estimator
-from mmtopics.estimators.definition import definition_of
+from mmtopics.estimators.base import Estimator, as_documents, fitted_of, spec_of
+from mmtopics.settings.declaring import declared
+
+Chosen = TypeVar("Chosen", bound=Estimator)
 
 METRICS = "perplexity", "precision", "recall", "f1", "map", "ap"
 
@@ -33,7 +34,7 @@ class Trial(NamedTuple):
     metrics: dict[str, float]
 
 
-class Choice(NamedTuple):
+class Choice(NamedTuple, Generic[Chosen]):
     """What `choose` found.
 
     Attributes:
@@ -41,12 +42,12 @@ class Choice(NamedTuple):
         trials: Every combination that was tried, best first.
     """
 
-    best: Estimator
+    best: Chosen
     trials: list[Trial]
 
 
 def choose(
-    estimator: Estimator,
+    estimator: Chosen,
     corpus: Documents,
     candidates: Mapping[str, Sequence[Any]],
     *,
@@ -54,7 +55,7 @@ def choose(
     validation_fraction: float = 0.2,
     top: int = 5,
     balance: float = 0.0,
-) -> Choice:
+) -> Choice[Chosen]:
     """Try every combination of some settings, and score each on held-out documents.
 
     The estimator's seed draws the documents to hold out, and the rest train the models. A setting
@@ -89,20 +90,20 @@ def choose(
         raise InputError(f"metric must be one of {listing(METRICS, 6)}, not {metric!r}")
     if unknown := sorted(candidates.keys() - estimator.get_params()):
         raise InputError(f"{type(estimator).__name__} has no setting {listing(unknown)}")
-    if unscored := sorted(candidates.keys() & set(definition_of(estimator).item_settings)):
+    if not all(map(len, candidates.values())):
+        raise InputError("each setting needs at least one candidate")
+    if unscored := sorted(candidates.keys() & set(spec_of(estimator).item_settings)):
         raise InputError(
             f"in {type(estimator).__name__}, {listing(unscored)} changes only the labels of "
             "regions and tags, so no metric can choose it"
         )
-    for_prediction = settings.for_prediction(estimator)
+    for_prediction = {name for name, own in declared(type(estimator)).items() if own.for_prediction}
     names = sorted(candidates, key=for_prediction.__contains__)
     grid = [dict(zip(names, row, strict=True)) for row in product(*map(candidates.get, names))]  # type: ignore[arg-type]
-    if not grid:
-        raise InputError("each setting needs at least one candidate")
     for tried in grid:
-        settings.check(clone(estimator).set_params(**tried))
+        spec_of(clone(estimator).set_params(**tried))
     train, test = _split(
-        in_memory(clone(estimator)._documents(corpus, training=True)),
+        in_memory(as_documents(clone(estimator), corpus, training=True)),
         validation_fraction,
         estimator.random_state,
     )
@@ -118,7 +119,7 @@ def choose(
                 model = clone(estimator).set_params(**for_training, verbose=False).fit(train)
                 trained = for_training
             tuned = copy.copy(model).set_params(**tried)
-            if tuned._predicts_labels():
+            if spec_of(tuned).predicts_labels(fitted_of(tuned)):
                 found = tuned.evaluate(test, top, balance=balance)["model"]
             else:
                 found, metric = {"perplexity": tuned.perplexity(test)}, "perplexity"

@@ -12,7 +12,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -22,9 +21,9 @@ from scipy.ndimage import binary_erosion
 from mmtopics import metrics
 from mmtopics.corpus import Corpus
 from mmtopics.errors import InputError
-from mmtopics.estimators.base import Estimator
-from mmtopics.inference.blocks import emission, lda, regression
-from mmtopics.models import m3lda, pad, trmmlda
+from mmtopics.estimators.base import Estimator, fitted_of, spec_of
+from mmtopics.inference.blocks import emission, lda
+from mmtopics.models import pad
 from mmtopics.photos.features.clips import first_frame_length
 from mmtopics.photos.features.pictures import read_preview
 from mmtopics.photos.item import Item
@@ -171,7 +170,11 @@ def topic_patches(
     if not hasattr(model.params_, "visual_topics"):
         raise InputError("topic_patches needs a model with the parameter visual_topics")
     params, regions = jax.device_put((model.params_, pad(model.encode(corpus)).regions))
-    phi = np.asarray(lda.fold_in(_alpha(params), params.visual_topics, regions))
+    spec, n_topics = spec_of(model), len(params.visual_topics)
+    alpha: Any = getattr(params, "alpha", ())
+    if spec.has_topic_for_each_label or np.shape(alpha) != (n_topics,):
+        alpha = jnp.full(n_topics, 0.1)  # The model has no prior on these topics.
+    phi = np.asarray(lda.fold_in(alpha, params.visual_topics, regions))
     logs = np.asarray(emission.log_likelihood(params.visual_topics, regions))
     shown = [
         first_frame_length(own.tolist()) for own in np.split(corpus.boxes, corpus.offsets[1:-1])
@@ -180,7 +183,7 @@ def topic_patches(
     fit = np.where(visible[..., None], logs + 3 * np.log(phi + 1e-30), -np.inf)
     use = np.einsum("dn,dnk->k", regions.weights, phi)
     topics = chosen_topics(topics, np.argsort(-use).tolist(), 12)
-    n_patches, words = min(n_patches, len(corpus)), _words_of_visual_topics(params)
+    n_patches, words = min(n_patches, len(corpus)), spec.labels_of_visual_topics(fitted_of(model))
 
     figure, each = panels(len(topics) * n_patches, n_patches, 0.7, 0.7)
     figure.set_figwidth(0.7 * n_patches + 2.5)
@@ -199,24 +202,6 @@ def topic_patches(
 def _one_each(pictures: Sequence[Picture], others: Sequence[Any], name: str) -> None:
     if len(others) != len(pictures):
         raise InputError(f"the pictures number {len(pictures)}, but the {name} {len(others)}")
-
-
-def _alpha(params: Any) -> Any:
-    """The prior on the visual topics, or a usual one where the model has none of that form."""
-    n_topics, alpha = len(params.visual_topics), getattr(params, "alpha", ())
-    has_own = np.shape(alpha) == (n_topics,) and not isinstance(params, m3lda.Params)
-    return alpha if has_own else jnp.full(n_topics, 0.1)
-
-
-def _words_of_visual_topics(params: Any) -> Float[np.ndarray, "topics labels"]:
-    alone = np.eye(len(params.visual_topics), dtype=np.float32)
-    if isinstance(params, trmmlda.Params):
-        return np.asarray(regression.caption_words(params, jnp.asarray(alone)))
-    if isinstance(params, m3lda.Params):
-        return alone[:, : params.label_topics.shape[1]]
-    # A user's model may have no label topics, or ones that do not pair up with its visual topics.
-    label_topics = np.asarray(getattr(params, "label_topics", ()))
-    return label_topics if len(label_topics) == len(alone) else np.zeros((len(alone), 1))
 
 
 def _palette() -> list[Any]:

@@ -6,8 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from mmtopics.errors import InputError
-from mmtopics.estimators.base import Estimator
-from mmtopics.estimators.display import title_of
+from mmtopics.estimators.base import Estimator, title_of
 from mmtopics.inference.drivers.training import Fit
 from mmtopics.metrics import Curve
 from mmtopics.plots.layout import chosen_topics, literal, panels

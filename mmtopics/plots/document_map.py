@@ -13,10 +13,8 @@ from scipy.spatial import KDTree
 from mmtopics.corpus import Corpus
 from mmtopics.corpus.sharded import in_memory
 from mmtopics.errors import InputError
-from mmtopics.estimators.base import Estimator
-from mmtopics.estimators.definition import definition_of
+from mmtopics.estimators.base import Estimator, as_documents, fitted_of, spec_of
 from mmtopics.estimators.display import topic_tables
-from mmtopics.photos.plots import preview
 from mmtopics.plots.layout import literal, panels
 
 Points = Float[np.ndarray, "documents 2"]
@@ -31,7 +29,7 @@ def topic_map(
     """Map documents by their topic proportions, with t-SNE.
 
     Each point has the colour of its document's main topic, and the 20 commonest of those are named.
-    M3LDA's documents are mapped by their label mix. Only nearness means anything on such a map, and
+    A model that has a label mix is mapped by that. Only nearness means anything on such a map, and
     not the size of a gap.
 
     Args:
@@ -47,10 +45,10 @@ def topic_map(
     """
     from sklearn.manifold import TSNE
 
-    documents = in_memory(model._documents(corpus))
+    documents = in_memory(as_documents(model, corpus))
     if len(documents := documents[:: len(documents) // (_MOST_DOCUMENTS + 1) + 1]) < 3:
         raise InputError("a map needs at least three documents")
-    by_label = "label_mix" in definition_of(model).proportions
+    by_label = spec_of(model).has_topic_for_each_label
     shares = np.asarray(model.transform(documents, kind="label_mix" if by_label else "topics"))
     # A little noise parts equal documents, from which t-SNE could not start.
     roots = np.sqrt(np.pad(shares, ((0, 0), (0, 1))))
@@ -85,17 +83,19 @@ def topic_map(
 
 def _likeliest_words(model: Estimator, n_topics: int) -> list[str]:
     """Each topic's three likeliest words, from the first modality that has these same topics."""
-    has_own_text = "text_topics" in definition_of(model).proportions
-    for name, table, _ in topic_tables(model).values():
+    has_own_text = "text_topics" in spec_of(model).kinds
+    for name, table, _ in topic_tables(fitted_of(model)).values():
         if len(table) == n_topics and not (has_own_text and name == "labels"):
             topics = model.topics(3, modality=name)
-            if name == "labels" or model._state.encoding.centres is None:
+            if name == "labels" or fitted_of(model).encoding.centres is None:
                 return [", ".join(word for word, _ in own) for own in topics]
     return [f"topic {topic}" for topic in range(n_topics)]
 
 
 def _thumbnails(axes: Axes, corpus: Corpus, points: Points, most: int) -> None:
     """On a grid, show in each cell the picture that lies nearest to its centre."""
+    from mmtopics.photos.plots import preview
+
     assert corpus.paths is not None
     side = max(int(np.sqrt(most)), 1)
     centres = np.stack(np.meshgrid(*[(np.arange(side) + 0.5) / side] * 2), -1).reshape(-1, 2)

@@ -12,8 +12,8 @@ from mmtopics.analysis.counting import counts_by_modality
 from mmtopics.analysis.replicates import Replicator
 from mmtopics.errors import InputError
 from mmtopics.estimators.base import Estimator
-from mmtopics.estimators.settings import whole_number
 from mmtopics.plots.layout import literal, panels
+from mmtopics.settings.rules import whole_number
 
 _COMMONEST = 30
 

@@ -1,13 +1,15 @@
 """What ArviZ's `loo` and `plot_ppc` need: each token's likelihood, and a draw beside it."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from mmtopics.corpus import Corpus, Counts
 from mmtopics.errors import InputError
+from mmtopics.specs.fitted import Fitted
+from mmtopics.specs.kernel_spec import KernelSpec
 
 
 class Tokens(NamedTuple):
@@ -20,11 +22,11 @@ class Tokens(NamedTuple):
     words: Int[np.ndarray, " tokens"]
 
 
-def tokens_of(model: Any, corpus: Corpus) -> Tokens:
+def tokens_of(spec: KernelSpec, fitted: Fitted, corpus: Corpus) -> Tokens:
     """Every label. For a model that predicts none, every second word, given the others."""
-    encoded = model.encode(corpus)
-    if model._predicts_labels():
-        return Tokens("labels", model._inputs(corpus), *_listed(encoded.labels))
+    encoded = spec.encode(fitted, corpus)
+    if spec.predicts_labels(fitted):
+        return Tokens("labels", spec.inputs(fitted, corpus), *_listed(encoded.labels))
     if not isinstance(encoded.regions, Counts) or encoded.repeats.dtype.kind == "f":
         raise InputError("to be checked token by token, a model needs labels or whole word counts")
     documents, words = _listed(Counts(encoded.visual_counts()))
@@ -43,11 +45,13 @@ def _listed(counts: Counts) -> tuple[np.ndarray, np.ndarray]:
     return np.repeat(entries.row, entries.data), np.repeat(entries.col, entries.data)
 
 
-def next_words(model: Any, tokens: Tokens) -> Float[np.ndarray, "documents words"]:
+def next_words(
+    spec: KernelSpec, fitted: Fitted, tokens: Tokens
+) -> Float[np.ndarray, "documents words"]:
     """Each document's probabilities for its next token."""
     if tokens.name == "labels":
-        return np.asarray(model._predict(tokens.given, items=False).shares)
-    theta, topics = np.asarray(model.transform(tokens.given)), model.params_._asdict()
+        return np.asarray(spec.predict(fitted, tokens.given).shares)
+    theta, topics = spec.transform(fitted, tokens.given), fitted.params._asdict()
     if np.shape(topics.get("visual_topics"))[:1] != theta.shape[1:]:
         raise InputError("to be checked token by token, words must come from `visual_topics`")
     return np.asarray(theta @ topics["visual_topics"])

@@ -1,6 +1,5 @@
 """Draws from a model's posterior: how far to trust them, and what they predict."""
 
-import copy
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,14 +9,16 @@ import numpy as np
 
 from mmtopics import metrics
 from mmtopics.corpus import Corpus
-from mmtopics.corpus.sharded import in_memory
+from mmtopics.corpus.sharded import Documents, in_memory
 from mmtopics.errors import DataWarning, InputError, counted
-from mmtopics.estimators.topic_model import TopicModel
 from mmtopics.inference.reference.numpyro_fits import Draws
+from mmtopics.metrics import LabelTable
 from mmtopics.models.simulation import as_sites, from_sites
 from mmtopics.posterior import arviz_export, diagnostics, pointwise
 from mmtopics.posterior.arviz_export import Variable
-from mmtopics.results.ranking import Table
+from mmtopics.results.evaluation import true_counts
+from mmtopics.specs.fitted import Fitted
+from mmtopics.specs.kernel_spec import KernelSpec
 
 _PREDICTING_DRAWS = 100
 
@@ -43,9 +44,11 @@ class Posterior:
     r_hat: dict[str, float]
     effective_draws: dict[str, float]
     _method: Literal["NUTS", "SVI", "Gibbs"]
-    # A copy of the estimator, with the training corpus's vocabularies. To predict, each draw in
-    # turn becomes its parameters.
-    _estimator: TopicModel
+    _spec: KernelSpec
+    # It has the training corpus's vocabularies. To predict, each draw in turn takes its parameters.
+    _fitted: Fitted
+    # It makes a corpus from any form of documents that the estimator takes.
+    _documents: Callable[[Any], Documents]
     # The sites that the model only records, such as a stock model's α.
     _fixed: frozenset[str] = frozenset()
     # Why there is no kernel to predict with, if there is none.
@@ -54,9 +57,9 @@ class Posterior:
     @property
     def labels_(self) -> tuple[str, ...]:
         """The label of each column of `predict_proba`."""
-        return self._estimator.labels_
+        return self._fitted.labels
 
-    def predict_proba(self, corpus: Corpus) -> Table:
+    def predict_proba(self, corpus: Corpus) -> LabelTable:
         """Predict each label's share, averaged over up to 100 evenly spaced draws.
 
         Args:
@@ -68,8 +71,8 @@ class Posterior:
         self._require_kernel()
         n_draws = np.prod(self._shape)
         spaced = np.unique(np.linspace(0, n_draws - 1, _PREDICTING_DRAWS).astype(int))
-        encoded = self._estimator._inputs(in_memory(corpus))
-        shares = self._each(lambda model: model._predict(encoded, items=False).shares, spaced)
+        encoded = self._spec.inputs(self._fitted, in_memory(corpus))
+        shares = self._each(lambda fitted: self._spec.predict(fitted, encoded).shares, spaced)
         return np.asarray(np.mean(shares, axis=0))
 
     def to_arviz(self, corpus: Corpus | None = None) -> Any:
@@ -108,7 +111,7 @@ class Posterior:
             else:
                 groups["posterior"].append(Variable(name, value))
         ticks = {"word": self.labels_}
-        if corpus is not None and (corpus := in_memory(self._estimator._documents(corpus))):
+        if corpus is not None and (corpus := in_memory(self._documents(corpus))):
             ticks["document"] = tuple(corpus.ids)
             for group, variable in self._pointwise(corpus).items():
                 groups.setdefault(group, []).append(variable)
@@ -128,10 +131,11 @@ class Posterior:
     def _pointwise(self, corpus: Corpus) -> dict[str, Variable]:
         """What each of ArviZ's groups gains from these documents."""
         self._require_kernel()
-        tokens, rng = pointwise.tokens_of(self._estimator, corpus), np.random.default_rng(0)
+        tokens = pointwise.tokens_of(self._spec, self._fitted, corpus)
+        rng = np.random.default_rng(0)
 
-        def measure(model: TopicModel) -> tuple[np.ndarray, ...]:
-            chances = pointwise.next_words(model, tokens)
+        def measure(fitted: Fitted) -> tuple[np.ndarray, ...]:
+            chances = pointwise.next_words(self._spec, fitted, tokens)
             found = pointwise.scored_and_drawn(tokens, chances, rng)
             return (*found, chances) if tokens.name == "labels" else found
 
@@ -151,17 +155,16 @@ class Posterior:
             groups["posterior"] = Variable("shares", shares[0], ("document", "word"))
         return groups
 
-    def _each(self, measure: Callable[[TopicModel], Any], numbers: np.ndarray) -> list[Any]:
+    def _each(self, measure: Callable[[Fitted], Any], numbers: np.ndarray) -> list[Any]:
         """Measure the model at the draws with these `numbers`, counting one chain after another."""
-        model, fitted, found = copy.copy(self._estimator), self._estimator._state, []
+        fitted, found = self._fitted, []
         likes = {name: own for name, own in as_sites(fitted.params).items() if name in self.draws}
         with warnings.catch_warnings():
             for index in numbers.tolist():
                 at = np.unravel_index(index, self._shape)
                 drawn = {name: _as_parameter(self.draws[name][at], likes[name]) for name in likes}
                 params = fitted.params._replace(**from_sites(fitted.params, drawn))
-                model._fitted = fitted._replace(params=params, seed=fitted.seed + index)
-                found.append(measure(model))
+                found.append(measure(fitted._replace(params=params, seed=fitted.seed + index)))
                 warnings.simplefilter("ignore", DataWarning)  # The first draw has warned.
         return found
 
@@ -174,7 +177,8 @@ class Posterior:
         Returns:
             exp of minus the mean log share of those labels. Lower is better.
         """
-        return metrics.perplexity(self._estimator._truth(corpus), self.predict_proba(corpus))
+        truth = true_counts(corpus, self._fitted.encoding.labels)
+        return metrics.perplexity(truth, self.predict_proba(corpus))
 
     def __repr__(self) -> str:
         n_chains, n_draws = self._shape
@@ -183,7 +187,7 @@ class Posterior:
         else:
             verdict = diagnostics.worst(self.r_hat, self.effective_draws)
         return (
-            f"<Posterior of {self._estimator!r}: {counted(n_chains, 'chain')} of {n_draws:,} draws "
+            f"<Posterior of {self._spec.title}: {counted(n_chains, 'chain')} of {n_draws:,} draws "
             f"by {self._method}; {verdict}>"
         )
 

@@ -49,7 +49,7 @@ def read_arff(path: Path) -> Corpus:
         values = _matrix(path, content, is_sparse)
     is_label = _label_columns(path, content["relation"], names)
     if is_label.all():
-        raise InputError(f"{path}: every attribute is a label, which leaves no visual words")
+        raise InputError(f"{path}: every attribute is a label, which leaves no words")
     visual, visual_names = values[:, ~is_label], list(compress(names, ~is_label))
     _check_counts(path, visual, visual_names)
     corpus = Corpus.from_counts(visual, visual_names=visual_names)

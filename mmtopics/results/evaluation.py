@@ -7,17 +7,11 @@ import numpy as np
 
 from mmtopics import metrics
 from mmtopics.corpus.sharded import Documents, shards
-from mmtopics.encoding.encoding import Vocabulary
+from mmtopics.encoding.vocabulary import Vocabulary
 from mmtopics.errors import InputError, counted, listing, warn
-from mmtopics.estimators import unknown_labels
+from mmtopics.metrics import LabelTable
 from mmtopics.results import retrieval
 from mmtopics.results.outcome import Outcome
-from mmtopics.results.ranking import Table
-
-
-def predicts_labels(estimator: Any) -> bool:
-    """Whether a fitted model can say which labels a document has."""
-    return bool(estimator._predicts_labels())
 
 
 def true_counts(corpus: Documents, labels: Vocabulary) -> np.ndarray:
@@ -31,7 +25,7 @@ def every_metric(corpus: Documents, outcome: Outcome, top: int, balance: float) 
     truth = true_counts(corpus, outcome.labels)
     n_uses = sum(shard.labels.matrix.sum() for shard in shards(corpus))
     n_unseen = int(n_uses - truth.sum())
-    rows = np.concatenate([unknown_labels.complete_rows(shard) for shard in shards(corpus)])
+    rows = np.concatenate([shard._is_complete() for shard in shards(corpus)])
     if not rows.all():
         partial = f"{counted(int(np.sum(~rows)), 'document')} with unknown labels"
         if truth[rows].any():
@@ -50,7 +44,7 @@ def every_metric(corpus: Documents, outcome: Outcome, top: int, balance: float) 
 
 
 def retrieval_curves(
-    truth: np.ndarray, scores: Table, columns: Mapping[str, list[int]]
+    truth: np.ndarray, scores: LabelTable, columns: Mapping[str, list[int]]
 ) -> dict[str, metrics.Curve]:
     """Precision against recall for each query. `columns` has the labels in each query."""
     relevant = {query: np.asarray(truth[:, own].all(1)) for query, own in columns.items()}

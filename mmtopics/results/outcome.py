@@ -8,11 +8,12 @@ from jaxtyping import Bool
 
 from mmtopics import metrics
 from mmtopics.corpus import Corpus
-from mmtopics.encoding.encoding import Vocabulary
+from mmtopics.encoding.vocabulary import Vocabulary
 from mmtopics.errors import InputError
 from mmtopics.inference.drivers.prediction import TopLabels
+from mmtopics.metrics import LabelTable
 from mmtopics.results import ranking
-from mmtopics.results.ranking import Annotation, RegionLabel, Table, TagLabel
+from mmtopics.results.ranking import Annotation, RegionLabel, TagLabel
 
 Item = TypeVar("Item")
 
@@ -32,15 +33,15 @@ class Outcome(NamedTuple):
     # The documents, encoded for the model.
     corpus: Corpus
     labels: Vocabulary
-    shares: Table
-    scores: Table
+    shares: LabelTable
+    scores: LabelTable
     # The regions, then each modality of tags. Empty unless they were asked for.
     items: Sequence[TopLabels] = ()
     # What a whole-picture classifier says by itself.
-    prior: Table | None = None
+    prior: LabelTable | None = None
     # Each row's own training counts of the labels, where rows were predicted by different models.
     # None means the counts in `labels`.
-    frequencies: Table | None = None
+    frequencies: LabelTable | None = None
     # Which pictures are unlike any in training, if the model can tell.
     unfamiliar: Bool[np.ndarray, " documents"] | None = None
     # Where the regions' labels in `items` were refined by the pixels, what they were before.
@@ -65,7 +66,7 @@ class Outcome(NamedTuple):
         """What a region or tag may be labelled: one of the labels, or "" for the background."""
         return *self.labels.words, ""
 
-    def ranks(self, balance: float) -> Table:
+    def ranks(self, balance: float) -> LabelTable:
         """The values by which each document's labels are ranked; see `ranking.balanced`."""
         # Within a document, the score and the share rank alike.
         return ranking.balanced(self.shares, self.labels.totals, balance)

@@ -3,11 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Int
 
 from mmtopics.errors import InputError
-
-Table = Float[np.ndarray, "documents labels"]
+from mmtopics.metrics import LabelTable
 
 
 class Annotation(NamedTuple):
@@ -54,19 +53,21 @@ class TagLabel(NamedTuple):
     score: float
 
 
-def label_scores(shares: Table, labels_per_document: float) -> Table:
+def label_scores(shares: LabelTable, labels_per_document: float) -> LabelTable:
     """1 − (1 − p)^M: the chance that a label turns up among the M words of an average caption."""
     with np.errstate(divide="ignore"):
         return np.asarray(-np.expm1(labels_per_document * np.log1p(-shares)))
 
 
-def as_shares(scores: Table) -> Table:
+def as_shares(scores: LabelTable) -> LabelTable:
     """Turn scores into shares, by scaling each document's row to sum to 1."""
     floored = np.maximum(scores, 1e-12)
     return np.asarray(floored / floored.sum(1, keepdims=True))
 
 
-def balanced(shares: Table, label_totals: Int[np.ndarray, " labels"], balance: float) -> Table:
+def balanced(
+    shares: LabelTable, label_totals: Int[np.ndarray, " labels"], balance: float
+) -> LabelTable:
     """Rank by share / frequency^balance, to favour rare labels. Unseen labels come last."""
     if not 0 <= balance <= 10:
         raise InputError(f"balance must be from 0 to 10, not {balance}")

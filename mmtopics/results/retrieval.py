@@ -11,8 +11,7 @@ from jaxtyping import Float, Int
 from mmtopics import metrics
 from mmtopics.corpus.names import name_key
 from mmtopics.errors import InputError, counted, listing, warn
-
-Table = Float[np.ndarray, "documents labels"]
+from mmtopics.metrics import LabelTable
 
 
 class Hit(NamedTuple):
@@ -28,14 +27,14 @@ class Hit(NamedTuple):
     score: float
 
 
-def query_logs(scores: Table, columns: list[int]) -> Float[np.ndarray, " documents"]:
+def query_logs(scores: LabelTable, columns: list[int]) -> Float[np.ndarray, " documents"]:
     """For each document, log p(all the query's labels apply), taking them as independent."""
     with np.errstate(divide="ignore"):
         return np.asarray(np.log(scores[:, columns]).sum(1))
 
 
 def best_hits(
-    scored: Iterable[tuple[Sequence[str], Table]], columns: list[int], top: int | None
+    scored: Iterable[tuple[Sequence[str], LabelTable]], columns: list[int], top: int | None
 ) -> list[Hit]:
     """The `top` documents for a query's labels, from the ids and label scores of each shard."""
     ids, logs = best_of(((own, query_logs(scores, columns)) for own, scores in scored), top)

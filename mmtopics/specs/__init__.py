@@ -1,1 +1,5 @@
-"""What each model is, with its settings fixed: how it is trained, and how it predicts."""
+"""Each model with its settings fixed: how it reads a corpus, what trains it, and how it predicts.
+
+A `Spec` is immutable, and holds nothing that was learned. That is in `Fitted`. All the code below
+the estimators takes those two.
+"""

@@ -13,7 +13,7 @@ from mmtopics.encoding.encoding import Encoding
 
 
 class Fitted(NamedTuple):
-    """An estimator's state. Model files use some of these names as keys; see `storage`."""
+    """What a model has learned. Model files use some of these names as keys; see `storage`."""
 
     params: Any
     encoding: Encoding
@@ -36,3 +36,8 @@ class Fitted(NamedTuple):
     hierarchy: Sequence[Sequence[str]] | None = None
     # Who may read the training pictures, or the file that the model came from. It is not stored.
     audience: Audience = EVERYONE
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The labels that the model knows."""
+        return self.encoding.labels.words

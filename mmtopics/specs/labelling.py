@@ -9,15 +9,15 @@ from jax.tree_util import Partial
 
 from mmtopics import metrics
 from mmtopics.corpus import Corpus, Counts
-from mmtopics.estimators.screening import one_warning_of_empty, warn_of, warn_of_empty
 from mmtopics.inference.drivers import prediction
 from mmtopics.inference.drivers.prediction import TopLabels
 from mmtopics.inference.predictors.given_labels import explain_by
 from mmtopics.inference.protocol import Kernel, traced
-from mmtopics.results.ranking import Table
+from mmtopics.metrics import LabelTable
+from mmtopics.results.empty import ids_of, one_warning_of_empty, warn_of, warn_of_empty
 from mmtopics.specs.fitted import Fitted
 
-Inferred = tuple[Table, list[TopLabels]]
+Inferred = tuple[LabelTable, list[TopLabels]]
 
 
 @one_warning_of_empty()
@@ -37,7 +37,7 @@ def infer(
     shares, found = run(kernel, encoded, items, False)
     if given is not None:
         labelled = given.row_totals() > 0
-        warn_of(encoded, ~labelled, "without known labels to give")
+        warn_of(ids_of(encoded, ~labelled), "without known labels to give")
         explain = kernel.explain or Partial(explain_by, traced(kernel.predict))
         known = replace(encoded, labels=given)[labelled]
         _, explained = run(kernel._replace(explain=explain), known, True, True)

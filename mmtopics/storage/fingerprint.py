@@ -12,27 +12,29 @@ import numpyro
 from numpyro import handlers
 
 from mmtopics.encoding.encoding import Encoding
-from mmtopics.estimators.own_models import is_derived
 from mmtopics.inference.drivers import prediction
 from mmtopics.models import pad
 from mmtopics.models.probing import any_value
 from mmtopics.models.simulation import as_sites
+from mmtopics.specs.derived import DerivedSpec
+from mmtopics.specs.fitted import Fitted
+from mmtopics.specs.kernel_spec import KernelSpec
 
 # Far above float32's rounding on any backend, and far below a change to the mathematics.
 _TOLERANCE = 2e-3
 
 
-def behaviour(estimator: Any) -> dict[str, np.ndarray]:
-    """Record what a fitted `TopicModel` computes for a few made-up documents.
+def behaviour(spec: KernelSpec, fitted: Fitted) -> dict[str, np.ndarray]:
+    """Record what a user's fitted model computes for a few made-up documents.
 
     The record has each site's log density, and the kernel's predictions. Renaming or tidying the
     code leaves it the same, but changing those results does not.
     """
-    example, params = estimator._state.encoding.example(), estimator.params_
-    arguments = estimator._sizes(example), estimator._priors(example)
+    example, params = fitted.encoding.example(), fitted.params
+    arguments = spec.sizes(example), spec.priors(example)
 
     def densities(params: Any, batch: Any) -> dict[str, Any]:
-        fixed = handlers.substitute(estimator.model, as_sites(params))
+        fixed = handlers.substitute(spec.model, as_sites(params))
         filled = handlers.substitute(handlers.seed(fixed, 0), substitute_fn=any_value)
         return {
             f"the site {name!r}": site["fn"].log_prob(site["value"]).sum()
@@ -43,9 +45,9 @@ def behaviour(estimator: Any) -> dict[str, np.ndarray]:
 
     with jax.numpy_rank_promotion("allow"), numpyro.validation_enabled(False):
         found = jax.device_get(jax.jit(densities)(params, pad(example)))
-    if is_derived(estimator):  # Its kernel follows from those densities.
+    if isinstance(spec, DerivedSpec):  # Its kernel follows from those densities.
         return dict(found)
-    kernel = estimator._kernel(example)
+    kernel = spec.kernel(example)
     found["the kind of kernel"] = np.array([kernel.samples, kernel.samples_to_predict], np.float32)
     if not kernel.samples_to_predict:  # Random numbers may change with the version of JAX.
         found["the kernel's predictions"] = prediction.predict(kernel, params, example)
@@ -63,10 +65,10 @@ def differences(saved: Mapping[str, np.ndarray], found: Mapping[str, np.ndarray]
     ]
 
 
-def program_digest(estimator: Any, encoding: Encoding) -> str:
+def program_digest(spec: KernelSpec, encoding: Encoding) -> str:
     """Hash the computation of one training pass, priors included, to identify a checkpoint."""
     example, key = encoding.example(), jax.random.key(0)
-    kernel, sizes = estimator._kernel(example), estimator._sizes(example)
+    kernel, sizes = spec.kernel(example), spec.sizes(example)
 
     def one_pass(batch: Any) -> Any:
         state = kernel.init_global(key, sizes)

@@ -12,25 +12,23 @@ from mmtopics._utils import tensors
 from mmtopics._utils.audience import EVERYONE, Audience
 from mmtopics.classifiers.choice import SklearnClassifiers
 from mmtopics.classifiers.kernel_machine import KernelMachine
-from mmtopics.encoding.encoding import Encoding, Vocabulary
+from mmtopics.encoding.encoding import Encoding
 from mmtopics.encoding.projection import Projection
 from mmtopics.encoding.rescaling import Rescaling
+from mmtopics.encoding.vocabulary import Vocabulary
 from mmtopics.errors import InputError
-from mmtopics.estimators.definition import definition_of, is_stock
-from mmtopics.estimators.own_models import is_derived, name_of
 from mmtopics.models.simulation import as_sites
 from mmtopics.specs.fitted import Fitted
+from mmtopics.specs.own import OwnSpec, name_of
+from mmtopics.specs.spec import Spec
 from mmtopics.storage import fingerprint, stored_priors
+from mmtopics.storage.origin import Origin
 
 _KIND = "model"
 # Version 2 added users' own models, the background and the rescaling of vectors.
 # Version 3 added vectors that are not projected.
 _VERSION = 3
 
-# These say how a model is run, and not what it is.
-UNSAVED = "verbose", "devices"
-# These are code. A file holds only their names.
-FUNCTIONS = "model", "kernel", "summed_model"
 # Fields of `Fitted` and of `Encoding` whose names are keys of the header.
 _FITTED_KEYS = (
     *("converged", "seed", "n_documents", "labels_per_document", "items_per_document"),
@@ -39,13 +37,12 @@ _FITTED_KEYS = (
 _ENCODING_KEYS = "concentration", "codebook", "recipe", "picture_width"
 
 
-def save(path: Path, estimator: Any) -> None:
-    """Write a fitted estimator."""
-    fitted: Fitted = estimator._state
+def save(path: Path, spec: Spec, fitted: Fitted, origin: Origin) -> None:
+    """Write a fitted model."""
     if isinstance(fitted.classifier, SklearnClassifiers):
         raise InputError(
-            "a scikit-learn classifier cannot be saved without pickling it; use classifier='svm' "
-            "or M3LDAPlus, or keep it yourself and give its output to Corpus.with_label_priors"
+            "a scikit-learn classifier cannot be saved without pickling it; use classifier='svm', "
+            "or keep it yourself and give its output to Corpus.with_label_priors"
         )
     encoding = fitted.encoding
     vocabularies = {"labels": encoding.labels}
@@ -61,8 +58,8 @@ def save(path: Path, estimator: Any) -> None:
         "running": fitted.running or {},
     }
     header = {
-        "model": definition_of(estimator).name,
-        "settings": _settings(estimator),
+        "model": spec.name,
+        "settings": _settings(spec, origin),
         "names": {key: words.names for key, words in vocabularies.items()},
         "tags": list(encoding.tags),
         **{key: getattr(encoding, key) for key in _ENCODING_KEYS},
@@ -72,16 +69,16 @@ def save(path: Path, estimator: Any) -> None:
         header["embedding"] = encoding.embedding
     if encoding.dimensions is not None:
         header["dimensions"] = encoding.dimensions
-    if not is_stock(estimator):
-        header["code"] = {"class": type(estimator).__name__}
-    if header["model"] is None:
-        kernel = None if is_derived(estimator) else name_of(estimator.kernel)
-        header["code"] |= {"model": name_of(estimator.model), "kernel": kernel}
-        header["priors"] = stored_priors.to_json(estimator.priors)
+    if not origin.is_stock:
+        header["code"] = {"class": origin.class_name}
+    if isinstance(spec, OwnSpec):
+        kernel = None if spec.settings.kernel is None else name_of(spec.settings.kernel)
+        header["code"] |= {"model": spec.title, "kernel": kernel}
+        header["priors"] = stored_priors.to_json(spec.settings.priors)
         header["document_extras"] = encoding.extras
         # A kernel may fail on the made-up documents. `load` then compares only the names.
         with suppress(Exception):
-            groups["behaviour"] = fingerprint.behaviour(estimator)
+            groups["behaviour"] = fingerprint.behaviour(spec, fitted)
     arrays = {f"{group}.{key}": a for group, own in groups.items() for key, a in own.items()}
     arrays["history"] = fitted.history
     if encoding.centres is not None:
@@ -89,13 +86,11 @@ def save(path: Path, estimator: Any) -> None:
     tensors.save(path, _KIND, _VERSION, arrays, header, fitted.audience)
 
 
-def _settings(estimator: Any) -> dict[str, Any]:
-    """The settings as JSON values. A subclass's constructor may omit some, and add others."""
+def _settings(spec: Spec, origin: Origin) -> dict[str, Any]:
+    """The settings as JSON values."""
     found = {}
-    for name in {*estimator._settings, *estimator.get_params(deep=False)}:
-        value = getattr(estimator, name)
-        is_schedule = name == "learning_rate" and callable(value)
-        if name in (*UNSAVED, *FUNCTIONS, "priors") or is_schedule:
+    for name, value in origin.saved(spec.settings).items():
+        if name == "learning_rate" and callable(value):
             continue
         try:
             found[name] = json.loads(json.dumps(value, default=lambda number: number.item()))
@@ -122,6 +117,13 @@ class ModelFile(NamedTuple):
         """The arrays whose keys begin with this name and a dot, by the rest of their keys."""
         pairs = ((key.partition("."), array) for key, array in self.arrays.items())
         return {rest: array for (first, _, rest), array in pairs if first == name}
+
+    def settings(self) -> dict[str, Any]:
+        """The arguments of its estimator's constructor."""
+        found = dict(self.header["settings"])
+        if self.header["model"] == "lda":  # Format 2 stored this setting, which had no effect.
+            found.pop("label_smoothing", None)
+        return found
 
     def encoding(self) -> Encoding:
         """What the model knows of its data."""

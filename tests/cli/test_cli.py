@@ -11,7 +11,7 @@ import typer
 from PIL import Image
 
 from mmtopics import load, read_corpus
-from mmtopics._loading import BY_NAME
+from mmtopics._loading import stock_class
 from mmtopics.cli import app, main
 
 COLOURS = {"=1+1": (220, 30, 30), "grass": (30, 200, 40), "New York, NY": (30, 40, 220)}
@@ -178,7 +178,8 @@ def test_a_mistake_gets_one_line_and_a_failing_status(run, command, message):
 
 def test_every_estimator_setting_has_a_flag():
     flags = {parameter.name for parameter in typer.main.get_command(app).commands["train"].params}
-    assert {name for kind in BY_NAME.values() for name in kind().get_params()} <= flags
+    kinds = map(stock_class, ("lda", "mmlda", "clda", "trmmlda", "m3lda", "m3lda+"))
+    assert {name for kind in kinds for name in kind().get_params()} <= flags
 
 
 def test_help_imports_no_heavy_library():

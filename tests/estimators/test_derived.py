@@ -123,7 +123,7 @@ def test_a_model_that_conditions_on_labels_predicts_with_all_of_them():
 def test_continuous_regions_predict_as_the_preset_does():
     train, test = (replace(vector_scenes(n, seed)[0], tags={}) for n, seed in ((80, 0), (20, 1)))
     preset = MMLDA(8, n_visual_words=0).fit(train)
-    model = TopicModel(mmlda.model, 8, priors=preset._priors(preset.encode(train))).fit(train)
+    model = TopicModel(mmlda.model, 8, priors=preset._spec.priors(preset.encode(train))).fit(train)
     assert model.perplexity(test) == pytest.approx(preset.perplexity(test), rel=0.05)
 
 

@@ -26,7 +26,7 @@ def cells(thing):
 def test_a_corpus_shows_its_first_documents_as_text(tmp_path):
     for corpus in (CORPUS, write_corpus(tmp_path / "c", CORPUS)):
         assert cells(corpus)[:2] == [
-            ["id", "regions", "labels", "tags"],
+            ["id", "words", "labels", "tags"],
             ["0", "9", "<script>", "x"],
         ]
     assert len(cells(CORPUS[np.zeros(99, int)])) == 1 + 5

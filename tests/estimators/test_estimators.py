@@ -134,7 +134,7 @@ def test_a_document_without_words_gets_the_prior_and_a_warning(name):
         model = clone(ESTIMATORS[name]).set_params(max_iter=30).fit(corpus)
     said = "\n".join(str(warning.message) for warning in caught)
     assert "1 document without labels, which cannot teach any: '3'" in said
-    assert "1 document without visual words: '1'" in said
+    assert "1 document without words: '1'" in said
     with pytest.warns(DataWarning, match="1 document with no known words, given the prior: '1'"):
         shares = model.predict_proba(corpus)
     assert shares[0, 0] > shares[1, 0] > shares[2, 0]
@@ -260,7 +260,7 @@ def test_another_codebook_of_the_same_size_is_refused():
         first.predict_proba(second.encode(vectors))
     with pytest.raises(InputError, match="features"):
         first.predict_proba(replace(vectors, recipe={"name": "other"}))
-    with pytest.raises(InputError, match="has 5 visual words, the model 24"):
+    with pytest.raises(InputError, match="has 5 words, the model 24"):
         fitted("mmlda").predict_proba(Corpus.from_counts(np.ones((1, 5))))
 
 

@@ -12,7 +12,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
-from mmtopics import (
+from mmtopics import analysis, (
     LDA,
     M3LDA,
     MMLDA,
@@ -61,10 +61,8 @@ def test_a_text_of_unknown_words_gets_the_prior(model):
 
 
 def test_what_needs_labels_says_so(model):
-    assert not hasattr(model, "predict_proba")
-    for ask in (model.annotate, lambda corpus: model.search(corpus, "goal")):
-        with pytest.raises(InputError, match="trained without labels"):
-            ask(Corpus.from_counts(TEXTS))
+    with pytest.raises(InputError, match="trained without labels"):
+        analysis.annotation_table(model, TEXTS)
     with pytest.raises(InputError, match="no document has a label"):
         CorrLDA().fit(Corpus.from_counts(TEXTS))
     with pytest.raises(InputError, match="whole counts"):

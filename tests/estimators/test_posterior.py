@@ -89,11 +89,16 @@ def test_the_named_alternative_runs(estimator):
 
     corpus = two_themes(6, 0)
     chain = MCMC(
-        DiscreteHMCGibbs(NUTS(estimator._definition.model)),
+        DiscreteHMCGibbs(NUTS(estimator._spec.model)),
         num_warmup=300,
         num_samples=100,
         progress_bar=False,
     )
-    chain.run(jax.random.key(0), pad(corpus), estimator._sizes(corpus), estimator._priors(corpus))
+    chain.run(
+        jax.random.key(0),
+        pad(corpus),
+        estimator._spec.sizes(corpus),
+        estimator._spec.priors(corpus),
+    )
     assert chain.get_samples()["z"].std(0).max() > 0
     assert chain.get_samples()["visual_topics"].std(0).min() > 0.02

@@ -29,7 +29,6 @@ from mmtopics import (
 )
 from mmtopics.corpus.joining import join
 from mmtopics.corpus.sharded import ShardedCorpus
-from mmtopics.estimators.definition import definition_of
 from mmtopics.inference import clda_cavi, clda_gibbs
 from mmtopics.models import Sizes, clda, pad, simulate
 from mmtopics.models.simulation import as_sites
@@ -62,7 +61,7 @@ def fitted(name):
 def test_proportions_stream_and_read_labels_only_when_they_are_given(name, tmp_path):
     model, wrong = fitted(name), replace(TEST, labels=TEST[::-1].labels)
     on_disk = write_corpus(tmp_path / "corpus", [wrong[:7], wrong[7:]])
-    for kind in definition_of(model).proportions:
+    for kind in model._spec.kinds:
         found = model.transform(TEST, kind=kind)
         np.testing.assert_allclose(found.sum(1), 1)
         np.testing.assert_allclose(model.transform(on_disk, kind=kind), found, atol=1e-5)
@@ -157,10 +156,10 @@ def test_proportions_agree_with_nuts(kind, given_labels):
     """
     smooth = dict.fromkeys(("topic_smoothing", "visual_smoothing", "label_smoothing"), 0.5)
     model = kind(3, **smooth, max_iter=1)
-    definition, sizes = definition_of(model), Sizes(3, 8, 5)
-    priors = model._priors(TRAIN)
+    spec, sizes = model._spec, Sizes(3, 8, 5)
+    priors = model._spec.priors(TRAIN)
     priors = priors._replace(ridge=0.3) if kind is TrMMLDA else priors
-    drawn = simulate(definition.model, sizes, priors, n_documents=40, regions=8, labels=2, seed=2)
+    drawn = simulate(spec.model, sizes, priors, n_documents=40, regions=8, labels=2, seed=2)
     params = model.fit(drawn.corpus).params_
     truth = {name: drawn.sites[name] for name in as_sites(params)}
     model._fitted = model._state._replace(params=params._replace(**truth))

@@ -48,10 +48,17 @@ def test_a_model_of_format_1_goes_on_learning_from_its_stored_statistics(name):
     assert 0 < np.abs(model.params_.visual_topics - before).max() < 0.05
 
 
-def test_a_recipe_from_before_a_setting_existed_still_matches():
-    recipe = extractor_for("sift").recipe
-    assert identity({k: v for k, v in recipe.items() if k != "gist"}) == identity(recipe)
-    assert identity(recipe | {"gist": True}) != identity(recipe)
+@pytest.mark.parametrize(
+    ("name", "keys"),
+    [
+        ("sift", "full_contrast full_saturation gist hue_weight max_patches name patch version"),
+        ("opponent-sift", "full_contrast gist max_patches name patch version"),
+        ("dinov2", "max_patches min_patches name version"),
+    ],
+)
+def test_a_recipe_has_the_settings_that_the_releases_stored(name, keys):
+    # A new setting would need a migration, or stored models would refuse new pictures.
+    assert set(json.loads(identity(extractor_for(name).recipe))) - {"sha256"} == set(keys.split())
 
 
 def test_a_transposed_array_loads_equal(tmp_path):
@@ -104,7 +111,7 @@ def count_passes(monkeypatch, interrupt_after=None):
 
     monkeypatch.setattr(training, "_one_pass", counted)
     monkeypatch.setattr(
-        "mmtopics.estimators.fitting.Checkpoint", partial(Checkpoint, every_seconds=0)
+        "mmtopics.storage.checkpoints.Checkpoint", partial(Checkpoint, every_seconds=0)
     )
     return passes
 

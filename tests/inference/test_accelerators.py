@@ -55,7 +55,7 @@ def test_an_accelerator_gets_only_loops_of_fixed_length(name, accelerator):
 
 @pytest.mark.numpyro
 def test_a_derived_kernel_does_too(accelerator):
-    kernel = TopicModel(mmlda.model, 3, priors=mmlda.Priors())._kernel(ragged())
+    kernel = TopicModel(mmlda.model, 3, priors=mmlda.Priors())._spec.kernel(ragged())
     accelerator()
     assert not has_a_loop_of_unknown_length(kernel, ragged())
 

@@ -63,13 +63,13 @@ def test_devices_that_are_not_there_are_refused():
 
 ON_FOUR_DEVICES = """
 import sys, jax
-from mmtopics._registry import BY_NAME
+from mmtopics._loading import stock_class
 from tests.inference.test_devices import CORPUS, assert_trees_close
 assert jax.device_count() == 4
 jax.config.update("jax_enable_x64", True)
 name, method = sys.argv[1:]
 settings = {"method": method, "max_iter": 4, "tol": 0, "batch_size": 32}
-one, four = (BY_NAME[name](5, devices=n, **settings).fit(CORPUS[:147]) for n in (None, "all"))
+one, four = (stock_class(name)(5, devices=n, **settings).fit(CORPUS[:147]) for n in (None, "all"))
 assert_trees_close((one.params_, one.history_), (four.params_, four.history_), 1e-7)
 """
 
@@ -167,4 +167,4 @@ def test_every_kernel_lowers_for_cuda_and_tpu_at_full_precision(name):
 @pytest.mark.parametrize("kind", [MMLDA, M3LDA])
 def test_bags_and_vectors_lower_too(kind, method):
     for corpus in (ragged(2), vector_scenes(4)[0]):
-        assert_fit_for_accelerators(lowered(kind(method=method)._kernel(corpus), corpus))
+        assert_fit_for_accelerators(lowered(kind(method=method)._spec.kernel(corpus), corpus))

@@ -107,7 +107,7 @@ def test_an_interruption_within_a_pass_resumes_to_the_same_model(tmp_path, monke
 
     monkeypatch.setattr(stochastic, "_one_step", counted)
     monkeypatch.setattr(
-        "mmtopics.estimators.fitting.Checkpoint", partial(Checkpoint, every_seconds=0)
+        "mmtopics.storage.checkpoints.Checkpoint", partial(Checkpoint, every_seconds=0)
     )
     with pytest.raises(KeyboardInterrupt):
         model().fit(TRAIN, checkpoint=tmp_path / "c")

@@ -29,6 +29,7 @@ from mmtopics.results.retrieval import Hit
 
 if TYPE_CHECKING:
     from mmtopics.estimators.base import Estimator
+    from mmtopics.estimators.labeller import Labeller
     from mmtopics.photos.archive.sidecar_writer import Change
     from mmtopics.results.outcome import Outcome
 
@@ -52,7 +53,12 @@ class Collection:
     """A saved model and its data. `own` is the user's estimator, if the model needs their code."""
 
     def __init__(
-        self, model_file: Path, data: Path, weights: str | None, reading: Reading, own: Any = None
+        self,
+        model_file: Path,
+        data: Path,
+        weights: str | None,
+        reading: Reading,
+        own: "Estimator | None" = None,
     ) -> None:
         self.model_file, self.data, self._own = model_file, data, own
         self._weights, self._reading = weights, reading
@@ -67,10 +73,17 @@ class Collection:
         """The saved model, loaded on first use."""
         from mmtopics._loading import load
 
-        model = load(self.model_file, model=self._own)
+        model: Estimator = load(self.model_file, model=self._own)
         self._kept.vocabulary = model.labels_, model.label_counts_
         self._kept.remembered = reading_in(model.features_)
         return model
+
+    def labeller(self, verbose: bool = False) -> "Labeller":
+        """The model, which must be of a kind that predicts labels."""
+        from mmtopics.estimators.labeller import as_labeller
+
+        self.model.__dict__["verbose"] = verbose
+        return as_labeller(self.model)
 
     def _read(self, *, labelled: bool = True, **forgotten: None) -> Documents | Source:
         """Read DATA as the model's own was read, apart from the `forgotten` options."""
@@ -114,7 +127,7 @@ class Collection:
 
     def documents(self) -> Documents:
         """All of DATA as a corpus, with the features that the model was trained on."""
-        self.model.verbose = True
+        self.model.__dict__["verbose"] = True
         return corpora.documents_of(self.data, self.source, self._features, verbose=True)
 
     def corpora(self) -> Iterator[Corpus]:
@@ -154,8 +167,8 @@ class Collection:
         With `items`, regions and tags are labelled too: from their documents' own labels if
         `given`.
         """
-        model, source = self.model, self.source
-        model.verbose = not isinstance(source, Source)
+        source = self.source
+        model = self.labeller(verbose=not isinstance(source, Source))
         if not isinstance(source, Source):
             for shard in shards(source):
                 yield Part(None, shard, model.infer(shard, items=items, given_labels=given))
@@ -213,9 +226,9 @@ class Collection:
         items = describing.as_segments(files, seconds)
         if lacking := self._kept.lacking(items):
             skipped: list[Skipped] = []
-            self.model.verbose, extractor = False, extractor_for(self._features)
+            model, extractor = self.labeller(), extractor_for(self._features)
             for own, corpus in describing.described(lacking, extractor, skipped, verbose=True):
-                self._kept.add(own, self.model.label_scores(corpus))
+                self._kept.add(own, model.label_scores(corpus))
             self._kept.save(items, skipped)
         return items, self._kept.rows(items)
 

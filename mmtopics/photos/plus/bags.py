@@ -10,7 +10,6 @@ from mmtopics.corpus import Corpus, Counts
 from mmtopics.corpus.recipes import suited_codebook
 from mmtopics.corpus.sharded import Documents, in_memory
 from mmtopics.encoding.rescaling import POOLINGS, SCALINGS, Rescaling
-from mmtopics.estimators.unknown_labels import complete_rows
 from mmtopics.photos.plus import rare_labels, ridge
 from mmtopics.photos.plus.settings_search import coordinate_search
 
@@ -22,14 +21,14 @@ def are_bags(corpus: Corpus) -> bool:
     return not isinstance(corpus.regions, Counts) and corpus.places is None
 
 
-def best_rescaling(estimator: Any, documents: Documents, seed: int) -> Rescaling | None:
+def best_rescaling(documents: Documents, n_words: int | None, seed: int) -> Rescaling | None:
     """The scaling and pooling whose picture vectors best predict held-out labels."""
-    corpus, n_words = in_memory(documents), estimator.n_visual_words
+    corpus = in_memory(documents)
     n_words = suited_codebook(corpus.recipe) if n_words is None else n_words
     if n_words or not are_bags(corpus) or np.ndim(corpus.regions) > 2 or not corpus.offsets[-1]:  # type: ignore[arg-type]
         return None
     corpus = corpus.labelled()
-    if (is_complete := complete_rows(corpus)).sum() >= _FEWEST_COMPLETE:
+    if (is_complete := corpus._is_complete()).sum() >= _FEWEST_COMPLETE:
         corpus = corpus[is_complete]
     order = np.random.default_rng(seed).permutation(len(corpus))[:_MOST_DOCUMENTS]
     n_fitting = np.searchsorted(np.cumsum(corpus.region_totals()[order]), _MOST_REGIONS) + 1

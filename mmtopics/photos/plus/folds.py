@@ -8,14 +8,14 @@ from jaxtyping import Int
 
 from mmtopics.corpus import Corpus
 from mmtopics.corpus.twins import twin_groups
-from mmtopics.encoding.encoding import Vocabulary
+from mmtopics.encoding.vocabulary import Vocabulary
+from mmtopics.metrics import LabelTable
 from mmtopics.photos.plus import calibration
 from mmtopics.photos.plus.calibration import STARTS, Evidence
 from mmtopics.photos.plus.knowledge import Knowledge
 from mmtopics.photos.plus.region_model import RegionModel
 from mmtopics.results import ranking
 from mmtopics.results.outcome import Outcome
-from mmtopics.results.ranking import Table
 
 _N_FOLDS, FEWEST_DOCUMENTS = 3, 6
 
@@ -26,7 +26,7 @@ class Fold(NamedTuple):
     rows: Int[np.ndarray, " rows"]
     model: RegionModel
     # What that model's `log_odds` gives for the rows.
-    log_odds: Table
+    log_odds: LabelTable
 
 
 def split(corpus: Corpus, labels: Vocabulary, seed: int) -> list[Int[np.ndarray, " _"]]:
@@ -52,7 +52,7 @@ def without(corpus: Corpus, rows: Int[np.ndarray, " rows"]) -> Corpus:
 
 
 def calibrate(
-    folds: Sequence[Fold], corpus: Corpus, labels: Vocabulary, ridge: Table
+    folds: Sequence[Fold], corpus: Corpus, labels: Vocabulary, ridge: LabelTable
 ) -> tuple[dict[str, np.ndarray], Outcome | None]:
     """Fit the calibration weights of each stage, and predict the held-out rows, if any.
 
@@ -68,7 +68,7 @@ def calibrate(
         totals[fold.rows], regions[fold.rows] = fold.model.totals, fold.log_odds
     weights = {}
 
-    def stage(name: str, evidence: Evidence) -> Table:
+    def stage(name: str, evidence: Evidence) -> LabelTable:
         weights[name], chances = evidence.fit(truth, every, fair), np.empty(truth.shape)
         for rows, *_ in folds:
             chances[rows] = evidence.chances(

@@ -14,11 +14,10 @@ from scipy.special import expit, softmax
 
 from mmtopics.corpus import Corpus, Counts
 from mmtopics.inference.drivers.prediction import TopLabels
-from mmtopics.metrics import best_labels
+from mmtopics.metrics import LabelTable, best_labels
 from mmtopics.photos.plus import background
 from mmtopics.photos.plus.detectors import Linear
 from mmtopics.photos.plus.patches import Frame, PerPatch, Regressions, frames, relative
-from mmtopics.results.ranking import Table
 
 # More rounds wear small things away.
 _ROUNDS = 2
@@ -43,7 +42,7 @@ class Foreground(NamedTuple):
     # Such a label, like "sky", does not ask for objectness.
     names_surroundings: Bool[np.ndarray, " labels"]
 
-    def label_regions(self, corpus: Corpus, scores: Table) -> TopLabels:
+    def label_regions(self, corpus: Corpus, scores: LabelTable) -> TopLabels:
         """Label the patches of an encoded corpus, given each picture's scores."""
         n_labels, shape = scores.shape[1], (corpus.offsets[-1], _MOST_LABELS + 1)
         found = TopLabels(np.full(shape, n_labels, np.int32), np.zeros(shape, np.float32))

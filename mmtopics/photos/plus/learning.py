@@ -2,7 +2,6 @@
 
 import sys
 import warnings
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -12,14 +11,16 @@ from mmtopics._utils.machine import require_memory
 from mmtopics.corpus import Corpus, Counts
 from mmtopics.corpus.sharded import Documents, in_memory
 from mmtopics.errors import DataWarning, warn
-from mmtopics.estimators.fitting import Run
-from mmtopics.estimators.screening import Screened, screen, screened_for
+from mmtopics.fitting.screening import Screened, screen, screened_for
+from mmtopics.inference.drivers.run import Run
 from mmtopics.photos.plus import background, folds, rare_labels, reliability, tuning
 from mmtopics.photos.plus.knowledge import FEWEST_COMPLETE, Knowledge, Lessons
 from mmtopics.photos.plus.region_model import RegionModel, trained_m3lda
 from mmtopics.photos.plus.ridge import Ridge, fit_ridge, n_waves
+from mmtopics.photos.plus.settings import PlusSettings
 from mmtopics.results.outcome import Outcome
 from mmtopics.specs.fitted import Fitted
+from mmtopics.specs.spec import Spec
 
 # In a fold, continuous regions settle within a few passes, but a sampler of words needs many.
 _VECTOR_PASSES, _WORD_PASSES = 20, 100
@@ -29,9 +30,9 @@ _MOST_VECTOR_BYTES = 800_000_000
 _COPIES, _TABLES = 2, 30
 
 
-def labelled_in_memory(estimator: Any, corpus: Documents) -> Screened:
+def labelled_in_memory(spec: Spec, corpus: Documents) -> Screened:
     """The documents that M3LDAPlus learns from. Too many for the memory are refused at once."""
-    corpus = in_memory(screened_for(estimator, corpus).corpus)
+    corpus = in_memory(screened_for(spec, corpus).corpus)
     corpus = corpus if (is_judged := corpus._is_judged()).all() else corpus[is_judged]
     vectors = 0 if isinstance(corpus.regions, Counts) else corpus.regions.nbytes
     advice = "use fewer --patches, or M3LDA with method='svi' (--model m3lda --method svi)"
@@ -47,7 +48,7 @@ def labelled_in_memory(estimator: Any, corpus: Documents) -> Screened:
         return screen(corpus)
 
 
-def learn(settings: Mapping[str, Any], run: Run, corpus: Corpus, fitted: Fitted) -> Fitted:
+def learn(settings: PlusSettings, run: Run, corpus: Corpus, fitted: Fitted) -> Fitted:
     """Train every part, on a corpus that `fitted` has encoded."""
     common, waves = rare_labels.common_columns(corpus), n_waves(corpus.labels.n_words)
     if len(common) == corpus.labels.n_words:
@@ -58,7 +59,7 @@ def learn(settings: Mapping[str, Any], run: Run, corpus: Corpus, fitted: Fitted)
 
 
 def _learn(
-    settings: Mapping[str, Any], run: Run, corpus: Corpus, fitted: Fitted, waves: int
+    settings: PlusSettings, run: Run, corpus: Corpus, fitted: Fitted, waves: int
 ) -> tuple[Fitted, Ridge]:
     """Train the classifier, then the region model, then calibrate both on held-out folds."""
     if run.verbose:
@@ -67,10 +68,8 @@ def _learn(
     lessons, knowledge = Lessons.of(corpus, ridge.filled), Knowledge.of(corpus)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DataWarning)  # Any fault of the data has been reported.
-        settings = {
-            **settings,
-            "n_background": _n_background(settings, run, lessons.corpus, fitted),
-        }
+        n_background = _n_background(settings, run, lessons.corpus, fitted)
+        settings = replace(settings, n_background=n_background)
         light = _with_fewer_regions(corpus, fitted.seed)
         final = RegionModel.learn(settings, run, Lessons.of(light, ridge.filled), fitted)
         held_out = _folds(settings, run, light, fitted, ridge)
@@ -80,13 +79,13 @@ def _learn(
         if outcome:
             own = replace(run, part=", fold 1")
             chosen = tuning.best(candidates, own, taught, held_out[0], outcome.scores)
-        if settings["n_background"]:
+        if n_background:
             # The foreground reads whole pictures, one at a time, so the lighter copy can go.
             taught = light = lessons.corpus
         final = final.with_scorer(run, taught, chosen)
     if not outcome:
         warn(f"with under {folds.FEWEST_DOCUMENTS} labelled documents, nothing can be held out")
-    chosen |= {"n_background": settings["n_background"]}
+    chosen |= {"n_background": n_background}
     notes = {
         "chosen": chosen | {f"ridge_{name}": value for name, value in ridge.settings.items()},
         "held_out": outcome and _summary(outcome, knowledge),
@@ -96,7 +95,7 @@ def _learn(
         ],
     }
     arrays = {**final.arrays(), **weights}
-    return final.m3lda._state._replace(classifier=ridge.machine, arrays=arrays, notes=notes), ridge
+    return final.fitted._replace(classifier=ridge.machine, arrays=arrays, notes=notes), ridge
 
 
 def _with_fewer_regions(corpus: Corpus, seed: int) -> Corpus:
@@ -119,20 +118,17 @@ def _briefly(run: Run, fitted: Fitted, part: str) -> Run:
     return replace(run, max_iter=min(run.max_iter, most), part=part)
 
 
-def _n_background(settings: Mapping[str, Any], run: Run, corpus: Corpus, fitted: Fitted) -> int:
+def _n_background(settings: PlusSettings, run: Run, corpus: Corpus, fitted: Fitted) -> int:
     def train(sample: Corpus, count: int) -> Any:
-        own, trial = (
-            {**settings, "n_background": count},
-            _briefly(run, fitted, ", with a background"),
-        )
-        return trained_m3lda(own, trial, sample, fitted).params_
+        trial = _briefly(run, fitted, ", with a background")
+        return trained_m3lda(replace(settings, n_background=count), trial, sample, fitted)[1].params
 
-    given = settings["n_background"]
+    given = settings.n_background
     return background.components_needed(corpus, train) if given is None else int(given)
 
 
 def _folds(
-    settings: Mapping[str, Any], run: Run, corpus: Corpus, fitted: Fitted, ridge: Ridge
+    settings: PlusSettings, run: Run, corpus: Corpus, fitted: Fitted, ridge: Ridge
 ) -> list[folds.Fold]:
     """Train without each fold in turn. This may correct `ridge.held_out` in place."""
     found, is_one_sided = [], Knowledge.of(corpus).is_one_sided

@@ -14,14 +14,14 @@ from scipy.special import expit
 from mmtopics.classifiers.kernel_machine import KernelMachine
 from mmtopics.classifiers.logistic import fit_logistic
 from mmtopics.corpus import Corpus, Counts
-from mmtopics.encoding.encoding import Vocabulary
+from mmtopics.encoding.vocabulary import Vocabulary
 from mmtopics.inference.drivers.prediction import TopLabels
+from mmtopics.metrics import LabelTable
 from mmtopics.photos.plus import reliability
 from mmtopics.photos.plus.knowledge import Knowledge
 from mmtopics.photos.plus.ridge import Ridge
 from mmtopics.results import ranking
 from mmtopics.results.outcome import Outcome
-from mmtopics.results.ranking import Table
 from mmtopics.specs.fitted import Fitted
 
 # Training holds some thirty tables of documents × common labels.
@@ -123,12 +123,12 @@ def _widened(params: Any, common: Columns, n_labels: int) -> Any:
     )
 
 
-def _features(ridge: Table, totals: np.ndarray) -> list[Table]:
+def _features(ridge: LabelTable, totals: np.ndarray) -> list[LabelTable]:
     frequency = np.broadcast_to(np.log(totals + 0.5), ridge.shape)
     return [np.ones_like(ridge), ridge, np.arcsinh(ridge / 0.05), frequency]
 
 
-def _chances(ridge: Table, totals: np.ndarray, weights: np.ndarray) -> Table:
+def _chances(ridge: LabelTable, totals: np.ndarray, weights: np.ndarray) -> LabelTable:
     logits = sum(w * column for w, column in zip(weights, _features(ridge, totals), strict=True))
     return np.where(totals > 0, expit(np.clip(logits, -27, 30)), 1e-12)
 

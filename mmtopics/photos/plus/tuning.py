@@ -1,18 +1,18 @@
 """Choosing the settings by which M3LDAPlus labels regions and tags. No mask is read."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from mmtopics.corpus import Corpus
-from mmtopics.estimators.fitting import Run
 from mmtopics.inference.drivers.prediction import TopLabels
+from mmtopics.inference.drivers.run import Run
+from mmtopics.metrics import LabelTable
 from mmtopics.photos.plus import mixture
 from mmtopics.photos.plus.bags import are_bags
 from mmtopics.photos.plus.folds import Fold, without
+from mmtopics.photos.plus.settings import CHOSEN, PlusSettings
 from mmtopics.photos.plus.settings_search import coordinate_search
-from mmtopics.results.ranking import Table
 from mmtopics.specs.fitted import Fitted
 
 _MOST_DOCUMENTS = 300
@@ -20,10 +20,10 @@ _MOST_DOCUMENTS = 300
 Candidates = dict[str, tuple[Any, ...]]
 
 
-def candidates(given: Mapping[str, Any], fitted: Fitted, corpus: Corpus) -> Candidates:
+def candidates(given: PlusSettings, fitted: Fitted, corpus: Corpus) -> Candidates:
     """The values to try for each setting, the usual one first. A `given` value is fixed."""
     n_items, words = max(fitted.items_per_document, 10), fitted.encoding.visual is not None
-    has_scorer = not (words or are_bags(corpus) or given["n_background"])
+    has_scorer = not (words or are_bags(corpus) or given.n_background)
     usual: Candidates = {
         "levelling": (0.5, 0.0, 1.0) if has_scorer else (None,),
         "concentration": (None,) if words else (30.0, 15.0, 60.0),
@@ -32,7 +32,7 @@ def candidates(given: Mapping[str, Any], fitted: Fitted, corpus: Corpus) -> Cand
         "tag_weight": (None, 0.1, 0.3, 0.6) if fitted.encoding.tags else (None,),
         **(mixture.CANDIDATES if are_bags(corpus) else {}),
     }
-    return {name: own if given.get(name) is None else (given[name],) for name, own in usual.items()}
+    return usual | {name: (own,) for name in CHOSEN if (own := getattr(given, name)) is not None}
 
 
 def usual(among: Candidates) -> dict[str, Any]:
@@ -40,16 +40,18 @@ def usual(among: Candidates) -> dict[str, Any]:
     return {name: values[0] for name, values in among.items()}
 
 
-def best(among: Candidates, run: Run, corpus: Corpus, fold: Fold, scores: Table) -> dict[str, Any]:
+def best(
+    among: Candidates, run: Run, corpus: Corpus, fold: Fold, scores: LabelTable
+) -> dict[str, Any]:
     """The settings that best label the items of a fold's rows, given their held-out `scores`."""
     rows = fold.rows[corpus.labels.row_totals()[fold.rows] > 0][:_MOST_DOCUMENTS]
-    rest, held_out, params = without(corpus, fold.rows), corpus[rows], fold.model.m3lda.params_
+    rest, held_out, params = without(corpus, fold.rows), corpus[rows], fold.model.fitted.params
     can_be_judged = len(rows) and rest.labels.matrix.nnz
     if can_be_judged and are_bags(corpus):
         chosen = mixture.best_settings(params, rest, held_out, run.seed)
         among = among | {name: (value,) for name, value in chosen.items()}
     # The labels cannot tell whether a region was rightly given to the background.
-    if not can_be_judged or fold.model.m3lda.n_background:
+    if not can_be_judged or fold.model.spec.settings.n_background:
         return usual(among)
     models = {
         power: fold.model.with_scorer(run, rest, usual(among) | {"levelling": power})

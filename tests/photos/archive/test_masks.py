@@ -9,7 +9,7 @@ from PIL import Image
 
 from mmtopics import Corpus, DataWarning, InputError, Mask, load, plots, read_corpus
 from mmtopics.cli import main
-from mmtopics.encoding.encoding import Vocabulary
+from mmtopics.encoding.vocabulary import Vocabulary
 from mmtopics.inference.drivers.prediction import TopLabels
 from mmtopics.photos.features.grid import Grid
 from mmtopics.photos.masks import mask_files as files

@@ -10,7 +10,7 @@ from PIL import Image
 from benchmarks.dng import write_dng
 from mmtopics import InputError, M3LDAPlus
 from mmtopics.corpus.twins import twin_groups
-from mmtopics.encoding.encoding import Vocabulary
+from mmtopics.encoding.vocabulary import Vocabulary
 from mmtopics.estimators import selection
 from mmtopics.photos.features.pictures import check_picture, read_preview
 from mmtopics.photos.plus import folds

@@ -63,7 +63,8 @@ def test_the_listing_spells_and_skips_as_the_corpus_does(write_table):
 
 def test_a_listing_imports_nothing_heavy(write_table):
     program = (
-        "import sys; from mmtopics.photos.reading.corpora import read_listing; read_listing(sys.argv[1]);"
+        "import sys; from mmtopics.photos.reading.corpora import read_listing;"
+        "read_listing(sys.argv[1]);"
         "print(sorted({'jax', 'cv2', 'sklearn'} & set(sys.modules)))"
     )
     output = subprocess.check_output([sys.executable, "-c", program, write_table(MESSY)], text=True)

@@ -17,6 +17,7 @@ from mmtopics._utils.files import real_path
 from mmtopics.corpus import Skipped
 from mmtopics.corpus.names import name_key, union, without
 from mmtopics.errors import InputError
+from mmtopics.estimators.base import fitted_of
 from mmtopics.estimators.display import informative_topics, topic_tables
 from mmtopics.inference.drivers.prediction import TopLabels
 from mmtopics.metrics import best_labels
@@ -64,7 +65,7 @@ def render(collection: Collection, top: int, command: str) -> str:
             else:
                 changed.append(Skipped(item.id, CHANGED))
     column = {label: index for index, label in enumerate(model.labels_)}
-    topics = model.topics(_TOPIC_LABELS) if "labels" in topic_tables(model) else []
+    topics = model.topics(_TOPIC_LABELS) if "labels" in topic_tables(fitted_of(model)) else []
     data = {
         # The key under which the browser stores this collection's decisions.
         "key": hashlib.sha256(ascii(real_path(collection.data)).encode()).hexdigest()[:16],

@@ -1,6 +1,5 @@
 """`partial_fit`: stochastic steps that continue from a fitted model, and may add new words."""
 
-import copy
 from collections.abc import Mapping
 from itertools import starmap
 from numbers import Integral
@@ -12,86 +11,77 @@ import numpy as np
 from mmtopics.corpus import Corpus
 from mmtopics.corpus.sharded import Documents, audience_of, first_shard
 from mmtopics.errors import InputError
-from mmtopics.estimators import fitting, own_models, screening, settings
-from mmtopics.estimators.definition import definition_of
+from mmtopics.fitting import steps, unknown_labels
+from mmtopics.fitting.screening import screened_for
 from mmtopics.inference.blocks import smoothing
 from mmtopics.inference.drivers.chunk_store import call, init_global, stats_type
 from mmtopics.inference.drivers.training import Running
 from mmtopics.inference.numerics.arrays import by_name
 from mmtopics.inference.protocol import Kernel, traced
-from mmtopics.models import Gaussian, pad
+from mmtopics.models import pad
 from mmtopics.specs.fitted import Fitted
+from mmtopics.specs.kernel_spec import KernelSpec
 
 
-def one_more_pass(estimator: Any, corpus: Documents, total_documents: int | None) -> Fitted:
-    """The estimator's state after a pass over these documents. The estimator is not changed."""
-    if getattr(estimator, "classifier", None) is not None:
+def one_more_pass(
+    spec: KernelSpec, fitted: Fitted | None, corpus: Documents, total_documents: int | None
+) -> Fitted:
+    """What is fitted after a pass over these documents. None begins afresh."""
+    if spec.has_classifier:
         raise InputError("a classifier cannot learn from one part at a time; use fit")
     if total_documents is not None and not (
         isinstance(total_documents, Integral) and total_documents > 0
     ):
         raise InputError(f"total_documents must be 1 or more, not {total_documents!r}")
-    settings.check(estimator)
-    own_models.keep_kernel(estimator)
-    model, is_fitted = copy.copy(estimator), estimator.__sklearn_is_fitted__()
-    model.method = "svi"
-    corpus, fitted = _extended(model, corpus) if is_fitted else fitting.begin(model, corpus)
-    if is_fitted and model.learn_smoothing:
-        _take_learned_priors(model)
-    run, corpus = fitting.run_for(model, fitted.seed), fitting.teachable(model, corpus)
-    first = first_shard(corpus)
-    fitted = fitted._replace(n_documents=is_fitted * fitted.n_documents + len(corpus))
-    total = total_documents or fitted.n_documents
-    start: Mapping[str, Any] | None
-    if is_fitted:
-        start, running = _resumed(model, first, total)
-    else:
-        start, running = definition_of(model).start(model, run, corpus), None
-    kernel, sizes = fitting.training_kernel(model, first), model._sizes(first)
-    with fitting.diagnosed(model, corpus):
+    if fitted and unknown_labels.has_unknown(corpus):
+        corpus = unknown_labels.filled(spec, fitted, corpus)
+    spec, old = spec.changed(method="svi"), fitted
+    begun = _extended(spec, old, corpus) if old else steps.begin(spec, corpus, is_whole=False)
+    encoded, fitted = spec.prepare(*begun)
+    if old and spec.settings.learn_smoothing:
+        spec = spec.with_smoothing(old.smoothing or {})
+    run, encoded = spec.run(fitted.seed), steps.teachable(spec, encoded)
+    first, n_documents = first_shard(encoded), len(encoded) + (old.n_documents if old else 0)
+    total = total_documents or n_documents
+    start, running = _resumed(spec, old, first, total) if old else (spec.start(run, encoded), None)
+    kernel, sizes = steps.training_kernel(spec, first), spec.sizes(first)
+    with steps.diagnosed(spec, encoded):
         fit = run(
-            kernel, corpus, sizes, most=1, start=start, running=running, total_documents=total
+            kernel, encoded, sizes, most=1, start=start, running=running, total_documents=total
         )
-    history = np.append(fitted.history, fit.history)
-    return fitting.recorded(model, fitted, fit)._replace(history=history)
+    return steps.recorded(spec, fitted, fit, spec.priors(first))._replace(
+        history=np.append(fitted.history, fit.history), n_documents=n_documents
+    )
 
 
-def _extended(model: Any, corpus: Documents) -> tuple[Documents, Fitted]:
-    """Like `fitting.begin`, for a model that is already fitted."""
-    fitted, (corpus, *means) = model._state, screening.screened_for(model, corpus)
-    fitted = fitted._replace(audience=fitted.audience & audience_of(corpus))
+def _extended(spec: KernelSpec, fitted: Fitted, corpus: Documents) -> tuple[Documents, Fitted]:
+    """Like `steps.begin`, for a model that is already fitted."""
+    corpus, *means = screened_for(spec, corpus)
+    audience = fitted.audience & audience_of(corpus)
     encoding, corpus = fitted.encoding.extended(corpus)
     has_new_labels = len(encoding.labels.totals) > len(fitted.encoding.labels.totals)
-    if has_new_labels and model._sizes(first_shard(corpus)).n_background:
+    if has_new_labels and spec.sizes(first_shard(corpus)).n_background:
         raise InputError("partial_fit cannot add labels to a model with a background; use fit")
     counts = fitted.n_documents, len(corpus)
     old = fitted.labels_per_document, fitted.items_per_document
     labels, items = np.average([old, means], axis=0, weights=counts).tolist()
-    fitted = fitted._replace(
-        encoding=encoding, labels_per_document=labels, items_per_document=items
+    return corpus, fitted._replace(
+        encoding=encoding, labels_per_document=labels, items_per_document=items, audience=audience
     )
-    return definition_of(model).prepare(model, corpus, fitted)
 
 
-def _take_learned_priors(model: Any) -> None:
-    """Start each β where the last pass left it."""
-    for name, beta in model.smoothing_.items():
-        if hasattr(model, f"{name}_smoothing"):
-            setattr(model, f"{name}_smoothing", beta)
-        elif not isinstance(getattr(model.priors, name), Gaussian):
-            model.priors = model.priors._replace(**{name: beta})
-
-
-def _resumed(model: Any, first: Corpus, total: int) -> tuple[Mapping[str, Any], Running]:
+def _resumed(
+    spec: KernelSpec, fitted: Fitted, first: Corpus, total: int
+) -> tuple[Mapping[str, Any] | None, Running | None]:
     """The parameters and running statistics to continue from, widened for any new words."""
-    fitted, learns = model._state, model.learn_smoothing
+    learns = spec.settings.learn_smoothing
     if not (saved := fitted.running):
         raise InputError("this model kept no statistics to go on from; use fit")
-    unchanged = own_models.params_like(model, fitted.encoding.example())
+    unchanged = spec.params_like(fitted.encoding.example())
     if _shapes(unchanged._asdict()) != _shapes(old := fitted.params._asdict()):
         raise InputError("partial_fit cannot change the number of topics; use fit")
-    kernel, key, blank = model._kernel(first), jax.random.key(0), pad(first[:0], merge=True, rows=1)
-    state = init_global(traced(kernel.init_global), key, model._sizes(first))
+    kernel, key, blank = spec.kernel(first), jax.random.key(0), pad(first[:0], merge=True, rows=1)
+    state = init_global(traced(kernel.init_global), key, spec.sizes(first))
     types = stats_type(smoothing.learning(kernel) if learns else kernel, state, blank)
 
     def widened(name: str, wanted: Any) -> np.ndarray:

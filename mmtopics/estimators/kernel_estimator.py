@@ -1,0 +1,60 @@
+"""Training an estimator by one kernel: at once, or a part at a time."""
+
+import os
+from abc import abstractmethod
+from typing import Any, Self
+
+from mmtopics.corpus.sharded import Documents
+from mmtopics.estimators.base import Estimator
+from mmtopics.fitting import incremental, steps
+from mmtopics.specs.kernel_spec import KernelSpec
+
+
+class KernelEstimator(Estimator):
+    """An estimator whose model is one NumPyro function, which NUTS can sample too."""
+
+    @property
+    @abstractmethod
+    def _spec(self) -> KernelSpec: ...
+
+    def fit(
+        self, corpus: Documents, y: Any = None, *, checkpoint: str | os.PathLike[str] | None = None
+    ) -> Self:
+        """Learn from a corpus, starting afresh.
+
+        If some labels are unknown, a first model fills in the likeliest, and a second learns from
+        the result.
+
+        Args:
+            corpus: The training documents, in memory or on disk.
+            y: Ignored, since a corpus holds its own labels. scikit-learn's tools pass it.
+            checkpoint: A file to keep up to date. The same call then resumes an interrupted run.
+
+        Returns:
+            The estimator itself.
+        """
+        spec, corpus = self._spec, self._documents(corpus, training=True)
+        self._fitted = steps.fit(spec, corpus, self._resuming(checkpoint))
+        return self
+
+    def partial_fit(
+        self, corpus: Documents, y: Any = None, *, total_documents: int | None = None
+    ) -> Self:
+        """Go on learning, with one pass of stochastic steps, whatever the `method`.
+
+        New named labels, tags and visual words join the model. A codebook or a projection stays
+        that of the first call.
+
+        Args:
+            corpus: More documents.
+            y: Ignored, as in `fit`.
+            total_documents: The length of the whole stream, which sets the weight of the priors and
+                of each step. None counts the documents given so far.
+
+        Returns:
+            The estimator itself.
+        """
+        spec, corpus = self._spec, self._documents(corpus, training=True)
+        fitted = self._fitted if self.__sklearn_is_fitted__() else None
+        self._fitted = incremental.one_more_pass(spec, fitted, corpus, total_documents)
+        return self
