@@ -16,7 +16,8 @@ from typing import BinaryIO
 from mmtopics._utils.audience import EVERYONE, OWNER, Audience
 
 _IN_THE_CACHE = re.compile(
-    r"compiled|scores|thumbnails-\d+|[\w+-]+-[0-9a-f]{16}|files\.sqlite(-journal)?|sidecars\.lock"
+    r"compiled|scores|file-facts|thumbnails-\d+|[\w+-]+-[0-9a-f]{16}|sidecars\.lock"
+    r"|files\.sqlite(-journal)?"  # Earlier releases left this.
 )
 
 _inputs: ContextVar[set[Path] | None] = ContextVar("inputs", default=None)

@@ -5,18 +5,17 @@ import errno
 import io
 import json
 import os
-import sqlite3
 import tempfile
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from mmtopics import Corpus, DataWarning, InputError, load, open_corpus, write_corpus
-from mmtopics._utils import memo, temporary, tensors
+from mmtopics._utils import temporary, tensors
 from mmtopics.cli import main
 from mmtopics.inference.drivers.checkpoint import Checkpoint
+from mmtopics.photos import cache
 from tests.archives import FIXTURES, write_photo
 
 
@@ -93,12 +92,21 @@ def test_a_damaged_checkpoint_starts_afresh_and_a_strangers_file_is_kept(tmp_pat
         Checkpoint(tmp_path / "c", "")
 
 
-def test_a_damaged_index_is_made_anew(tmp_path, monkeypatch):
-    monkeypatch.setenv("MMTOPICS_CACHE", str(tmp_path))
-    (tmp_path / "files.sqlite").write_bytes(b"x" * 5000)
-    assert memo.remembered("size", [FIXTURES], lambda paths: [[1]]) == [[1]]
-    with closing(sqlite3.connect(tmp_path / "files.sqlite")) as database:
-        assert database.execute("SELECT fact FROM facts").fetchall() == [("[1]",)]
+def test_a_fact_is_found_again_if_its_entry_is_damaged_or_its_file_changes(tmp_path, monkeypatch):
+    monkeypatch.setenv("MMTOPICS_CACHE", str(tmp_path / "cache"))
+    (path := tmp_path / "file").touch()
+
+    def asked(*answers):
+        return [cache.remembered("size", [path], lambda _, n=n: n)[0] for n in answers]
+
+    assert asked(1, 2) == [1, 2]  # So new a file could change, and keep its time.
+    os.utime(path, (0, 0))
+    assert asked(3, 4) == [3, 3]
+    (entry,) = tmp_path.glob("cache/*/*/*")
+    entry.write_bytes(entry.read_bytes()[:-1] + b"9")
+    assert asked(5, 6) == [5, 5]
+    os.utime(path, (1, 1))
+    assert asked(7, 8) == [7, 7]
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="it stands for a full disk")
@@ -119,6 +127,7 @@ def test_pruning_deletes_only_what_the_cache_holds(run, tmp_path, monkeypatch, c
         assert main(["cache", *flags]) == 0
         return {path for path in folder.rglob("*") if path.is_file()}
 
+    (folder / "files.sqlite").write_bytes(b"an earlier release's index")
     everything = files()
     assert {"features", "thumbnails", "scores"} <= set(capsys.readouterr().out.split())
     os.utime(old := min(everything - {mine}), (0, 0))

@@ -2,9 +2,12 @@
 
 import hashlib
 import json
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from jaxtyping import Float
@@ -15,13 +18,12 @@ from mmtopics._version import __version__
 from mmtopics.corpus import Skipped
 from mmtopics.corpus.recipes import Remembered
 from mmtopics.errors import InputError
-from mmtopics.photos.archive.saved_rows import SavedRows
-from mmtopics.photos.features import cache
+from mmtopics.photos import cache
 from mmtopics.photos.item import Item
 from mmtopics.photos.media.files import may_pass
-from mmtopics.photos.media.identity import Snapshot, content_hashes
+from mmtopics.photos.media.identity import Snapshot
 
-# Increase this with any change to an entry's header.
+# An entry is a line of JSON, then the rows in float32. Increase this with any change to that.
 _LAYOUT = 2
 
 
@@ -51,10 +53,14 @@ class KeptScores:
         self._new = TemporaryList[np.ndarray]()
         self._hashes: dict[Path, str] = {}
         self._before = Snapshot(())
-        if saved := self._entry and SavedRows.open(self._entry):
-            keys, labels, totals, self.remembered = saved.header
+        # An open entry stays readable if another run replaces it.
+        if saved := self._entry and cache.opened(self._entry):
+            weakref.finalize(self, saved.close)
+            keys, labels, totals, self.remembered = json.loads(saved.readline())
             self.vocabulary = labels, np.array(totals)
-            self._rows = {key: partial(saved.row, at, len(labels)) for at, key in enumerate(keys)}
+            start, size = saved.tell(), 4 * len(labels)
+            for at, key in enumerate(keys):
+                self._rows[key] = partial(_row, saved, start + at * size, size)
 
     def begin(self, before: Snapshot) -> None:
         """Note the files' state before scoring. Scores of any that then change are dropped."""
@@ -87,8 +93,9 @@ class KeptScores:
         labels, totals = self.vocabulary
         self._rows = {key: self._rows.get(key, self._unread) for key in keys}
         if self._entry:
-            rows = (read() for read in self._rows.values())
-            SavedRows.write(self._entry, [keys, labels, totals.tolist(), self.remembered], rows)
+            header = json.dumps([keys, labels, totals.tolist(), self.remembered]).encode()
+            rows = (read().astype("<f4").tobytes() for read in self._rows.values())
+            cache.store(self._entry, chain([header, b"\n"], rows))
 
     def _keys(self, items: Sequence[Item]) -> list[str]:
         """Each item's key: its file's hash, then everything else that prediction reads.
@@ -96,7 +103,7 @@ class KeptScores:
         The key is empty if the file is unreadable or has changed.
         """
         new = [item.path for item in items if item.path not in self._hashes]
-        for path, found in zip(new, content_hashes(new), strict=True):
+        for path, found in zip(new, cache.content_hashes(new), strict=True):
             self._hashes[path] = "" if isinstance(found, str) else found[0]
         changed = {
             path for path in {item.path for item in items} if not self._before.unchanged(path)
@@ -110,3 +117,8 @@ class KeptScores:
     def _unread(self) -> Float[np.ndarray, " labels"]:
         assert self.vocabulary is not None
         return np.full(len(self.vocabulary[0]), np.nan, np.float32)
+
+
+def _row(file: BinaryIO, start: int, n_bytes: int) -> Float[np.ndarray, " labels"]:
+    file.seek(start)
+    return np.frombuffer(file.read(n_bytes), "<f4")

@@ -9,11 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from mmtopics._utils.memo import remembered
+from mmtopics.photos.cache import remembered
 from mmtopics.photos.item import relative_id
 from mmtopics.photos.masks.mask_files import is_ours
 from mmtopics.photos.media import files, images
-from mmtopics.photos.media.parallel import map_pictures
 
 # PASCAL VOC's folders, which LabelMe and CVAT copy. LabelMe adds photographs with the masks on top.
 _OF_VOC = re.compile(
@@ -66,8 +65,7 @@ class _Looks(NamedTuple):
 
 def _looks_of(wanted: set[Path]) -> dict[Path, _Looks]:
     paths = sorted(wanted)
-    found = remembered("mask", paths, lambda new: map_pictures(_looks, new)) if paths else []
-    pairs = zip(paths, found, strict=True)
+    pairs = zip(paths, remembered("mask", paths, _looks), strict=True)
     return {path: _Looks() if isinstance(own, str) else _Looks(*own) for path, own in pairs}
 
 

@@ -12,8 +12,8 @@ from urllib.parse import unquote_to_bytes
 from mmtopics._utils.files import real_path
 from mmtopics.corpus.names import among, name_key, union, without
 from mmtopics.errors import InputError, counted, listing, warn
+from mmtopics.photos.cache import content_hashes
 from mmtopics.photos.item import Decision, Item, Span, moment_id
-from mmtopics.photos.media.identity import content_hashes
 
 KIND = "a review table"
 

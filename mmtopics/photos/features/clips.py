@@ -7,10 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from mmtopics._utils.memo import remembered
 from mmtopics.errors import InputError
+from mmtopics.photos.cache import remembered
 from mmtopics.photos.features.extractor import Regions
-from mmtopics.photos.media.parallel import map_pictures
 from mmtopics.photos.media.video import duration
 
 FRAMES_OF_A_CLIP, MAX_SEGMENTS = 8, 1000
@@ -21,12 +20,7 @@ _COLUMNS_BETWEEN_FRAMES = 200
 
 def durations(paths: Sequence[Path]) -> list[float | str]:
     """Each video's length in seconds, or the reason that it is unreadable."""
-
-    def measure(new: list[Path]) -> list[list[float] | str]:
-        return map_pictures(lambda path: [duration(path)], new)
-
-    found = remembered("duration", paths, measure) if paths else []
-    return [one if isinstance(one, str) else one[0] for one in found]
+    return remembered("duration", paths, duration)
 
 
 def segments(start: float, end: float, seconds: float) -> list[tuple[float, float]]:

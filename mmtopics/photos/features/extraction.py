@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import safetensors.numpy
 
 from mmtopics.corpus.recipes import identity
-from mmtopics.photos.features import cache
-from mmtopics.photos.features.cache import Still
+from mmtopics.photos import cache
 from mmtopics.photos.features.extractor import Extractor, Regions
+from mmtopics.photos.features.pictures import Still
 from mmtopics.photos.media.identity import Snapshot
 from mmtopics.photos.media.parallel import map_pictures
 
@@ -54,5 +54,5 @@ def describe_all(extractor: Extractor, stills: Sequence[Still]) -> Iterator[Regi
 def _kept(entry: Path, regions: Regions) -> Regions:
     # safetensors scrambles an array that is not in C order.
     ordered = {name: a.copy("C") for name, a in regions._asdict().items() if a is not None}
-    cache.store(entry, safetensors.numpy.save(ordered))
+    cache.store(entry, [safetensors.numpy.save(ordered)])
     return regions

@@ -4,6 +4,7 @@ import io
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import UInt8
@@ -11,6 +12,7 @@ from PIL import Image, ImageCms
 
 from mmtopics.photos.features.grid import Grid
 from mmtopics.photos.media.images import Decoded, Size, decoded
+from mmtopics.photos.media.video import read_frame
 
 # A file, or a frame of a video.
 Picture = Path | Image.Image
@@ -25,6 +27,18 @@ _TURN_UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 _SIDEWAYS = (5, 6, 7, 8)
+
+
+class Still(NamedTuple):
+    """A picture file, or one frame of a video file."""
+
+    path: Path
+    # For a video, the time of the frame.
+    seconds: float | None = None
+
+    def opened(self) -> Picture:
+        """What an extractor reads: the picture's path, or the decoded frame."""
+        return self.path if self.seconds is None else read_frame(self.path, self.seconds)
 
 
 def read_picture(

@@ -12,8 +12,8 @@ from mmtopics._utils.audience import Audience
 from mmtopics._utils.files import real_path, write_atomically
 from mmtopics.corpus.names import name_key, without
 from mmtopics.errors import InputError
+from mmtopics.photos.cache import content_hashes
 from mmtopics.photos.masks.mask_files import CLASSES, Mask, marks_in, write_mask
-from mmtopics.photos.media.identity import content_hashes
 
 _MOST_CLASSES = 2**16 - 1
 

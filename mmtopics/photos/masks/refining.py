@@ -9,9 +9,8 @@ from jaxtyping import Int, UInt8
 from mmtopics.errors import InputError, counted, listing, warn
 from mmtopics.inference.drivers.prediction import TopLabels
 from mmtopics.photos.features import edges
-from mmtopics.photos.features.cache import Still
 from mmtopics.photos.features.clips import first_frame_length, frame_times
-from mmtopics.photos.features.pictures import read_preview
+from mmtopics.photos.features.pictures import Still, read_preview
 from mmtopics.photos.item import split_moment
 from mmtopics.photos.masks.mask_files import BACKGROUND, Mask
 from mmtopics.photos.media import video

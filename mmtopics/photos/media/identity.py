@@ -1,29 +1,32 @@
-"""Telling files apart by their bytes, and noticing one that changes while we work on it."""
+"""Noticing that a file has changed, without reading it."""
 
-import hashlib
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Iterable
 from pathlib import Path
 
-from mmtopics._utils.memo import remembered, signature
 from mmtopics.errors import InputError
-from mmtopics.photos.media import files
-from mmtopics.photos.media.parallel import map_pictures
 
 CHANGED = "cannot be read (it changed or moved during this run)"
+# Some file systems round times to two seconds. A file that is newer than that could change again
+# and keep the same time.
+_SETTLED_NANOSECONDS = 2 * 10**9
 
 
-def content_hashes(paths: Sequence[Path]) -> list[list[str] | str]:
-    """For each file, a list that holds its SHA-256, or a string that says why it is unreadable."""
-    return remembered("sha256", paths, lambda new: map_pictures(_content_hash, new))
-
-
-def _content_hash(path: Path) -> list[str]:
-    files.check_file(path)
+def _signature(path: Path) -> tuple[int, int, int, int] | None:
+    """A file's inode, size and times, which change when it does. None if it is not there."""
     try:
-        with path.open("rb") as file:
-            return [hashlib.file_digest(file, "sha256").hexdigest()]
-    except OSError as error:
-        raise files.unreadable(error) from error
+        status = path.stat()
+    except (OSError, ValueError):
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def stamp(path: Path) -> bytes | None:
+    """The signature as a line, or None if the file is missing or too new for it to be trusted."""
+    found = _signature(path)
+    if found is None or 0 <= time.time_ns() - found[2] < _SETTLED_NANOSECONDS:
+        return None
+    return b"%d %d %d %d\n" % found
 
 
 class Snapshot:
@@ -34,11 +37,11 @@ class Snapshot:
     """
 
     def __init__(self, paths: Iterable[Path]) -> None:
-        self._signatures = {path: signature(path) for path in paths}
+        self._signatures = {path: _signature(path) for path in paths}
 
     def unchanged(self, path: Path) -> bool:
         """Whether one of the files is still as it was."""
-        return signature(path) == self._signatures[path]
+        return _signature(path) == self._signatures[path]
 
     def require_unchanged(self, path: Path) -> None:
         """Raise InputError if the file has changed or moved since the snapshot."""

@@ -17,9 +17,8 @@ from mmtopics.corpus.stored import write_corpus
 from mmtopics.errors import InputError
 from mmtopics.photos.datasets.class_folders import warn_of_doubts
 from mmtopics.photos.datasets.sources import read_source
-from mmtopics.photos.features.cache import Still
 from mmtopics.photos.features.extractor import Extractor
-from mmtopics.photos.features.pictures import check_picture
+from mmtopics.photos.features.pictures import Still, check_picture
 from mmtopics.photos.features.recipes import extractor_for
 from mmtopics.photos.item import Item, Source
 from mmtopics.photos.media.parallel import map_pictures

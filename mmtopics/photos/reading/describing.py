@@ -10,9 +10,9 @@ from mmtopics.corpus import Corpus, Counts, Skipped
 from mmtopics.corpus.extras import checked_extras
 from mmtopics.errors import counted, warn
 from mmtopics.photos.features import clips
-from mmtopics.photos.features.cache import Still
 from mmtopics.photos.features.extraction import describe_all
 from mmtopics.photos.features.extractor import Extractor, Regions
+from mmtopics.photos.features.pictures import Still
 from mmtopics.photos.item import Item, moment_id, split_moment
 
 _PART = 512

@@ -129,8 +129,9 @@ def test_the_cache_is_closed_even_if_it_was_open(run, tmp_path, monkeypatch):
     monkeypatch.setenv("MMTOPICS_CACHE", str(cache := tmp_path / "cache"))
     run("report", "m", "Photos/new", "--out", "page.html")
     assert {mode(path) for path in (cache, *cache.rglob("*")) if path.is_file()} == {0o600}
+    (cache / "files.sqlite").touch()  # An earlier release's.
     parts = list(cache.iterdir())
-    assert len(parts) >= 4
+    assert len(parts) >= 5
     for has_other_uses in (False, True):
         if has_other_uses:
             shutil.copyfile("page.html", cache / "mine")

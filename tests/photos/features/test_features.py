@@ -10,9 +10,9 @@ from mmtopics.encoding import codebook
 from mmtopics.encoding.codebook import fingerprint, learn_codebook, nearest_words
 from mmtopics.encoding.projection import Projection
 from mmtopics.errors import InputError
-from mmtopics.photos.features.cache import Still
 from mmtopics.photos.features.extraction import describe_all
 from mmtopics.photos.features.gist import gist
+from mmtopics.photos.features.pictures import Still
 from mmtopics.photos.features.recipes import extractor_for
 from mmtopics.photos.features.sift import OpponentSift, Sift, hue_descriptors, sift_descriptors
 
@@ -163,7 +163,7 @@ def test_the_cache_follows_content_and_recipe(picture, described):
 )
 def test_a_damaged_entry_is_recomputed_once(cache, picture, described, damage):
     first = describe_cached(Sift(), picture)
-    (entry,) = cache.glob("*/*/*")
+    (entry,) = cache.glob("sift*/*/*")
     entry.write_bytes(damage(entry.read_bytes()))
     for _ in range(2):
         np.testing.assert_equal(describe_cached(Sift(), picture), first)

@@ -6,9 +6,8 @@ from pathlib import Path
 
 from PIL import Image
 
-from mmtopics.photos.features import cache
-from mmtopics.photos.features.cache import Still
-from mmtopics.photos.features.pictures import read_preview
+from mmtopics.photos import cache
+from mmtopics.photos.features.pictures import Still, read_preview
 from mmtopics.photos.media.identity import Snapshot
 from mmtopics.photos.media.parallel import map_pictures
 
@@ -28,7 +27,7 @@ def thumbnails(wanted: Sequence[Still | str]) -> list[bytes]:
             pixels = read_preview(still.opened(), LONGEST)[0]
             before.require_unchanged(still.path)
             Image.fromarray(pixels).save(file := io.BytesIO(), "WEBP", quality=_QUALITY, method=2)
-            cache.store(entry, content := file.getvalue())
+            cache.store(entry, [content := file.getvalue()])
         return content
 
     jobs = list(zip(stills, cache.entries(f"thumbnails-{LONGEST}", stills), strict=True))
