@@ -4,13 +4,11 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from defusedxml import ElementTree
-
 from mmtopics._utils.files import note_input
 from mmtopics.corpus.names import tidy
 from mmtopics.errors import InputError, listing
-
-MAX_XML_BYTES = 16_000_000
+from mmtopics.readers import safe_xml
+from mmtopics.readers.safe_xml import MAX_XML_BYTES
 
 
 def has_own_xml(arff_path: Path) -> bool:
@@ -58,8 +56,8 @@ def _labels(path: Path, attributes: set[str]) -> frozenset[str]:
     if path.stat().st_size > MAX_XML_BYTES:
         raise InputError(f"{path}: larger than the limit of {MAX_XML_BYTES:,} bytes for label XML")
     try:
-        root = ElementTree.parse(path).getroot()
-    except (ElementTree.ParseError, LookupError, OSError, ValueError) as error:
+        root = safe_xml.parse(path.read_bytes())
+    except (OSError, ValueError) as error:
         raise InputError(f"{path}: cannot be read as label XML ({error})") from error
     names = frozenset(tidy(label.get("name", "")) for label in root.iterfind(".//{*}label"))
     if not names:

@@ -18,11 +18,16 @@ MAX_UNPACKED_BYTES = 500_000_000
 
 def sheets(path: Path) -> list[str]:
     """The visible sheets, with each cell as it is shown."""
+    from mmtopics.readers.safe_xml import refuse_entities
+
     note_input(path)
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES:
                 raise InputError(f"it unpacks to over {MAX_UNPACKED_BYTES // 10**6} MB, the limit")
+            for part in archive.infolist():  # openpyxl's reader of sheets would expand entities.
+                with archive.open(part) as content:
+                    refuse_entities(content)
         with warnings.catch_warnings(), path.open("rb") as file:
             warnings.simplefilter("ignore")  # They concern styles and extensions, not values.
             return list(_sheets(file))

@@ -132,7 +132,7 @@ def test_the_right_label_file_is_found(tmp_path, beside):
         ({"a.xml": BOTH, "b.xml": xml("sky")}, "'a.xml', 'b.xml' list different labels"),
         ({"toy.xml": xml("tiger"), "b.xml": BOTH}, "no attribute 'tiger'"),
         ({"a.xml": BOTH[:-3]}, "cannot be read as label XML"),
-        ({"a.xml": '<!DOCTYPE labels [<!ENTITY s "sky">]>' + xml("&s;")}, "EntitiesForbidden"),
+        ({"a.xml": '<!DOCTYPE labels [<!ENTITY s "sky">]>' + xml("&s;")}, "entities are forbidden"),
         ({"a.xml": xml("b1", "b2", "sky", "café noir")}, "no visual words"),
     ],
 )

@@ -7,14 +7,13 @@ from collections.abc import Iterable
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from defusedxml import ElementTree
-
 from mmtopics._utils.files import start_of
 from mmtopics.corpus import Skipped
 from mmtopics.corpus.names import union, without
 from mmtopics.errors import InputError
 from mmtopics.photos.item import Item, Source, locate, relative_id
-from mmtopics.readers.label_xml import MAX_XML_BYTES
+from mmtopics.readers import safe_xml
+from mmtopics.readers.safe_xml import MAX_XML_BYTES
 from mmtopics.readers.text import read_text
 
 SUFFIXES = {".json", ".xml"}
@@ -78,8 +77,8 @@ def read_xml(file: Path, most_bytes: int = MAX_XML_BYTES) -> Any:
     if file.stat().st_size > most_bytes:
         raise InputError(f"larger than the limit of {most_bytes:,} bytes for XML")
     try:
-        return ElementTree.fromstring(read_text(file).lstrip())
-    except (ElementTree.ParseError, ValueError) as error:
+        return safe_xml.parse(read_text(file).lstrip())
+    except ValueError as error:
         raise InputError(f"not valid XML ({error})") from error
 
 

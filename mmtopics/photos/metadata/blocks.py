@@ -14,7 +14,7 @@ from PIL import ExifTags, Image
 
 from mmtopics.photos.media import files, images, jpeg, video
 from mmtopics.photos.metadata.encodings import decoded, exif_comment
-from mmtopics.readers.label_xml import MAX_XML_BYTES
+from mmtopics.readers.safe_xml import MAX_XML_BYTES
 
 # The numbers of TIFF's tags, and of Photoshop's resources.
 _XMP_TAG, _IPTC_TAG, _RESOURCES_TAG, _RW2_PREVIEW_TAG = 700, 33723, 34377, 46

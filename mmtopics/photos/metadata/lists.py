@@ -11,12 +11,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from defusedxml import ElementTree
-
 from mmtopics.corpus.names import name_key, tidy
 from mmtopics.photos.item import Trail
 from mmtopics.photos.metadata.conversion import split_joined
 from mmtopics.photos.metadata.packet import Packet, qualified
+from mmtopics.readers import safe_xml
 
 _TOOLS = {"darktable", "_digikam_internal_tags_"}
 
@@ -154,8 +153,8 @@ def minor_trails(packet: Packet) -> list[Trail]:
     joined = (text for name in _JOINED for text in packet.texts(name))
     found += [FLAT.trail(word) for text in joined for word in split_joined(text)]
     for text in packet.texts(_ACDSEE_TREE):  # This is XML of its own, kept as text.
-        with suppress(ElementTree.ParseError, ValueError):
-            found += _acdsee_trails(ElementTree.fromstring(text), ())
+        with suppress(ValueError):
+            found += _acdsee_trails(safe_xml.parse(text), ())
     if (tree := packet.element(_MWG_TREE)) is not None:
         found += _mwg_trails(tree, ())
     return [trail for trail in found if trail[-1] and not is_internal_tag(trail)]

@@ -10,7 +10,8 @@ from lxml import etree
 
 from mmtopics.corpus.names import tidy
 from mmtopics.errors import InputError
-from mmtopics.readers.label_xml import MAX_XML_BYTES
+from mmtopics.readers import safe_xml
+from mmtopics.readers.safe_xml import MAX_XML_BYTES
 
 NAMESPACES = {
     "acdsee": "http://ns.acdsee.com/iptc/1.0/",
@@ -68,10 +69,9 @@ class Packet:
     def __init__(self, content: bytes = _EMPTY) -> None:
         if len(content) > MAX_XML_BYTES:
             raise InputError(f"its XMP is larger than the limit of {MAX_XML_BYTES:,} bytes")
-        parser = etree.XMLParser(resolve_entities=False, huge_tree=True, strip_cdata=False)
         try:
-            self._tree: Any = etree.fromstring(content, parser).getroottree()
-        except etree.XMLSyntaxError as error:
+            self._tree: Any = safe_xml.parse(content, verbatim=True).getroottree()
+        except ValueError as error:
             raise InputError(f"its XMP is not valid XML ({error})") from error
         self._rdf: Any = next(self._tree.iter(f"{_RDF}RDF"), None)
         if self._rdf is None or self._tree.docinfo.doctype:

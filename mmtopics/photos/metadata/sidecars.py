@@ -10,7 +10,7 @@ from mmtopics.corpus.twins import RAW_SUFFIXES
 from mmtopics.errors import InputError
 from mmtopics.photos.media import files
 from mmtopics.photos.metadata.packet import Packet, qualified
-from mmtopics.readers.label_xml import MAX_XML_BYTES
+from mmtopics.readers.safe_xml import MAX_XML_BYTES
 
 FOR_EXTENSION = qualified("photoshop:SidecarForExtension")
 
