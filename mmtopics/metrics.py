@@ -217,6 +217,7 @@ def summary(
 
 def _average_precision(present: np.ndarray, scores: np.ndarray) -> float:
     """As `precision_recall` gives it, but faster: the mean precision at each right answer."""
+    # scikit-learn's is 20 times slower over a table, since it checks its input for each row.
     everything, right = np.sort(scores), np.sort(scores[present])
     n_retrieved = len(everything) - np.searchsorted(everything, right)
     return float(np.mean((len(right) - np.searchsorted(right, right)) / n_retrieved))

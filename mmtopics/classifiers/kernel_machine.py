@@ -45,6 +45,7 @@ def gaussian(
     rows: Rows, landmarks: Float[np.ndarray, "landmarks dimensions"], gamma: float
 ) -> Rows:
     """exp(−γ |x − landmark|²)."""
+    # scikit-learn's `rbf_kernel` takes twice as long in single precision.
     exponent = rows @ landmarks.T
     exponent -= np.square(rows).sum(1)[:, None] / 2
     exponent -= np.square(landmarks).sum(1)[None] / 2

@@ -2,9 +2,8 @@
 
 import numpy as np
 from jaxtyping import Float
+from scipy.optimize import minimize
 from scipy.special import expit
-
-_MOST_STEPS, _SETTLED = 50, 1e-7
 
 
 def fit_logistic(
@@ -15,24 +14,25 @@ def fit_logistic(
 ) -> Float[np.ndarray, " features"]:
     """Find the weights' posterior mode under a Normal prior centred on `start`.
 
-    It uses Newton's method. scikit-learn always centres the prior on 0, which is a poor fallback
-    when there are few pictures.
+    scikit-learn always centres the prior on 0, which is a poor fallback for few pictures.
     """
 
-    def loss(point: np.ndarray) -> float:
-        logits = features @ point
+    def loss_and_slope(point: np.ndarray) -> tuple[float, np.ndarray]:
+        logits, pull = features @ point, precision * (point - start)
         misfit = np.sum(np.logaddexp(0, logits) - truth * logits)
-        return float(misfit + precision @ (point - start) ** 2 / 2)
+        return misfit + pull @ (point - start) / 2, features.T @ (expit(logits) - truth) + pull
 
-    point, level = start.astype(np.float64), loss(start)
-    for _ in range(_MOST_STEPS):
+    def curvature(point: np.ndarray) -> np.ndarray:
         chances = expit(features @ point)
-        slope = features.T @ (chances - truth) + precision * (point - start)
-        curvature = (features.T * (chances * (1 - chances))) @ features
-        step = np.linalg.solve(curvature + np.diag(precision), slope)
-        while (lower := loss(point - step)) > level and np.abs(step).max() > _SETTLED:
-            step /= 2
-        point, gain, level = point - step, level - lower, lower
-        if gain < _SETTLED * level:
-            break
-    return point
+        return np.asarray((features.T * (chances * (1 - chances))) @ features + np.diag(precision))
+
+    found = minimize(
+        loss_and_slope,
+        start,
+        method="trust-exact",
+        jac=True,
+        hess=curvature,
+        tol=1e-6,
+        options={"initial_trust_radius": 10},
+    )
+    return np.asarray(found.x)

@@ -67,6 +67,7 @@ class Projection(NamedTuple):
         sample = sample[are_usual(sample)]
         mean = sample.mean(0)
         sample -= mean
+        # scikit-learn's PCA gives the axes another order and other signs, and so other seeded fits.
         variances, directions = np.linalg.eigh(sample.T @ sample / len(sample))
         variances, directions = variances[-MAX_DIMENSIONS:], directions[:, -MAX_DIMENSIONS:]
         matrix = directions / (np.sqrt(max(variances.sum(), 0)) or 1)
