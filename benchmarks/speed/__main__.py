@@ -5,7 +5,7 @@ from pathlib import Path
 
 import jax
 
-from benchmarks.speed import cold_start, kernels, pairs
+from benchmarks.speed import cold_start, kernels, numerics, pairs
 from mmtopics._utils.machine import usable_cores
 
 PARTS = {
@@ -16,6 +16,7 @@ PARTS = {
     "large-vocabulary": pairs.large_vocabulary,
     "prediction": kernels.prediction,
     "kernels": kernels.shares_of_the_limits,
+    "numerics": numerics.ours_and_jaxs,
     "cold-start": cold_start.whole_scripts,
     "real": lambda: pairs.real_corpora(options.data, 50),
     "real-500": lambda: pairs.real_corpora(options.data, 500),

@@ -1,8 +1,8 @@
 """The random draws that the samplers need, in forms that compile and run quickly.
 
-Uniform and Normal draws come first. They use JAX's own Threefry stream, written so that a CPU
-vectorises it: JAX runs the cipher as a loop over whole arrays, which is about four times slower
-there. Gamma, Dirichlet and categorical draws and elliptical slice sampling follow.
+On a CPU, the Threefry cipher and Gamma draws are written out so that they vectorise, which
+`python -m benchmarks.speed numerics` shows to be faster than JAX's. Other backends use JAX's.
+Uniform and Normal draws follow JAX's stream either way, but Gamma draws differ.
 """
 
 import math
@@ -68,9 +68,11 @@ def computed_once(values: Int32[Array, "*cells"]) -> Int32[Array, "*cells"]:
 
 def _random_integers(key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:
     """Draw integers from 0 to 2²⁴ − 1, which float32 holds exactly."""
-    return computed_once((jnp.bitwise_xor(*_cipher(key, shape)) >> 8).astype(jnp.int32)).astype(
-        float
-    )
+    if loops.on_cpu():
+        bits = jnp.bitwise_xor(*_cipher(key, shape))
+    else:
+        bits = jax.random.bits(key, shape, jnp.uint32)
+    return computed_once((bits >> 8).astype(jnp.int32)).astype(float)
 
 
 def uniform(key: PRNGKeyArray, shape: tuple[int, ...]) -> Array:
@@ -88,7 +90,12 @@ def _as_normal(integers: Array) -> Array:
 
 
 def log_gamma(key: PRNGKeyArray, shape: Float[Array, "*cells"]) -> Float[Array, "*cells"]:
-    """log of Gamma(a) draws, by Marsaglia and Tsang's rejection for a + 1 and the boost U^(1/a).
+    """Draw the log of a Gamma(a) number for each shape a."""
+    return folded_log_gamma(key, shape) if loops.on_cpu() else jax.random.loggamma(key, shape)
+
+
+def folded_log_gamma(key: PRNGKeyArray, shape: Float[Array, "*cells"]) -> Float[Array, "*cells"]:
+    """The CPU's form: Marsaglia and Tsang's rejection for a + 1 and the boost U^(1/a).
 
     Few first attempts fail. So a large table is folded, and later attempts serve one cell of each
     column at a time.

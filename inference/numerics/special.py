@@ -1,7 +1,8 @@
 """log Γ and ψ of positive numbers, at the cost of only two logarithms.
 
-JAX's versions also handle negative numbers, and take several times longer. The series here are
-accurate only to float32 rounding, so in double precision they call JAX's.
+JAX's versions also handle negative numbers, and `python -m benchmarks.speed numerics` shows them to
+be slower on a CPU. They serve other backends, and double precision: the series here are accurate
+only to float32 rounding.
 """
 
 import math
@@ -10,6 +11,8 @@ from typing import Any
 import jax.numpy as jnp
 from jax.scipy import special
 from jaxtyping import Array
+
+from mmtopics.inference.numerics import loops
 
 # Larger arguments need no shift, and their product of four could overflow.
 _LARGE = 8
@@ -23,7 +26,7 @@ def _shifted(x: Array) -> tuple[Array, Array, Array]:
 
 def log_gamma(x: Any) -> Array:
     """Stirling's series at x + 4, less log x(x + 1)(x + 2)(x + 3)."""
-    if (x := jnp.asarray(x, jnp.result_type(x, float))).dtype != jnp.float32:
+    if (x := jnp.asarray(x, jnp.result_type(x, float))).dtype != jnp.float32 or not loops.on_cpu():
         return special.gammaln(x)
     y, small, x = _shifted(x)
     r, pairs = 1 / y, x * (x + 3)
@@ -33,7 +36,7 @@ def log_gamma(x: Any) -> Array:
 
 def digamma(x: Array) -> Array:
     """The asymptotic series at x + 4, less Σ_(i<4) 1/(x + i)."""
-    if x.dtype != jnp.float32:
+    if x.dtype != jnp.float32 or not loops.on_cpu():
         return special.digamma(x)
     y, small, x = _shifted(x)
     r, pairs = 1 / y, x * (x + 3)

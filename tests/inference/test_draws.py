@@ -6,7 +6,7 @@ from scipy import special, stats
 
 from mmtopics.inference.blocks import dirichlet, emission
 from mmtopics.inference.blocks.lda_sweep import LdaTokens
-from mmtopics.inference.numerics import draws
+from mmtopics.inference.numerics import draws, loops
 from mmtopics.inference.numerics.special import digamma, log_gamma
 from mmtopics.models import Words
 
@@ -99,6 +99,16 @@ def test_the_unrolled_cipher_is_jaxs_own():
         )
     drawn = np.asarray(draws.normal(KEY, (200_000,)))
     assert stats.kstest(drawn, stats.norm.cdf).pvalue > 1e-4
+
+
+def test_another_backend_gets_jaxs_own_functions(monkeypatch):
+    x, u = jnp.geomspace(0.01, 100, 50), draws.uniform(KEY, (7, 33))
+    monkeypatch.setattr(loops, "on_cpu", lambda: False)
+    monkeypatch.delattr(draws, "_cipher")
+    assert np.array_equal(draws.uniform(KEY, (7, 33)), u)
+    assert np.array_equal(draws.log_gamma(KEY, x), jax.random.loggamma(KEY, x))
+    assert np.array_equal(log_gamma(x), jax.scipy.special.gammaln(x))
+    assert np.array_equal(digamma(x), jax.scipy.special.digamma(x))
 
 
 def test_the_short_series_match_scipy_to_float32_rounding():
