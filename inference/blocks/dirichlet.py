@@ -9,7 +9,7 @@ from mmtopics.inference.numerics.special import digamma, log_gamma
 from mmtopics.models.parts import Scalar
 
 
-class Weights(NamedTuple):
+class TopicWeights(NamedTuple):
     """exp E[log θ] up to a factor for each document, beside its logarithm."""
 
     linear: Float[Array, "documents topics"]
@@ -28,7 +28,7 @@ def expected_log(gamma: Float[Array, "documents topics"]) -> Float[Array, "docum
     return digamma(gamma) - digamma(gamma.sum(-1, keepdims=True))
 
 
-def weights(gamma: Float[Array, "documents topics"]) -> Weights:
+def weights(gamma: Float[Array, "documents topics"]) -> TopicWeights:
     """exp ψ(γ) with only one exponential, scaled so that a row cannot underflow.
 
     ψ(x) = ψ(x + 4) − Σ_(i<4) 1/(x + i), and exp ψ(u + ½) has a quickly converging series in 1/u.
@@ -40,7 +40,7 @@ def weights(gamma: Float[Array, "documents topics"]) -> Weights:
     pairs = gamma * (gamma + 3)
     reciprocals = (2 * gamma + 3) / pairs * (2 * pairs + 2) / (pairs + 2)
     exponent = 1 / gamma.max(-1, keepdims=True) - reciprocals
-    return Weights(series * jnp.exp(exponent), jnp.log(series) + exponent)
+    return TopicWeights(series * jnp.exp(exponent), jnp.log(series) + exponent)
 
 
 def dirichlet_divergence(

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax.nn import logsumexp, softmax
 from jaxtyping import Array, Float, Int, Num
 
-from mmtopics.inference.blocks.dirichlet import Weights
+from mmtopics.inference.blocks.dirichlet import TopicWeights
 from mmtopics.inference.numerics.arrays import add_at, dot, row_sums, take
 from mmtopics.models.batch import Bags, Data, Items, Vectors, Words
 
@@ -201,16 +201,16 @@ class _Dense(NamedTuple):
     topics: Topics
     counts: Float[Array, "documents words"]
 
-    def _ratios(self, weights: Weights) -> Float[Array, "documents words"]:
+    def _ratios(self, weights: TopicWeights) -> Float[Array, "documents words"]:
         return self.counts / dot(weights.linear, self.topics)
 
-    def topic_counts(self, weights: Weights) -> Float[Array, "documents topics"]:
+    def topic_counts(self, weights: TopicWeights) -> Float[Array, "documents topics"]:
         return weights.linear * dot(self._ratios(weights), self.topics.T)
 
-    def word_counts(self, weights: Weights) -> TopicStats:
+    def word_counts(self, weights: TopicWeights) -> TopicStats:
         return self.topics * dot(weights.linear.T, self._ratios(weights))
 
-    def log_evidence(self, weights: Weights) -> Float[Array, " documents"]:
+    def log_evidence(self, weights: TopicWeights) -> Float[Array, " documents"]:
         return row_sums(self.counts * jnp.log(dot(weights.linear, self.topics)))
 
 
@@ -221,18 +221,18 @@ class _Gathered(NamedTuple):
     items: Words
     n_words: int
 
-    def _totals(self, weights: Weights) -> Float[Array, "documents width"]:
+    def _totals(self, weights: TopicWeights) -> Float[Array, "documents width"]:
         return dot(self.columns, weights.linear[..., None])[..., 0]
 
-    def topic_counts(self, weights: Weights) -> Float[Array, "documents topics"]:
+    def topic_counts(self, weights: TopicWeights) -> Float[Array, "documents topics"]:
         ratios = self.items.weights / self._totals(weights)
         return weights.linear * dot(ratios[:, None], self.columns)[:, 0]
 
-    def word_counts(self, weights: Weights) -> TopicStats:
+    def word_counts(self, weights: TopicWeights) -> TopicStats:
         phi = self.columns * weights.linear[:, None] / self._totals(weights)[..., None]
         return expected_counts(phi, self.items, self.n_words)
 
-    def log_evidence(self, weights: Weights) -> Float[Array, " documents"]:
+    def log_evidence(self, weights: TopicWeights) -> Float[Array, " documents"]:
         return jnp.sum(self.items.weights * jnp.log(self._totals(weights)), -1)
 
 
@@ -243,16 +243,16 @@ class _Logged(NamedTuple):
     items: Items
     n_words: int
 
-    def _phi(self, weights: Weights) -> PerTopic:
+    def _phi(self, weights: TopicWeights) -> PerTopic:
         return softmax(self.logs + weights.log[:, None])
 
-    def topic_counts(self, weights: Weights) -> Float[Array, "documents topics"]:
+    def topic_counts(self, weights: TopicWeights) -> Float[Array, "documents topics"]:
         return (self._phi(weights) * self.items.weights[..., None]).sum(1)
 
-    def word_counts(self, weights: Weights) -> TopicStats:
+    def word_counts(self, weights: TopicWeights) -> TopicStats:
         return expected_counts(self._phi(weights), self.items, self.n_words)
 
-    def log_evidence(self, weights: Weights) -> Float[Array, " documents"]:
+    def log_evidence(self, weights: TopicWeights) -> Float[Array, " documents"]:
         return jnp.sum(self.items.weights * logsumexp(self.logs + weights.log[:, None], -1), -1)
 
 

@@ -17,7 +17,7 @@ from mmtopics.inference.numerics import draws
 from mmtopics.inference.protocol import Support
 from mmtopics.models.parts import Gaussian, TopicPrior
 
-Table = Float[Array, "*topics words"]
+TopicWords = Float[Array, "*topics words"]
 
 
 def support(prior: TopicPrior) -> Support:
@@ -31,7 +31,7 @@ def zero_counts(prior: TopicPrior, n_topics: int, n_columns: int) -> TopicStats:
     return Sums(zeros, jnp.zeros((n_topics, 1))) if isinstance(prior, Gaussian) else zeros
 
 
-def initial_topics(key: PRNGKeyArray, prior: TopicPrior, *shape: int) -> Table:
+def initial_topics(key: PRNGKeyArray, prior: TopicPrior, *shape: int) -> TopicWords:
     """Topics to start from, which differ just enough to break the symmetry between them.
 
     Args:
@@ -46,7 +46,7 @@ def initial_topics(key: PRNGKeyArray, prior: TopicPrior, *shape: int) -> Table:
     return noise if isinstance(prior, Gaussian) else jax.nn.softmax(noise)
 
 
-def estimate_topics(counts: Any, prior: TopicPrior) -> Table:
+def estimate_topics(counts: Any, prior: TopicPrior) -> TopicWords:
     """The M-step: (counts + β) / Σ for words, and Σ_n φ_nk x_n / (Σ_n φ_nk + β) for vectors.
 
     This is the posterior mean, and also the mode under the density that `log_prior` gives.
@@ -69,7 +69,7 @@ def estimate_topics(counts: Any, prior: TopicPrior) -> Table:
     return dirichlet.estimate(counts, prior)
 
 
-def sample_topics(key: PRNGKeyArray, counts: Any, prior: TopicPrior) -> Table:
+def sample_topics(key: PRNGKeyArray, counts: Any, prior: TopicPrior) -> TopicWords:
     """A Gibbs step: draw the topics from their posterior given the assignments.
 
     Args:
@@ -97,7 +97,7 @@ def draw(key: PRNGKeyArray, tables: Sequence[tuple[Any, TopicPrior]]) -> list[Ar
     return drawn
 
 
-def log_prior(topics: Table, prior: TopicPrior) -> Float[Array, ""]:
+def log_prior(topics: TopicWords, prior: TopicPrior) -> Float[Array, ""]:
     """The topics' log density under their prior, for a kernel's `prior_term`.
 
     It is the density in NumPyro's unconstrained coordinates, as `verify` expects. So a Dirichlet

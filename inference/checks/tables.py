@@ -37,7 +37,7 @@ class Grid(NamedTuple):
         return cls(value[None], jnp.zeros(1))
 
 
-class Table(NamedTuple):
+class LogFactor(NamedTuple):
     """Logarithms, with one axis for each of the sites."""
 
     sites: tuple[str, ...]
@@ -110,12 +110,12 @@ def proper_log_density(site: Any) -> Array:
     return log_density(site) - (log_total(site).sum() if latent_choice else 0)
 
 
-def tabulate(terms: Callable[[Sites], Sites], grids: Mapping[str, Grid]) -> dict[str, Table]:
+def tabulate(terms: Callable[[Sites], Sites], grids: Mapping[str, Grid]) -> dict[str, LogFactor]:
     """Each of the scalars that `terms` returns, over the grids of the sites that it reads."""
     anywhere = {name: grid.values[len(grid.values) // 2] for name, grid in grids.items()}
     terms = jax.jit(terms)  # Traced once, however many tables there are.
     reads = _dependencies(terms.__wrapped__, anywhere)  # type: ignore[attr-defined]
-    tables: dict[str, Table] = {}
+    tables: dict[str, LogFactor] = {}
     for sites in dict.fromkeys(reads.values()):
         names = [name for name in reads if reads[name] == sites]
         _require_small(names[0], prod(len(grids[site].values) for site in sites))
@@ -128,7 +128,7 @@ def tabulate(terms: Callable[[Sites], Sites], grids: Mapping[str, Grid]) -> dict
         for axis in reversed(range(len(sites))):
             mapped = jax.vmap(mapped, [0 if i == axis else None for i in range(len(sites))])
         found = mapped(*(grids[site].values for site in sites))
-        tables |= {name: Table(sites, found[name]) for name in names}
+        tables |= {name: LogFactor(sites, found[name]) for name in names}
     return tables
 
 
@@ -146,18 +146,18 @@ def _dependencies(terms: Callable[[Sites], Sites], at: Sites) -> dict[str, tuple
 
 def joint(
     subject: Subject, parameters: Sites, document: Any, grids: Mapping[str, Grid]
-) -> list[Table]:
+) -> list[LogFactor]:
     """The factors of p(local sites, document | parameters), with the quadrature weights."""
 
     def terms(values: Sites) -> Sites:
         sites = subject.sites({**parameters, **values}, document)
         return {n: proper_log_density(s) for n, s in sites.items() if n not in parameters}
 
-    weights = [Table((name,), grid.log_weights) for name, grid in grids.items()]
+    weights = [LogFactor((name,), grid.log_weights) for name, grid in grids.items()]
     return [*tabulate(terms, grids).values(), *weights]
 
 
-def log_sum(factors: Iterable[Table], keep: Sequence[str] = ()) -> Array:
+def log_sum(factors: Iterable[LogFactor], keep: Sequence[str] = ()) -> Array:
     """log Σ Π exp(factor), over every site but those to `keep`."""
     axes: dict[str, int] = {}
     operands, scale = [], jnp.zeros(())
@@ -167,7 +167,7 @@ def log_sum(factors: Iterable[Table], keep: Sequence[str] = ()) -> Array:
     return jnp.log(jnp.einsum(*operands, [axes[site] for site in keep])) + scale
 
 
-def expectation(table: Table, log_q: Mapping[str, Array]) -> Array:
+def expectation(table: LogFactor, log_q: Mapping[str, Array]) -> Array:
     """The mean of a table when its sites are independent, with log probabilities `log_q`."""
     value = table.logs
     for site in reversed(table.sites):

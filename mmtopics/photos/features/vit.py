@@ -29,7 +29,7 @@ class Block(NamedTuple):
     feed_out: Affine
 
 
-class Weights(NamedTuple):
+class Network(NamedTuple):
     """All the network's weights, as `arrange` lays them out for `forward`."""
 
     projection: Affine
@@ -39,7 +39,7 @@ class Weights(NamedTuple):
     norm: Affine
 
 
-def arrange(stored: Mapping[str, np.ndarray], n_layers: int) -> Weights:
+def arrange(stored: Mapping[str, np.ndarray], n_layers: int) -> Network:
     """Lay a checkpoint's arrays out for `forward`.
 
     The pixel normalisation and each layer's scale are folded into the matrices beside them.
@@ -67,13 +67,13 @@ def arrange(stored: Mapping[str, np.ndarray], n_layers: int) -> Weights:
     positions = stored["embeddings.position_embeddings"][0].astype(np.float32)
     positions[0] += stored["embeddings.cls_token"][0, 0]
     blocks = [block(f"encoder.layer.{index}") for index in range(n_layers)]
-    weights = Weights(
+    weights = Network(
         (filters.reshape(-1, len(bias)), bias),
         positions,
         jax.tree.map(lambda *layers: np.stack(layers), *blocks),
         affine("layernorm"),
     )
-    arranged: Weights = jax.tree.map(lambda array: np.asarray(array, np.float32), weights)
+    arranged: Network = jax.tree.map(lambda array: np.asarray(array, np.float32), weights)
     return arranged
 
 
@@ -94,7 +94,7 @@ def positions_for(
 
 @partial(jax.jit, static_argnums=(1, 2, 3))
 def forward(
-    weights: Weights,
+    weights: Network,
     n_heads: int,
     epsilon: float,
     rounded: bool,

@@ -10,8 +10,7 @@ from jaxtyping import Float, Int, Num
 from scipy.special import expit
 
 from mmtopics.classifiers.logistic import fit_logistic
-
-Table = Float[np.ndarray, "documents labels"]
+from mmtopics.metrics import LabelTable
 
 _MOST_CASES, _TOPIC_STEPS = 1_200_000, 20
 # The prior mean of the weights, on which a very small collection falls back. With these, a ridge
@@ -24,18 +23,18 @@ _PRECISION = np.array([0.1, *[1.0] * 10])
 class Evidence(NamedTuple):
     """What is known of each label in each document. `regions` and `context` are optional."""
 
-    ridge: Table
+    ridge: LabelTable
     # How often training saw each label. There is one row for all the documents, or a row for each
     # where different models predicted them.
     totals: Num[np.ndarray, "#documents labels"]
     # The log-odds that the regions give, beyond the label's frequency.
-    regions: Table | None = None
+    regions: LabelTable | None = None
     # Two tables from a first estimate of all the labels: the log of the document's number of
     # labels, and the log of what its label topics expect of each label, relative to that label's
     # frequency.
     context: Float[np.ndarray, "2 documents labels"] | None = None
 
-    def columns(self, rows: np.ndarray | slice) -> list[Table]:
+    def columns(self, rows: np.ndarray | slice) -> list[LabelTable]:
         """The regression's features for these rows: one table of documents × labels each."""
         ridge, totals = self.ridge[rows], np.broadcast_to(self.totals, self.ridge.shape)[rows]
         logs = np.log(np.maximum(totals, _rarest_learnable(totals)) + 0.5)
@@ -50,7 +49,7 @@ class Evidence(NamedTuple):
 
     def chances(
         self, weights: Float[np.ndarray, " weights"], rows: np.ndarray | slice = slice(None)
-    ) -> Table:
+    ) -> LabelTable:
         """The probability that each label applies in these rows, under these weights."""
         logits = sum(w * column for w, column in zip(weights, self.columns(rows), strict=True))
         totals = np.broadcast_to(self.totals, self.ridge.shape)[rows]
@@ -86,7 +85,7 @@ def _rarest_learnable(
     )
 
 
-def incompleteness(chances: Table) -> float:
+def incompleteness(chances: LabelTable) -> float:
     """How many times as often a label applies as it is given, where few are known to be absent.
 
     The labels cannot tell, so a typical picture's best label is taken to apply nine times in ten.
@@ -94,7 +93,7 @@ def incompleteness(chances: Table) -> float:
     return max(float(np.log(0.1) / np.log1p(-min(np.median(chances.max(1)), 0.9))), 1.0)
 
 
-def as_applying(chances: Table, times: float) -> Table:
+def as_applying(chances: LabelTable, times: float) -> LabelTable:
     """From the chance that a label is given to the chance that it applies."""
     return (
         chances
@@ -104,7 +103,7 @@ def as_applying(chances: Table, times: float) -> Table:
 
 
 def context(
-    first: Table,
+    first: LabelTable,
     alpha: Float[np.ndarray, " topics"],
     label_topics: Float[np.ndarray, "topics labels"],
     totals: Int[np.ndarray, " labels"],

@@ -30,13 +30,13 @@ _BY_VECTOR, _BY_COLOUR, _STEPS = 3.0, 5.0, 5
 # Where patches stop being alike: in cosine, and then in each column of `Corpus.places`.
 _COSINE_REACH, _REACH = 0.15, np.array([7, 7, 10, 7, 7, 7], np.float32)
 
-Weights = Float[np.ndarray, "dimensions labels"]
+LabelDirections = Float[np.ndarray, "dimensions labels"]
 
 
 class Foreground(NamedTuple):
     """Linear scores of a patch: for each label, and for being part of any thing."""
 
-    evidence: Weights
+    evidence: LabelDirections
     # Scaled so that training patches have a variance of 1.
     objectness: Float[np.ndarray, " dimensions"]
     # Such a label, like "sky", does not ask for objectness.
@@ -74,7 +74,7 @@ def learn(corpus: Corpus, params: Any, detectors: Linear) -> Foreground:
             named = relative(frame.vectors @ of_pictures[:, frame.labels]).max(1, initial=0)
             yield frame, [0], (named * (_inwardness(frame) - 0.5))[:, None]
 
-    def labelled(model: Foreground, evidence: Sequence[Weights]) -> Iterator[Any]:
+    def labelled(model: Foreground, evidence: Sequence[LabelDirections]) -> Iterator[Any]:
         for frame in frames(corpus):
             shares = _shares(model, evidence, frame, np.ones(len(frame.labels)))
             shares[:, -1] = shares[:, :-1] @ ~model.names_surroundings[frame.labels]
@@ -101,7 +101,7 @@ def learn(corpus: Corpus, params: Any, detectors: Linear) -> Foreground:
 
 
 def _shares(
-    model: Foreground, evidence: Sequence[Weights], frame: Frame, scores: np.ndarray
+    model: Foreground, evidence: Sequence[LabelDirections], frame: Frame, scores: np.ndarray
 ) -> PerPatch:
     """Each patch's probability of each of the frame's labels, and then of being background."""
     is_thing = expit(2 * (frame.vectors @ model.objectness - 0.25))[:, None]

@@ -20,6 +20,7 @@ from mmtopics.classifiers import kernel_machine, random_features
 from mmtopics.classifiers.kernel_machine import KernelMachine, Rows, Scaling, blocks
 from mmtopics.corpus import Corpus
 from mmtopics.corpus.twins import twin_groups, twin_rows
+from mmtopics.metrics import LabelTable
 from mmtopics.photos.plus import novelty
 from mmtopics.photos.plus.knowledge import FEWEST_COMPLETE, Knowledge
 from mmtopics.photos.plus.settings_search import coordinate_search
@@ -34,29 +35,29 @@ _JITTER = 1e-2
 _CANDIDATES = {"gamma": (1.5, 0.75, 2.5), "penalty": (0.2, 0.6, 0.07, 2.0)}
 _TAG_SCALES = 0.1, 0.03, 0.3, 1.0
 
-Scores = Float[np.ndarray, "documents labels"]
-
 
 class Ridge(NamedTuple):
     """A fitted kernel ridge classifier, with its held-out scores and chosen settings."""
 
     machine: KernelMachine
     # Each training picture's scores, as if it and its twins (its copies) had been left out.
-    held_out: Scores
+    held_out: LabelTable
     settings: dict[str, float]
     # A picture that is less like every landmark of the machine is unfamiliar.
     least_likeness: float
     # The labels as 0 or 1, with an estimate in place of each unknown one. None if all are known.
-    filled: Scores | None
+    filled: LabelTable | None
     # It returns a function from more labels' truth to their coefficients, those of their tags, and
     # their held-out scores.
-    for_other_labels: Callable[[], Callable[[Scores], tuple[np.ndarray, np.ndarray, Scores]]]
+    for_other_labels: Callable[
+        [], Callable[[LabelTable], tuple[np.ndarray, np.ndarray, LabelTable]]
+    ]
 
 
 class _Problem(NamedTuple):
     rows: Rows
     tags: sparse.csr_array
-    truth: Scores
+    truth: LabelTable
     groups: Int[np.ndarray, " documents"]
     # Those of the random features. None gives the Gaussian kernel itself, which is quicker to tune.
     signs: random_features.Signs | None = None
@@ -113,12 +114,12 @@ def fit_ridge(
         found = settings["tag_scale"] * rarity[:, None] * (weighted[landmarks].T @ coefficients)
         return np.asarray(found, np.float32)
 
-    def for_other_labels() -> Callable[[Scores], tuple[np.ndarray, np.ndarray, Scores]]:
+    def for_other_labels() -> Callable[[LabelTable], tuple[np.ndarray, np.ndarray, LabelTable]]:
         features, back, _ = _posterior(problem, order, means, landmarks, **settings)
         mapped = np.vstack([features(block) for block in blocks(len(truth))])
         totals, by_feature = mapped.sum(0), of_landmarks().T
 
-        def solve(more: Scores) -> tuple[np.ndarray, np.ndarray, Scores]:
+        def solve(more: LabelTable) -> tuple[np.ndarray, np.ndarray, LabelTable]:
             # This is mappedᵀ (more − its mean), reading only the few rows that have each label.
             weights = (sparse.csr_array(more.T) @ mapped).T - np.outer(totals, more.mean(0))
             own = back @ weights
@@ -157,7 +158,7 @@ def _best_settings(sample: _Problem) -> dict[str, float]:
 
 def _fit(
     problem: _Problem, knowledge: Knowledge, landmarks: np.ndarray, settings: dict[str, float]
-) -> tuple[np.ndarray, Scores, np.ndarray, Scores | None]:
+) -> tuple[np.ndarray, LabelTable, np.ndarray, LabelTable | None]:
     """The coefficients, the held-out scores, the labels' means, and `Ridge.filled`."""
     truth, known = problem.truth, knowledge.known
     if known is None:
@@ -227,12 +228,14 @@ def _posterior(
     return lambda which: kernel(which) @ both.T, both.T, shrink @ targets
 
 
-def _one_out(residuals: Scores, leverages: Float[np.ndarray, " documents"]) -> Scores:
+def _one_out(residuals: LabelTable, leverages: Float[np.ndarray, " documents"]) -> LabelTable:
     """The residuals that rows would have if each were left out: r / (1 − leverage)."""
     return np.asarray(residuals / (1 - np.minimum(leverages, 0.999))[:, None])
 
 
-def _all_out(residuals: Scores, leverages: Float[np.ndarray, "documents documents"]) -> Scores:
+def _all_out(
+    residuals: LabelTable, leverages: Float[np.ndarray, "documents documents"]
+) -> LabelTable:
     """The same for several rows that are left out at once, whose leverage is a matrix."""
     values, axes = np.linalg.eigh(leverages)
     return np.asarray(axes @ _one_out(axes.T @ residuals, values))
@@ -244,7 +247,7 @@ def _solve(
     gamma: float,
     penalty: float,
     tag_scale: float,
-) -> tuple[Float[np.ndarray, "landmarks labels"], Scores]:
+) -> tuple[Float[np.ndarray, "landmarks labels"], LabelTable]:
     """The coefficients and the held-out scores, where every label is known."""
     truth, every, means = problem.truth, np.arange(len(problem.rows)), problem.truth.mean(0)
     features, back, weights = _posterior(
@@ -256,9 +259,9 @@ def _solve(
 def _held_out(
     features: Callable[[slice | np.ndarray], Rows],
     weights: np.ndarray,
-    truth: Scores,
+    truth: LabelTable,
     groups: np.ndarray,
-) -> Scores:
+) -> LabelTable:
     """Each row's scores, as if it and its twins had been left out."""
     held_out, means = np.empty_like(truth), truth.mean(0)
     for block in blocks(len(truth)):
@@ -278,7 +281,7 @@ def _solve_where_known(
     means: Float[np.ndarray, " labels"],
     landmarks: Int[np.ndarray, " landmarks"],
     **settings: float,
-) -> tuple[Float[np.ndarray, "landmarks labels"], Scores]:
+) -> tuple[Float[np.ndarray, "landmarks labels"], LabelTable]:
     """As `_solve`, with each label regressed on only the rows where it is known.
 
     All labels share the complete rows. Woodbury's identity then adds each label's further rows.
