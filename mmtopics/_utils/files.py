@@ -138,11 +138,9 @@ def _copy_access(target: Path, like: Path | None, draft: Path, audience: Audienc
     audience.narrow(draft)
 
 
-def write_atomically(
-    path: Path, content: bytes, *, durable: bool = True, audience: Audience = EVERYONE
-) -> None:
+def write_atomically(path: Path, content: bytes, *, audience: Audience = EVERYONE) -> None:
     """Write a file so that a reader sees either all of the old content or all of the new."""
-    with replacing(path, durable=durable, audience=audience) as file:
+    with replacing(path, audience=audience) as file:
         file.write(content)
 
 

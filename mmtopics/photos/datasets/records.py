@@ -5,13 +5,14 @@ names its picture under a usual key, and has its labels under keys such as "labe
 """
 
 import json
+from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from mmtopics.corpus.names import union
 from mmtopics.errors import InputError, warn
-from mmtopics.photos.datasets import annotations, cvat
+from mmtopics.photos.datasets import annotations
 from mmtopics.photos.item import Item, Source, locate
 from mmtopics.readers.captions import caption_words
 from mmtopics.readers.nested import labels_in
@@ -94,14 +95,29 @@ def _captions_of(record: dict[str, Any]) -> list[str]:
 
 
 def from_cvat(path: Path) -> Source:
-    """Read CVAT's XML for images. Every shape and tag gives a label."""
+    """Read CVAT's XML for images. Every shape and tag gives a label.
+
+    A name is unique only within a subset. If two share one, every id begins with its subset.
+    """
     try:
         root = annotations.read_xml(path, annotations.MAX_JSON_BYTES)
     except InputError as error:
         raise InputError(f"{path}: {str(error).removeprefix(f'{path}: ')}") from None
     if not (images := root.findall("image")):
         raise InputError(f"{path}: it lists no <image>; from CVAT, export 'CVAT for images'")
-    return Source("CVAT annotations", cvat.items_of(images, path.parent))
+    labels = defaultdict[tuple[str, str], list[str]](list)
+    for one in images:
+        labels[one.get("subset", ""), one.get("name", "")] += [s.get("label", "") for s in one]
+    is_shared, folder = len({name for _, name in labels}) < len(labels), path.parent
+    items = [
+        Item(
+            f"{subset}/{name}" if is_shared and subset else name,
+            locate([folder / "images" / subset, folder] if subset else [folder], name),
+            union(own),
+        )
+        for (subset, name), own in labels.items()
+    ]
+    return Source("CVAT annotations", items)
 
 
 def _items(path: Path, labelled: Iterable[tuple[str, list[str]]]) -> list[Item]:

@@ -55,8 +55,8 @@ def read_pictures(
     """List the pictures and videos at a path, and extract their features."""
     if isinstance(source := read_source(path, reading), Source):
         warn_of_doubts(source, asked=bool(reading.labels_from))
-    if isinstance(source, Source) and segment_seconds is not None:
-        source = source._replace(items=describing.as_segments(source.items, segment_seconds))
+        if segment_seconds is not None:
+            source = source._replace(items=describing.as_segments(source.items, segment_seconds))
     return documents_of(path, source, features, verbose)
 
 
