@@ -5,6 +5,8 @@ from jaxtyping import Float
 from scipy.optimize import minimize
 from scipy.special import expit
 
+_SEARCH = {"gtol": 1e-6, "initial_trust_radius": 10}
+
 
 def fit_logistic(
     features: Float[np.ndarray, "cases features"],
@@ -17,7 +19,8 @@ def fit_logistic(
     scikit-learn always centres the prior on 0, which is a poor fallback for few pictures.
     """
 
-    def loss_and_slope(point: np.ndarray) -> tuple[float, np.ndarray]:
+    def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
+        """The negative log posterior, and its gradient."""
         logits, pull = features @ point, precision * (point - start)
         misfit = np.sum(np.logaddexp(0, logits) - truth * logits)
         return misfit + pull @ (point - start) / 2, features.T @ (expit(logits) - truth) + pull
@@ -26,13 +29,5 @@ def fit_logistic(
         chances = expit(features @ point)
         return np.asarray((features.T * (chances * (1 - chances))) @ features + np.diag(precision))
 
-    found = minimize(
-        loss_and_slope,
-        start,
-        method="trust-exact",
-        jac=True,
-        hess=curvature,
-        tol=1e-6,
-        options={"initial_trust_radius": 10},
-    )
+    found = minimize(loss, start, method="trust-exact", jac=True, hess=curvature, options=_SEARCH)
     return np.asarray(found.x)
