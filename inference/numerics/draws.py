@@ -1,8 +1,9 @@
 """The random draws that the samplers need, in forms that compile and run quickly.
 
 On a CPU, the Threefry cipher and Gamma draws are written out so that they vectorise, which
-`python -m benchmarks.speed numerics` shows to be faster than JAX's. Other backends use JAX's.
-Uniform and Normal draws follow JAX's stream either way, but Gamma draws differ.
+`python -m benchmarks.speed numerics` shows to be faster than JAX's. Other backends use JAX's cipher,
+whose stream is the same. They keep these Gamma draws, since JAX's loop for as long as the data
+asks, and at each turn an accelerator would wait for the host.
 """
 
 import math
@@ -90,12 +91,7 @@ def _as_normal(integers: Array) -> Array:
 
 
 def log_gamma(key: PRNGKeyArray, shape: Float[Array, "*cells"]) -> Float[Array, "*cells"]:
-    """Draw the log of a Gamma(a) number for each shape a."""
-    return folded_log_gamma(key, shape) if loops.on_cpu() else jax.random.loggamma(key, shape)
-
-
-def folded_log_gamma(key: PRNGKeyArray, shape: Float[Array, "*cells"]) -> Float[Array, "*cells"]:
-    """The CPU's form: Marsaglia and Tsang's rejection for a + 1 and the boost U^(1/a).
+    """log of Gamma(a) draws, by Marsaglia and Tsang's rejection for a + 1 and the boost U^(1/a).
 
     Few first attempts fail. So a large table is folded, and later attempts serve one cell of each
     column at a time.

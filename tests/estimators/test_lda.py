@@ -12,7 +12,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
-from mmtopics import analysis, (
+from mmtopics import (
     LDA,
     M3LDA,
     MMLDA,
@@ -22,6 +22,7 @@ from mmtopics import analysis, (
     InputError,
     M3LDAPlus,
     TrMMLDA,
+    analysis,
     choose,
     load,
 )

@@ -13,7 +13,7 @@ import pytest
 from mmtopics import M3LDA, MMLDA, Corpus, DataWarning, InputError, TopicModel, write_corpus
 from mmtopics.inference import Checkpoint, fit, fit_stochastic, predict
 from mmtopics.inference.drivers import chunking, compiling, devices
-from mmtopics.inference.numerics import draws, loops
+from mmtopics.inference.numerics import loops
 from mmtopics.inference.predictors import five_steps
 from mmtopics.models import Sizes, mmlda, pad
 from tests.inference.test_kernels import KEY, SAMPLERS, VARIATIONAL, assert_trees_close
@@ -63,10 +63,7 @@ def test_a_derived_kernel_does_too(accelerator):
 @pytest.mark.parametrize(
     "name", [pytest.param(n, marks=[pytest.mark.slow] * (n != "clda-gibbs")) for n in KERNELS]
 )
-def test_both_forms_of_a_loop_give_the_same_result(name, accelerator, monkeypatch):
-    # JAX's Gamma draws, which an accelerator gets, are other random numbers.
-    monkeypatch.setattr(draws, "log_gamma", draws.folded_log_gamma)
-
+def test_both_forms_of_a_loop_give_the_same_result(name, accelerator):
     def result():
         function, batch = everything(KERNELS[name], ragged())
         return jax.jit(function)(batch)

@@ -106,7 +106,6 @@ def test_another_backend_gets_jaxs_own_functions(monkeypatch):
     monkeypatch.setattr(loops, "on_cpu", lambda: False)
     monkeypatch.delattr(draws, "_cipher")
     assert np.array_equal(draws.uniform(KEY, (7, 33)), u)
-    assert np.array_equal(draws.log_gamma(KEY, x), jax.random.loggamma(KEY, x))
     assert np.array_equal(log_gamma(x), jax.scipy.special.gammaln(x))
     assert np.array_equal(digamma(x), jax.scipy.special.digamma(x))
 
