@@ -29,11 +29,13 @@ from mmtopics.inference.checks.subject import (
     rows,
     sample_sites,
 )
-from mmtopics.inference.derived import documents, structure
-from mmtopics.inference.derived.families import LEAST_CONCENTRATION, Local
-from mmtopics.inference.derived.likelihood import Likelihood
-from mmtopics.inference.derived.program import Program
-from mmtopics.inference.derived.slopes import Objective
+from mmtopics.inference.derived.families.dirichlet import Dirichlet
+from mmtopics.inference.derived.families.family import LEAST_CONCENTRATION
+from mmtopics.inference.derived.reading.program import Program
+from mmtopics.inference.derived.variational import documents
+from mmtopics.inference.derived.variational.groups import drawn_sites, groups_of
+from mmtopics.inference.derived.variational.likelihood import Likelihood, Local
+from mmtopics.inference.derived.variational.slopes import Objective
 from mmtopics.inference.numerics.arrays import by_name, compiled
 from mmtopics.inference.numerics.distributions import layers_of
 from mmtopics.inference.reference import summing
@@ -82,7 +84,7 @@ class DerivedChecks:
         self._subject, self._kernel, self._derived = subject, subject.kernel, subject.derived
         self._derivation = subject.derived.derivation
         traced = self._derivation.on()
-        self.has_draws = bool(structure.drawn_sites(traced, structure.groups_of(traced)))
+        self.has_draws = bool(drawn_sites(traced, groups_of(traced)))
 
     def _summed(self, model: Any, values: Sites, batch: Batch) -> Array:
         arguments = batch, self._subject.sizes, self._subject.priors
@@ -93,7 +95,7 @@ class DerivedChecks:
         logs = [digamma(g) - digamma(g.sum(-1, keepdims=True)) for g in gamma.values()]
         weights = [jnp.exp(jnp.maximum(own, _LEAST_LOG_WEIGHT)) for own in logs]
         sites = self._derivation.on().sites
-        paired = [index for index, name in enumerate(gamma) if sites[name].family == "Beta"]
+        paired = [index for index, name in enumerate(gamma) if sites[name].is_paired]
         values = [w[..., 0] if index in paired else w for index, w in enumerate(weights)]
         others, layout = jax.tree.flatten((parameters, dict(gamma), batch))
 
@@ -133,23 +135,24 @@ class DerivedChecks:
             return bounds.parameter_sites(subject, shared.params(moved))
 
         def total(shifts: Any, exact: Any, free: Any) -> tuple[Array, Array]:
-            gamma = {name: own * jnp.exp(shifts[name]) for name, own in local.gamma.items()}
+            gamma = {name: own * jnp.exp(shifts[name]) for name, own in local.q.items()}
             found = self._mean_field(sites_at(exact, free), gamma, batch)
             return found.sum(), found
 
-        zeros = jax.tree.map(jnp.zeros_like, local.gamma)
+        zeros = jax.tree.map(jnp.zeros_like, local.q)
         (slopes, by_exact, by_free), theirs = jax.grad(total, (0, 1, 2), has_aux=True)(
             zeros, state.exact, state.free
         )
         gradients = Objective(self._derivation).slopes(state, local, batch).gradients
         slopes |= {name: own - gradients[name] for name, own in by_free.items()}
-        for name, own in by_exact.items():
-            value, counts = state.exact[name], stats.counts[name]
-            if name in stats.sums:
-                slopes[name] = own - (stats.sums[name] - counts * value)
-            else:  # Only a gradient along the simplex means anything.
-                error = value * own - counts
-                slopes[name] = error - value * error.sum(-1, keepdims=True)
+        for name, family in self._derivation.treatments.exact.items():
+            value = state.exact[name]
+            error = by_exact[name] - family.gradient(
+                value, stats.counts[name], stats.sums.get(name)
+            )
+            if isinstance(family, Dirichlet):  # Only a gradient along the simplex means anything.
+                error = value * (error - (value * error).sum(-1, keepdims=True))
+            slopes[name] = error
         prior = bounds.log_prior(subject, sites_at(state.exact, state.free))
         gaps = jnp.append(ours - theirs, self._kernel.prior_term(state) - prior)
         return jnp.abs(gaps).max(), jax.tree.map(lambda own: jnp.abs(own).max(), slopes)
@@ -163,14 +166,8 @@ class DerivedChecks:
 
         def guide() -> None:
             for site in likelihood.locals:
-                if site.family == "Beta":
-                    q = dist.Beta(*jnp.unstack(local.gamma[site.name], axis=-1))
-                elif site.is_dirichlet:
-                    q = dist.Dirichlet(local.gamma[site.name])
-                else:
-                    free = dist.Normal(local.mean[site.name], jnp.exp(local.log_sd[site.name]))
-                    q = dist.TransformedDistribution(free, likelihood.transform(site))
-                numpyro.sample(site.name, q)
+                family = likelihood.families[site.name]
+                numpyro.sample(site.name, family.guide(likelihood.run, site, local.q[site.name]))
 
         def particle(key: PRNGKeyArray) -> Array:
             drawn = sample_sites(guide, {}, key=key)

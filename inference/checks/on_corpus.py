@@ -29,8 +29,7 @@ def second_opinion(subject: Subject, corpus: Corpus) -> Kernel:
     """The derived kernel. Raise InputError if there is none to compare with."""
     derived = derive(subject.model, _sizes(subject, corpus), subject.priors, example_of(corpus))
     derived.require_sound(some_documents(corpus))
-    drawn = [site.name for site in derived.derivation.on().with_role("parameter")]
-    if missing := [name for name in drawn if name not in subject.parameter_names]:
+    if missing := [name for name in derived.shared_sites if name not in subject.parameter_names]:
         raise InputError(f"the kernel has no parameter {listing(missing)} to compare")
     return derived.kernel
 

@@ -13,8 +13,8 @@ from numpyro import handlers
 
 from mmtopics.corpus.extras import ExtraTables
 from mmtopics.inference.checks.seeding import seeded
-from mmtopics.inference.derived import guards
 from mmtopics.inference.derived.kernel import Derived, derive
+from mmtopics.inference.derived.variational import guards
 from mmtopics.inference.numerics.arrays import compiled
 from mmtopics.inference.protocol import Kernel
 from mmtopics.models.batch import Bags, Batch, Sizes, Words, pad_extras

@@ -1,7 +1,11 @@
-"""From a NumPyro model to a variational `Kernel`. docs/derivations.md gives the method.
+"""A compiler from a NumPyro model to a `Kernel`. docs/derivations.md gives the method.
 
-`sites` traces the model into a `program`, and `forms` finds how each latent variable enters it.
-`treatments` then chooses an update for each site, or refuses the model. `likelihood` adds up the
-`terms` of a document, `documents` is the E-step, and `parameters` is the M-step. `kernel` puts them
-on the protocol, with `beliefs` and `labels` to predict.
+Each stage knows only those before it:
+
+1. `reading` traces the model into a program, of which any site's part can be run by itself.
+2. `analysis` proves how each site depends on the others, and refuses what no method could fit.
+3. `families` say which distributions are conjugate to which, and how each is then updated.
+4. `variational` is a back end: the E-step, the M-step and the predictions.
+
+`kernel` puts them together.
 """

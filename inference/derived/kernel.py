@@ -1,6 +1,5 @@
 """Deriving a `Kernel` from a NumPyro model."""
 
-from collections import OrderedDict
 from copy import deepcopy
 from functools import partial
 from math import prod
@@ -8,22 +7,23 @@ from typing import Any
 
 import numpy as np
 
+from mmtopics._utils.made_once import made_once
 from mmtopics.corpus import Corpus
-from mmtopics.inference.derived import documents, guards, structure, treatments
-from mmtopics.inference.derived.ascent import Climber
-from mmtopics.inference.derived.derivation import Derivation
-from mmtopics.inference.derived.indices import Indices
-from mmtopics.inference.derived.labels import Labels
-from mmtopics.inference.derived.predictions import Predictions
-from mmtopics.inference.derived.terms import is_mixture
-from mmtopics.inference.derived.tracing import TAGS
-from mmtopics.inference.derived.training import Training
+from mmtopics.inference.derived.analysis import structure
+from mmtopics.inference.derived.analysis.analysed import TAGS
+from mmtopics.inference.derived.analysis.indices import Indices
+from mmtopics.inference.derived.variational import documents, guards, treatments
+from mmtopics.inference.derived.variational.ascent import Climber
+from mmtopics.inference.derived.variational.derivation import Derivation
+from mmtopics.inference.derived.variational.groups import drawn_sites, groups_of
+from mmtopics.inference.derived.variational.labels import Labels
+from mmtopics.inference.derived.variational.predictions import Predictions
+from mmtopics.inference.derived.variational.steps import Training
+from mmtopics.inference.derived.variational.terms import is_mixture
 from mmtopics.inference.protocol import Ascent, Kernel
 from mmtopics.models import probing
 from mmtopics.models.batch import Batch, Sizes, pad
 from mmtopics.models.probing import Model
-
-_MOST_KEPT = 8
 
 
 class Derived:
@@ -55,7 +55,7 @@ class Derived:
 
     def _cells_for_a_token(self) -> int:
         traced, most = self.derivation.on(), 1
-        for group in structure.groups_of(traced):
+        for group in groups_of(traced):
             by_document = prod(traced.sites[name].n_choices for name in traced.document_choices)
             n_draws = documents.N_DRAWS if group.drawn else 1
             tables = [traced.shape(s, "topics")[-2] for s in group.observed if "topics" in s.parts]
@@ -75,7 +75,7 @@ class Derived:
     def is_conjugate(self) -> bool:
         """Whether every update is exact."""
         traced = self.derivation.on()
-        drawn = structure.drawn_sites(traced, structure.groups_of(traced))
+        drawn = drawn_sites(traced, groups_of(traced))
         return not (drawn or self.derivation.treatments.stepped)
 
     @property
@@ -106,9 +106,6 @@ def example_of(corpus: Corpus) -> Batch:
     return pad(corpus[:0], rows=5, room=np.array([3, 0, 2, *[4] * len(corpus.tags)]))
 
 
-_KEPT: OrderedDict[Any, Derived] = OrderedDict()
-
-
 def derive(model: Model, sizes: Sizes, priors: Any, example: Batch) -> Derived:
     """Derive a kernel for batches with the modalities and extras of the `example`.
 
@@ -117,8 +114,5 @@ def derive(model: Model, sizes: Sizes, priors: Any, example: Batch) -> Derived:
     frozen = deepcopy(priors)  # A later change to a dict of priors must not reach a later trace.
     with probing.explained(model):
         derivation = Derivation(lambda batch: probing.call(model, batch, sizes, frozen), example)
-    key = id(model), sizes, derivation.digest()
-    _KEPT[key] = derived = _KEPT.pop(key, None) or Derived(derivation, sizes)
-    while len(_KEPT) > _MOST_KEPT:
-        _KEPT.popitem(last=False)
-    return derived
+    details = sizes, derivation.digest()
+    return made_once(model, None, details, partial(Derived, derivation, sizes), lasting=True)

@@ -1,9 +1,9 @@
 """The random draws that the samplers need, in forms that compile and run quickly.
 
-On a CPU, the Threefry cipher and Gamma draws are written out so that they vectorise, which
-`python -m benchmarks.speed numerics` shows to be faster than JAX's. Other backends use JAX's cipher,
-whose stream is the same. They keep these Gamma draws, since JAX's loop for as long as the data
-asks, and at each turn an accelerator would wait for the host.
+On a CPU, the Threefry cipher and Gamma draws are written out so that they vectorise, which `python
+-m benchmarks.speed numerics` shows to be faster than JAX's. Other backends use JAX's cipher, whose
+stream is the same. They keep these Gamma draws, since JAX's loop for as long as the data asks, and
+at each turn an accelerator would wait for the host.
 """
 
 import math

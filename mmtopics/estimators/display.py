@@ -56,10 +56,18 @@ def topic_tables(fitted: Fitted) -> dict[str, TopicTable]:
     }
     known |= {n: (f"tag_topics_{i}", own) for i, (n, own) in enumerate(encoding.tags.items())}
     return {
-        name: TopicTable(name, np.asarray(sites[site]), vocabulary.words)
+        name: TopicTable(name, _as_probabilities(np.asarray(sites[site])), vocabulary.words)
         for name, (site, vocabulary) in known.items()
         if vocabulary and np.shape(sites.get(site, ()))[1:] == vocabulary.totals.shape
     }
+
+
+def _as_probabilities(
+    table: Float[np.ndarray, "topics words"],
+) -> Float[np.ndarray, "topics words"]:
+    """A model's topics may be rates, which do not sum to 1."""
+    totals = table.sum(1, keepdims=True)
+    return table if (table < 0).any() or np.allclose(totals, 1, atol=1e-3) else table / totals
 
 
 def topic_table(fitted: Fitted, modality: str | None) -> TopicTable:

@@ -1,4 +1,4 @@
-"""Plain LDA as a preset of `TopicModel`, which also keeps scikit-learn's transformer contract."""
+"""Plain LDA, which also keeps scikit-learn's transformer contract."""
 
 import os
 from contextlib import suppress
@@ -14,13 +14,11 @@ from mmtopics.corpus.arrays import numbers
 from mmtopics.corpus.sharded import Documents, ShardedCorpus
 from mmtopics.errors import InputError
 from mmtopics.estimators.kernel_estimator import KernelEstimator
-from mmtopics.estimators.topic_model import TopicModel
 from mmtopics.settings.declaring import checked, with_settings
 from mmtopics.settings.stock import LDASettings
 from mmtopics.specs.stock import LDASpec
 
 
-@TopicModel.register
 @with_settings
 class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimator, LDASettings):  # type: ignore[misc]
     """Latent Dirichlet allocation (Blei, Ng and Jordan 2003), for text and other plain counts.

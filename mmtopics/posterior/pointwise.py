@@ -54,7 +54,8 @@ def next_words(
     theta, topics = spec.transform(fitted, tokens.given), fitted.params._asdict()
     if np.shape(topics.get("visual_topics"))[:1] != theta.shape[1:]:
         raise InputError("to be checked token by token, words must come from `visual_topics`")
-    return np.asarray(theta @ topics["visual_topics"])
+    table = topics["visual_topics"]
+    return np.asarray(theta @ (table / table.sum(1, keepdims=True)))
 
 
 def scored_and_drawn(

@@ -13,8 +13,8 @@ from scipy.optimize import linear_sum_assignment
 from scipy.special import softmax
 
 from mmtopics import Corpus, DataWarning, InputError, TopicModel, load, write_corpus
-from mmtopics.inference.derived import hessian_free
-from mmtopics.inference.derived.newton import Quadratic
+from mmtopics.inference.derived.variational import hessian_free
+from mmtopics.inference.derived.variational.newton import Quadratic
 from mmtopics.models import parts
 
 pytestmark = pytest.mark.numpyro

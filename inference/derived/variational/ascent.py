@@ -14,12 +14,16 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from mmtopics.inference.derived import hessian_free, rprop
-from mmtopics.inference.derived.derivation import Derivation
-from mmtopics.inference.derived.families import Arrays
-from mmtopics.inference.derived.newton import Quadratic, Vector
-from mmtopics.inference.derived.parameters import STEPS_BEFORE_HYPERPARAMETERS, Global, Stats
-from mmtopics.inference.derived.slopes import Objective
+from mmtopics.inference.derived.families.family import Arrays
+from mmtopics.inference.derived.variational import hessian_free, rprop
+from mmtopics.inference.derived.variational.derivation import Derivation
+from mmtopics.inference.derived.variational.newton import Quadratic, Vector
+from mmtopics.inference.derived.variational.parameters import (
+    STEPS_BEFORE_HYPERPARAMETERS,
+    Global,
+    Stats,
+)
+from mmtopics.inference.derived.variational.slopes import Objective
 from mmtopics.inference.protocol import Sample
 
 Names = tuple[str, ...]

@@ -13,10 +13,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from mmtopics.inference.derived import documents, families, structure
-from mmtopics.inference.derived.beliefs import Belief
-from mmtopics.inference.derived.predictions import Keys, Predictions
-from mmtopics.inference.derived.terms import Mixture, Term, Weight, is_mixture, is_the_choice
+from mmtopics.inference.derived.families import family_of
+from mmtopics.inference.derived.families.family import Arrays, Weight
+from mmtopics.inference.derived.variational import documents
+from mmtopics.inference.derived.variational.beliefs import Belief
+from mmtopics.inference.derived.variational.groups import groups_of
+from mmtopics.inference.derived.variational.predictions import Keys, Predictions
+from mmtopics.inference.derived.variational.terms import Mixture, Term, is_mixture, is_the_choice
 from mmtopics.inference.numerics.arrays import dot
 from mmtopics.inference.predictors.given_labels import own_labels
 from mmtopics.inference.protocol import Prediction
@@ -34,7 +37,7 @@ class Labels:
     def __init__(self, predictions: Predictions) -> None:
         self._predictions = predictions
         self._traced = traced = predictions.derivation.on()
-        groups = structure.groups_of(traced, predictions.responses)
+        groups = groups_of(traced, predictions.responses)
         self._groups = {site.name: group for group in groups for site in group.observed}
         self._modalities = ["regions"]
         while (name := f"tags_{len(self._modalities) - 1}") in self._groups:
@@ -45,7 +48,7 @@ class Labels:
         if not self._predictions.conditions_on_labels:
             emits = "labels" in self._groups and "weights" in self._traced.sites["labels"].parts
             return None if emits else "the model emits no site 'labels' in a plate of tokens"
-        if "regions" not in self._groups or self._traced.sites["regions"].family != "emission":
+        if "regions" not in self._groups or self._traced.sites["regions"].kind != "emission":
             return "the model conditions on its labels, and does not use parts to emit its regions"
         if self._predictions.n_labels > MOST_LABELS_AT_ONCE:
             return f"the model conditions on its labels, and has over {MOST_LABELS_AT_ONCE:,}"
@@ -66,13 +69,16 @@ class Labels:
         if self._predictions.conditions_on_labels:
             return is_mixture(self._traced, group) and self._has_visual_topics(name)
         shared = set(group.conjugate) & set(self._groups["labels"].conjugate)
+        sites = (self._traced.sites[own] for own in group.conjugate)
+        if any(family_of(self._traced, site).has_linear_terms for site in sites):
+            return self._shares_proportions(name)  # A token's counts of rates are no proportions.
         has_one_topic = not (group.choices or group.drawn or group.conjugate)
         return has_one_topic or bool(shared) or self._shares_proportions(name)
 
     def _has_visual_topics(self, name: str) -> bool:
         """Whether the site's topics are as many as those of the regions, and so can be the same."""
         own, visual = (self._traced.sites[one] for one in (name, "regions"))
-        return own.family == "emission" and (
+        return own.kind == "emission" and (
             self._traced.shape(own, "topics")[-2] == self._traced.shape(visual, "topics")[-2]
         )
 
@@ -94,7 +100,7 @@ class Labels:
         alone = copies._replace(labels=Words(ids, jnp.ones(ids.shape)), mask=jnp.ones(n_labels))
         likelihood = predictions.likelihood(params, alone, predictions.responses)
         local = documents.at_prior(likelihood, ids[:, 0])
-        weights = {name: families.mean_weight(own) for name, own in local.gamma.items()}
+        weights = likelihood.mean_weights(local.q)
         term = likelihood.terms[self._groups["regions"].name]
         prior = likelihood.mean_over_draws(
             lambda draw, _: term.proportions(weights, draw).mean(likelihood.choice_axes),
@@ -154,10 +160,10 @@ class Labels:
         if not set(term.group.conjugate) & set(every.group.conjugate):
             return shares[:, None]
 
-        def if_all_were_like(counts: families.Arrays) -> Array:
+        def if_all_were_like(counts: Arrays) -> Array:
             weights = {}
             for name, own in counts.items():
-                mean, log_scale = belief.weights[name]
+                mean, log_scale, _ = belief.weights[name]
                 # A token that did not use a site leaves it as the document has it.
                 unused = (1 - own.sum(-1, keepdims=True)).clip(0)
                 weights[name] = Weight(_normalised(own + unused * mean), log_scale)

@@ -1,6 +1,6 @@
 """What is believed of new documents, and the expectations that follow.
 
-Mean field is overconfident on short documents. So a Dirichlet site that is conjugate throughout is
+Mean field is overconfident on short documents. So a site that is conjugate throughout is
 integrated out instead, as in `blocks.fold_in`: each token sees the mean of the site given all the
 other tokens (CVB0; Asuncion et al. 2009).
 """
@@ -14,12 +14,12 @@ from jax.nn import log_softmax, logsumexp
 from jaxtyping import Array, Float, Int
 
 from mmtopics.inference.blocks.lda import DAMPING, MAX_STEPS, SETTLED
-from mmtopics.inference.derived import documents, emissions, families
-from mmtopics.inference.derived.families import Arrays, like_rows
-from mmtopics.inference.derived.likelihood import Likelihood, shifted
-from mmtopics.inference.derived.sites import Site
-from mmtopics.inference.derived.terms import Mixture, Term, Weights
-from mmtopics.inference.derived.tracing import Values
+from mmtopics.inference.derived.families.family import Arrays, like_rows
+from mmtopics.inference.derived.reading.sites import Site
+from mmtopics.inference.derived.reading.tracing import Values
+from mmtopics.inference.derived.variational import documents, emissions
+from mmtopics.inference.derived.variational.likelihood import Likelihood
+from mmtopics.inference.derived.variational.terms import Mixture, Term, Weights
 from mmtopics.inference.numerics import loops
 
 _N_DRAWS, _N_STEPS = 64, 100
@@ -42,50 +42,46 @@ class Belief:
             if isinstance(term, Mixture) and not (term.group.drawn or likelihood.choice_axes)
             if set(term.group.conjugate) & set(self._integrated)
         }
-        # For each of those plates and each site, positions × the shape of γ.
+        # For each of those plates and each site, positions × the shape of q.
         self._counts: dict[str, Arrays] = {}
         if self._integrated:
-            self._integrate(prior.gamma)
-        self.weights = self._means(self.local.gamma)
+            self._integrate(prior.q)
+        self.weights = likelihood.mean_weights(self.local.q)
         by_choice = likelihood.by_choice(self.local, self.noise, self.weights)
         axes = likelihood.choice_axes
         self.log_choices = log_softmax(by_choice, axes) if axes else jnp.zeros_like(by_choice)
-
-    def _means(self, gamma: Arrays) -> Weights:
-        return {name: families.mean_weight(own) for name, own in gamma.items()}
 
     def _own_sites(self, term: Term) -> list[str]:
         return [name for name in term.group.conjugate if name in self._integrated]
 
     def _token_terms(
-        self, term: Mixture, gamma: Arrays, counts: Arrays, shifts: Arrays | None = None
+        self, term: Mixture, q: Arrays, counts: Arrays, shifts: Arrays | None = None
     ) -> tuple[Array, Array]:
         """Each token's log probability and responsibilities, with its own `counts` taken out."""
 
         def shares(counts: Arrays, shifts: Arrays) -> Array:
-            others = {n: jnp.maximum(gamma[n] - own, 1e-6 * gamma[n]) for n, own in counts.items()}
-            return term.shares(shifted(self._means({**gamma, **others}), shifts), {})
+            others = {n: jnp.maximum(q[n] - own, 1e-6 * q[n]) for n, own in counts.items()}
+            means = self.likelihood.mean_weights({**q, **others})
+            return term.shares(self.likelihood.shifted(means, shifts), {})
 
         assert not isinstance(term.evidence, emissions.Dense)
         return term.evidence.terms(jax.vmap(shares, out_axes=1)(counts, shifts or {}))
 
-    def _targets(
-        self, gamma: Arrays, counts: dict[str, Arrays]
-    ) -> tuple[dict[str, Arrays], Arrays]:
-        """Each token's counts given the rest, and α + the counts of all the other terms."""
-        likelihood, local = self.likelihood, self.local._replace(gamma=gamma)
+    def _targets(self, q: Arrays, counts: dict[str, Arrays]) -> tuple[dict[str, Arrays], Arrays]:
+        """Each token's counts given the rest, and the prior + the counts of all the other terms."""
+        likelihood, local = self.likelihood, self.local._replace(q=q)
 
         def of_tokens(shifts: dict[str, Arrays]) -> Array:
             each = self._plates.items()
-            logs = (self._token_terms(term, gamma, counts[n], shifts[n])[0] for n, term in each)
+            logs = (self._token_terms(term, q, counts[n], shifts[n])[0] for n, term in each)
             return sum(map(jnp.sum, logs), jnp.zeros(()))
 
         def of_others(shifts: Arrays) -> Array:
-            means = self._means(gamma)
+            means = likelihood.mean_weights(q)
             by_choice = likelihood.by_choice(local, self.noise, means, shifts, self._plates)
             return likelihood.summed(by_choice).sum()
 
-        nothing = jax.tree.map(jnp.zeros_like, (counts, {n: gamma[n] for n in self._integrated}))
+        nothing = jax.tree.map(jnp.zeros_like, (counts, {n: q[n] for n in self._integrated}))
         return jax.grad(of_tokens)(nothing[0]), jax.grad(of_others)(nothing[1])
 
     def _totals(self, counts: dict[str, Arrays], others: Arrays) -> Arrays:
@@ -98,7 +94,7 @@ class Belief:
 
     def _integrate(self, prior: Arrays) -> None:
         """Each document stops on its own, so that its neighbours cannot change its result."""
-        fixed = self.local.gamma
+        fixed = self.local.q
         prior = {**fixed, **{n: prior[n] for n in self._integrated}}
         nothing: dict[str, Arrays] = {
             plate: {
@@ -126,7 +122,7 @@ class Belief:
         (self._counts, others), _ = loops.until(
             lambda carry: ~carry[1].any(), advance, start, MAX_STEPS
         )
-        self.local = self.local._replace(gamma={**fixed, **self._totals(self._counts, others)})
+        self.local = self.local._replace(q={**fixed, **self._totals(self._counts, others)})
 
     def mean(self, function: Callable[[Values], Array], noise: Arrays | None = None) -> Array:
         """The mean of a function of a draw, whose result has the documents' choices in front."""
@@ -144,7 +140,7 @@ class Belief:
         at = {**self.weights, **(weights or {})}
         # The term may draw a site that no term of the belief did.
         more = [name for name in term.group.drawn if name not in self.noise]
-        noise = families.noise_for(self.local, [*self.noise, *more], _N_DRAWS)
+        noise = self.likelihood.noise(self.local, [*self.noise, *more], _N_DRAWS)
 
         def of_draw(draw: Values, _: Array) -> Array:
             return term.logs(at, draw) - (term.log_mass(at, draw) if normalise else 0)
@@ -161,7 +157,7 @@ class Belief:
     def responsibilities(self, term: Mixture) -> Float[Array, "documents width topics"]:
         """The chance that each token of a plate came from each topic."""
         if (name := term.group.name) in self._counts:
-            found = self._token_terms(term, self.local.gamma, self._counts[name])[1]
+            found = self._token_terms(term, self.local.q, self._counts[name])[1]
         else:
             assert not isinstance(term.evidence, emissions.Dense)
             shares = self.mean(lambda draw: term.shares(self.weights, draw))
@@ -169,16 +165,17 @@ class Belief:
         return jnp.moveaxis(term.by_topic(jnp.moveaxis(found, 1, 0)), 0, 1)
 
     def token_counts(self, term: Term) -> Arrays:
-        """What each token adds to the γ of the sites that are conjugate to it, positions first."""
+        """What each token adds to the q of the sites that are conjugate to it, positions first."""
         if set(self._counts.get(term.group.name, ())) == set(term.group.conjugate):
             return self._counts[term.group.name]
         found = {}
         for name in term.group.conjugate:
-            gamma = self.local.gamma[name]
+            q = self.local.q[name]
 
             def logs(shift: Array, name: str = name) -> Array:
                 # Documents are independent, so one shift serves for them all.
-                return self.log_predictive(term, shifted(self.weights, {name: shift[None]}), False)
+                weights = self.likelihood.shifted(self.weights, {name: shift[None]})
+                return self.log_predictive(term, weights, False)
 
-            found[name] = jnp.moveaxis(jax.jacfwd(logs)(jnp.zeros_like(gamma[0])), 1, 0)
+            found[name] = jnp.moveaxis(jax.jacfwd(logs)(jnp.zeros_like(q[0])), 1, 0)
         return found

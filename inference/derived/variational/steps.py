@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from mmtopics.inference.derived import documents
-from mmtopics.inference.derived.derivation import Derivation
-from mmtopics.inference.derived.families import Arrays, Local, like_rows
-from mmtopics.inference.derived.likelihood import Likelihood
-from mmtopics.inference.derived.parameters import Global, Stats
+from mmtopics.inference.derived.families.family import Arrays, like_rows
+from mmtopics.inference.derived.variational import documents
+from mmtopics.inference.derived.variational.derivation import Derivation
+from mmtopics.inference.derived.variational.likelihood import Likelihood, Local
+from mmtopics.inference.derived.variational.parameters import Global, Stats
 from mmtopics.inference.protocol import Info
 from mmtopics.models.batch import Batch, Sizes
 
@@ -73,12 +73,13 @@ class Training:
         local, bounds = documents.improved(likelihood, local, noise)
         mask = real_rows(batch)
 
-        def total(exact: Arrays, probes: Arrays) -> Float[Array, ""]:
-            moved = likelihood_of(self._derivation, exact, state.free, batch, probes=probes)
+        def total(exact: Arrays, copies: Arrays) -> Float[Array, ""]:
+            moved = likelihood_of(self._derivation, exact, state.free, batch, copies=copies)
             return (mask * moved.bound(local, noise)).sum()
 
-        probes = {name: state.exact[name] for name in self._derivation.treatments.averaged}
-        gradients = jax.grad(total, (0, 1))(state.exact, probes)
+        families = self._derivation.treatments.exact
+        copies = {name: state.exact[name] for name in families if families[name].needs_copy}
+        gradients = jax.grad(total, (0, 1))(state.exact, copies)
         # A device may be given nothing but padding.
         gradients = jax.tree.map(lambda own: jnp.where(mask.any(), own, 0), gradients)
         stats = self._derivation.parameters.statistics(state, *gradients)

@@ -1,8 +1,9 @@
-"""Reading a NumPyro model's sites: where each stands, and the arrays that define its density."""
+"""A NumPyro handler that describes each site of a model, or refuses what cannot be described."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from typing import Any, Literal, NamedTuple, NoReturn
+from itertools import dropwhile
+from typing import Any
 
 import jax.numpy as jnp
 import numpyro.distributions as dist
@@ -10,70 +11,22 @@ from jaxtyping import Array
 from numpyro import handlers
 from numpyro.distributions import constraints
 
-from mmtopics.errors import InputError
+from mmtopics.inference.derived.reading.sites import (
+    OBSERVED,
+    UNOBSERVED,
+    WRITE_A_KERNEL,
+    Argument,
+    Parts,
+    Role,
+    Site,
+    refuse,
+)
 from mmtopics.inference.numerics.distributions import layers_of
 from mmtopics.models.batch import Words
 
-# A parameter is shared by all documents, and a local belongs to one. Both are continuous. A choice
-# is a discrete latent variable, such as a token's topic. The values that an `obs_mask` leaves out
-# are missing: as long as nothing reads them, they integrate to 1.
-Role = Literal["parameter", "local", "choice", "observed", "missing", "deterministic"]
-Parts = dict[str, Any]
-
-WRITE_A_KERNEL = "or give TopicModel a kernel= of your own"
-# With an `obs_mask`, NumPyro makes two sites with these endings, and joins them in a third.
-OBSERVED, UNOBSERVED = "_observed", "_unobserved"
 _CATEGORICAL = dist.CategoricalProbs, dist.CategoricalLogits
 _BERNOULLI = dist.BernoulliProbs, dist.BernoulliLogits
 _NOT_NEGATIVE = constraints.positive, constraints.simplex, constraints.unit_interval
-
-
-class Site(NamedTuple):
-    """One site of a model.
-
-    Its `parts` are arrays, or once it is traced their places in a program. A site has those that
-    apply to it:
-
-        log_prob        its log density
-        mask, scale     what handlers of the user's own did to that density
-        positions       the weights that `parts.each` was given
-        weights         how often each position of its plate counts
-        value, mean     its value, and the mean of its distribution
-        possible        whether the observed value lies in the distribution's support
-        support         the constraint on a continuous latent variable
-        concentration   of a Dirichlet, or of a Beta as a Dirichlet of two
-        loc, sd         of a Normal
-        width           about how far a real variable may lie from its mean, in its own units
-        spread          the parameters of its prior, other than a location or a rate
-        chances         the probability of each value of a choice, or of an observed category
-        chance          the probability of the category that was observed
-        topics, index, items   of an emission: the table, the row of it, and what is emitted
-    """
-
-    name: str
-    role: Role
-    # Its distribution's class, "param", "emission" or "factor".
-    family: str
-    shape: tuple[int, ...]
-    in_documents: bool
-    # The plate of positions that it stands in, inside that of the documents.
-    plate: str | None
-    parts: Parts
-    # How many values a choice has. For missing values, 1 if they are whole numbers.
-    n_choices: int = 0
-    signed: bool = True
-    # True for the choice that `emit_from_mixture` sums out, which the model does not name.
-    is_implied: bool = False
-
-    @property
-    def is_dirichlet(self) -> bool:
-        """Whether its prior is a Dirichlet, or a Beta."""
-        return "concentration" in self.parts
-
-
-def refuse(site: str, fault: str, way_on: str) -> NoReturn:
-    """Refuse to derive a kernel, naming the site and what the user can do."""
-    raise InputError(f"no kernel can be derived: the site {site!r} {fault}; {way_on}")
 
 
 class Reader(handlers.Messenger):  # type: ignore[misc]
@@ -150,7 +103,7 @@ def _located(message: Mapping[str, Any]) -> Site:
     if in_documents and min(plates) < -2:
         refuse(name, "is in a plate outside that of the documents", "make that an event axis")
     plate = plates.get(-1) if in_documents else None
-    return Site(name, "deterministic", "", (), in_documents, plate, {})
+    return Site(name, "deterministic", (), in_documents, plate, {})
 
 
 def _unmasked_log_prob(distribution: Any, value: Any) -> Array:
@@ -198,9 +151,10 @@ def _param(site: Site, message: Mapping[str, Any]) -> Site:
     n_event_axes = message["kwargs"].get("event_dim")
     if site.in_documents and n_event_axes is not None and start.ndim >= n_event_axes + 2:
         refuse(site.name, "is a param for each document", "draw it with numpyro.sample")
-    parts = {"mean": start, "support": message["kwargs"].get("constraint", constraints.real)}
+    support = message["kwargs"].get("constraint", constraints.real)
+    parts: Parts = {"mean": start, "support": support}
     # No plate copies a param, so all documents share one wherever it stands.
-    return Site(site.name, "parameter", "param", start.shape, False, None, parts)
+    return Site(site.name, "parameter", start.shape, False, None, parts, "param")
 
 
 def _missing(site: Site, message: Mapping[str, Any]) -> Site:
@@ -212,7 +166,7 @@ def _latent(site: Site, message: Mapping[str, Any]) -> Site:
     """Describe a site that is not observed, or refuse one that cannot be fitted."""
     whole, base = message["fn"], layers_of(message["fn"])[-1]
     shape = tuple(message["kwargs"].get("sample_shape", ()) + whole.shape())
-    site = site._replace(family=type(base).__name__, shape=shape)
+    site = site._replace(distribution=type(base), shape=shape)
     if whole.support.is_discrete:
         return _choice(site, message)
     if "weights" in message:
@@ -225,16 +179,11 @@ def _latent(site: Site, message: Mapping[str, Any]) -> Site:
             "is a continuous latent variable under handlers.mask, .mask or handlers.scale",
             "put those around observed sites only, and for a flat prior use numpyro.param",
         )
-    parts = {"support": whole.support, "spread": _spread(base)} | _mean(base, shape)
-    parts |= _width(base, shape)
-    if type(base) is dist.Dirichlet:
-        parts["concentration"] = _padded(base.concentration, len(shape))
-    elif type(base) is dist.Beta:
-        pair = jnp.stack(jnp.broadcast_arrays(base.concentration1, base.concentration0), -1)
-        parts["concentration"] = _padded(pair, len(shape) + 1)
-    elif type(base) is dist.Normal:
-        loc, sd = (_padded(own, len(shape)).astype(float) for own in (base.loc, base.scale))
-        parts |= {"loc": loc, "sd": sd}
+    parts: Parts = {"support": whole.support, "spread": _spread(base)}
+    parts |= _mean(base, shape) | _width(base, shape)
+    for name in base.arg_constraints:
+        if (own := vars(base).get(name)) is not None:
+            parts[Argument(name)] = _padded(own, len(shape)).astype(float)
     signed = not any(base.support is own for own in _NOT_NEGATIVE)
     role: Role = "local" if site.in_documents else "parameter"
     return site._replace(role=role, parts=parts, signed=signed)
@@ -275,7 +224,7 @@ def _choice(site: Site, message: Mapping[str, Any]) -> Site:
     if not isinstance(base, _CATEGORICAL + _BERNOULLI) or whole.event_dim or not for_each_position:
         way_on = f"draw it with parts.assign, in parts.each if it is a token's, {WRITE_A_KERNEL}"
         refuse(site.name, "is discrete, but not one choice for a document or a token", way_on)
-    parts = {"chances": _chances(base)} | _handled(message) | _positions(message)
+    parts: Parts = {"chances": _chances(base), **_handled(message), **_positions(message)}
     return site._replace(role="choice", parts=parts, n_choices=parts["chances"].shape[-1])
 
 
@@ -300,7 +249,7 @@ def _observed(site: Site, message: Mapping[str, Any]) -> Iterator[Site]:
     """Describe an observed site, with the arrays that its density needs."""
     whole, base, value = message["fn"], layers_of(message["fn"])[-1], message["value"]
     shape, parts = _batch_shape(whole, value), _handled(message) | _positions(message)
-    site = site._replace(role="observed", family=type(base).__name__, shape=shape, parts=parts)
+    site = site._replace(role="observed", shape=shape, parts=parts)
     if site.in_documents and len(shape) != 2:
         way_on = "use parts.emit for bags of words, and .to_event for other axes"
         refuse(site.name, f"has the shape {shape}, and not documents × positions", way_on)
@@ -310,11 +259,11 @@ def _observed(site: Site, message: Mapping[str, Any]) -> Iterator[Site]:
         if value is not emission.items[0] and emission.proportions is None:
             way_on = "give parts.emit the items that it should observe"
             refuse(site.name, "has other values than its items, from a handler", way_on)
-        yield from _emitted(site._replace(family="emission"), emission)
+        yield from _emitted(site._replace(kind="emission"), emission)
         return
     if isinstance(base, dist.Unit):
         parts["log_prob"] = _unmasked_log_prob(whole, value)
-        yield site._replace(family="factor")
+        yield site._replace(kind="factor")
         return
     # NumPyro checks no value inside a compiled program, and would read class −1 as the last.
     parts["value"], value = value, _without_masked(message, value)
@@ -332,7 +281,10 @@ def _observed(site: Site, message: Mapping[str, Any]) -> Iterator[Site]:
         parts["chance"] = jnp.take_along_axis(chances, ids[..., None], -1)[..., 0]
         if "weights" in parts:
             parts |= {"chances": chances, "items": Words(ids, parts["weights"])}
-    yield site
+    is_count = whole.support.is_discrete and not isinstance(base, _CATEGORICAL + _BERNOULLI)
+    event = dropwhile(lambda layer: not isinstance(layer, dist.Independent), layers_of(whole))
+    is_masked = any(isinstance(layer, dist.MaskedDistribution) for layer in event)
+    yield site if is_masked else site._replace(distribution=type(base), is_count=is_count)
 
 
 def _emitted(site: Site, emission: Any) -> Iterator[Site]:
@@ -353,6 +305,6 @@ def _emitted(site: Site, emission: Any) -> Iterator[Site]:
         refuse(site.name, "is a misplaced emit_from_mixture", way_on)
     parts["weights"] = jnp.asarray(emission.items.weights, float) * parts.pop("scale", 1)
     site = site._replace(plate=f"tokens of {site.name}", shape=parts["weights"].shape)
-    name, own = f"topic of {site.name}", {"chances": chances}
-    yield Site(name, "choice", "", site.shape, True, site.plate, own, n_topics, is_implied=True)
+    choice = Site(f"topic of {site.name}", "choice", site.shape, True, site.plate, {}, "implied")
+    yield choice._replace(parts={"chances": chances}, n_choices=n_topics)
     yield site

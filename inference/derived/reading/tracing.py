@@ -10,23 +10,16 @@ import numpyro
 from jaxtyping import Array
 from numpyro import handlers
 
-from mmtopics.inference.derived.forms import Form, forms_of, joined
-from mmtopics.inference.derived.program import Output, Program
-from mmtopics.inference.derived.sites import Reader, Role, Site
+from mmtopics.inference.derived.reading.program import Output, Program
+from mmtopics.inference.derived.reading.reader import Reader
+from mmtopics.inference.derived.reading.sites import Part, Parts, Role, Site
 from mmtopics.models.batch import Batch, Vectors
 
 Values = Mapping[str, Any]
 
-# What a form calls the fields of a batch. A latent variable goes by its site's name.
-REGIONS, LABELS, TAGS, EXTRA = "batch.regions", "batch.labels", "batch.tags", "batch.extras."
 PRIME = "′"
 # NumPyro keeps one stack of handlers for all threads.
 _HANDLERS = threading.RLock()
-
-
-def is_data(name: str) -> bool:
-    """Whether this input is a field of the batch."""
-    return name.startswith("batch.")
 
 
 def read_sites(
@@ -73,7 +66,7 @@ class Traced:
             own = jax.tree.unflatten(structure, inputs[:n_fields])
             leaves: list[Any] = []
             for name, site in read_sites(model, own, lambda site: values[site.name], seed).items():
-                places = {}
+                places: Parts = {}
                 for part, tree in site.parts.items():
                     flat, shape = jax.tree.flatten(tree)
                     places[part] = Output(shape, tuple(range(len(leaves), len(leaves) + len(flat))))
@@ -81,7 +74,7 @@ class Traced:
                 self.sites[name] = site._replace(parts=places)
             return leaves
 
-        paired = [n_fields + i for i, (_, is_beta) in enumerate(types.values()) if is_beta]
+        paired = [n_fields + i for i, (_, is_paired) in enumerate(types.values()) if is_paired]
         inputs = [*(leaf for _, leaf in paths), *(kind for kind, _ in types.values())]
         self.program = program = Program(all_parts, [*inputs, 0], paired)
         # The seed is an input only so that what depends on it can be found.
@@ -90,13 +83,11 @@ class Traced:
         for site in self.sites.values():
             for part, (shape, places) in site.parts.items():
                 site.parts[part] = Output(shape, tuple(program.outputs[i] for i in places))
-        self._field_nodes = input_nodes[:n_fields]
         self.nodes = dict(zip(types, input_nodes[n_fields:], strict=True))
-        forms = dict(zip(self._field_nodes, (_field_form(path) for path, _ in paths), strict=True))
-        for name, node in self.nodes.items():
-            own = Form.of_input(name, self.sites[name].signed)
-            forms |= dict.fromkeys({node, program.complements.get(node, node)}, own)
-        self._forms = forms_of(program, forms)
+        # The place in the batch of each input that is data.
+        self.fields = dict(zip(input_nodes, (path for path, _ in paths), strict=False))
+        choices = (site.name for site in self.with_role("choice") if site.kind != "implied")
+        self._after_choice = {name: program.after(self.nodes[name]) for name in choices}
         self._shapes = [variable.aval.shape for variable in program.traced.jaxpr.outvars]
         self._tell_plates_apart()
 
@@ -111,14 +102,14 @@ class Traced:
                 self.sites[name] = site._replace(plate=site.plate + PRIME * seen.index(recipe))
 
     def _latent_types(self, model: Callable[[Batch], Any], batch: Batch) -> dict[str, Any]:
-        """Each latent variable's shape and type, and whether it is a Beta."""
+        """Each latent variable's shape and type, and whether it is paired."""
         types = {}
 
         def placeholder(site: Site) -> Array:
             is_choice = site.role == "choice"
             shape = (is_choice and self.choice_shape) or site.shape
             value = jnp.zeros(shape, int) if site.n_choices else jnp.ones(shape)
-            types[site.name] = jax.ShapeDtypeStruct(value.shape, value.dtype), site.family == "Beta"
+            types[site.name] = jax.ShapeDtypeStruct(value.shape, value.dtype), site.is_paired
             return value
 
         jax.eval_shape(lambda batch: read_sites(model, batch, placeholder) and None, batch)
@@ -133,47 +124,40 @@ class Traced:
         """The names of the choices that are made once for a document."""
         return tuple(site.name for site in self.with_role("choice") if site.plate is None)
 
-    def form(self, site: Site, *parts: str) -> Form:
-        """The form of some parts of a site together. Those that it lacks are left out."""
-        outputs = (site.parts[part] for part in parts if part in site.parts)
-        return joined(self._forms[node] for output in outputs for node in output.nodes)
+    def choices_read(self, site: Site, *parts: Part) -> list[Site]:
+        """The choices on which these parts of a site depend."""
+        nodes = {node for part in parts for node in site.parts[part].nodes}
+        return [self.sites[name] for name, after in self._after_choice.items() if after & nodes]
 
-    def reads(self, node: int) -> frozenset[str]:
-        """The names of the inputs on which one array of the program depends."""
-        return self._forms[node].reads
-
-    def is_random(self, site: Site, *parts: str) -> bool:
+    def is_random(self, site: Site, *parts: Part) -> bool:
         """Whether these parts of a site depend on a random number that the model drew itself."""
         return any(not self._random.isdisjoint(site.parts[part].nodes) for part in parts)
 
-    def shape(self, site: Site, part: str) -> tuple[int, ...]:
+    def shape(self, site: Site, part: Part) -> tuple[int, ...]:
         """The shape of a part that is one array."""
         return tuple(self._shapes[self.program.outputs.index(site.parts[part].nodes[0])])
 
     def start(self, values: Values, batch: Batch | None = None) -> "Run":
         """Begin to compute, from these latent variables and this batch."""
         leaves = [] if batch is None else map(jnp.asarray, jax.tree.leaves(batch))
-        return Run(self, dict(zip(self._field_nodes, leaves, strict=False))).given(values)
+        return Run(self, dict(zip(self.fields, leaves, strict=False))).given(values)
 
 
-def _field_form(path: Sequence[Any]) -> Form:
-    field = f"batch.{path[0].name}"
-    if field + "." == EXTRA:
-        return Form.of_input(EXTRA + path[1].key, signed=True)
-    return Form.of_input(field, signed=getattr(path[-1], "name", "") in ("values", "places"))
-
-
-class Table(NamedTuple):
+class ByChoices(NamedTuple):
     """An array with a leading axis for each of some choices."""
 
     choices: tuple[str, ...]
     array: Array
 
-    def map(self, function: Callable[[Array], Array]) -> "Table":
+    def map(self, function: Callable[[Array], Array]) -> "ByChoices":
         """Apply a function to the array that each value of the choices has."""
         for _ in self.choices:
             function = jax.vmap(function)
-        return Table(self.choices, function(self.array))
+        return ByChoices(self.choices, function(self.array))
+
+    def mean(self) -> Array:
+        """The mean over the values of the choices."""
+        return self.array.mean(tuple(range(len(self.choices))))
 
     def over(self, choices: Sequence[str]) -> Array:
         """The array with an axis for each of these, in order. A new one has size 1."""
@@ -204,20 +188,21 @@ class Run(NamedTuple):
         nodes = [node for output in outputs for node in output.nodes]
         return Run(self.traced, self.traced.program.run(self.known, nodes))
 
-    def part(self, site: Site, part: str) -> Any:
+    def part(self, site: Site, part: Part) -> Any:
         """Compute one part of a site."""
         structure, nodes = site.parts[part]
         values = self.traced.program.run(self.known, nodes)
         return jax.tree.unflatten(structure, [jnp.asarray(values[node]) for node in nodes])
 
-    def table(self, site: Site, part: str) -> Table:
-        """Compute one part, for every value of each choice that it depends on."""
-        reads = self.traced.form(site, part).reads
-        choices = [one for one in self.traced.with_role("choice") if one.name in reads]
+    def table(
+        self, site: Site, *parts: Part, combine: Callable[..., Array] = lambda only: only
+    ) -> ByChoices:
+        """Compute a part, or `combine` several, for every value of each choice that they read."""
+        choices = self.traced.choices_read(site, *parts)
 
         def tabulate(run: Run, rest: Sequence[Site]) -> Any:
             if not rest:
-                return run.part(site, part)
+                return combine(*(run.part(site, part) for part in parts))
 
             def at(value: Array) -> Any:
                 full = jnp.broadcast_to(value, self.traced.choice_shape or ())
@@ -225,4 +210,4 @@ class Run(NamedTuple):
 
             return jax.vmap(at)(jnp.arange(rest[0].n_choices))
 
-        return Table(tuple(one.name for one in choices), tabulate(self, choices))
+        return ByChoices(tuple(one.name for one in choices), tabulate(self, choices))

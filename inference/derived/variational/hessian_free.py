@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mmtopics.inference.derived.newton import Vector
+from mmtopics.inference.derived.variational.newton import Vector
 
 _SCALINGS, _PROBES, _MOST_ITERATIONS = 6, 4, 100
 # It ends once the latter half of its iterations have added less than this share of the least gain.

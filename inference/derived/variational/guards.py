@@ -12,13 +12,15 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool
 
-from mmtopics.inference.derived import documents, families
-from mmtopics.inference.derived.derivation import Derivation
-from mmtopics.inference.derived.likelihood import Likelihood
-from mmtopics.inference.derived.sites import WRITE_A_KERNEL, Site, refuse
-from mmtopics.inference.derived.terms import Tabulated, Weight
-from mmtopics.inference.derived.tracing import LABELS, REGIONS, Run, Traced, Values
-from mmtopics.inference.derived.training import without_padding
+from mmtopics.inference.derived.analysis.analysed import LABELS, REGIONS, Analysed
+from mmtopics.inference.derived.families.family import Weight
+from mmtopics.inference.derived.reading.sites import WRITE_A_KERNEL, Part, Site, refuse
+from mmtopics.inference.derived.reading.tracing import Run, Traced, Values
+from mmtopics.inference.derived.variational import documents
+from mmtopics.inference.derived.variational.derivation import Derivation
+from mmtopics.inference.derived.variational.likelihood import Likelihood
+from mmtopics.inference.derived.variational.steps import without_padding
+from mmtopics.inference.derived.variational.terms import Tabulated
 from mmtopics.inference.numerics.arrays import compiled
 from mmtopics.models.batch import Batch, Sizes
 
@@ -93,7 +95,7 @@ def unfit_documents(
     return {n: ~jnp.isfinite(own).reshape(-1, own.shape[-1]).all(0) for n, own in found.items()}
 
 
-def _require_whole_vocabularies(traced: Traced, sizes: Sizes) -> None:
+def _require_whole_vocabularies(traced: Analysed, sizes: Sizes) -> None:
     """JAX would read a word that lies beyond a table as the table's last."""
     for field, name, n_words in (
         (REGIONS, "regions", sizes.n_visual_words),
@@ -134,15 +136,13 @@ def _layouts(batch: Batch) -> tuple[Batch, Batch]:
 def _centres(likelihood: Likelihood) -> dict[str, Array]:
     local = documents.at_prior(likelihood, jnp.zeros(likelihood.traced.n_documents, int))
     return {
-        site.name: families.mean_weight(local.gamma[site.name]).value
-        if site.is_dirichlet
-        else likelihood.transform(site)(local.mean[site.name])
+        site.name: likelihood.families[site.name].centre(likelihood.run, site, local.q[site.name])
         for site in likelihood.locals
     }
 
 
 def _densities(likelihood: Likelihood) -> dict[str, Array]:
-    """Each term and each Normal prior at the priors' means, with the documents on the last axis."""
+    """Each term and each prior at the priors' means, with the documents on the last axis."""
     centres, zeros = _centres(likelihood), jnp.zeros(likelihood.traced.n_documents)
     weights = {name: Weight(own, zeros) for name, own in centres.items()}
     found = {
@@ -150,13 +150,8 @@ def _densities(likelihood: Likelihood) -> dict[str, Array]:
         for name, term in likelihood.terms.items()
     }
     for site in likelihood.locals:
-        if site.is_dirichlet:  # A concentration that is negative would pass for 0.
-            table = likelihood.run.given(centres).table(site, "concentration")
-            is_valid = table.map(lambda own: families.by_document(jnp.sqrt(own))).array * 0
-            found[site.name] = is_valid + jnp.expand_dims(zeros, range(is_valid.ndim - 1))
-        else:
-            table = likelihood.run.given(centres).table(site, "log_prob")
-            found[site.name] = table.map(families.by_document).array
+        own = likelihood.families[site.name].probe(likelihood.run.given(centres), site).array
+        found[site.name] = own + jnp.expand_dims(zeros, range(own.ndim - 1))
     return found
 
 
@@ -169,7 +164,7 @@ def _entangled(
 ) -> dict[str, Array]:
     """Whether each site's table differs from the model's own density, at random choices."""
     traced, rng = plain.traced, np.random.default_rng(0)
-    choices = [site for site in traced.with_role("choice") if not site.is_implied]
+    choices = [site for site in traced.with_role("choice") if site.kind != "implied"]
     if not choices:
         return {}
     picks = {site.name: rng.integers(site.n_choices, size=site.shape) for site in choices}
@@ -180,9 +175,7 @@ def _entangled(
     for term in plain.terms.values():
         assert isinstance(term, Tabulated)
         for site in term.group.sites:
-            parts = [
-                part for part in ("index", "chances", "log_prob", "mask") if part in site.parts
-            ]
+            parts = [own for own in site.parts if own in ("index", "chances", "log_prob", "mask")]
             errors = [
                 _lookup_differs(plain.run.given(centres), actual, site, part, picks, term.weights)
                 for part in parts
@@ -192,7 +185,7 @@ def _entangled(
 
 
 def _lookup_differs(
-    tabulating: Run, actual: Run, site: Site, part: str, picks: Values, weights: Array
+    tabulating: Run, actual: Run, site: Site, part: Part, picks: Values, weights: Array
 ) -> Array:
     names, table = tabulating.table(site, part)
     table = jnp.broadcast_to(

@@ -1,16 +1,21 @@
 """Choosing how each site is updated, and refusing a model for which no choice is right."""
 
 import keyword
+from collections.abc import Mapping
 from itertools import accumulate
 from math import prod
 from typing import NamedTuple
 
 from numpyro.distributions import biject_to, constraints
 
-from mmtopics.inference.derived import structure
-from mmtopics.inference.derived.sites import UNOBSERVED, WRITE_A_KERNEL, Site, refuse
-from mmtopics.inference.derived.structure import density_form
-from mmtopics.inference.derived.tracing import PRIME, REGIONS, TAGS, Traced, is_data
+from mmtopics.inference.derived.analysis import structure
+from mmtopics.inference.derived.analysis.analysed import REGIONS, TAGS, Analysed, is_data
+from mmtopics.inference.derived.analysis.structure import density_form
+from mmtopics.inference.derived.families import family_of
+from mmtopics.inference.derived.families.family import Exact
+from mmtopics.inference.derived.reading.sites import WRITE_A_KERNEL, Site, refuse
+from mmtopics.inference.derived.reading.tracing import PRIME
+from mmtopics.inference.derived.variational.groups import drawn_sites, groups_of
 from mmtopics.inference.numerics.distributions import core_of
 
 # Each number costs Newton's method a pass through the densities that read it.
@@ -21,10 +26,8 @@ _WITHOUT_UNITS = constraints.simplex, constraints.corr_cholesky, constraints.cor
 class Treatments(NamedTuple):
     """The names of the model's parameters, by how the M-step updates them."""
 
-    # From their expected counts.
-    counted: tuple[str, ...]
-    # Topics' mean vectors, from the sums of what they emitted.
-    averaged: tuple[str, ...]
+    # In closed form, each by its family.
+    exact: Mapping[str, Exact]
     # By gradient steps.
     stepped: tuple[str, ...]
     # Those of the `stepped` that only priors read.
@@ -41,20 +44,17 @@ class Treatments(NamedTuple):
         return *self.newtonian, *(name for name in self.stepped if name not in known)
 
 
-def choose(traced: Traced) -> Treatments:
+def choose(traced: Analysed) -> Treatments:
     """Give each parameter its update. Raise InputError if the model cannot be fitted rightly."""
     for site in traced.with_role("parameter", "local", "choice", "observed"):
-        _require_no_chance(traced, site)
         _require_separable(traced, site)
         _require_gradients(traced, site)
-    if not any(site.in_documents for site in traced.with_role("observed")):
-        refuse("regions", "is missing", "observe it with parts.emit or parts.emit_from_mixture")
     parameters = traced.with_role("parameter")
-    counted = [site.name for site in parameters if _is_counted(traced, site)]
-    averaged = [site.name for site in parameters if _is_averaged(traced, site)]
-    stepped = [site.name for site in parameters if site.name not in counted + averaged]
+    families = {site.name: family_of(traced, site) for site in parameters}
+    exact = {name: own for name, own in families.items() if isinstance(own, Exact)}
+    stepped = [site.name for site in parameters if site.name not in exact]
     for site in parameters:
-        _require_mode(traced, site, is_counted=site.name in counted)
+        _require_mode(traced, site, site.name in exact and exact[site.name].integrates_out)
     likelihood = traced.with_role("choice", "observed")
     in_likelihood = density_form(traced, likelihood).reads
     hyperparameters = [name for name in stepped if name not in in_likelihood]
@@ -62,18 +62,16 @@ def choose(traced: Traced) -> Treatments:
     in_tokens = [name for name in stepped if name in by_tokens]
     newtonian = _smallest(traced, in_tokens, _MOST_NEWTONIAN_IN_TOKENS)
     newtonian += _smallest(traced, [n for n in stepped if n not in in_tokens], _MOST_NEWTONIAN)
-    return Treatments(
-        *map(tuple, (counted, averaged, stepped, hyperparameters, in_tokens, newtonian))
-    )
+    return Treatments(exact, *map(tuple, (stepped, hyperparameters, in_tokens, newtonian)))
 
 
-def _is_by_token(traced: Traced, site: Site) -> bool:
+def _is_by_token(traced: Analysed, site: Site) -> bool:
     """Whether the site has a term for each token, or for each word of a vocabulary."""
     is_words = site.role == "observed" and {REGIONS, TAGS} & structure.observed_data(traced, site)
     return bool(site.plate or is_words)
 
 
-def _smallest(traced: Traced, names: list[str], most: int) -> list[str]:
+def _smallest(traced: Analysed, names: list[str], most: int) -> list[str]:
     """The smallest of these sites, with at most so many numbers in all.
 
     A simplex or a correlation matrix has no units to undo, so it is left out.
@@ -93,49 +91,10 @@ def is_field_name(name: str) -> bool:
     return name.isidentifier() and not name.startswith("_") and not keyword.iskeyword(name)
 
 
-def _readers(traced: Traced, name: str) -> list[Site]:
-    sites = traced.with_role("parameter", "local", "choice", "observed")
-    return [one for one in sites if one.name != name and name in density_form(traced, [one]).reads]
-
-
-def _is_counted(traced: Traced, site: Site) -> bool:
-    readers = _readers(traced, site.name)
-    return site.is_dirichlet and all(structure.is_conjugate(traced, r, site.name) for r in readers)
-
-
-def _is_averaged(traced: Traced, site: Site) -> bool:
-    return site.family == "Normal" and all(
-        structure.emits_vectors(reader)
-        and site.name in traced.form(reader, *structure.density_parts(reader)).copies
-        for reader in _readers(traced, site.name)
-    )
-
-
-def _require_no_chance(traced: Traced, site: Site) -> None:
-    """A random number that is no site would be drawn once, and then taken for a constant."""
-    if site.family != "param" and traced.is_random(site, *structure.density_parts(site)):
-        refuse(
-            site.name,
-            "depends on a random number that is no site, as from handlers.block or prng_key",
-            "draw it with numpyro.sample where inference can see it, or give it a fixed value",
-        )
-
-
-def _require_separable(traced: Traced, site: Site) -> None:
-    """Documents must be independent given the parameters, and tokens given their document."""
-    reads = density_form(traced, [site]).reads - {site.name}
-    latent = [traced.sites[name] for name in sorted(reads) if not is_data(name)]
-    by_document = any(map(is_data, reads)) or any(other.in_documents for other in latent)
-    if by_document and not site.in_documents:
-        way_on = "put it inside `with parts.documents(batch)`"
-        refuse(site.name, "is outside the plate of documents, but depends on them", way_on)
-    for other in latent:
-        if other.role == "missing":
-            refuse(
-                other.name.removesuffix(UNOBSERVED),
-                f"has an obs_mask, and {site.name!r} computes with its missing values",
-                "draw a latent site for those, and choose between the two with jnp.where",
-            )
+def _require_separable(traced: Analysed, site: Site) -> None:
+    """Tokens must be independent given their document, and share its topics."""
+    reads = density_form(traced, [site]).reads
+    for other in (traced.sites[name] for name in sorted(reads) if not is_data(name)):
         if other.role == "choice" and other.plate and other.plate != site.plate:
             if other.plate.rstrip(PRIME) == (site.plate or "").rstrip(PRIME):
                 refuse(
@@ -150,9 +109,6 @@ def _require_separable(traced: Traced, site: Site) -> None:
                 "cannot be summed out one by one",
                 f"make it depend on the proportions θ, {WRITE_A_KERNEL}",
             )
-    for name in sorted(traced.form(site, "items", "weights", "value", "support").reads):
-        if not is_data(name):
-            refuse(site.name, f"has values or limits that depend on {name!r}", "fix them")
     for name in sorted(traced.form(site, "topics").reads):
         if not is_data(name) and traced.sites[name].in_documents:
             way_on = (
@@ -162,7 +118,7 @@ def _require_separable(traced: Traced, site: Site) -> None:
             refuse(site.name, f"has topics that depend on its document's {name!r}", way_on)
 
 
-def _require_gradients(traced: Traced, site: Site) -> None:
+def _require_gradients(traced: Analysed, site: Site) -> None:
     form = density_form(traced, [site])
     for name in sorted(form.reads - form.smooth):
         if not is_data(name) and traced.sites[name].role != "choice":
@@ -174,12 +130,11 @@ def _require_gradients(traced: Traced, site: Site) -> None:
             )
 
 
-def _require_mode(traced: Traced, site: Site, is_counted: bool) -> None:
+def _require_mode(traced: Analysed, site: Site, is_integrated_out: bool) -> None:
     if not is_field_name(site.name):
         way_on = 'give it a name that a variable may have, and give handlers.scope divider="_"'
         refuse(site.name, "cannot be a field of params_", way_on)
-    # A Dirichlet's concentration is learned with the Dirichlet integrated out, which is safe.
-    if not is_counted and (parents := sorted(traced.form(site, "spread").reads)):
+    if not is_integrated_out and (parents := sorted(traced.form(site, "spread").reads)):
         if parents[0] == site.name.removesuffix("_decentered") + "_centered":
             fault = "is a centring that LocScaleReparam would learn"
             refuse(parents[0], fault, "write LocScaleReparam(centered=0)")
@@ -191,25 +146,22 @@ def _require_mode(traced: Traced, site: Site, is_counted: bool) -> None:
         )
 
 
-def describe(traced: Traced, chosen: Treatments) -> dict[str, str]:
+def describe(traced: Analysed, chosen: Treatments) -> dict[str, str]:
     """Say in words what is done with each site of the model."""
-    drawn = structure.drawn_sites(traced, structure.groups_of(traced))
+    drawn = drawn_sites(traced, groups_of(traced))
     responses = structure.hidden_sites(traced, labels_too=False)
 
     def treatment(site: Site) -> str:
-        if site.name in chosen.counted:
-            return "shared; exact update from expected counts"
-        if site.name in chosen.averaged:
-            return "shared; exact update of a Gaussian mean"
+        if site.name in chosen.exact:
+            return f"shared; {chosen.exact[site.name].update_name}"
         if site.role == "parameter":
             return "shared; gradient steps"
         if site.role == "local":
-            family = "Dirichlet" if site.is_dirichlet else "Normal"
             update = "natural-gradient steps on draws" if site.name in drawn else "exact update"
-            return f"for each document; {family} q, {update}"
+            return f"for each document; {family_of(traced, site).q_name} q, {update}"
         if site.role == "choice":
             return f"for each {'token' if site.plate else 'document'}; summed out exactly"
         return "observed; a response" if site.name in responses else "observed"
 
     sites = traced.with_role("parameter", "local", "choice", "observed")
-    return {site.name: treatment(site) for site in sites if not site.is_implied}
+    return {site.name: treatment(site) for site in sites if site.kind != "implied"}

@@ -10,21 +10,17 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.scipy.special import gammaln
 from jaxtyping import Array, Float, PRNGKeyArray
 from numpyro.distributions import biject_to, constraints
 
-from mmtopics.inference.derived.families import LEAST_CONCENTRATION, Arrays
-from mmtopics.inference.derived.rprop import Rprop
-from mmtopics.inference.derived.sites import Site
-from mmtopics.inference.derived.tracing import Run, Traced
-from mmtopics.inference.derived.treatments import Treatments, is_field_name
-from mmtopics.inference.numerics.arrays import row_sums
+from mmtopics.inference.derived.analysis.analysed import Analysed
+from mmtopics.inference.derived.families.family import Arrays, Number
+from mmtopics.inference.derived.families.normal import transform_of, unconstrained_mean
+from mmtopics.inference.derived.reading.sites import Site
+from mmtopics.inference.derived.variational.rprop import Rprop
+from mmtopics.inference.derived.variational.treatments import Treatments, is_field_name
 from mmtopics.inference.numerics.distributions import core_of
-from mmtopics.inference.numerics.special import log_gamma
 from mmtopics.models.simulation import as_sites
-
-Number = Float[Array, ""]
 
 # Until topics drift apart, all documents look alike, and a prior fitted to that would keep them so.
 STEPS_BEFORE_HYPERPARAMETERS = 12
@@ -60,11 +56,9 @@ class Global(NamedTuple):
 
 
 class Stats(NamedTuple):
-    """What the exact updates need of the documents."""
+    """What the exact updates need of the documents, by site. See `Exact`."""
 
-    # For a Dirichlet site, its expected counts. For mean vectors, the number of items emitted.
     counts: Arrays
-    # For mean vectors, the sums of those items.
     sums: Arrays
 
 
@@ -83,17 +77,17 @@ def _params(fields: tuple[str, ...], values: tuple[Any, ...]) -> Any:
 
 
 def _inside(site: Site, value: Array) -> Array:
-    return jnp.stack([value, 1 - value], -1) if site.family == "Beta" else value
+    return jnp.stack([value, 1 - value], -1) if site.is_paired else value
 
 
 def _outside(site: Site, value: Array) -> Array:
-    return value[..., 0] if site.family == "Beta" else value
+    return value[..., 0] if site.is_paired else value
 
 
 class Parameters:
     """The shared sites of a traced model, each with its treatment."""
 
-    def __init__(self, traced: Traced, treatments: Treatments) -> None:
+    def __init__(self, traced: Analysed, treatments: Treatments) -> None:
         self._traced, self._treatments = traced, treatments
         self._sites = {site.name: site for site in traced.with_role("parameter")}
         self._shown = [
@@ -110,7 +104,7 @@ class Parameters:
         return is_shared and is_array and is_field_name(site.name)
 
     def _transform(self, name: str) -> Any:
-        return biject_to(self._traced.start({}).part(self._sites[name], "support"))
+        return transform_of(self._traced.start({}), self._sites[name])
 
     def values(self, exact: Arrays, free: Arrays) -> dict[str, Array]:
         """Every parameter's value, as a traced model takes it."""
@@ -158,20 +152,11 @@ class Parameters:
         keys = jax.random.split(key, len(self._sites))
         for own_key, (name, site) in zip(keys, self._sites.items(), strict=True):
             run = self._traced.start(self.values(exact, free))
-            if name in self._treatments.counted:
-                alpha = _concentration(run, site)
-                noise = spread * jax.random.normal(own_key, alpha.shape)
-                exact[name] = jax.nn.softmax(jnp.log(alpha) + noise)
-                continue
-            centre = jnp.zeros(self._transform(name).inverse_shape(site.shape))
-            if "mean" in site.parts:
-                mean = self._transform(name).inv(run.part(site, "mean"))
-                centre = jnp.where(jnp.isfinite(mean), mean, 0)
-            noise = jax.random.normal(own_key, centre.shape)
-            if name in self._treatments.averaged:
-                exact[name] = centre + spread * noise
+            if family := self._treatments.exact.get(name):
+                exact[name] = family.start(run, site, own_key, spread)
             else:
-                free[name] = centre + free_spread * noise
+                centre = unconstrained_mean(run, site)
+                free[name] = centre + free_spread * jax.random.normal(own_key, centre.shape)
         n_numbers = sum(free[name].size for name in self._treatments.newtonian)
         large = {
             n: Rprop.first(jnp.ones_like(free[n])) for n in free.keys() - self._treatments.newtonian
@@ -234,64 +219,37 @@ class Parameters:
     def log_prior(self, exact: Arrays, free: Arrays, counts: Arrays | None = None) -> Number:
         """The parameters' log density in unconstrained coordinates.
 
-        With `counts`, a Dirichlet site is integrated out, and they take its place.
+        With `counts`, a site is integrated out if its family can, and they take its place.
         """
         values = self.values(exact, free)
         run, total = self._traced.start(values), jnp.zeros(())
         for name, site in self._sites.items():
-            if name in self._treatments.counted:
-                alpha = _concentration(run, site)
-                total += (
-                    _log_polya(alpha, counts[name]) if counts else _log_mode(alpha, exact[name])
-                )
-            elif site.family != "param":
+            if family := self._treatments.exact.get(name):
+                total += family.log_prior(run, site, exact[name], counts[name] if counts else None)
+            elif site.kind != "param":
+                value = _outside(site, values[name])
                 total += run.part(site, "log_prob").sum()
-                if name in free:
-                    value = _outside(site, values[name])
-                    total += self._transform(name).log_abs_det_jacobian(free[name], value).sum()
+                total += self._transform(name).log_abs_det_jacobian(free[name], value).sum()
         for site in self._traced.with_role("observed"):
             if not site.in_documents:
-                handled = {p: run.part(site, p) for p in ("mask", "scale") if p in site.parts}
+                handled = {p: run.part(site, p) for p in site.parts if p in ("mask", "scale")}
                 logs = run.part(site, "log_prob") * handled.get("scale", 1)
                 total += jnp.where(handled.get("mask", True), logs, 0).sum()
         return total
 
-    def statistics(self, state: Global, by_exact: Arrays, by_probe: Arrays) -> Stats:
-        """The Stats, from the bound's gradients in the exact sites and in the probes."""
-        counts = {name: state.exact[name] * by_exact[name] for name in self._treatments.counted}
-        sums = {name: by_exact[name] + own * state.exact[name] for name, own in by_probe.items()}
-        return Stats({**counts, **by_probe}, sums)
+    def statistics(self, state: Global, by_exact: Arrays, by_copy: Arrays) -> Stats:
+        """The Stats, from the bound's gradients in the exact sites and in their copies."""
+        found = {
+            name: family.statistics(state.exact[name], by_exact[name], by_copy.get(name))
+            for name, family in self._treatments.exact.items()
+        }
+        sums = {name: own for name, (_, own) in found.items() if own is not None}
+        return Stats({name: counts for name, (counts, _) in found.items()}, sums)
 
     def update(self, state: Global, stats: Stats) -> Global:
         """Set each site that has an exact update to its optimum."""
         exact = dict(state.exact)
-        for name, site in self._sites.items():
-            run = self._traced.start(self.values(exact, state.free))
-            if name in self._treatments.counted:
-                smoothed = stats.counts[name] + _concentration(run, site)
-                exact[name] = smoothed / smoothed.sum(-1, keepdims=True)
-            elif name in self._treatments.averaged:
-                precision = run.part(site, "sd") ** -2
-                pulled = stats.sums[name] + precision * run.part(site, "loc")
-                exact[name] = pulled / (stats.counts[name] + precision)
+        for name, family in self._treatments.exact.items():
+            run, site = self._traced.start(self.values(exact, state.free)), self._sites[name]
+            exact[name] = family.update(run, site, stats.counts[name], stats.sums.get(name))
         return state._replace(exact=exact)
-
-
-def _concentration(run: Run, site: Site) -> Array:
-    alpha = jnp.maximum(run.part(site, "concentration"), LEAST_CONCENTRATION)
-    return jnp.broadcast_to(alpha, site.shape + (2,) * (site.family == "Beta"))
-
-
-def _log_mode(alpha: Array, value: Array) -> Number:
-    """The Dirichlet density in log-ratio coordinates, where its exponent is α and not α − 1."""
-    by_entry = alpha * jnp.log(value) - log_gamma(alpha)
-    return (
-        row_sums(by_entry.reshape(-1, alpha.shape[-1])) + log_gamma(alpha.sum(-1)).ravel()
-    ).sum()
-
-
-def _log_polya(alpha: Array, counts: Array) -> Number:
-    """log p(counts | α), with a fractional count interpolated as in `blocks.smoothing`."""
-    whole, total = jnp.floor(jnp.maximum(counts, 0)), alpha.sum(-1)
-    by_entry = gammaln(whole + alpha) - gammaln(alpha) + (counts - whole) * jnp.log(whole + alpha)
-    return by_entry.sum() - (gammaln(counts.sum(-1) + total) - gammaln(total)).sum()

@@ -9,11 +9,12 @@ import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float
 
-from mmtopics.inference.derived import documents
-from mmtopics.inference.derived.derivation import Derivation
-from mmtopics.inference.derived.families import Arrays, ByDocument, Local
-from mmtopics.inference.derived.parameters import Global, Number
-from mmtopics.inference.derived.training import likelihood_of, real_rows
+from mmtopics.inference.derived.families.family import Arrays, ByDocument, Number
+from mmtopics.inference.derived.variational import documents
+from mmtopics.inference.derived.variational.derivation import Derivation
+from mmtopics.inference.derived.variational.likelihood import Local
+from mmtopics.inference.derived.variational.parameters import Global
+from mmtopics.inference.derived.variational.steps import likelihood_of, real_rows
 from mmtopics.models.batch import Batch
 
 # The Hessian only shapes a step, so few draws will do for it.

@@ -4,6 +4,7 @@ No prediction reads a response. Nor does one read the labels, unless they are gi
 conditions on its labels, a document without them is given every label at once.
 """
 
+from math import prod
 from typing import Any, Literal
 
 import jax
@@ -11,13 +12,17 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Key
 
 from mmtopics.errors import InputError, listing
-from mmtopics.inference.derived import families, structure
-from mmtopics.inference.derived.beliefs import Belief
-from mmtopics.inference.derived.derivation import Derivation
-from mmtopics.inference.derived.likelihood import Likelihood
-from mmtopics.inference.derived.sites import Site
-from mmtopics.inference.derived.tracing import EXTRA, LABELS, Values, is_data
-from mmtopics.inference.derived.training import without_padding
+from mmtopics.inference.derived.analysis import structure
+from mmtopics.inference.derived.analysis.analysed import EXTRA, LABELS, REGIONS, TAGS, is_data
+from mmtopics.inference.derived.families import family_of
+from mmtopics.inference.derived.reading.sites import Part, Site
+from mmtopics.inference.derived.reading.tracing import Values
+from mmtopics.inference.derived.variational.beliefs import Belief
+from mmtopics.inference.derived.variational.derivation import Derivation
+from mmtopics.inference.derived.variational.groups import groups_of
+from mmtopics.inference.derived.variational.likelihood import Likelihood
+from mmtopics.inference.derived.variational.steps import without_padding
+from mmtopics.inference.derived.variational.terms import Counted
 from mmtopics.models.batch import Batch, Sizes, Words
 
 Keys = Key[Array, " documents"]
@@ -30,7 +35,7 @@ class Predictions:
     """The predictions of one derived model. Each public method is a function for a driver."""
 
     def __init__(self, derivation: Derivation, sizes: Sizes) -> None:
-        self.derivation, self.n_labels, self._n_topics = derivation, sizes.n_labels, sizes.n_topics
+        self.derivation, self.n_labels, self._sizes = derivation, sizes.n_labels, sizes
         traced = derivation.on()
         self.responses = structure.hidden_sites(traced, labels_too=False)
         self.unseen = structure.hidden_sites(traced, labels_too=True)
@@ -77,7 +82,7 @@ class Predictions:
     ) -> Float[Array, "documents topics"]:
         """The proportions from which the regions are emitted."""
         sites = self.derivation.on().sites
-        if "regions" in sites and sites["regions"].family == "emission":
+        if "regions" in sites and sites["regions"].kind == "emission":
             belief = self.belief(keys, params, batch, given_labels)
             term = belief.likelihood.terms[self.plate_of("regions")]
             return belief.proportions(term, self._choice_of_topic(sites["regions"]))
@@ -86,7 +91,35 @@ class Predictions:
                 "the model neither emits its regions with parts.emit or emit_from_mixture, nor has "
                 "a site 'theta'; ask predictive_mean for the site that holds its proportions"
             )
-        return self.predictive_mean(keys, params, batch, given_labels, "theta")
+        site = sites["theta"]
+        if site.role != "local" or not family_of(self.derivation.on(), site).has_linear_terms:
+            return self.predictive_mean(keys, params, batch, given_labels, "theta")
+        belief = self.belief(keys, params, batch, given_labels)
+        if (counted := self._counted(belief.likelihood).get("regions")) is None:
+            return _squeezed(belief.weights["theta"].value)
+        theta = belief.weights["theta"]
+
+        def n_tokens(value: Array) -> Array:
+            weights = {**belief.weights, "theta": theta._replace(value=value)}
+            return belief.mean(lambda draw: jnp.exp(counted.log_mass(weights, draw))).sum()
+
+        # Where topics are rates, each one's share is that of the tokens expected of it.
+        return _squeezed(theta.value * jax.grad(n_tokens)(theta.value))
+
+    def _counted(self, likelihood: Likelihood) -> dict[str, Counted]:
+        """The sites that observe a count of each word, by the name of their modality."""
+        traced, sizes, found = likelihood.traced, self._sizes, {}
+        n_words = {REGIONS: [sizes.n_visual_words], LABELS: [sizes.n_labels], TAGS: sizes.n_tags}
+        for group in (term.group for term in likelihood.terms.values()):
+            site, *others = group.sites
+            if others or not site.is_count or "mean" not in site.parts or "mask" in site.parts:
+                continue
+            field = " and ".join(structure.observed_data(traced, site))
+            size = prod(traced.shape(site, "value")[1:])
+            if size in n_words.get(field, ()) and "weights" not in site.parts:
+                name = site.name if field == TAGS else field.removeprefix("batch.")
+                found[name] = Counted(traced, likelihood.run, group)
+        return found
 
     def _choice_of_topic(self, site: Site) -> Site | None:
         """The choice that is the topic, where a covariate picks among several versions of each.
@@ -96,16 +129,18 @@ class Predictions:
         traced = self.derivation.on()
         reads = traced.form(site, "index").reads
         by_covariate = LABELS not in reads and any(name.startswith(EXTRA) for name in reads)
-        if not by_covariate or traced.shape(site, "topics")[-2] == self._n_topics:
+        if not by_covariate or traced.shape(site, "topics")[-2] == self._sizes.n_topics:
             return None
         choices = [own for own in traced.with_role("choice") if own.name in reads]
         return max(
-            choices, key=lambda own: (own.n_choices == self._n_topics, own.n_choices), default=None
+            choices,
+            key=lambda own: (own.n_choices == self._sizes.n_topics, own.n_choices),
+            default=None,
         )
 
     def plate_of(self, name: str) -> str:
         """The name of the term that holds an observed site, among those that are no response."""
-        groups = structure.groups_of(self.derivation.on(), self.responses)
+        groups = groups_of(self.derivation.on(), self.responses)
         return next(own.name for own in groups if name in (site.name for site in own.sites))
 
     def predictive_mean(
@@ -121,10 +156,10 @@ class Predictions:
             axis = likelihood.traced.document_choices.index(name)
             others = tuple(one for one in likelihood.choice_axes if one != axis)
             return jnp.exp(belief.log_choices).sum(others).T
-        if name in local.gamma:
+        if name in likelihood.natural:
             mean = belief.weights[name].value
-            return _squeezed(mean[..., 0] if site.family == "Beta" else mean)
-        # The mean of what is linear in a Dirichlet site needs no draws of it.
+            return _squeezed(mean[..., 0] if site.is_paired else mean)
+        # The mean of what is linear in a conjugate site needs no draws of it.
         linear = {
             n: w.value for n, w in belief.weights.items() if form.powers.get(n, {2}) <= {0, 1}
         }
@@ -138,29 +173,29 @@ class Predictions:
             table = table.map(lambda own: jnp.broadcast_to(own, (len(local.seed), *own.shape[1:])))
             return table.over(likelihood.traced.document_choices)
 
-        return _squeezed(belief.mean(value, families.noise_for(local, drawn, _N_DRAWS)))
+        return _squeezed(belief.mean(value, likelihood.noise(local, drawn, _N_DRAWS)))
 
-    def _target(self, name: str) -> tuple[Site, str]:
+    def _target(self, name: str) -> tuple[Site, Part]:
         """The site, and the part of it whose mean is wanted. Raise InputError if there is none."""
         traced = self.derivation.on()
-        known = [site.name for site in traced.sites.values() if self._part_of(site)]
+        known = {name: part for name, site in traced.sites.items() if (part := self._part_of(site))}
         if name not in known:
             raise InputError(
                 f"predictive_mean takes a site that has one value for each document, and a mean; "
-                f"the model's are {listing(known, 10) or 'none'}, and not {name!r}"
+                f"the model's are {listing(list(known), 10) or 'none'}, and not {name!r}"
             )
         site = traced.sites[name]
         explained = structure.observed_data(traced, site) if site.role == "observed" else set()
         reads = structure.inputs_read(traced, self.unseen) | traced.form(site, "mean").reads
         if explained and explained <= reads and all(own.startswith(EXTRA) for own in explained):
             raise InputError(f"the model computes with the values of {name!r}, so needs them given")
-        return site, str(self._part_of(site))
+        return site, known[name]
 
-    def _part_of(self, site: Site) -> str | None:
+    def _part_of(self, site: Site) -> Part | None:
         traced = self.derivation.on()
         if site.role in ("local", "choice"):
-            return "none" if site.role == "local" or not site.plate else None
-        part = "value" if site.role == "deterministic" else "mean"
+            return "value" if site.role == "local" or not site.plate else None
+        part: Part = "value" if site.role == "deterministic" else "mean"
         if part not in site.parts or "weights" in site.parts or site.role == "parameter":
             return None
         latent = [traced.sites[name] for name in traced.form(site, part).reads if not is_data(name)]
@@ -174,11 +209,15 @@ class Predictions:
     ) -> dict[str, Float[Array, "documents 2"]]:
         """For each plate: the log-likelihood of the `rest` given the batch, and its tokens."""
         belief = self.belief(keys, params, batch, given_labels=True)
-        others = self.likelihood(params, rest, self.responses).terms
+        others = self.likelihood(params, rest, self.responses)
+        of_tokens = {
+            name: term
+            for name, term in others.terms.items()
+            if any("weights" in site.parts for site in term.group.observed)
+        }
         found = {}
-        for name, term in others.items():
-            is_split = not (self.conditions_on_labels and name in self.unseen)
-            if is_split and any("weights" in site.parts for site in term.group.observed):
+        for name, term in {**self._counted(others), **of_tokens}.items():
+            if not (self.conditions_on_labels and term.group.name in self.unseen):
                 logs = jnp.where(term.weights > 0, belief.log_predictive(term), 0)
                 found[name] = jnp.stack([(term.weights * logs).sum(1), term.weights.sum(1)], 1)
         return found

@@ -15,9 +15,8 @@ from jaxtyping import Array, Bool
 
 from mmtopics.corpus import Corpus
 from mmtopics.errors import InputError, listing
-from mmtopics.inference.derived.derivation import Derivation
-from mmtopics.inference.derived.program import Step
-from mmtopics.inference.derived.tracing import EXTRA, is_data
+from mmtopics.inference.derived.analysis.analysed import EXTRA, AnalysedModel, is_data
+from mmtopics.inference.derived.reading.program import Step
 
 _BLOCK = 512
 
@@ -25,9 +24,9 @@ _BLOCK = 512
 class Indices:
     """The look-ups in a model whose places follow from its extras."""
 
-    def __init__(self, derivation: Derivation) -> None:
-        self._traced = traced = derivation.on()
-        self._example = derivation.example_types()
+    def __init__(self, model: AnalysedModel) -> None:
+        self._traced = traced = model.on()
+        self._example = model.example_types()
         choices = {site.name for site in traced.with_role("choice")}
         self._lookups: list[tuple[Step, list[str]]] = []
         for step in filter(_is_unchecked_lookup, traced.program.steps):
@@ -68,7 +67,7 @@ class Indices:
         traced, batch = self._traced, jax.tree.map(jnp.zeros_like, self._example)
         for name, own in extras.items():
             batch.extras[name] = jnp.broadcast_to(own, batch.extras[name].shape)
-        choices = (site for site in traced.with_role("choice") if not site.is_implied)
+        choices = (site for site in traced.with_role("choice") if site.kind != "implied")
         first = jnp.zeros(traced.choice_shape or (), int)
         run = traced.start({site.name: first for site in choices}, batch)
         values = traced.program.run(run.known, [step.inputs[1] for step, _ in self._lookups])

@@ -1,6 +1,6 @@
 """How each array of a program depends on the program's inputs.
 
-A Dirichlet site has an exact update only where it enters through sums and products with
+A site has an exact update only where it enters through sums and products with
 coefficients that are not negative. That is proved here from the operations alone, so it holds for
 all data. An operation that is not listed counts against it.
 """
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from mmtopics.inference.derived.program import REARRANGING, Program
+from mmtopics.inference.derived.reading.program import REARRANGING, Program
 
 Powers = frozenset[int]
 
@@ -109,6 +109,8 @@ def _result(equation: Any, operands: Sequence[Form]) -> Form:
         found = found if name in _SELECTING else found._replace(copies=frozenset())
         indices = joined(one for place, one in enumerate(operands) if place not in places)
         return _also_reading(found, indices.reads)
+    if name == "neg":
+        return operands[0]._replace(copies=frozenset(), signed=True)
     if name in ("mul", "dot_general"):
         return _product(*operands)
     if name == "div":

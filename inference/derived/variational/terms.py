@@ -2,43 +2,40 @@
 
 Every result has a leading axis for each choice that is made for the whole document, and then
 documents × entries. A `Mixture` is the fast form that most plates have. `Tabulated` takes any.
+`Counted` serves only to predict.
 """
 
 from collections.abc import Mapping
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax.nn import logsumexp, one_hot
 from jaxtyping import Array, Float
 
-from mmtopics.inference.derived import emissions
-from mmtopics.inference.derived.emissions import safe_log, summed_or_averaged
-from mmtopics.inference.derived.sites import Site
-from mmtopics.inference.derived.structure import Group, density_form, emits_vectors, main_part
-from mmtopics.inference.derived.tracing import Run, Table, Traced, Values, is_data
+from mmtopics.inference.derived.analysis.analysed import Analysed, is_data
+from mmtopics.inference.derived.analysis.structure import density_form, emits_vectors, main_part
+from mmtopics.inference.derived.families import family_of
+from mmtopics.inference.derived.families.family import Family, Weight
+from mmtopics.inference.derived.reading.sites import Site
+from mmtopics.inference.derived.reading.tracing import ByChoices, Run, Values
+from mmtopics.inference.derived.variational import emissions
+from mmtopics.inference.derived.variational.emissions import safe_log, summed_or_averaged
+from mmtopics.inference.derived.variational.groups import Group
 from mmtopics.inference.numerics.arrays import dot
-
-
-class Weight(NamedTuple):
-    """What stands in for a Dirichlet site where it is conjugate: `value` × exp `log_scale`."""
-
-    value: Array
-    log_scale: Float[Array, " documents"]
-
 
 Weights = Mapping[str, Weight]
 
 
 class Term:
-    """What both forms share. `probe` is as in `Likelihood`."""
+    """What every form shares. `copied` is the run with the `copies` of `Likelihood`, if any."""
 
     weights: Float[Array, "documents entries"]
 
-    def __init__(self, run: Run, group: Group, probe: Run | None) -> None:
-        self.run, self.traced, self.group, self._probe = run, run.traced, group, probe
-        self.choices = (*run.traced.document_choices, *(site.name for site in group.choices))
+    def __init__(self, traced: Analysed, run: Run, group: Group, copied: Run | None) -> None:
+        self.traced, self.run, self.group, self._copied = traced, run, group, copied
+        self.choices = (*traced.document_choices, *(site.name for site in group.choices))
 
     def logs(self, weights: Weights, draw: Values) -> Float[Array, "*choices documents entries"]:
         """Each entry's log-likelihood, at these weights and this draw of the local sites."""
@@ -55,8 +52,22 @@ class Term:
         raise NotImplementedError
 
     def _at(self, weights: Weights, draw: Values) -> Run:
-        values = {name: weights[name].value for name in self.group.conjugate}
-        return self.run.given(values | {name: draw[name] for name in self.group.drawn})
+        return self.run.given({**draw, **{name: weights[name].value for name in self._of(weights)}})
+
+    def _at_means(self, weights: Weights, draw: Values) -> Run:
+        """The run for the terms of a log density that are linear in a site."""
+        means = {n: weights[n].mean for n in self._of(weights) if weights[n].mean is not None}
+        values = {name: weights[name].value for name in self._of(weights)}
+        return (self._copied or self.run).given({**draw, **values, **means})
+
+    def _of(self, weights: Weights) -> list[str]:
+        return [name for name in self.group.conjugate if name in weights]
+
+    def _families(self, site: Site) -> list[Family]:
+        """The families of the continuous sites that this one reads."""
+        reads = density_form(self.traced, [site]).reads
+        latent = self.traced.with_role("parameter", "local")
+        return [family_of(self.traced, s) for s in latent if s.name in reads]
 
     def _log_scale(self, site: Site, weights: Weights) -> Array:
         """The logarithm of the factor that scaling the weights took out of a site's density."""
@@ -66,26 +77,26 @@ class Term:
         return total
 
     def _bias(self, site: Site, topics: emissions.Topics) -> emissions.Bias:
-        if self._probe is None or not emits_vectors(site):
+        if self._copied is None or not emits_vectors(site):
             return jnp.zeros(topics.shape[:-1])
-        total = self._probe.part(site, "topics").sum(-1)
+        total = self._copied.part(site, "topics").sum(-1)
         return jnp.asarray(total - jax.lax.stop_gradient(total))
 
-    def _index(self, site: Site, n_topics: int) -> Table:
+    def _index(self, site: Site, n_topics: int) -> ByChoices:
         """The row of an emission's topics for each value of the choices."""
         if "index" not in site.parts:
-            return Table((self.group.choices[0].name,), jnp.arange(n_topics)[:, None, None])
+            return ByChoices((self.group.choices[0].name,), jnp.arange(n_topics)[:, None, None])
         choices, index = self.run.table(site, "index")
-        return Table(choices, jnp.arange(n_topics)[index])  # Out of range, it acts as JAX does.
+        return ByChoices(choices, jnp.arange(n_topics)[index])  # Out of range, it acts as JAX does.
 
 
-def _chances(run: Run, site: Site) -> Table:
+def _chances(run: Run, site: Site) -> ByChoices:
     """A choice's probabilities, with its own values on the last of the leading axes."""
     parents, array = run.table(site, "chances")
-    return Table((*parents, site.name), jnp.moveaxis(array, -1, len(parents)))
+    return ByChoices((*parents, site.name), jnp.moveaxis(array, -1, len(parents)))
 
 
-def is_mixture(traced: Traced, group: Group) -> bool:
+def is_mixture(traced: Analysed, group: Group) -> bool:
     """Whether all of a document's tokens in this plate come from one mixture of shared topics."""
     if len(group.observed) != 1 or not group.choices or "items" not in group.observed[0].parts:
         return False
@@ -94,7 +105,7 @@ def is_mixture(traced: Traced, group: Group) -> bool:
         return False
     if any(traced.shape(choice, "chances")[1] > 1 for choice in group.choices):
         return False
-    if site.family != "emission":
+    if site.kind != "emission":
         # The probabilities of a plain Categorical are a table of topics if no document has its own.
         own = {choice.name for choice in group.choices}
         reads = traced.form(site, "chances").reads - own
@@ -106,7 +117,7 @@ def is_mixture(traced: Traced, group: Group) -> bool:
     return traced.shape(site, "index")[1] == 1 and not reads_document
 
 
-def is_the_choice(traced: Traced, group: Group) -> bool:
+def is_the_choice(traced: Analysed, group: Group) -> bool:
     """Whether a mixture's topics are simply the values of one choice."""
     (site,) = group.observed
     return "index" not in site.parts or any(
@@ -119,13 +130,15 @@ def is_the_choice(traced: Traced, group: Group) -> bool:
 class Mixture(Term):
     """A plate in which each token's choices only pick the topic that emits it."""
 
-    def __init__(self, run: Run, group: Group, probe: Run | None, by_position: bool) -> None:
-        super().__init__(run, group, probe)
+    def __init__(
+        self, traced: Analysed, run: Run, group: Group, copied: Run | None, by_position: bool
+    ) -> None:
+        super().__init__(traced, run, group, copied)
         (site,) = group.observed
         # The proportions are over the values of the `_kept` choices. Those values are the topics
         # themselves, or `_merge` adds them up by topic, or each document has its own `_slots`.
         self._merge = self._slots = None
-        if site.family != "emission":
+        if site.kind != "emission":
             self._kept, chances = run.table(site, "chances")
             self.topics = chances.reshape(-1, chances.shape[-1])
         else:
@@ -140,6 +153,9 @@ class Mixture(Term):
         bias = self._bias(site, self.topics)
         self.evidence = emissions.prepare(self.topics, items, bias, self._slots, by_position)
         self.weights = self.evidence.weights
+        # Topics that are rates do not sum to 1.
+        are_rates = any(family.has_linear_terms for family in self._families(site))
+        self._masses = self.topics.sum(-1) if are_rates and not emits_vectors(site) else None
 
     def shares(self, weights: Weights, draw: Values) -> Float[Array, "*choices documents columns"]:
         """The chance of each column of the evidence, with the other choices summed out."""
@@ -155,7 +171,7 @@ class Mixture(Term):
         shares = joint.reshape(*lead, joint.shape[len(outer)], prod(joint.shape[len(outer) + 1 :]))
         shares = shares if self._merge is None else dot(shares, self._merge)
         shares = jnp.broadcast_to(shares, (*lead, self.traced.n_documents, shares.shape[-1]))
-        return Table(tuple(outer), shares).over(self.traced.document_choices)
+        return ByChoices(tuple(outer), shares).over(self.traced.document_choices)
 
     def by_topic(self, by_column: Float[Array, "*leading documents _"]) -> Array:
         """Add up, by topic, numbers that belong to the columns of the evidence."""
@@ -171,7 +187,10 @@ class Mixture(Term):
 
     def log_mass(self, weights: Weights, draw: Values) -> Float[Array, "*choices documents _"]:
         """See `Term`."""
-        return safe_log(self.shares(weights, draw).sum(-1, keepdims=True))
+        shares = (
+            self.shares(weights, draw) if self._masses is None else self.proportions(weights, draw)
+        )
+        return safe_log(shares.sum(-1, keepdims=True))
 
     def proportions(
         self, weights: Weights, draw: Values, of: Site | None = None
@@ -179,7 +198,12 @@ class Mixture(Term):
         """See `Term`."""
         shares = self.shares(weights, draw)
         if of is None:
-            return self.by_topic(shares)
+            found = self.by_topic(shares)
+            return (
+                found
+                if self._masses is None
+                else found * jnp.broadcast_to(self._masses, found.shape)
+            )
         sizes = [self.traced.sites[name].n_choices for name in self._kept]
         values = jnp.indices(sizes)[self._kept.index(of.name)].ravel()
         return dot(shares, one_hot(values, of.n_choices))
@@ -188,8 +212,10 @@ class Mixture(Term):
 class Tabulated(Term):
     """Any group: its log density for every value of every choice, summed by brute force."""
 
-    def __init__(self, run: Run, group: Group, probe: Run | None, is_even: Array | None) -> None:
-        super().__init__(run, group, probe)
+    def __init__(
+        self, traced: Analysed, run: Run, group: Group, copied: Run | None, is_even: Array | None
+    ) -> None:
+        super().__init__(traced, run, group, copied)
         self._is_even = is_even
         last = group.sites[-1]
         weighted = next((site for site in group.observed if "weights" in site.parts), None)
@@ -198,30 +224,34 @@ class Tabulated(Term):
         varying = {*group.conjugate, *group.drawn}
         self._varying = [s for s in group.sites if varying & density_form(self.traced, [s]).reads]
         names = [site.name for site in self._varying]
-        fixed = (self._site(run, site, {}) for site in group.sites if site.name not in names)
-        self._fixed = sum(fixed, Table((), jnp.zeros(last.shape)).over(self.choices))
+        fixed = (self._site(site, {}, {}) for site in group.sites if site.name not in names)
+        self._fixed = sum(fixed, ByChoices((), jnp.zeros(last.shape)).over(self.choices))
         self._token_axes = tuple(range(len(self.traced.document_choices), len(self.choices)))
 
-    def _site(self, run: Run, site: Site, weights: Weights) -> Array:
+    def _site(self, site: Site, weights: Weights, draw: Values) -> Array:
         """One site's log density, with an axis for every choice."""
-        if site.family == "emission":
+        run, at_means = self._at(weights, draw), self._at_means(weights, draw)
+        split = (family.expected_log(site, run, at_means) for family in self._families(site))
+        if site.kind == "emission":
             topics = run.part(site, "topics")
             bias = self._bias(site, topics)
             by_topic = emissions.log_likelihoods(topics, run.part(site, "items"), bias)
             index = self._index(site, topics.shape[-2]).over(self.choices)
-            by_topic = Table((), by_topic).over(self.choices)
+            by_topic = ByChoices((), by_topic).over(self.choices)
             logs = jnp.take_along_axis(by_topic, index[..., None], axis=-1)[..., 0]
         elif site.role == "choice":
             logs = safe_log(_chances(run, site).over(self.choices))
         elif "chance" in site.parts:
             logs = safe_log(run.table(site, "chance").over(self.choices))
         else:
-            logs = run.table(site, "log_prob").over(self.choices)
+            logs = (next(filter(None, split), None) or run.table(site, "log_prob")).over(
+                self.choices
+            )
         logs += self._log_scale(site, weights) if weights else 0
         handled = {
             part: run.table(site, part).over(self.choices)
-            for part in ("possible", "scale", "mask")
-            if part in site.parts
+            for part in site.parts
+            if part in ("possible", "scale", "mask")
         }
         logs = jnp.where(handled.get("possible", True), logs, jnp.nan) * handled.get("scale", 1)
         # A masked choice has no effect, so its values share a probability of 1.
@@ -229,8 +259,7 @@ class Tabulated(Term):
 
     def table(self, weights: Weights, draw: Values) -> Float[Array, "*choices documents entries"]:
         """The group's log density, before any choice is summed out."""
-        run = self._at(weights, draw)
-        return sum((self._site(run, site, weights) for site in self._varying), self._fixed)
+        return sum((self._site(site, weights, draw) for site in self._varying), self._fixed)
 
     def logs(self, weights: Weights, draw: Values) -> Float[Array, "*choices documents entries"]:
         """See `Term`."""
@@ -238,8 +267,8 @@ class Tabulated(Term):
         return summed_or_averaged(table, self._token_axes, self._is_even)
 
     def _choices(self, weights: Weights, draw: Values) -> Array:
-        run, nothing = self._at(weights, draw), Table((), jnp.zeros((1, 1))).over(self.choices)
-        return sum((self._site(run, site, weights) for site in self.group.choices), nothing)
+        nothing = ByChoices((), jnp.zeros((1, 1))).over(self.choices)
+        return sum((self._site(site, weights, draw) for site in self.group.choices), nothing)
 
     def log_mass(self, weights: Weights, draw: Values) -> Float[Array, "*choices documents _"]:
         """See `Term`."""
@@ -249,13 +278,13 @@ class Tabulated(Term):
         self, weights: Weights, draw: Values, of: Site | None = None
     ) -> Float[Array, "*choices documents _"]:
         """See `Term`. Where positions differ, it is their mean."""
-        site = next(site for site in self.group.observed if site.family == "emission")
+        site = next(site for site in self.group.observed if site.kind == "emission")
         n_topics = self.traced.shape(site, "topics")[-2]
         index = self._index(site, n_topics)
         if of is not None:
             n_topics, index = (
                 of.n_choices,
-                Table((of.name,), jnp.arange(of.n_choices)[:, None, None]),
+                ByChoices((of.name,), jnp.arange(of.n_choices)[:, None, None]),
             )
         topic = one_hot(index.over(self.choices), n_topics)
         by_position = (jnp.exp(self._choices(weights, draw))[..., None] * topic).sum(
@@ -263,3 +292,25 @@ class Tabulated(Term):
         )
         counted = jnp.where(self.weights.any(1, keepdims=True), self.weights, 1)
         return (by_position * (counted / counted.sum(1, keepdims=True))[..., None]).sum(-2)
+
+
+class Counted(Term):
+    """A count of each word of a vocabulary. The next token's chances follow the counts' means."""
+
+    def __init__(self, traced: Analysed, run: Run, group: Group) -> None:
+        super().__init__(traced, run, group, None)
+        (self._site,) = group.sites
+        counts = run.part(self._site, "value")
+        self.weights = jnp.asarray(counts, float).reshape(traced.n_documents, -1)
+
+    def _means(self, weights: Weights, draw: Values) -> Float[Array, "*choices documents words"]:
+        means = self._at(weights, draw).table(self._site, "mean")
+        return means.map(lambda own: own.reshape(self.weights.shape)).over(self.choices)
+
+    def logs(self, weights: Weights, draw: Values) -> Float[Array, "*choices documents entries"]:
+        """See `Term`."""
+        return safe_log(self._means(weights, draw))
+
+    def log_mass(self, weights: Weights, draw: Values) -> Float[Array, "*choices documents _"]:
+        """See `Term`."""
+        return safe_log(self._means(weights, draw).sum(-1, keepdims=True))

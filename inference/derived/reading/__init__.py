@@ -1,0 +1,1 @@
+"""Tracing a NumPyro model into its sites, and a program that computes their parts."""
