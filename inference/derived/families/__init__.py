@@ -1,13 +1,14 @@
 """The families of continuous sites. To add one, write its file, and list it in `FAMILIES`."""
 
 from mmtopics.inference.derived.analysis.analysed import Analysed
-from mmtopics.inference.derived.families import dirichlet, normal
+from mmtopics.inference.derived.families import dirichlet, gamma, normal
 from mmtopics.inference.derived.families.family import Family
 from mmtopics.inference.derived.reading.sites import Site
 
 # A site belongs to the first that takes it, and the last takes any.
 FAMILIES: tuple[Family, ...] = (
     dirichlet.Dirichlet(),
+    *gamma.FAMILIES,
     normal.GaussianMeans(),
     normal.Continuous(),
 )
