@@ -12,9 +12,9 @@ from jax.nn import logsumexp
 from jaxtyping import Array, Float, Int, Shaped
 
 from mmtopics.errors import InputError
-from mmtopics.models.batch import Bags, Batch, Data, Items, Vectors
+from mmtopics.models.batch import Bags, Batch, Data, Items, Vectors, Words
 
-__all__ = ["assign", "documents", "draw_topics", "each", "emit", "emit_from_mixture"]
+__all__ = ["assign", "documents", "draw_topics", "each", "emit", "emit_counts", "emit_from_mixture"]
 
 Topics = Float[Array, "topics words"]
 # One table for all documents, or a table for each.
@@ -247,6 +247,34 @@ def emit_from_mixture(
     noted = {"is_auxiliary": True, "emission": Emission(topics, items, proportions=proportions)}
     numpyro.sample(name, factor, obs=factor.sample(None), infer=noted)
     return items[0]
+
+
+def emit_counts(
+    name: str, rates: Float[Array, "*documents words"], items: Items
+) -> Shaped[Data, "..."]:
+    """Observe how often a document has each word of the vocabulary, as Poisson counts.
+
+    Call it inside `documents`, and outside `each`. If the items have no values, a document's words
+    are drawn in proportion to its rates, and its length stays as it was given.
+
+    Args:
+        name: The site: "regions", "labels", or "tags_0" and so on.
+        rates: Each word's expected count, as documents × 1 × words.
+        items: The batch's labels, one modality of its tags, or its regions if each is one word.
+
+    Returns:
+        The word ids, whether observed or drawn.
+    """
+    if not isinstance(items, Words):
+        raise InputError(f"the site {name!r} counts words, so each region must be one word")
+    if items.ids is None:
+        with each(f"each_of_{name}", items.weights):
+            drawn: Array = numpyro.sample(name, dist.Categorical(rates / rates.sum(-1)[..., None]))
+        return drawn
+    rows, counts = jnp.arange(len(items.ids))[:, None], jnp.zeros((len(items.ids), rates.shape[-1]))
+    counts = counts.at[rows, items.ids].add(items.weights)
+    numpyro.sample(name, dist.Poisson(rates).to_event(1), obs=counts[:, None])
+    return items.ids
 
 
 def has_any(weights: Float[Data, "documents width"]) -> Array:

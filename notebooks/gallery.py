@@ -99,3 +99,12 @@ def background(batch, sizes, priors, alpha=0.1, beta=0.3, label_beta=0.05):
         either = jnp.concatenate([(1 - share) * theta, share], -1)
         parts.emit_from_mixture("regions", jnp.concatenate([visual, common]), either, batch.regions)
         parts.emit_from_mixture("labels", label, theta, batch.labels)
+
+
+def gamma_poisson(batch, sizes, priors, shape=0.1, topic_shape=0.1):
+    """Gamma-Poisson factorisation (Canny 2004): each word's count is Poisson, at a sum of rates."""
+    size = sizes.n_topics, sizes.n_visual_words
+    topics = numpyro.sample("visual_topics", dist.Gamma(topic_shape).expand(size).to_event(2))
+    with parts.documents(batch):
+        theta = numpyro.sample("theta", dist.Gamma(shape, shape).expand(size[:1]).to_event(1))
+        parts.emit_counts("regions", theta @ topics, batch.regions)

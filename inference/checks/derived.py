@@ -30,7 +30,7 @@ from mmtopics.inference.checks.subject import (
     sample_sites,
 )
 from mmtopics.inference.derived.families.dirichlet import Dirichlet
-from mmtopics.inference.derived.families.family import LEAST_CONCENTRATION
+from mmtopics.inference.derived.families.family import LEAST_CONCENTRATION, paired
 from mmtopics.inference.derived.reading.program import Program
 from mmtopics.inference.derived.variational import documents
 from mmtopics.inference.derived.variational.groups import drawn_sites, groups_of
@@ -48,11 +48,29 @@ _LEAST_LOG_WEIGHT = -200.0
 
 
 class _MeanField(handlers.Messenger):  # type: ignore[misc]
-    """Gives each local Dirichlet site its stand-in value, and −KL(q ‖ prior) as its density."""
+    """Gives each conjugate local site its stand-in value, and −KL(q ‖ prior) as its density.
 
-    def __init__(self, model: Any, gamma: Mapping[str, Array], values: Sites) -> None:
+    What is linear in a Gamma site is taken at its mean instead.
+    """
+
+    def __init__(self, model: Any, q: Mapping[str, Array], values: Sites, means: Sites) -> None:
         super().__init__(model)
-        self._gamma, self._values = gamma, values
+        self._q, self._values, self._means = q, values, means
+
+    def __call__(self, *arguments: Any) -> Any:
+        self._arguments, self._seen = arguments, Sites()
+        return super().__call__(*arguments)
+
+    def postprocess_message(self, message: dict[str, Any]) -> None:
+        if message["type"] in ("sample", "param"):
+            self._seen[message["name"]] = message["value"]
+
+    def _at_means(self, name: str) -> Any:
+        with handlers.block():
+            values = self._seen | self._means
+            return sample_sites(self.fn, values, *self._arguments, key=jax.random.key(0))[name][
+                "fn"
+            ]
 
     def process_message(self, message: dict[str, Any]) -> None:
         if message["type"] != "sample":
@@ -66,15 +84,27 @@ class _MeanField(handlers.Messenger):  # type: ignore[misc]
             message["fn"] = reduce(dist.MaskedDistribution, masks, either.expand(whole.batch_shape))
             if message["value"] is not None:
                 message["value"] = message["value"].astype(int)
-        if name in self._gamma:
-            is_beta = isinstance(base, dist.Beta)
-            pair = (base.concentration1, base.concentration0) if is_beta else None
-            alpha = jnp.stack(jnp.broadcast_arrays(*pair), -1) if pair else base.concentration
-            prior = dist.Dirichlet(jnp.maximum(alpha, LEAST_CONCENTRATION))
-            divergence = dist.kl_divergence(dist.Dirichlet(self._gamma[name]), prior)
+        is_factor = isinstance(base, dist.Unit) and "emission" not in message["infer"]
+        if self._means and (is_factor or isinstance(base, dist.Poisson)):
+            # A Poisson's log density at 0 is its linear term, and a factor has no other.
+            value, nothing = message["value"], jnp.zeros_like(message["value"])
+            linear = self._at_means(name).log_prob(nothing) - whole.log_prob(nothing)
+            message["fn"] = dist.Delta(value, whole.log_prob(value) + linear, whole.event_dim)
+        if name in self._q:
+            divergence = _divergence(self._q[name], base)
             loss = divergence.reshape(*whole.batch_shape, -1).sum(-1)
             message["value"] = value = self._values[name]
             message["fn"] = dist.Delta(value, -loss, whole.event_dim)
+
+
+def _divergence(q: Array, prior: Any) -> Any:
+    if isinstance(prior, dist.Gamma | dist.Exponential):
+        prior = dist.Gamma(getattr(prior, "concentration", 1.0), prior.rate)
+        return dist.kl_divergence(dist.Gamma(q[..., 0], q[..., 1]), prior)
+    is_beta = isinstance(prior, dist.Beta)
+    alpha = paired(prior.concentration1, prior.concentration0) if is_beta else prior.concentration
+    prior = dist.Dirichlet(jnp.maximum(alpha, LEAST_CONCENTRATION))
+    return dist.kl_divergence(dist.Dirichlet(q), prior)
 
 
 class DerivedChecks:
@@ -90,23 +120,30 @@ class DerivedChecks:
         arguments = batch, self._subject.sizes, self._subject.priors
         return summing.by_document(handlers.substitute(model, values), arguments)
 
-    def _mean_field(self, parameters: Sites, gamma: Mapping[str, Array], batch: Batch) -> Array:
-        """The model's density at exp E[log θ] with its choices summed out, less the divergences."""
-        logs = [digamma(g) - digamma(g.sum(-1, keepdims=True)) for g in gamma.values()]
-        weights = [jnp.exp(jnp.maximum(own, _LEAST_LOG_WEIGHT)) for own in logs]
+    def _mean_field(self, parameters: Sites, q: Mapping[str, Array], batch: Batch) -> Array:
+        """The model's density at exp E[log x] with its choices summed out, less the divergences."""
         sites = self._derivation.on().sites
-        paired = [index for index, name in enumerate(gamma) if sites[name].is_paired]
-        values = [w[..., 0] if index in paired else w for index, w in enumerate(weights)]
-        others, layout = jax.tree.flatten((parameters, dict(gamma), batch))
+        rates = [name for name in q if sites[name].distribution not in (dist.Dirichlet, dist.Beta)]
+        logs = [
+            digamma(own[..., 0]) - jnp.log(own[..., 1])
+            if name in rates
+            else digamma(own) - digamma(own.sum(-1, keepdims=True))
+            for name, own in q.items()
+        ]
+        weights = [jnp.exp(jnp.maximum(own, _LEAST_LOG_WEIGHT)) for own in logs]
+        pairs = [index for index, name in enumerate(q) if sites[name].is_paired]
+        values = [w[..., 0] if index in pairs else w for index, w in enumerate(weights)]
+        others, layout = jax.tree.flatten((parameters, dict(q), batch))
 
         def density(*inputs: Array) -> list[Array]:
-            own, q, documents = jax.tree.unflatten(layout, inputs[len(values) :])
-            model = _MeanField(self._subject.model, q, dict(zip(gamma, inputs, strict=False)))
-            return [self._summed(model, own, documents)]
+            shared, own, documents = jax.tree.unflatten(layout, inputs[len(values) :])
+            means = {name: own[name][..., 0] / own[name][..., 1] for name in rates}
+            model = _MeanField(self._subject.model, own, dict(zip(q, inputs, strict=False)), means)
+            return [self._summed(model, shared, documents)]
 
-        program = Program(density, [*values, *others], paired)
+        program = Program(density, [*values, *others], pairs)
         known = dict(zip(program.inputs, [*values, *others], strict=True))
-        known |= {program.complements[program.inputs[i]]: weights[i][..., 1] for i in paired}
+        known |= {program.complements[program.inputs[i]]: weights[i][..., 1] for i in pairs}
         return jnp.asarray(program.run(known, program.outputs)[program.outputs[0]])
 
     def _converged(self, batch: Batch) -> tuple[Any, Local, Any, Array]:
@@ -135,8 +172,8 @@ class DerivedChecks:
             return bounds.parameter_sites(subject, shared.params(moved))
 
         def total(shifts: Any, exact: Any, free: Any) -> tuple[Array, Array]:
-            gamma = {name: own * jnp.exp(shifts[name]) for name, own in local.q.items()}
-            found = self._mean_field(sites_at(exact, free), gamma, batch)
+            q = {name: own * jnp.exp(shifts[name]) for name, own in local.q.items()}
+            found = self._mean_field(sites_at(exact, free), q, batch)
             return found.sum(), found
 
         zeros = jax.tree.map(jnp.zeros_like, local.q)

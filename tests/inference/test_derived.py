@@ -36,6 +36,7 @@ GALLERY = {
     "classifying": partial(gallery.classifying, n_classes=3, spread=3.0, **SMOOTH),
     "regression": partial(gallery.regression, **SMOOTH),
     "correlated": partial(gallery.correlated, beta=0.6),
+    "gamma_poisson": partial(gallery.gamma_poisson, shape=1.5, topic_shape=0.8),
 }
 FEATURES = {"features": np.random.default_rng(0).normal(size=(100, 2))}
 
@@ -75,7 +76,7 @@ def test_from_one_start_it_ends_where_the_hand_derived_kernel_does(model, by_han
 def test_a_gallery_model_passes_the_checks(name):
     report = checks.verify(GALLERY[name], extras=FEATURES if name == "regression" else None)
     assert report.passed, report.failures
-    is_conjugate = name in ("labeled", "pachinko", "background")
+    is_conjugate = name in ("labeled", "pachinko", "background", "gamma_poisson")
     assert ("ascent" in [one.check for one in report]) == is_conjugate
     assert any("never falls" in one for one in report.unproved) != is_conjugate
 
@@ -93,7 +94,7 @@ def test_an_unusual_model_passes_the_checks(name):
     ("function", "right", "wrong", "caught_by"),
     [
         ("mean_field_weight", "dirichlet.expected_log(rows)", "jnp.log(rows)", "bound"),
-        ("_dirichlet_prior", "by_document(alpha * shift)", "by_document(shift)", "gradients"),
+        ("prior_term", "by_document(prior * shift)", "by_document(shift)", "gradients"),
         ("_log_mode", "alpha * jnp.log(value)", "(alpha - 1) * jnp.log(value)", "bound"),
     ],
 )
