@@ -25,7 +25,9 @@ class Bug(NamedTuple):
 
 def locate(name, right):
     modules = pkgutil.walk_packages(inference.__path__, "mmtopics.inference.")
-    named = (vars(import_module(module.name)).get(name) for module in modules)
+    spaces = [vars(import_module(module.name)) for module in modules]
+    spaces += [vars(one) for space in spaces for one in space.values() if inspect.isclass(one)]
+    named = (space.get(name) for space in spaces)
     functions = {inspect.unwrap(one) for one in named if inspect.isfunction(one)}
     found = [one for one in functions if inspect.getsource(one).count(right) == 1]
     assert len(found) == 1, (name, right, found)

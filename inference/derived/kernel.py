@@ -37,19 +37,20 @@ class Derived:
         self.indices = Indices(derivation)
         self._found_sound: set[str] = set()
         climber = Climber(derivation) if derivation.treatments.stepped else None
+        # `parameters` is looked up at each trace, since it depends on the precision.
         self.kernel = Kernel(
-            training.init_global,
+            lambda key, sizes: derivation.parameters.start(key),
             training.init_local,
             training.local_step,
-            training.global_step,
-            training.params,
+            lambda key, state, stats: derivation.parameters.update(state, stats),
+            lambda state: derivation.parameters.params(state),
             self.labels.predict,
-            training.prior_term,
-            with_params=training.with_params,
+            lambda state: derivation.parameters.log_prior(state.exact, state.free),
+            with_params=lambda state, values: derivation.parameters.with_params(state, values),
             explain=self.labels.explain,
             settled_local=training.settled_local,
             n_choices=self._cells_for_a_token(),
-            pending_gain=training.pending_gain if climber else None,
+            pending_gain=(lambda state: state.optimiser.pending_gain) if climber else None,
             ascent=Ascent(climber.begin, climber.step) if climber else None,
         )
 

@@ -178,10 +178,8 @@ def fit_gibbs(
     draw = kernel.sampler.draw if kernel.sampler else kernel.params
     n_sweeps = n_warmup + n_draws * thinning
     for chain in range(n_chains):
-        run, sweeps = (
-            replace(spec.run(fitted.seed), restart=chain),
-            count(1 - n_warmup),
-        )
+        run = replace(spec.run(fitted.seed), restart=chain)
+        sweeps = count(1 - n_warmup)
 
         def keep(state: Any, sweeps: Iterator[int] = sweeps) -> None:
             if (sweep := next(sweeps)) > 0 and sweep % thinning == 0:

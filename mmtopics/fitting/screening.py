@@ -46,10 +46,8 @@ def screen(corpus: Documents, needs_some_labels: bool = True) -> Screened:
         n_labelled += int(np.count_nonzero(labels))
         unpictured += ids_of(shard, shard.region_totals() == 0)
         used |= {name for name, counts in shard.tags.items() if counts.matrix.nnz}
-        n_documents, n_explained = (
-            n_documents + len(shard),
-            n_explained + np.sum(labels * items > 0),
-        )
+        n_documents += len(shard)
+        n_explained += int(np.sum(labels * items > 0))
         n_labels, n_items = n_labels + int(labels.sum()), n_items + items.sum().item()
     if needs_some_labels and not n_labels:
         raise InputError("no document has a label, so there is nothing to learn")

@@ -60,10 +60,8 @@ def columns_of(query: str, names: Sequence[str], totals: Int[np.ndarray, " label
         raise InputError(f"a query is text, such as 'sky water', not {type(query).__name__}")
     if not names:
         raise InputError("the model was trained without labels, so it has none to search by")
-    text, column_of = (
-        name_key(query),
-        {name_key(names[j]): j for j in np.flatnonzero(totals).tolist()},
-    )
+    text = name_key(query)
+    column_of = {name_key(names[j]): j for j in np.flatnonzero(totals).tolist()}
     words = list(re.finditer(r"[^\s,;]+", text))
     if not words:
         raise InputError("the query is empty")

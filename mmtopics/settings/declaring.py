@@ -26,8 +26,8 @@ class Setting(NamedTuple):
     flag: str | None
     # Whether only prediction reads it, so that a new value needs no new training.
     for_prediction: bool
-    # False for what a model's file holds in another way, or not at all.
-    is_saved: bool
+    # True for what a model's file holds in another way, or not at all.
+    unsaved: bool
 
 
 def setting(
@@ -38,10 +38,10 @@ def setting(
     needs: Need | None = None,
     flag: str | None = None,
     for_prediction: bool = False,
-    is_saved: bool = True,
+    unsaved: bool = False,
 ) -> Value:
-    """Declare a field. A subclass that changes only its default just assigns the new one."""
-    own = Setting(meaning, rule, needs, flag, for_prediction, is_saved)
+    """Declare a field. A subclass gives only what it changes, or just assigns a new default."""
+    own = Setting(meaning, rule, needs, flag, for_prediction, unsaved)
     return field(default=default, metadata={Setting: own})
 
 
@@ -52,7 +52,9 @@ def declared(kind: type) -> dict[str, Setting]:
         for name, own in vars(base).get("__dataclass_fields__", {}).items():
             # A class also lists the fields that it only inherits.
             if name in inspect.get_annotations(base) and Setting in own.metadata:
-                found[name] = own.metadata[Setting]
+                new = own.metadata[Setting]
+                changes = {key: value for key, value in new._asdict().items() if value}
+                found[name] = found.get(name, new)._replace(**changes)
     return {own.name: found[own.name] for own in fields(kind)}
 
 

@@ -13,8 +13,6 @@ if TYPE_CHECKING:
     from mmtopics.models.probing import Model
 
 MAX_TOPICS = 10_000
-CODEBOOK = whole_number(0, 100_000, optional=True)
-CONCENTRATION = number(0.01, 10_000, optional=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,14 +45,14 @@ class Settings:
         None,
         "Where regions are vectors, the size of the k-means codebook that turns them into words; "
         "0 keeps them continuous. None is 256 for SIFT, 1,000 for OpponentSIFT, and otherwise 0.",
-        CODEBOOK,
+        whole_number(0, 100_000, optional=True),
         needs="vectors for a codebook",
         flag="--visual-words",
     )
     concentration: float | None = setting(
         None,
         "κ, the precision of a continuous region, as a unit vector, about its topic. None is 30.",
-        CONCENTRATION,
+        number(0.01, 10_000, optional=True),
         needs="continuous regions",
     )
     random_state: int | None = setting(
@@ -68,9 +66,9 @@ class Settings:
         'Share training between this many devices, "all" of them, or all those of a "cluster" of '
         "hosts. None uses one device, which on a CPU is all its cores.",
         rules.devices,
-        is_saved=False,
+        unsaved=True,
     )
-    verbose: bool = setting(False, "Show progress on standard error.", is_saved=False)
+    verbose: bool = setting(False, "Show progress on standard error.", unsaved=True)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -105,7 +103,7 @@ class _ModelFirst:
         "A NumPyro model, called as `model(batch, sizes, priors)`. It observes the site "
         '"regions", and may observe or read labels, tags and extras.',
         rules.model,
-        is_saved=False,
+        unsaved=True,
     )
 
 
@@ -117,21 +115,21 @@ class OwnSettings(KernelSettings, _ModelFirst):
         None,
         "What the model and the kernel are given as their priors: a named tuple of numbers or "
         "arrays. If its field `visual` is a `Gaussian`, regions stay continuous.",
-        is_saved=False,
+        unsaved=True,
     )
     kernel: "Callable[[Any], Kernel] | None" = setting(
         None,
         "A function that makes the model's `Kernel` from the priors. None derives a variational "
         "kernel from the model; `treatments_` then says what it does with each site.",
         rules.function("from the priors to a Kernel", optional=True),
-        is_saved=False,
+        unsaved=True,
     )
     summed_model: "Model | None" = setting(
         None,
         "The model with its assignments summed out, for `fit_nuts` and `fit_svi`. They need it "
         "only if a token depends on another token's assignment. It is not saved.",
         rules.function("of (batch, sizes, priors)", optional=True),
-        is_saved=False,
+        unsaved=True,
     )
     learn_smoothing: bool = setting(
         False,
@@ -143,15 +141,11 @@ class OwnSettings(KernelSettings, _ModelFirst):
         "Where regions are vectors, the size of the k-means codebook that turns them into words; "
         "0 keeps them continuous. None is 0 if the visual topics are `Gaussian`, and otherwise "
         "256, or 1,000 for OpponentSIFT.",
-        CODEBOOK,
-        needs="vectors for a codebook",
     )
     concentration: float | None = setting(
         None,
         "κ, the precision of a continuous region, as a unit vector, about its topic. None is 30 "
         "for `parts.emit`, and gives a likelihood of your own the vectors unchanged.",
-        CONCENTRATION,
-        needs="continuous regions",
     )
     method: str | None = setting(
         None,

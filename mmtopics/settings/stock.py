@@ -81,7 +81,6 @@ class M3LDAPriors(LabelSmoothing):
         0.03,
         "β, the Dirichlet prior on a label's visual words. For continuous regions, the precision "
         "of the Normal prior on a label's mean.",
-        number(),
     )
     label_smoothing: float = 0.1
     tag_smoothing: float = setting(

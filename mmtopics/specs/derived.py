@@ -21,7 +21,6 @@ class DerivedSpec(OwnSpec):
     """A `TopicModel` that was given no kernel."""
 
     def kernel(self, encoded: Corpus) -> Kernel:
-        """See `KernelSpec`."""
         if self.settings.method == "gibbs":
             raise InputError("a derived kernel is variational; to sample, give kernel= a sampler")
         if self.settings.learn_smoothing:
@@ -63,11 +62,9 @@ class DerivedSpec(OwnSpec):
         )
 
     def predicts_labels(self, fitted: Fitted) -> bool:
-        """See `Spec`."""
         return not self.why_no_labels(fitted)
 
     def predictor(self, fitted: Fitted, encoded: Corpus) -> Predictor:
-        """See `KernelSpec`."""
         derived = self.predicting(fitted, encoded)
         if fault := self.why_no_labels(fitted):
             raise InputError(f"{fault}, so it predicts none; use transform or predictive_mean")

@@ -48,7 +48,6 @@ class HandDerivedSpec(OwnSpec):
         return kernel
 
     def kernel(self, encoded: Corpus) -> Kernel:
-        """See `KernelSpec`."""
         return self.made_kernel()
 
     def prepare(self, encoded: Documents, fitted: Fitted) -> tuple[Documents, Fitted]:

@@ -81,7 +81,6 @@ class KernelSpec(Spec):
         return sizes._replace(n_labels=max(sizes.n_labels, 1))
 
     def run(self, seed: int) -> Run:
-        """See `Spec`."""
         steps = Steps(self.settings.batch_size, self.settings.learning_rate)
         return replace(super().run(seed), steps=steps if self.settings.method == "svi" else None)
 
@@ -108,11 +107,9 @@ class KernelSpec(Spec):
         return jax.eval_shape(lambda: kernel.params(kernel.init_global(jax.random.key(0), sizes)))
 
     def params_type(self, encoding: Encoding) -> Any:
-        """See `Spec`."""
         return type(self.params_like(encoding.example()))
 
     def generative(self, fitted: Fitted) -> tuple["KernelSpec", Fitted]:
-        """See `Spec`."""
         return self, fitted
 
     def predictor(self, fitted: Fitted, encoded: Corpus) -> Predictor:
@@ -122,7 +119,6 @@ class KernelSpec(Spec):
     def infer(
         self, fitted: Fitted, corpus: Corpus, items: bool = False, given_labels: bool = False
     ) -> Outcome:
-        """See `Spec`."""
         encoded, labels = self.inputs(fitted, corpus), fitted.encoding.labels
         given = labels.align(corpus.labels, "label") if items and given_labels else None
         return self.predict(fitted, encoded, items, given)

@@ -55,25 +55,20 @@ class M3LDASpec(StockSpec):
 
     @property
     def has_classifier(self) -> bool:
-        """See `KernelSpec`."""
         return self.settings.classifier is not None
 
     def select(self, corpus: Corpus) -> Corpus:
-        """See `Spec`."""
         return with_modalities(corpus, self.settings.modalities)
 
     def priors(self, encoded: Corpus) -> m3lda.Priors:
-        """See `KernelSpec`."""
         own = self.settings
         eta = own.label_strength or (20 if isinstance(encoded.regions, Counts) else 1000)
         return m3lda.Priors(*self.smoothing(encoded), float(own.tag_smoothing), float(eta))
 
     def sizes(self, encoded: Corpus) -> Sizes:
-        """See `KernelSpec`."""
         return super().sizes(encoded)._replace(n_background=self.settings.n_background)
 
     def kernel(self, encoded: Corpus, **options: Any) -> Kernel:
-        """See `KernelSpec`."""
         return super().kernel(encoded, tag_weights=self._tag_weights(encoded))
 
     def _tag_weights(self, encoded: Corpus) -> tuple[float, ...] | None:
@@ -122,7 +117,6 @@ class M3LDASpec(StockSpec):
         )
 
     def predictor(self, fitted: Fitted, encoded: Corpus) -> Predictor:
-        """See `KernelSpec`."""
         kernel = self.five_step_kernel(fitted, encoded)
         if fitted.classifier is None:
             return Predictor(kernel, encoded)

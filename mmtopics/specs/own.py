@@ -45,31 +45,25 @@ class OwnSpec(KernelSpec):
 
     @property
     def title(self) -> str:
-        """See `Spec`."""
         return name_of(self.model)
 
     @property
     def model(self) -> Model:
-        """See `KernelSpec`."""
         return self.settings.model
 
     @property
     def summed_model(self) -> Model | None:
-        """See `KernelSpec`."""
         return self.settings.summed_model
 
     def priors(self, encoded: Corpus) -> Any:
-        """See `KernelSpec`."""
         return self.settings.priors
 
     def with_smoothing(self, betas: Mapping[str, float]) -> Self:
-        """See `KernelSpec`."""
         priors = self.settings.priors
         new = {n: beta for n, beta in betas.items() if not isinstance(getattr(priors, n), Gaussian)}
         return self.changed(priors=priors._replace(**new)) if new else self
 
     def refresh(self) -> None:
-        """See `Spec`."""
         forget(self.settings.model)
         forget(self.settings.kernel)
 
@@ -84,10 +78,8 @@ class OwnSpec(KernelSpec):
             else:
                 # A likelihood of the user's own gets their numbers, unless they ask otherwise.
                 given = self.model, _without_regions(first), self.sizes(first), own.priors
-                n_words, as_given = (
-                    0,
-                    own.concentration is None and not probing.emits_vectors(*given),
-                )
+                n_words = 0
+                as_given = own.concentration is None and not probing.emits_vectors(*given)
         return Encoding.learn(corpus, n_words, own.concentration, seed, as_given=as_given)
 
     def takes_vectors(self, corpus: Corpus) -> bool:
@@ -148,7 +140,6 @@ class OwnSpec(KernelSpec):
         return self.mean(fitted, corpus, given_labels, None)
 
     def completion(self, fitted: Fitted, corpus: Corpus) -> Completed:
-        """See `Spec`."""
         own = self.predicting(fitted, corpus).predictions
         halve = halving(fitted, labels_too=not own.conditions_on_labels)
         return dict(self.by_document(fitted, corpus, own.reads_labels, own.held_out, halve=halve))

@@ -59,16 +59,13 @@ class StockSpec(KernelSpec):
 
     @property
     def model(self) -> Model:
-        """See `KernelSpec`."""
         return cast(Model, self.module.model)
 
     @property
     def summed_model(self) -> Model:
-        """See `KernelSpec`."""
         return cast(Model, self.module.summed_model)
 
     def params_type(self, encoding: Encoding) -> Any:
-        """See `Spec`."""
         return self.module.Params
 
     def smoothing(self, encoded: Corpus) -> mmlda.Priors:
@@ -79,16 +76,13 @@ class StockSpec(KernelSpec):
         return mmlda.Priors(float(own.topic_smoothing), visual, float(label))
 
     def priors(self, encoded: Corpus) -> Any:
-        """See `KernelSpec`."""
         return self.smoothing(encoded)
 
     def kernel(self, encoded: Corpus, **options: Any) -> Kernel:
-        """See `KernelSpec`."""
         make = self.kernels.get(str(self.settings.method), self.kernels["cavi"])
         return make(self.priors(encoded), **options)
 
     def with_smoothing(self, betas: Mapping[str, float]) -> Self:
-        """See `KernelSpec`."""
         named = {f"{name}_smoothing": beta for name, beta in betas.items()}
         return self.changed(**{n: beta for n, beta in named.items() if hasattr(self.settings, n)})
 
@@ -144,7 +138,6 @@ class MMLDASpec(StockSpec):
         return np.asarray(found["regions" if kind == "topics" else "labels"])
 
     def completion(self, fitted: Fitted, corpus: Corpus) -> Completed:
-        """See `Spec`."""
         functions = proportions.completion, type(self).fold_in
         return dict(self.by_document(fitted, corpus, True, *functions, halve=halving(fitted)))
 
@@ -163,7 +156,6 @@ class LDASpec(MMLDASpec):
     name = "lda"
 
     def select(self, corpus: Corpus) -> Corpus:
-        """See `Spec`."""
         return replace(corpus, labels=Counts.empty(len(corpus)))
 
     def prepare(self, encoded: Documents, fitted: Fitted) -> tuple[Documents, Fitted]:
@@ -206,11 +198,9 @@ class TrMMLDASpec(MMLDASpec):
     informed_by_labels = ("text_topics",)
 
     def priors(self, encoded: Corpus) -> trmmlda.Priors:
-        """See `KernelSpec`."""
         return trmmlda.Priors(*self.smoothing(encoded), float(self.settings.ridge))
 
     def sizes(self, encoded: Corpus) -> Sizes:
-        """See `KernelSpec`."""
         return Sizes.of(encoded, self.settings.n_topics, self.settings.n_text_topics)
 
     def start(self, run: Run, encoded: Documents) -> Mapping[str, Any]:

@@ -22,5 +22,5 @@ class Origin(NamedTuple):
         known = declared(type(settings))
         every = {name: getattr(settings, name) for name in known} | dict(self.arguments)
         return {
-            name: own for name, own in every.items() if name not in known or known[name].is_saved
+            name: own for name, own in every.items() if not (name in known and known[name].unsaved)
         }

@@ -178,11 +178,9 @@ class Conjugate(Exact):
         return jnp.broadcast_to(self.prior(run, site).array, self.q_shape(site))
 
     def first_q(self, run: Run, site: Site) -> Array:
-        """See `Family`."""
         return jnp.broadcast_to(self.prior(run, site).mean(), self.q_shape(site))
 
     def centre(self, run: Run, site: Site, q: Array) -> Array:
-        """See `Family`."""
         return self.mean_weight(q).value
 
     def prior_term(self, run: Run, site: Site, q: Array, shift: Array | None) -> ByChoices:
@@ -200,11 +198,9 @@ class Conjugate(Exact):
         return self.natural(run, site).map(lambda own: 0 * by_document(jnp.sqrt(own)))
 
     def direction(self, q: Array, gradient: Array | None, counted: Any) -> Array:
-        """See `Family`."""
         return jnp.asarray(counted - q)
 
     def moved(self, q: Array, step: Array, velocity: Any) -> tuple[Array, Any]:
-        """See `Family`."""
         return jnp.maximum(q + step, q / 5), velocity
 
 

@@ -1,6 +1,5 @@
 """The steps of a derived kernel's training, in the terms of the `Kernel` protocol."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -13,7 +12,7 @@ from mmtopics.inference.derived.variational.derivation import Derivation
 from mmtopics.inference.derived.variational.likelihood import Likelihood, Local
 from mmtopics.inference.derived.variational.parameters import Global, Stats
 from mmtopics.inference.protocol import Info
-from mmtopics.models.batch import Batch, Sizes
+from mmtopics.models.batch import Batch
 
 
 def without_padding(batch: Batch) -> Batch:
@@ -45,14 +44,10 @@ def _seeds(key: PRNGKeyArray, batch: Batch) -> Int[Array, " documents"]:
 
 
 class Training:
-    """The functions of a `Kernel` that train. `help(Kernel)` explains each."""
+    """The functions of a `Kernel` that read the documents. `help(Kernel)` explains each."""
 
     def __init__(self, derivation: Derivation) -> None:
         self._derivation = derivation
-
-    def init_global(self, key: PRNGKeyArray, sizes: Sizes) -> Global:
-        """The sizes are those that the kernel was derived for."""
-        return self._derivation.parameters.start(key)
 
     def init_local(self, key: PRNGKeyArray, state: Global, batch: Batch) -> Local:
         """One step from the prior."""
@@ -84,23 +79,3 @@ class Training:
         gradients = jax.tree.map(lambda own: jnp.where(mask.any(), own, 0), gradients)
         stats = self._derivation.parameters.statistics(state, *gradients)
         return local, stats, Info(jnp.where(mask > 0, bounds, 0))
-
-    def global_step(self, key: PRNGKeyArray, state: Global, stats: Stats) -> Global:
-        """The M-step is deterministic, so the key is unused."""
-        return self._derivation.parameters.update(state, stats)
-
-    def params(self, state: Global) -> Any:
-        """A named tuple with a field for each shared site."""
-        return self._derivation.parameters.params(state)
-
-    def with_params(self, state: Global, values: Mapping[str, Any]) -> Global:
-        """Start from these parameters."""
-        return self._derivation.parameters.with_params(state, values)
-
-    def prior_term(self, state: Global) -> Float[Array, ""]:
-        """The parameters' log density under their priors."""
-        return self._derivation.parameters.log_prior(state.exact, state.free)
-
-    def pending_gain(self, state: Global) -> Float[Array, ""]:
-        """What further gradient steps may still gain."""
-        return state.optimiser.pending_gain

@@ -181,12 +181,10 @@ class Mixture(Term):
         return totals.at[..., jnp.arange(len(self._slots))[:, None], self._slots].add(by_column)
 
     def logs(self, weights: Weights, draw: Values) -> Float[Array, "*choices documents entries"]:
-        """See `Term`."""
         logs = self.evidence.logs(self.shares(weights, draw))
         return logs + sum(self._log_scale(site, weights) for site in self.group.choices)
 
     def log_mass(self, weights: Weights, draw: Values) -> Float[Array, "*choices documents _"]:
-        """See `Term`."""
         shares = (
             self.shares(weights, draw) if self._masses is None else self.proportions(weights, draw)
         )
@@ -195,7 +193,6 @@ class Mixture(Term):
     def proportions(
         self, weights: Weights, draw: Values, of: Site | None = None
     ) -> Float[Array, "*choices documents _"]:
-        """See `Term`."""
         shares = self.shares(weights, draw)
         if of is None:
             found = self.by_topic(shares)
@@ -262,7 +259,6 @@ class Tabulated(Term):
         return sum((self._site(site, weights, draw) for site in self._varying), self._fixed)
 
     def logs(self, weights: Weights, draw: Values) -> Float[Array, "*choices documents entries"]:
-        """See `Term`."""
         table = jnp.where(self.weights != 0, self.table(weights, draw), 0)
         return summed_or_averaged(table, self._token_axes, self._is_even)
 
@@ -271,21 +267,18 @@ class Tabulated(Term):
         return sum((self._site(site, weights, draw) for site in self.group.choices), nothing)
 
     def log_mass(self, weights: Weights, draw: Values) -> Float[Array, "*choices documents _"]:
-        """See `Term`."""
         return logsumexp(self._choices(weights, draw), self._token_axes)
 
     def proportions(
         self, weights: Weights, draw: Values, of: Site | None = None
     ) -> Float[Array, "*choices documents _"]:
-        """See `Term`. Where positions differ, it is their mean."""
+        """Where positions differ, it is their mean."""
         site = next(site for site in self.group.observed if site.kind == "emission")
         n_topics = self.traced.shape(site, "topics")[-2]
         index = self._index(site, n_topics)
         if of is not None:
-            n_topics, index = (
-                of.n_choices,
-                ByChoices((of.name,), jnp.arange(of.n_choices)[:, None, None]),
-            )
+            n_topics = of.n_choices
+            index = ByChoices((of.name,), jnp.arange(of.n_choices)[:, None, None])
         topic = one_hot(index.over(self.choices), n_topics)
         by_position = (jnp.exp(self._choices(weights, draw))[..., None] * topic).sum(
             self._token_axes
@@ -308,9 +301,7 @@ class Counted(Term):
         return means.map(lambda own: own.reshape(self.weights.shape)).over(self.choices)
 
     def logs(self, weights: Weights, draw: Values) -> Float[Array, "*choices documents entries"]:
-        """See `Term`."""
         return safe_log(self._means(weights, draw))
 
     def log_mass(self, weights: Weights, draw: Values) -> Float[Array, "*choices documents _"]:
-        """See `Term`."""
         return safe_log(self._means(weights, draw).sum(-1, keepdims=True))

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from mmtopics.settings import rules
 from mmtopics.settings.declaring import setting
-from mmtopics.settings.general import CONCENTRATION
 from mmtopics.settings.stock import M3LDAPriors
 
 # Where one of these is None, training chooses it.
@@ -20,27 +19,19 @@ class PlusSettings(M3LDAPriors):
         None,
         "κ, the precision of a continuous region, as a unit vector, about its label. None trains "
         "with 30, and chooses one for labelling regions.",
-        CONCENTRATION,
-        needs="continuous regions",
     )
     topic_strength: float | None = setting(
         None,
         "η: the weight of the label topics in labelling regions and tags. None chooses it.",
-        rules.number(least=0, optional=True),
-        for_prediction=True,
     )
     classifier_strength: float | None = setting(
         None,
         "The weight of a picture's own scores in labelling its regions and tags. None chooses it.",
-        rules.number(least=0, optional=True),
-        for_prediction=True,
     )
     tag_weight: float | Mapping[str, float] | None = setting(
         None,
         "λ, the tags' share of a document's weight, or a dict with a share for each modality. None "
         "trains with all tokens alike, and chooses one for labelling regions and tags.",
-        rules.shares,
-        needs="tags",
     )
     n_background: int | None = setting(
         None,
