@@ -1,4 +1,4 @@
-"""Seven topic models, for `TopicModel` to derive kernels from. Copy one and change it.
+"""Eight topic models, for `TopicModel` to derive kernels from. Copy one and change it.
 
 mmtopics train DATA --model gallery.py:correlated --out my.model
 """

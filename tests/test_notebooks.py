@@ -1,5 +1,6 @@
 """The notebooks run, and what is stored of them reads well."""
 
+import shutil
 from pathlib import Path
 
 import nbformat
@@ -41,5 +42,6 @@ def test_a_notebook_runs(path, tmp_path):
     n_pictures = sum("image/png" in output.get("data", ()) for output in outputs(notebook))
     (parameters,) = (c for c in notebook.cells if "parameters" in c.metadata.get("tags", ()))
     parameters.source = REDUCED[path.stem]
+    shutil.copy(FOLDER / "gallery.py", tmp_path)
     NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
     assert sum("image/png" in output.get("data", ()) for output in outputs(notebook)) == n_pictures
