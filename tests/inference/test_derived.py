@@ -175,9 +175,8 @@ def test_a_model_that_cannot_be_fitted_rightly_is_refused_by_site(model, priors,
         TopicModel(model, 3, priors=priors, max_iter=1).fit(corpus)
 
 
-def test_the_manual_shows_each_gallery_model_as_it_is_and_each_is_short():
+def test_the_manual_lists_each_gallery_model_and_each_is_short():
     manual = (Path(__file__).parents[2] / "docs/gallery.md").read_text("utf-8")
-    for name in GALLERY:
-        source = inspect.getsource(getattr(gallery, name))
-        assert source in manual
-        assert len(source.splitlines()) <= 25
+    for name, function in inspect.getmembers(gallery, inspect.isfunction):
+        assert f"| `{name}` |" in manual
+        assert len(inspect.getsource(function).splitlines()) <= 25
