@@ -38,9 +38,10 @@ nav:
       - notebooks/6-gallery.md
       - notebooks/7-analysis.md
   - Guide: [choosing.md, analysis.md, extending.md, gallery.md, kernels.md, inputs.md, archive.md, photo-managers.md, photographs.md, scale.md]
-  - Evidence: [checks.md, derivations.md, papers.md, results.md, speed.md]
+  - Evidence: [checks.md, derivations.md, papers.md, figures.md]
   - Reference:
       - reference.md
+      - api/commands.md
       - api/mmtopics.md
       - api/models.md
       - api/inference.md

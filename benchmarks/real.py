@@ -1,4 +1,4 @@
-"""The public corpora that need no feature extraction. docs/results.md says where they lie."""
+"""The public corpora that need no feature extraction. docs/figures.md says where they lie."""
 
 from pathlib import Path
 

@@ -18,7 +18,7 @@ parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
 arguments = parser.parse_args()
 for name in ("corel5k", "mirflickr"):
     if not (arguments.data / name / "train.csv").is_file():
-        parser.error(f"{arguments.data} has no {name}/train.csv; see docs/papers.md")
+        parser.error(f"{arguments.data} has no {name}/train.csv; see docs/figures.md")
 
 warnings.simplefilter("ignore", DataWarning)
 for name in arguments.only:
