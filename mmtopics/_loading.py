@@ -95,6 +95,7 @@ def _from_code(
     estimator: Estimator
     if isinstance(model, Estimator):
         estimator = copy.copy(model)
+        estimator._begin_afresh()
     elif isinstance(model, type) and issubclass(model, Estimator):
         accepted = inspect.signature(model).parameters
         if "model" in accepted and accepted["model"].default is inspect.Parameter.empty:
@@ -134,7 +135,6 @@ def _names_beside(spec: OwnSpec) -> Iterator[Any]:
 
 def _own_fitted(path: Path, file: ModelFile, spec: OwnSpec, strict: bool) -> Fitted:
     """What a user's model has learned. Raise InputError if other code trained it."""
-    spec.refresh()
     code, saved = file.header["code"], file.group("behaviour")
     kernel = f"the kernel {code['kernel']}" if code["kernel"] else "a derived kernel"
     other = f"{path} was trained with the model {code['model']} and {kernel}"

@@ -116,4 +116,4 @@ def derive(model: Model, sizes: Sizes, priors: Any, example: Batch) -> Derived:
     with probing.explained(model):
         derivation = Derivation(lambda batch: probing.call(model, batch, sizes, frozen), example)
     details = sizes, derivation.digest()
-    return made_once(model, None, details, partial(Derived, derivation, sizes), lasting=True)
+    return made_once(model, None, details, partial(Derived, derivation, sizes))

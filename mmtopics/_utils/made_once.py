@@ -2,42 +2,21 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 Made = TypeVar("Made")
 
-_MOST_KEPT = 64
+_MOST_KEPT = 32
+_kept: OrderedDict[Hashable, tuple[Any, ...]] = OrderedDict()
 
 
-class _Entry(NamedTuple):
-    made: Any
-    # They are held so that their ids, which are in the key, cannot be used again.
-    function: Any
-    priors: Any
-    is_lasting: bool
-
-
-_kept: OrderedDict[Hashable, _Entry] = OrderedDict()
-
-
-def made_once(
-    function: Any, priors: Any, details: Hashable, make: Callable[[], Made], lasting: bool = False
-) -> Made:
-    """What `make` gives. It is called only if the function, the priors or the details are new.
-
-    A `lasting` entry outlives `forget`, so its details must say all that the function computes.
-    """
+def made_once(function: Any, priors: Any, details: Hashable, make: Callable[[], Made]) -> Made:
+    """What `make` gives. It is called only if the function, the priors or the details are new."""
     # The priors count as text too, since a dict of them can be changed in place.
     key = id(function), id(priors), repr(priors), details
-    _kept[key] = entry = _kept.pop(key, None) or _Entry(make(), function, priors, lasting)
+    # An entry holds both, so that their ids cannot be used again.
+    _kept[key] = entry = _kept.pop(key, None) or (make(), function, priors)
     while len(_kept) > _MOST_KEPT:
         _kept.popitem(last=False)
-    made: Made = entry.made
+    made: Made = entry[0]
     return made
-
-
-def forget(function: Any) -> None:
-    """Have things made anew from this function, in case one that it calls has been redefined."""
-    for key, entry in list(_kept.items()):
-        if entry.function is function and not entry.is_lasting:
-            _kept.pop(key, None)

@@ -227,12 +227,12 @@ def _require_finite(draws: Draws) -> None:
 
 def _unfitted(estimator: KernelEstimator) -> tuple[KernelSpec, Callable[..., Documents]]:
     """The estimator's model, and what makes a corpus of its documents without changing it."""
-    spec = spec_of(estimator)
+    spec = spec_of(own := clone(estimator))
     if not isinstance(spec, KernelSpec) or spec.has_classifier:
         raise InputError("a classifier is no part of the NumPyro model; use a model without one")
     if spec.settings.learn_smoothing:
         raise InputError("the NumPyro model's priors are fixed; leave out learn_smoothing")
-    return spec, partial(as_documents, clone(estimator))
+    return spec, partial(as_documents, own)
 
 
 def _begin(spec: KernelSpec, corpus: Documents) -> tuple[Corpus, Fitted, str | None]:

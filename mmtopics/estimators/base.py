@@ -36,7 +36,7 @@ class Estimator(BaseEstimator, Settings, ABC):  # type: ignore[misc]
     _fitted: Fitted
 
     # A `Spec` has a frozen copy of the settings. Here they may change, as scikit-learn needs.
-    __setattr__, __delattr__ = object.__setattr__, object.__delattr__
+    __setattr__ = object.__setattr__
 
     @property
     @abstractmethod
@@ -53,6 +53,9 @@ class Estimator(BaseEstimator, Settings, ABC):  # type: ignore[misc]
         """The user's documents as a corpus. A subclass may take them in other forms too."""
         documents: Documents = given
         return documents
+
+    def _begin_afresh(self) -> None:
+        """Drop whatever a subclass keeps of an earlier fit, besides what is `Fitted`."""
 
     def _origin(self) -> Origin:
         kind = type(self)

@@ -33,6 +33,7 @@ class KernelEstimator(Estimator):
         Returns:
             The estimator itself.
         """
+        self._begin_afresh()
         spec, corpus = self._spec, self._documents(corpus, training=True)
         self._fitted = steps.fit(spec, corpus, self._resuming(checkpoint))
         return self

@@ -46,8 +46,11 @@ class TopicModel(KernelEstimator, Labeller, OwnSettings):
 
     @property
     def _spec(self) -> OwnSpec:
-        settings = checked(OwnSettings, self)
-        return DerivedSpec(settings) if settings.kernel is None else HandDerivedSpec(settings)
+        kind = DerivedSpec if self.kernel is None else HandDerivedSpec
+        return kind(checked(OwnSettings, self), self.__dict__.setdefault("_occasion", object()))
+
+    def _begin_afresh(self) -> None:
+        self.__dict__.pop("_occasion", None)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """List the settings, as any scikit-learn estimator does.
@@ -76,7 +79,7 @@ class TopicModel(KernelEstimator, Labeller, OwnSettings):
         for name, value in nested.items():
             if name not in self.get_params():
                 raise InputError(f"{type(self).__name__} has no setting {name!r}")
-            super().set_params(priors=self.priors._replace(**{name.split("__", 1)[1]: value}))
+            self.priors = self.priors._replace(**{name.removeprefix("priors__"): value})
         return self
 
     @property

@@ -86,7 +86,12 @@ def _resumed(
 
     def widened(name: str, wanted: Any) -> np.ndarray:
         array = np.zeros(wanted.shape, wanted.dtype)
-        return _overlaid(array, saved[name]) if name in saved else array
+        if (old := saved.get(name)) is None:
+            return array
+        if name.startswith("0.sums.") and old.ndim:  # A new word was as exposed as the others.
+            more = [(0, 0)] * (old.ndim - 1) + [(0, array.shape[-1] - old.shape[-1])]
+            old = np.pad(old, more, "mean")
+        return _overlaid(array, old)
 
     types = types if learns else (types,)
     stats = jax.tree.unflatten(jax.tree.structure(types), starmap(widened, by_name(types).items()))

@@ -47,7 +47,6 @@ def begin(
 
     Unless it `is_whole`, later documents may bring the labels or tags that a setting needs.
     """
-    spec.refresh()
     own, first = spec.settings, first_shard(corpus)
     if devices.Placement(devices.chosen(own.devices)).many_hosts and own.random_state is None:
         raise InputError("several hosts must share a seed; set random_state")
@@ -58,14 +57,13 @@ def begin(
     lacks: dict[Need, bool] = {
         "labels": is_whole and not first.labels.n_words,
         "tags": is_whole and not first.tags,
+        "vectors": words is not None and not first.codebook,
         "vectors for a codebook": words is not None
         and own.n_visual_words not in (0, words.n_words),
     }
     require_applicable(own, [need for need in lacks if lacks[need]])
     audience = audience_of(corpus)
     encoding, corpus = spec.learn_encoding(corpus, seed)
-    if encoding.visual:
-        require_applicable(own, ["continuous regions"])
     fitted = Fitted(None, encoding, np.empty(0), False, seed, len(corpus), labels, items)
     return corpus, fitted._replace(audience=audience)
 

@@ -13,7 +13,7 @@ Value = TypeVar("Value")
 Class = TypeVar("Class", bound=type)
 
 # What the data must have for a setting to apply.
-Need = Literal["labels", "tags", "vectors for a codebook", "continuous regions"]
+Need = Literal["labels", "tags", "vectors for a codebook", "vectors"]
 
 
 class Setting(NamedTuple):
@@ -55,7 +55,7 @@ def declared(kind: type) -> dict[str, Setting]:
                 new = own.metadata[Setting]
                 changes = {key: value for key, value in new._asdict().items() if value}
                 found[name] = found.get(name, new)._replace(**changes)
-    return {own.name: found[own.name] for own in fields(kind)}
+    return {own.name: found[own.name] for own in fields(kind) if own.name in found}
 
 
 def check(settings: object, shown_as: Mapping[str, str] | None = None) -> None:

@@ -1,7 +1,7 @@
 """The settings that every estimator has, and those for a model of a user's own."""
 
 from collections.abc import Callable
-from dataclasses import KW_ONLY, MISSING, dataclass
+from dataclasses import KW_ONLY, MISSING, FrozenInstanceError, dataclass
 from typing import TYPE_CHECKING, Any, cast
 
 from mmtopics.settings import rules
@@ -15,9 +15,9 @@ if TYPE_CHECKING:
 MAX_TOPICS = 10_000
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Settings:
-    """What every estimator has."""
+    """What every estimator has. Each setting is given once, and is frozen from then on."""
 
     n_topics: int = setting(
         50, "K, the number of topics.", whole_number(most=MAX_TOPICS), flag="--topics"
@@ -53,7 +53,7 @@ class Settings:
         None,
         "κ, the precision of a continuous region, as a unit vector, about its topic. None is 30.",
         number(0.01, 10_000, optional=True),
-        needs="continuous regions",
+        needs="vectors",
     )
     random_state: int | None = setting(
         0,
@@ -70,8 +70,14 @@ class Settings:
     )
     verbose: bool = setting(False, "Show progress on standard error.", unsaved=True)
 
+    # A frozen dataclass would keep users from deriving a dataclass of their own from an estimator.
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self):
+            raise FrozenInstanceError(f"cannot assign to the setting {name!r}")
+        super().__setattr__(name, value)
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+
+@dataclass(eq=False, kw_only=True)
 class KernelSettings(Settings):
     """What an estimator has if one kernel trains it."""
 
@@ -96,7 +102,7 @@ class KernelSettings(Settings):
     )
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class _ModelFirst:
     model: "Model" = setting(
         cast("Model", MISSING),
@@ -107,7 +113,7 @@ class _ModelFirst:
     )
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(eq=False, kw_only=True)
 class OwnSettings(KernelSettings, _ModelFirst):
     """The settings of `TopicModel`."""
 

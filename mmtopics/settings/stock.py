@@ -10,7 +10,7 @@ from mmtopics.settings.general import MAX_TOPICS, KernelSettings, Settings
 from mmtopics.settings.rules import number, one_of, whole_number
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(eq=False, kw_only=True)
 class Smoothing(Settings):
     """The priors that every stock model has."""
 
@@ -28,7 +28,7 @@ class Smoothing(Settings):
     )
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(eq=False, kw_only=True)
 class LabelSmoothing(Smoothing):
     """The priors of a stock model that has labels."""
 
@@ -37,12 +37,12 @@ class LabelSmoothing(Smoothing):
     )
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(eq=False, kw_only=True)
 class StockSettings(Smoothing, KernelSettings):
     """What every stock model has, if one kernel trains it."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class LDASettings(StockSettings):
     """The settings of `LDA`."""
 
@@ -52,12 +52,12 @@ class LDASettings(StockSettings):
     learn_smoothing: bool = True
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(eq=False, kw_only=True)
 class MMLDASettings(LabelSmoothing, StockSettings):
     """The settings of `MMLDA` and `CorrLDA`."""
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(eq=False, kw_only=True)
 class TrMMLDASettings(MMLDASettings):
     """The settings of `TrMMLDA`."""
 
@@ -72,7 +72,7 @@ class TrMMLDASettings(MMLDASettings):
     )
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(eq=False, kw_only=True)
 class M3LDAPriors(LabelSmoothing):
     """M3LDA's priors and weights, however it is trained."""
 
@@ -126,7 +126,7 @@ class M3LDAPriors(LabelSmoothing):
     )
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(eq=False, kw_only=True)
 class M3LDASettings(M3LDAPriors, StockSettings):
     """The settings of `M3LDA`."""
 

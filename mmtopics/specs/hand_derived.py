@@ -38,7 +38,7 @@ class HandDerivedSpec(OwnSpec):
         """The user's kernel, which needs no documents."""
         make, priors, method = self.settings.kernel, self.settings.priors, self.settings.method
         assert make is not None
-        kernel = made_once(make, priors, "kernel", partial(make, priors))
+        kernel = made_once(make, priors, self.occasion, partial(make, priors))
         if not isinstance(kernel, Kernel):
             raise InputError(f"{name_of(make)}(priors) must return a Kernel")
         if method and kernel.samples != (method == "gibbs"):

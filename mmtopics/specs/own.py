@@ -8,7 +8,7 @@ from typing import Any, Self
 import jax
 import numpy as np
 
-from mmtopics._utils.made_once import forget, made_once
+from mmtopics._utils.made_once import made_once
 from mmtopics.corpus import Corpus, Counts
 from mmtopics.corpus.recipes import suited_codebook
 from mmtopics.corpus.sharded import Documents, first_shard, map_shards
@@ -40,6 +40,8 @@ class OwnSpec(KernelSpec):
     """A user's NumPyro function. Its expectations are derived from it, where they can be."""
 
     settings: OwnSettings
+    # It is new for each fit, since a function that the user's code calls may have been redefined.
+    occasion: object
 
     learns_without_labels = True
 
@@ -63,10 +65,6 @@ class OwnSpec(KernelSpec):
         new = {n: beta for n, beta in betas.items() if not isinstance(getattr(priors, n), Gaussian)}
         return self.changed(priors=priors._replace(**new)) if new else self
 
-    def refresh(self) -> None:
-        forget(self.settings.model)
-        forget(self.settings.kernel)
-
     def learn_encoding(self, corpus: Documents, seed: int) -> tuple[Encoding, Documents]:
         """The model itself says whether vectors become words."""
         own, first = self.settings, first_shard(corpus)
@@ -85,7 +83,9 @@ class OwnSpec(KernelSpec):
     def takes_vectors(self, corpus: Corpus) -> bool:
         """Whether the model's regions are continuous."""
         given = self.model, _without_regions(corpus), self.sizes(corpus), self.settings.priors
-        return made_once(given[0], given[3], "regions", partial(probing.takes_vectors, *given))
+        return made_once(
+            given[0], given[3], (self.occasion, "regions"), partial(probing.takes_vectors, *given)
+        )
 
     def without_tags(self, encoded: Documents, fitted: Fitted) -> tuple[Documents, Fitted]:
         """Leave out tags that the model does not read, with a warning."""
@@ -96,7 +96,11 @@ class OwnSpec(KernelSpec):
     def derived(self, encoded: Corpus) -> Derived:
         """All that is derived from the model, for documents like these."""
         sizes, example, priors = self.sizes(encoded), example_of(encoded), self.settings.priors
-        details = sizes, repr(jax.tree.map(lambda own: (own.shape, own.dtype), example))
+        details = (
+            self.occasion,
+            sizes,
+            repr(jax.tree.map(lambda own: (own.shape, own.dtype), example)),
+        )
         make = partial(derive, self.model, sizes, priors, example)
         return made_once(self.model, priors, details, make)
 

@@ -66,9 +66,6 @@ class Spec(ABC):
         own = self.settings
         return Run(seed, own.max_iter, own.tol, own.verbose, devices.chosen(own.devices))
 
-    def refresh(self) -> None:  # noqa: B027
-        """Forget what was made from a user's code, which may have been redefined since."""
-
     def select(self, corpus: Corpus) -> Corpus:
         """The corpus without the parts that the settings leave out."""
         return corpus

@@ -9,7 +9,18 @@ import sys
 import numpy as np
 import pytest
 
-from mmtopics import LDA, M3LDA, MMLDA, Corpus, CorrLDA, InputError, M3LDAPlus, TopicModel, TrMMLDA
+from mmtopics import (
+    LDA,
+    M3LDA,
+    MMLDA,
+    Corpus,
+    CorrLDA,
+    InputError,
+    M3LDAPlus,
+    TopicModel,
+    TrMMLDA,
+    choose,
+)
 from mmtopics.cli import main
 from mmtopics.models import mmlda
 
@@ -48,8 +59,7 @@ def test_a_specification_is_a_frozen_copy_of_the_settings():
     ("model", "corpus", "message"),
     [
         (LDA(2, n_visual_words=50), TEXT, "n_visual_words=50 applies only to vectors"),
-        (LDA(2, concentration=5.0), TEXT, "concentration=5.0 applies only to continuous"),
-        (MMLDA(2, n_visual_words=3, concentration=5.0), VECTORS, "concentration=5.0 applies"),
+        (LDA(2, concentration=5.0), TEXT, "concentration=5.0 applies only to vectors"),
         (MMLDA(2, label_smoothing=0.5), TEXT, "label_smoothing=0.5 applies only to labels"),
         (M3LDA(2, tag_weight=0.5), LABELLED, "tag_weight=0.5 applies only to tags"),
         (M3LDAPlus(2, tag_smoothing=1.0), LABELLED, "tag_smoothing=1.0 applies only to tags"),
@@ -65,6 +75,29 @@ def test_a_model_can_be_trained_again_on_its_own_visual_words():
     model = MMLDA(2, n_visual_words=3, max_iter=2).fit(VECTORS)
     topics = model.params_.visual_topics
     np.testing.assert_array_equal(model.fit(model.encode(VECTORS)).params_.visual_topics, topics)
+
+
+def test_a_dataclass_may_add_a_setting_to_an_estimator():
+    @dataclasses.dataclass(eq=False, repr=False)
+    class Noted(MMLDA):
+        note: str = ""
+
+    best, _ = choose(Noted(note="mine", max_iter=2), LABELLED, {"n_topics": [2]})
+    assert (best.note, best.n_topics) == ("mine", 2)
+
+
+@pytest.mark.numpyro
+def test_a_later_fit_of_a_redefined_function_leaves_an_earlier_model_alone():
+    alpha = [0.05]
+
+    def mine(batch, sizes, priors):
+        mmlda.model(batch, sizes, mmlda.Priors(alpha=alpha[0]))
+
+    first = TopicModel(mine, 2, max_iter=3).fit(TEXT)
+    before, alpha[0] = first.transform(TEXT), 5.0
+    second = TopicModel(mine, 2, max_iter=3).fit(TEXT)
+    np.testing.assert_array_equal(first.transform(TEXT), before)
+    assert (first.params_.alpha[0], second.params_.alpha[0]) == pytest.approx((0.05, 5))
 
 
 def test_text_is_described_as_documents_and_words():

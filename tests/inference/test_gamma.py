@@ -1,5 +1,6 @@
 """The Gamma family, beside updates that are derived by hand, and beside NumPyro's densities."""
 
+from contextlib import nullcontext
 from functools import partial
 
 import jax
@@ -10,8 +11,9 @@ import numpyro.distributions as dist
 import pytest
 from scipy import optimize, special
 
-from mmtopics import Corpus, TopicModel, checks
-from mmtopics.models import parts
+from mmtopics import Corpus, InputError, TopicModel, checks
+from mmtopics.inference.derived.kernel import derive, example_of
+from mmtopics.models import Sizes, parts
 from notebooks.gallery import gamma_poisson
 from tests.bugs import plant
 
@@ -136,6 +138,95 @@ def test_the_topics_their_shares_and_the_held_out_likelihood_are_the_true_ones()
     assert best > -np.log(V) + 0.4
 
 
+def test_a_covariate_may_scale_a_rate_but_not_take_from_it():
+    def model(rate, batch, sizes, priors):
+        slopes = rates("slopes", 2)
+        gamma_poisson(batch, sizes, priors)
+        with parts.documents(batch):
+            own = rate(slopes, batch.extras["x"])
+            numpyro.sample("y", dist.Poisson(own), obs=batch.extras["y"])
+
+    corpus = TRAIN.with_extras({"x": np.ones(120), "y": np.ones(120, int)})
+    for rate, is_exact in (
+        (lambda w, x: w.sum() * (x - 0.5), True),
+        (lambda w, x: 10 + w[0] * x, False),
+        (lambda w, x: jnp.stack([jnp.ones_like(x), x], -1) @ w, False),
+    ):
+        derived = derive(partial(model, rate), Sizes.of(corpus, K), None, example_of(corpus))
+        assert ("exact" in derived.treatments["slopes"]) == is_exact
+
+
+def log_normal(form, batch, sizes, priors):
+    """The true topics, and a θ that has no exact update."""
+    topics = numpyro.deterministic("visual_topics", jnp.asarray(TOPICS))
+    with parts.documents(batch):
+        theta = numpyro.sample("theta", dist.LogNormal(-1, 2).expand([K]).to_event(1))
+        with (
+            numpyro.handlers.mask(mask=batch.regions.weights.sum(1, keepdims=True) >= 0)
+            if "masked" in form
+            else nullcontext()
+        ):
+            if "tokens" in form:
+                parts.emit_from_mixture("regions", topics, theta, batch.regions)
+                numpyro.factor("total", -theta @ topics.sum(1))
+            else:
+                parts.emit_counts("regions", theta @ topics, batch.regions)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("form", ["tokens", "masked tokens", "masked counts"])
+def test_shares_and_held_out_words_mean_the_same_with_any_prior(form):
+    model = TopicModel(partial(log_normal, form), K, max_iter=2, tol=0).fit(TRAIN)
+    counts = COUNTS[120:][COUNTS[120:].sum(1) > 20]
+    shares = counts.reshape(-1, K, V // K).sum(2) / counts.sum(1, keepdims=True)
+    assert np.abs(model.transform(Corpus.from_counts(counts)) - shares).mean() < 0.02
+    best = (counts * np.log(shares @ (TOPICS / TOPICS.sum(1)[:, None]))).sum() / counts.sum()
+    found = model.held_out_likelihood(Corpus.from_counts(counts))["regions"]
+    assert found == pytest.approx(best, abs=0.15)
+
+
+def test_half_of_a_document_is_read_at_half_of_its_rates():
+    """At the whole rates, the background would explain all the counts, and θ none."""
+    background = np.linspace(40, 80, V)
+
+    def model(batch, sizes, priors):
+        with parts.documents(batch):
+            rate = background + rates("theta", K, a=1.0, b=0.01) @ TOPICS
+            parts.emit_counts("regions", rate, batch.regions)
+
+    true = background + 40 * TOPICS[0]
+    corpus = Corpus.from_counts(np.random.default_rng(1).poisson(true, (200, V)))
+    fitted = TopicModel(model, K, max_iter=1, tol=0).fit(corpus)
+    best, plain = (true @ np.log(own / own.sum()) / true.sum() for own in (true, background))
+    assert fitted.held_out_likelihood(corpus)["regions"] > best - 0.3 * (best - plain)
+
+
+def test_labels_that_are_counted_are_predicted_and_a_new_word_stays_rare():
+    def model(batch, sizes, priors):
+        topics = rates("visual_topics", K, sizes.n_visual_words, a=0.1)
+        labels = rates("label_topics", K, K, a=0.1)
+        with parts.documents(batch):
+            theta = rates("theta", K, a=0.5, b=0.5)
+            parts.emit_counts("regions", theta @ topics, batch.regions)
+            parts.emit_counts("labels", theta @ labels, batch.labels)
+
+    names = [f"w{n}" for n in range(V)]
+    corpus = Corpus.from_counts(COUNTS, np.random.default_rng(1).poisson(THETA), visual_names=names)
+    fitted = TopicModel(model, K).fit(corpus)
+    pure = Corpus.from_counts([["w0"] * 9, ["w5"] * 9, ["w9"] * 9])
+    assert fitted.predict_proba(pure).argmax(1).tolist() == [0, 1, 2]
+    fitted.partial_fit(Corpus.from_counts([["w0", "w5", "w9", "new"]], np.zeros((1, K), int)))
+    assert max(dict(own)["new"] for own in fitted.topics(V + 1, modality="regions")) < 0.005
+
+
+def test_rates_for_too_few_words_are_refused():
+    def narrow(batch, sizes, priors):
+        gamma_poisson(batch, sizes._replace(n_visual_words=5), priors)
+
+    with pytest.raises(InputError, match="counts 5 words, and the corpus has 12"):
+        TopicModel(narrow, K).fit(TRAIN)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("function", "exact"),
@@ -159,7 +250,7 @@ def test_a_relative_gets_the_exact_updates_that_it_can_and_passes_the_checks(fun
 @pytest.mark.parametrize(
     ("function", "right", "wrong", "caught_by"),
     [
-        ("expected_log", "logs - at_means", "logs - at_values", "bound"),
+        ("expected_log", "logs - at_means", "1.2 * logs - at_means", "bound"),
         ("shifted", "mean - shift[..., 1]", "mean - 2 * shift[..., 1]", "gradients"),
         ("divergence", "shape * (b / rate - 1)", "shape * b / rate", "bound"),
         ("statistics", "-by_copy", "-2 * by_copy", "gradients"),

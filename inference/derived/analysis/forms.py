@@ -47,6 +47,8 @@ class Form(NamedTuple):
     # Whether a coefficient may be negative.
     signed: bool = False
     is_zero: bool = False
+    # Those in which it adds up terms that may differ in sign.
+    mixed: frozenset[str] = frozenset()
 
     @classmethod
     def of_input(cls, name: str, signed: bool) -> "Form":
@@ -91,6 +93,7 @@ def joined(forms: Iterable[Form]) -> Form:
         frozenset(n for n in reads if all(n in form.copies for form in forms if n in form.reads)),
         any(form.signed for form in forms),
         not nonzero,
+        frozenset[str]().union(*(form.mixed for form in forms)),
     )
 
 
@@ -106,13 +109,13 @@ def _result(equation: Any, operands: Sequence[Form]) -> Form:
     if name in _SELECTING or name in _ADDING:
         places = range(len(operands))[(_SELECTING | _ADDING)[name]]
         found = joined(operands[place] for place in places)
-        found = found if name in _SELECTING else found._replace(copies=frozenset())
+        found = found if name in _SELECTING else _added(found)
         indices = joined(one for place, one in enumerate(operands) if place not in places)
         return _also_reading(found, indices.reads)
     if name == "neg":
         return operands[0]._replace(copies=frozenset(), signed=True)
     if name in ("mul", "dot_general"):
-        return _product(*operands)
+        return _product(*operands) if name == "mul" else _added(_product(*operands))
     if name == "div":
         return _product(operands[0], operands[1]._replace(powers={}))
     if name == "square" or (name == "integer_pow" and 0 < equation.params["y"] < 9):
@@ -123,6 +126,10 @@ def _result(equation: Any, operands: Sequence[Form]) -> Form:
         return whole._replace(powers=dict.fromkeys(whole.powers, frozenset({0, 1, 2})))
     signed = whole.signed if name in _KEEPING_SIGN else name not in _NEVER_NEGATIVE
     return Form(whole.reads, frozenset() if name in _FLAT else whole.smooth, signed=signed)
+
+
+def _added(terms: Form) -> Form:
+    return terms._replace(copies=frozenset(), mixed=terms.reads if terms.signed else terms.mixed)
 
 
 def _product(left: Form, right: Form) -> Form:

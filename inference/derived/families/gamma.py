@@ -72,11 +72,17 @@ class _InRates(Conjugate):
         )
 
     def is_conjugate(self, traced: Analysed, reader: Site, name: str) -> bool:
-        """A rate that is linear in x has no negative term, or some x would make it negative."""
+        if reader.kind == "factor":
+            form = traced.form(reader, "log_prob")
+        else:
+            form = traced.form(
+                reader, "mean" if _is_linear(reader) else structure.main_part(reader)
+            )
+            if name in form.mixed:  # Counts cannot be shared out among terms of both signs.
+                return False
         if not _is_linear(reader):
             return structure.enters_as_probability(traced, reader, name)
-        powers = traced.form(reader, "log_prob" if reader.kind == "factor" else "mean").powers
-        is_linear = name in powers and powers[name] <= {0, 1}
+        is_linear = name in form.powers and form.powers[name] <= {0, 1}
         return is_linear and reader.in_documents and structure.enters_only(traced, reader, name)
 
     def expected_log(self, reader: Site, at_values: Run, at_means: Run) -> ByChoices | None:
@@ -168,15 +174,7 @@ class DirichletInRates(_InRates, Dirichlet):
     distributions = (dist.Dirichlet,)
 
     def _suits(self, traced: Analysed, site: Site) -> bool:
-        """On a simplex, a constant could make up for a negative term, so none may have one."""
-        if site.role != "parameter" or not super()._suits(traced, site):
-            return False
-        counts = (
-            one
-            for one in structure.readers_of(traced, site.name)
-            if one.distribution is dist.Poisson
-        )
-        return all(traced.form(one, "mean").is_conjugate_in(site.name) for one in counts)
+        return site.role == "parameter" and super()._suits(traced, site)
 
     def log_prior(self, run: Run, site: Site, value: Array, counts: Array | None) -> Number:
         return super().log_prior(run, site, value, None)

@@ -119,8 +119,10 @@ class Belief:
             return (counts, others), moving & (change > SETTLED * lengths)
 
         start = self._targets(prior, nothing), jnp.ones(len(self.local.seed), bool)
+        # Rates that multiply each other settle slowly, as only their priors tell them apart.
+        n_rates = sum(self.likelihood.natural[name].has_linear_terms for name in self._integrated)
         (self._counts, others), _ = loops.until(
-            lambda carry: ~carry[1].any(), advance, start, MAX_STEPS
+            lambda carry: ~carry[1].any(), advance, start, MAX_STEPS * (50 if n_rates > 1 else 1)
         )
         self.local = self.local._replace(q={**fixed, **self._totals(self._counts, others)})
 

@@ -106,6 +106,10 @@ def _require_whole_vocabularies(traced: Analysed, sizes: Sizes) -> None:
         if site and is_plain and (width := traced.shape(site, "topics")[-1]) < n_words:
             fault = f"is emitted from topics of {width:,} columns, and the corpus has {n_words:,}"
             refuse(name, fault, "give draw_topics that modality's size")
+        is_dense = site and site.is_count and "weights" not in site.parts
+        if site and is_dense and (width := traced.shape(site, "value")[-1]) < n_words:
+            fault = f"counts {width:,} words, and the corpus has {n_words:,}"
+            refuse(name, fault, "give its rates that modality's size")
 
 
 def _layouts(batch: Batch) -> tuple[Batch, Batch]:

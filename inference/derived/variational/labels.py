@@ -47,6 +47,7 @@ class Labels:
         """Why the model cannot label documents, or None if its form allows that."""
         if not self._predictions.conditions_on_labels:
             emits = "labels" in self._groups and "weights" in self._traced.sites["labels"].parts
+            emits |= "labels" in self._predictions.counted.keys() & self._groups.keys()
             return None if emits else "the model emits no site 'labels' in a plate of tokens"
         if "regions" not in self._groups or self._traced.sites["regions"].kind != "emission":
             return "the model conditions on its labels, and does not use parts to emit its regions"
@@ -68,6 +69,8 @@ class Labels:
             return False
         if self._predictions.conditions_on_labels:
             return is_mixture(self._traced, group) and self._has_visual_topics(name)
+        if self._predictions.counted:
+            return False
         shared = set(group.conjugate) & set(self._groups["labels"].conjugate)
         sites = (self._traced.sites[own] for own in group.conjugate)
         if any(family_of(self._traced, site).has_linear_terms for site in sites):
@@ -139,12 +142,13 @@ class Labels:
             ]
         else:
             others = self._groups.keys() - {"labels"}
-            every = predictions.likelihood(
+            likelihood = predictions.likelihood(
                 params,
                 predictions.every_label(batch),
                 predictions.responses | others,
                 form="fastest",
-            ).terms["labels"]
+            )
+            every = predictions.term_of("labels", likelihood)
             shares = _normalised(jnp.exp(belief.log_predictive(every)))
             items = [self._of_items(belief, term, every, shares) for term in terms]
         by_region, *by_tag = items or [shares[:, None]]

@@ -55,6 +55,7 @@ class Likelihood:
         copies: Of the shared sites whose family `needs_copy`. They change no value.
         form: "positions" keeps an entry for each position, and "tables" never takes the fast form.
         is_even: If true, a tabulated choice is spread evenly over its values.
+        halved: The groups that are given only half of each count, so at half of a Poisson's rate.
     """
 
     def __init__(
@@ -67,6 +68,7 @@ class Likelihood:
         copies: Values | None = None,
         form: Literal["fastest", "positions", "tables"] = "fastest",
         is_even: Array | None = None,
+        halved: Collection[str] = (),
     ) -> None:
         self._is_even = is_even
         groups = groups_of(traced, hidden)
@@ -84,7 +86,7 @@ class Likelihood:
         self.terms: dict[str, Term] = {
             group.name: Mixture(traced, run, group, copied, form == "positions")
             if form != "tables" and is_mixture(traced, group)
-            else Tabulated(traced, run, group, copied, is_even)
+            else Tabulated(traced, run, group, copied, is_even, group.name in halved)
             for group in groups
         }
         # The sites that take coordinate steps. One that nothing reads is among them.

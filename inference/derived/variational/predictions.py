@@ -4,6 +4,8 @@ No prediction reads a response. Nor does one read the labels, unless they are gi
 conditions on its labels, a document without them is given every label at once.
 """
 
+from collections.abc import Collection
+from functools import partial
 from math import prod
 from typing import Any, Literal
 
@@ -14,15 +16,14 @@ from jaxtyping import Array, Float, Key
 from mmtopics.errors import InputError, listing
 from mmtopics.inference.derived.analysis import structure
 from mmtopics.inference.derived.analysis.analysed import EXTRA, LABELS, REGIONS, TAGS, is_data
-from mmtopics.inference.derived.families import family_of
 from mmtopics.inference.derived.reading.sites import Part, Site
 from mmtopics.inference.derived.reading.tracing import Values
 from mmtopics.inference.derived.variational.beliefs import Belief
 from mmtopics.inference.derived.variational.derivation import Derivation
-from mmtopics.inference.derived.variational.groups import groups_of
+from mmtopics.inference.derived.variational.groups import Group, groups_of
 from mmtopics.inference.derived.variational.likelihood import Likelihood
 from mmtopics.inference.derived.variational.steps import without_padding
-from mmtopics.inference.derived.variational.terms import Counted
+from mmtopics.inference.derived.variational.terms import Counted, Term
 from mmtopics.models.batch import Batch, Sizes, Words
 
 Keys = Key[Array, " documents"]
@@ -41,6 +42,15 @@ class Predictions:
         self.unseen = structure.hidden_sites(traced, labels_too=True)
         self.reads_labels = LABELS in structure.inputs_read(traced, self.responses)
         self.conditions_on_labels = LABELS in structure.inputs_read(traced, self.unseen)
+        # The groups that observe a count of each word, by the name of their modality.
+        self.counted: dict[str, Group] = {}
+        n_words = {REGIONS: [sizes.n_visual_words], LABELS: [sizes.n_labels], TAGS: sizes.n_tags}
+        for group in groups_of(traced):
+            site, *others = group.sites
+            if site.is_count and "mean" in site.parts and not (others or "weights" in site.parts):
+                field = " and ".join(structure.observed_data(traced, site))
+                if prod(traced.shape(site, "value")[1:]) in n_words.get(field, ()):
+                    self.counted[site.name if field == TAGS else field.partition(".")[2]] = group
 
     def every_label(self, batch: Batch) -> Batch:
         """The batch with each label once in every document."""
@@ -55,12 +65,15 @@ class Predictions:
         hidden: frozenset[str],
         more: frozenset[str] = frozenset(),
         form: Literal["fastest", "positions"] = "positions",
+        halved: Collection[str] = (),
     ) -> Likelihood:
         """The likelihood without the `hidden` sites. `more` are further inputs to keep."""
         reads = structure.inputs_read(self.derivation.on(), hidden) | more
         batch = without_padding(self.derivation.with_extras(batch, reads))
         values = self.derivation.parameters.from_params(params)
-        return Likelihood(self.derivation.on(batch), values, batch, hidden, form=form)
+        return Likelihood(
+            self.derivation.on(batch), values, batch, hidden, form=form, halved=halved
+        )
 
     def belief(
         self,
@@ -69,13 +82,14 @@ class Predictions:
         batch: Batch,
         given_labels: bool,
         more: frozenset[str] = frozenset(),
+        halved: Collection[str] = (),
     ) -> Belief:
         """The posterior of each document's own variables."""
         if self.conditions_on_labels and not given_labels:
             batch = self.every_label(batch)
         hidden = self.responses if given_labels else self.unseen
         seeds = (jax.vmap(lambda key: jax.random.bits(key, (), jnp.uint32))(keys) >> 1).astype(int)
-        return Belief(self.likelihood(params, batch, hidden, more), seeds)
+        return Belief(self.likelihood(params, batch, hidden, more, halved=halved), seeds)
 
     def transform(
         self, keys: Keys, params: Any, batch: Batch, given_labels: bool
@@ -91,35 +105,30 @@ class Predictions:
                 "the model neither emits its regions with parts.emit or emit_from_mixture, nor has "
                 "a site 'theta'; ask predictive_mean for the site that holds its proportions"
             )
-        site = sites["theta"]
-        if site.role != "local" or not family_of(self.derivation.on(), site).has_linear_terms:
+        counted, traced = self.counted.get("regions"), self.derivation.on()
+        if not (counted and "theta" in traced.form(counted.sites[0], "mean").powers):
             return self.predictive_mean(keys, params, batch, given_labels, "theta")
         belief = self.belief(keys, params, batch, given_labels)
-        if (counted := self._counted(belief.likelihood).get("regions")) is None:
-            return _squeezed(belief.weights["theta"].value)
-        theta = belief.weights["theta"]
+        term = self.term_of("regions", belief.likelihood)
 
-        def n_tokens(value: Array) -> Array:
-            weights = {**belief.weights, "theta": theta._replace(value=value)}
-            return belief.mean(lambda draw: jnp.exp(counted.log_mass(weights, draw))).sum()
+        def n_tokens(times: Array, draw: Values) -> Array:
+            weights = dict(belief.weights)
+            if "theta" in counted.drawn:
+                draw = {**draw, "theta": times * draw["theta"]}
+            else:
+                weights["theta"] = weights["theta"]._replace(value=times * weights["theta"].value)
+            return jnp.exp(term.log_mass(weights, draw))
 
         # Where topics are rates, each one's share is that of the tokens expected of it.
-        return _squeezed(theta.value * jax.grad(n_tokens)(theta.value))
+        shares = jax.grad(lambda times: belief.mean(partial(n_tokens, times)).sum())
+        return _squeezed(shares(jnp.ones(belief.likelihood.traced.sites["theta"].shape)))
 
-    def _counted(self, likelihood: Likelihood) -> dict[str, Counted]:
-        """The sites that observe a count of each word, by the name of their modality."""
-        traced, sizes, found = likelihood.traced, self._sizes, {}
-        n_words = {REGIONS: [sizes.n_visual_words], LABELS: [sizes.n_labels], TAGS: sizes.n_tags}
-        for group in (term.group for term in likelihood.terms.values()):
-            site, *others = group.sites
-            if others or not site.is_count or "mean" not in site.parts or "mask" in site.parts:
-                continue
-            field = " and ".join(structure.observed_data(traced, site))
-            size = prod(traced.shape(site, "value")[1:])
-            if size in n_words.get(field, ()) and "weights" not in site.parts:
-                name = site.name if field == TAGS else field.removeprefix("batch.")
-                found[name] = Counted(traced, likelihood.run, group)
-        return found
+    def term_of(self, name: str, likelihood: Likelihood) -> Term:
+        """The term that predicts a modality's tokens."""
+        if name not in self.counted:
+            return likelihood.terms[name]
+        group = likelihood.terms[self.counted[name].name].group
+        return Counted(likelihood.traced, likelihood.run, group)
 
     def _choice_of_topic(self, site: Site) -> Site | None:
         """The choice that is the topic, where a covariate picks among several versions of each.
@@ -208,7 +217,8 @@ class Predictions:
         self, keys: Keys, params: Any, batch: Batch, rest: Batch
     ) -> dict[str, Float[Array, "documents 2"]]:
         """For each plate: the log-likelihood of the `rest` given the batch, and its tokens."""
-        belief = self.belief(keys, params, batch, given_labels=True)
+        halved = [group.name for group in self.counted.values()]
+        belief = self.belief(keys, params, batch, given_labels=True, halved=halved)
         others = self.likelihood(params, rest, self.responses)
         of_tokens = {
             name: term
@@ -216,7 +226,7 @@ class Predictions:
             if any("weights" in site.parts for site in term.group.observed)
         }
         found = {}
-        for name, term in {**self._counted(others), **of_tokens}.items():
+        for name, term in ({n: self.term_of(n, others) for n in self.counted} | of_tokens).items():
             if not (self.conditions_on_labels and term.group.name in self.unseen):
                 logs = jnp.where(term.weights > 0, belief.log_predictive(term), 0)
                 found[name] = jnp.stack([(term.weights * logs).sum(1), term.weights.sum(1)], 1)

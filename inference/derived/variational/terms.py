@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax.nn import logsumexp, one_hot
 from jaxtyping import Array, Float
+from numpyro.distributions import Poisson
 
 from mmtopics.inference.derived.analysis.analysed import Analysed, is_data
 from mmtopics.inference.derived.analysis.structure import density_form, emits_vectors, main_part
@@ -24,6 +25,7 @@ from mmtopics.inference.derived.variational import emissions
 from mmtopics.inference.derived.variational.emissions import safe_log, summed_or_averaged
 from mmtopics.inference.derived.variational.groups import Group
 from mmtopics.inference.numerics.arrays import dot
+from mmtopics.models.batch import Words
 
 Weights = Mapping[str, Weight]
 
@@ -96,6 +98,12 @@ def _chances(run: Run, site: Site) -> ByChoices:
     return ByChoices((*parents, site.name), jnp.moveaxis(array, -1, len(parents)))
 
 
+def _masses(topics: emissions.Topics) -> emissions.Bias:
+    """Each topic's total. Rates do not sum to 1, and for probabilities rounding is left out."""
+    totals = topics.sum(-1)
+    return jnp.where(jnp.abs(totals - 1) < 1e-3, 1, totals)
+
+
 def is_mixture(traced: Analysed, group: Group) -> bool:
     """Whether all of a document's tokens in this plate come from one mixture of shared topics."""
     if len(group.observed) != 1 or not group.choices or "items" not in group.observed[0].parts:
@@ -153,9 +161,7 @@ class Mixture(Term):
         bias = self._bias(site, self.topics)
         self.evidence = emissions.prepare(self.topics, items, bias, self._slots, by_position)
         self.weights = self.evidence.weights
-        # Topics that are rates do not sum to 1.
-        are_rates = any(family.has_linear_terms for family in self._families(site))
-        self._masses = self.topics.sum(-1) if are_rates and not emits_vectors(site) else None
+        self._masses = _masses(self.topics) if isinstance(items, Words) else jnp.ones(())
 
     def shares(self, weights: Weights, draw: Values) -> Float[Array, "*choices documents columns"]:
         """The chance of each column of the evidence, with the other choices summed out."""
@@ -185,10 +191,7 @@ class Mixture(Term):
         return logs + sum(self._log_scale(site, weights) for site in self.group.choices)
 
     def log_mass(self, weights: Weights, draw: Values) -> Float[Array, "*choices documents _"]:
-        shares = (
-            self.shares(weights, draw) if self._masses is None else self.proportions(weights, draw)
-        )
-        return safe_log(shares.sum(-1, keepdims=True))
+        return safe_log(self.proportions(weights, draw).sum(-1, keepdims=True))
 
     def proportions(
         self, weights: Weights, draw: Values, of: Site | None = None
@@ -196,11 +199,7 @@ class Mixture(Term):
         shares = self.shares(weights, draw)
         if of is None:
             found = self.by_topic(shares)
-            return (
-                found
-                if self._masses is None
-                else found * jnp.broadcast_to(self._masses, found.shape)
-            )
+            return found * jnp.broadcast_to(self._masses, found.shape)
         sizes = [self.traced.sites[name].n_choices for name in self._kept]
         values = jnp.indices(sizes)[self._kept.index(of.name)].ravel()
         return dot(shares, one_hot(values, of.n_choices))
@@ -210,10 +209,16 @@ class Tabulated(Term):
     """Any group: its log density for every value of every choice, summed by brute force."""
 
     def __init__(
-        self, traced: Analysed, run: Run, group: Group, copied: Run | None, is_even: Array | None
+        self,
+        traced: Analysed,
+        run: Run,
+        group: Group,
+        copied: Run | None,
+        is_even: Array | None,
+        is_halved: bool,
     ) -> None:
         super().__init__(traced, run, group, copied)
-        self._is_even = is_even
+        self._is_even, self._is_halved = is_even, is_halved
         last = group.sites[-1]
         weighted = next((site for site in group.observed if "weights" in site.parts), None)
         own = run.part(weighted, "weights") if weighted else jnp.ones(last.shape)
@@ -244,6 +249,9 @@ class Tabulated(Term):
             logs = (next(filter(None, split), None) or run.table(site, "log_prob")).over(
                 self.choices
             )
+        if self._is_halved and site.distribution is Poisson:
+            rates = at_means.table(site, "mean").map(lambda own: own.reshape(*site.shape, -1))
+            logs += rates.over(self.choices).sum(-1) / 2
         logs += self._log_scale(site, weights) if weights else 0
         handled = {
             part: run.table(site, part).over(self.choices)
@@ -264,7 +272,13 @@ class Tabulated(Term):
 
     def _choices(self, weights: Weights, draw: Values) -> Array:
         nothing = ByChoices((), jnp.zeros((1, 1))).over(self.choices)
-        return sum((self._site(site, weights, draw) for site in self.group.choices), nothing)
+        logs = sum((self._site(site, weights, draw) for site in self.group.choices), nothing)
+        for site in self.group.observed:
+            if site.kind == "emission" and isinstance(self.run.part(site, "items"), Words):
+                masses = jnp.atleast_2d(_masses(self.run.part(site, "topics")))
+                index = self._index(site, masses.shape[1]).over(self.choices)
+                logs += jnp.log(masses[jnp.arange(len(masses))[:, None], index])
+        return logs
 
     def log_mass(self, weights: Weights, draw: Values) -> Float[Array, "*choices documents _"]:
         return logsumexp(self._choices(weights, draw), self._token_axes)
@@ -292,9 +306,11 @@ class Counted(Term):
 
     def __init__(self, traced: Analysed, run: Run, group: Group) -> None:
         super().__init__(traced, run, group, None)
-        (self._site,) = group.sites
-        counts = run.part(self._site, "value")
-        self.weights = jnp.asarray(counts, float).reshape(traced.n_documents, -1)
+        (site,) = group.sites
+        counts = jnp.asarray(run.part(site, "value"), float).reshape(*site.shape, -1)
+        if "mask" in site.parts:
+            counts = jnp.where(run.part(site, "mask")[..., None], counts, 0)
+        self._site, self.weights = site, counts.reshape(traced.n_documents, -1)
 
     def _means(self, weights: Weights, draw: Values) -> Float[Array, "*choices documents words"]:
         means = self._at(weights, draw).table(self._site, "mean")

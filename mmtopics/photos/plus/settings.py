@@ -11,7 +11,7 @@ from mmtopics.settings.stock import M3LDAPriors
 CHOSEN = "concentration", "topic_strength", "classifier_strength", "tag_weight"
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(eq=False, kw_only=True)
 class PlusSettings(M3LDAPriors):
     """Those of M3LDA that M3LDAPlus does not decide by itself."""
 
