@@ -10,18 +10,7 @@ import typer
 
 from mmtopics._utils.files import guarding_inputs
 from mmtopics._version import __version__
-from mmtopics.cli import (
-    annotate,
-    apply,
-    cache,
-    check,
-    demo,
-    describe,
-    documents,
-    extract,
-    output,
-    train,
-)
+from mmtopics.cli import annotate, apply, cache, check, demo, describe, output, train
 from mmtopics.cli.options import option
 from mmtopics.errors import DataWarning, InputError
 
@@ -50,13 +39,13 @@ def _options(
 
 for command in (
     demo.demo,
-    extract.extract,
+    train.extract,
     train.train,
     annotate.annotate,
     apply.report,
     apply.search,
-    documents.similar,
-    documents.transform,
+    apply.similar,
+    apply.transform,
     apply.evaluate,
     describe.topics,
     describe.reliability,
@@ -85,16 +74,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         except OSError as error:
             _tell("error", f"{error.filename}: {error.strerror}" if error.filename else error)
         finally:
-            _flush()
+            try:  # Flush now, because at Python's exit a closed pipe would print a traceback.
+                sys.stdout.flush()
+            except BrokenPipeError:
+                output.discard_output()
     return 1
-
-
-def _flush() -> None:
-    """Flush now, because at Python's exit a closed pipe would print a traceback."""
-    try:
-        sys.stdout.flush()
-    except BrokenPipeError:
-        output.discard_output()
 
 
 def _tell(level: str, message: object) -> None:

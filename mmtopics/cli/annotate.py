@@ -14,7 +14,7 @@ def _also(text: str) -> Any:
     return option(f"Also write {text}.", metavar="FILE.csv")
 
 
-@options.reads_data
+@options.applies_model
 def annotate(
     model_file: options.ModelFile,
     data: options.Data,
@@ -45,14 +45,12 @@ def annotate(
     masks: Annotated[
         Path | None, option("Also write a PNG with a label for every pixel.", metavar="DIR")
     ] = None,
-    weights: options.WeightsName = None,
-    code: options.OwnModel = None,
-    **reading: Any,
+    **given: Any,
 ) -> None:
     """Label each picture and clip, as CSV: id, rank, label, score, share."""
     outputs = out, regions, tag_labels, segments
     for index, path in enumerate(outputs):
-        output.require_writable(path, model_file, data, reading["review"], *outputs[:index])
+        output.require_writable(path, model_file, data, given["review"], *outputs[:index])
     if given_labels and not (regions or tag_labels or masks):
         raise InputError("--given-labels is for --regions, --masks and --tag-labels; add one")
     if not write_xmp and (dry_run or (trust, min_score, sidecar_names) != (None,) * 3):
@@ -64,14 +62,14 @@ def annotate(
 
     if masks:
         mask_files.require_own_folder(masks)
-    collection = options.collection(model_file, code, data, weights, reading)
+    collection = options.collection(model_file, data, **given)
     if tag_labels and not collection.model.tags_:
         raise InputError(f"--tag-labels needs a model that learned from tags; {model_file} did not")
     trusted: set[str] = set()
     if write_xmp:
-        trust = trust or xmp.default_trust(collection, reading["review"])
+        trust = trust or xmp.default_trust(collection, given["review"])
         trusted = xmp.trusted(collection, trust)
-        xmp.warn_of_newer(reading["review"] or data)
+        xmp.warn_of_newer(given["review"] or data)
     if trust == "reviewed" and min_score is not None:
         warn("--min-score is for unreviewed suggestions; add --trust high to write those too")
     if write_xmp or segments:
@@ -79,20 +77,18 @@ def annotate(
     least = 0.5 if min_score is None else min_score
     suggestions: dict[str, dict[str, float]] = {}
     unfamiliar: list[str] = []
+    labels_items = bool(regions or tag_labels or masks)
+    has_more = labels_items or bool(segments)
     with one_warning_of_empty(), ExitStack() as files:
 
         def rows_to(path: Path | None, header: tuple[str, ...]) -> Any:
-            has_more = bool(regions or tag_labels or segments or masks)
-            return files.enter_context(
-                output.csv_rows(path, *header, about=collection, outlast_reader=has_more)
-            )
+            table = output.csv_rows(path, *header, about=collection, outlast_reader=has_more)
+            return files.enter_context(table)
 
         write = (out or not write_xmp) and rows_to(out, rows.LABELS)
         write_regions = regions and rows_to(regions, rows.REGIONS)
         write_tags = tag_labels and rows_to(tag_labels, rows.TAGS)
-        for part in collection.parts(
-            items=bool(regions or tag_labels or masks), given=given_labels
-        ):
+        for part in collection.parts(items=labels_items, given=given_labels):
             best = part.outcome.annotations(top, balance)
             if write_regions:
                 options.require_boxes(collection, part.corpus, "--regions")
@@ -122,8 +118,7 @@ def annotate(
             with output.csv_rows(segments, *rows.SEGMENTS, about=collection) as write:
                 write(rows.segments(collection.model.labels_, *moments, top))
     if write_xmp:
-        adobe = sidecar_names == "adobe"
-        changes = xmp.write_and_list(collection, suggestions, adobe=adobe, dry_run=dry_run)
-        xmp.sum_up(changes, dry_run=dry_run)
-        if trust == "reviewed" and not (changes or reading["review"]) and data.is_dir():
+        made = collection.write_sidecars(suggestions, sidecar_names == "adobe", dry_run)
+        xmp.sum_up(changes := xmp.listed(made), dry_run=dry_run)
+        if trust == "reviewed" and not (changes or given["review"]) and data.is_dir():
             warn("--trust reviewed writes a review's decisions; give its table with --review")

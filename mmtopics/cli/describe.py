@@ -60,11 +60,7 @@ def reliability(
 
 
 @options.reads_data
-def inspect(
-    data: options.Data,
-    as_json: options.Json = False,
-    **reading: Any,
-) -> None:
+def inspect(data: options.Data, as_json: options.Json = False, **reading: Any) -> None:
     """Show how the data is understood, and what would be skipped, without extracting features."""
     from mmtopics.photos.reading.corpora import WORDS, read_listing
 

@@ -112,10 +112,12 @@ def with_options(options: Mapping[str, Any]) -> Callable[[Command], Command]:
 
 # The options that say how DATA is read.
 reads_data = with_options(_READING)
+# With those that a saved model may need. `collection` takes them all.
+applies_model = with_options({"weights": WeightsName, "code": OwnModel, **_READING})
 
 
 def collection(
-    model_file: Path, code: str | None, data: Path, weights: str | None, reading: Any
+    model_file: Path, data: Path, code: str | None, weights: str | None, **reading: Any
 ) -> "Collection":
     """Pair the saved model with DATA. `code` is the value of `--model`."""
     from mmtopics.photos.archive.collection import Collection

@@ -45,10 +45,8 @@ def require_writable(path: Path | None, *others: Path | None, is_csv: bool = Tru
     with suppress(FileNotFoundError):
         path.stat()  # A link that leads back to itself fails here.
     require_replaceable(path)
-    if path.exists() and {path.suffix.lower(), real_path(path).suffix.lower()} & {
-        *MEDIA_SUFFIXES,
-        ".xmp",
-    }:
+    suffixes = {path.suffix.lower(), real_path(path).suffix.lower()}
+    if path.exists() and suffixes & {*MEDIA_SUFFIXES, ".xmp"}:
         raise InputError(f"{path} is a picture, video or sidecar; write somewhere else")
     if path.is_dir():
         raise InputError(f"{path} is a folder; name a file to write")
@@ -77,10 +75,10 @@ def csv_rows(
     `outlast_reader` the command has other work to finish, so it goes on and the rows are dropped.
     """
     audience = about.audience if path and about else EVERYONE
-    opened: Any = path and (
-        path.open("wb") if is_stream(path) else replacing(path, audience=audience)
-    )
-    with opened or nullcontext() as file:
+    opened: Any = nullcontext()
+    if path:
+        opened = path.open("wb") if is_stream(path) else replacing(path, audience=audience)
+    with opened as file:
         stream = codecs.getwriter("utf-8")(file) if file else sys.stdout
         shown = printable if stream.isatty() else str
         # Python quotes a carriage return only if it is in the line ending, which is then replaced.
@@ -131,6 +129,7 @@ def print_table(rows: Sequence[Sequence[str]], text_columns: int = 1) -> None:
 
 
 METRIC_HEADINGS = ("perplexity", "P", "R", "F1", "N+", "MAP", "AP")
+_OF_MASKS = {"pixel_accuracy": "pixel accuracy", "mean_iou": "mean IoU"}
 
 
 def metric_cells(scores: dict[str, float]) -> list[str]:
@@ -151,23 +150,16 @@ def print_scores(name: str, result: Mapping[str, Any]) -> None:
     masked = "pixel_accuracy" in result["model"]
     rows = [("", *METRIC_HEADINGS, *("pixels", "mIoU") * masked)]
     for key in (key for key in titles if key in result):
-        pixels = _mask_cells(result[key]) if masked else []
+        pixels = [f"{result[key][metric]:.3f}" for metric in _OF_MASKS if masked]
         rows.append((titles[key], *metric_cells(result[key]), *pixels))
     print_table(rows)
     if masked:
         model, boxes = result["model"], result["model"]["boxes"]
-        by_class = [
-            (one, f"{iou:.3f}", f"{boxes['iou'][one]:.3f}") for one, iou in model["iou"].items()
-        ]
-        totals = zip(
-            ("pixel accuracy", "mean IoU"), _mask_cells(model), _mask_cells(boxes), strict=True
-        )
+        ious = [(one, iou, boxes["iou"][one]) for one, iou in model["iou"].items()]
+        ious += [(title, model[key], boxes[key]) for key, title in _OF_MASKS.items()]
+        cells = [(title, f"{own:.3f}", f"{coarse:.3f}") for title, own, coarse in ious]
         print()
-        print_table([("IoU of each class", "masks", "boxes"), *by_class, *totals])
-
-
-def _mask_cells(scores: Mapping[str, Any]) -> list[str]:
-    return [f"{scores[name]:.3f}" for name in ("pixel_accuracy", "mean_iou")]
+        print_table([("IoU of each class", "masks", "boxes"), *cells])
 
 
 def print_held_out(model: "M3LDAPlus") -> None:

@@ -1,4 +1,4 @@
-"""`mmtopics train`."""
+"""`mmtopics train`, and `mmtopics extract`, which does its first step alone."""
 
 import copy
 import shlex
@@ -15,7 +15,7 @@ import typer
 from mmtopics._utils.files import require_replaceable
 from mmtopics.cli import options, output, own_model, settings
 from mmtopics.cli.options import option
-from mmtopics.errors import InputError
+from mmtopics.errors import InputError, counted
 from mmtopics.settings.declaring import check
 
 if TYPE_CHECKING:
@@ -84,9 +84,8 @@ def train(
         check(copy.copy(estimator).set_params(**tried), flags)
     devices.chosen(estimator.devices)  # A cluster is joined before the features use JAX.
     if (features or weights or patches) and (is_finished(data) or reading["text_column"]):
-        raise InputError(
-            f"{data} is a finished corpus; leave out --features, --patches and --weights"
-        )
+        unused = "--features, --patches and --weights"
+        raise InputError(f"{data} is a finished corpus; leave out {unused}")
     described = features, weights, patches
     choice = (candidates, choose_by) if candidates else None
     trained = train_and_save(estimator, data, out, choice, described, partial_labels, **reading)
@@ -216,3 +215,21 @@ def _print_reliability(model: "M3LDAPlus", out: Path) -> None:
             text = f"{trust} trust ({len(names):,}): {'; '.join(names)}"
             print(textwrap.fill(output.printable(text), 100, subsequent_indent="  "))
     print(f"For each label's figures: mmtopics reliability {shlex.quote(str(out))}")
+
+
+@options.reads_data
+def extract(
+    data: options.Data,
+    out: Annotated[Path, option("The folder to write.", metavar="DIR")],
+    features: Annotated[options.Features, option("How pictures become regions.")] = "dinov2",
+    weights: options.WeightsName = None,
+    patches: options.Patches = None,
+    **reading: Any,
+) -> None:
+    """Write the data as a corpus on disk, which the other commands then stream as DATA."""
+    from mmtopics.photos.features.recipes import recipe_of
+    from mmtopics.photos.reading import corpora
+    from mmtopics.readers.sources import Reading
+
+    corpus = corpora.extract(data, out, recipe_of(features, weights, patches), Reading(**reading))
+    print(f"saved {out}: {counted(len(corpus), 'document')}", file=sys.stderr)

@@ -4,7 +4,7 @@ import os
 import re
 import sys
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -44,7 +44,7 @@ def trusted(collection: "Collection", trust: LeastTrust) -> set[str]:
 
 
 def review_command(
-    model_file: Path, code: str | None, data: Path, weights: str | None, reading: Mapping[str, Any]
+    model_file: Path, data: Path, code: str | None, weights: str | None, **reading: Any
 ) -> str:
     """The command that writes a review's decisions, but for its last word: the table's name."""
     words = ["annotate", str(model_file.absolute()), str(data.absolute())]
@@ -63,20 +63,14 @@ def warn_of_newer(table: Path) -> None:
             warn(f"{newest} is newer than {table.name}; give it if it is for the same pictures")
 
 
-def write_and_list(
-    collection: "Collection",
-    suggestions: Mapping[str, Mapping[str, float]],
-    *,
-    adobe: bool,
-    dry_run: bool,
-) -> list["Change"]:
-    """Write each file's scored suggestions, given by its id, and print every change as CSV."""
+def listed(made: Iterable["Change"]) -> list["Change"]:
+    """Print every change as CSV, as soon as it is made, and return them all."""
     from mmtopics.photos.archive.sidecar_writer import Change
 
     changes = []
     with output.csv_rows(None, *Change._fields, outlast_reader=True) as write:
         write(())
-        for change in collection.write_sidecars(suggestions, adobe=adobe, dry_run=dry_run):
+        for change in made:
             write([change])
             changes.append(change)
     return changes

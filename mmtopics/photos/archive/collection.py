@@ -203,7 +203,7 @@ class Collection:
         return self._scored.unchanged(item.path)
 
     def write_sidecars(
-        self, suggestions: Mapping[str, Mapping[str, float]], *, adobe: bool, dry_run: bool
+        self, suggestions: Mapping[str, Mapping[str, float]], adobe: bool, dry_run: bool
     ) -> Iterator["Change"]:
         """Write every file's decisions, and the suggestions from `parts` under its id."""
         from mmtopics.photos.archive.sidecar_writer import Change, SidecarWriter
