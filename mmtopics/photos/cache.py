@@ -17,7 +17,6 @@ from typing import Any, BinaryIO, NamedTuple
 from mmtopics._utils.audience import OWNER
 from mmtopics._utils.files import cache_folder, replacing
 from mmtopics.photos.media import files
-from mmtopics.photos.media.identity import stamp
 from mmtopics.photos.media.parallel import map_pictures
 
 # Increase this when decoding changes, so that videos give other frames or more files can be read.
@@ -91,7 +90,7 @@ def remembered(kind: str, paths: Sequence[Path], find: Callable[[Path], Any]) ->
     new = {}
     for path in paths:
         key = hashlib.sha256(os.fsencode(f"{kind} {path.absolute()}")).hexdigest()
-        entry, state = _entry(folder, key), stamp(path)
+        entry, state = _entry(folder, key), files.stamp(path)
         if state and (content := load(entry)) and content.startswith(state):
             known[path] = json.loads(content[len(state) :].decode())
         else:

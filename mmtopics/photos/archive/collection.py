@@ -20,8 +20,8 @@ from mmtopics.photos.datasets import class_folders
 from mmtopics.photos.datasets.sources import read_source
 from mmtopics.photos.features.recipes import extractor_for, recipe_of
 from mmtopics.photos.item import Item, Source, split_moment
-from mmtopics.photos.masks import mask_files, mask_folder
-from mmtopics.photos.media.identity import CHANGED, Snapshot
+from mmtopics.photos.masks import mask_files
+from mmtopics.photos.media.files import CHANGED, Snapshot
 from mmtopics.photos.reading import corpora, describing
 from mmtopics.readers.sources import Reading
 from mmtopics.results import retrieval
@@ -193,10 +193,8 @@ class Collection:
         """Write a mask for each picture of a part whose regions are labelled."""
         from mmtopics.photos.masks.refining import masks_of
 
-        names, pictures = [self._mask_names[one] for one in part.corpus.ids], part.corpus.paths
-        mask_folder.write_masks(
-            folder, names, pictures or (), masks_of(part.outcome), self.audience
-        )
+        names, masks = [self._mask_names[one] for one in part.corpus.ids], masks_of(part.outcome)
+        mask_files.write_masks(folder, names, part.corpus.paths or (), masks, self.audience)
 
     def is_as_scored(self, item: Item) -> bool:
         """Whether a file is still the one that `parts` read."""

@@ -20,8 +20,7 @@ from mmtopics.corpus.recipes import Remembered
 from mmtopics.errors import InputError
 from mmtopics.photos import cache
 from mmtopics.photos.item import Item
-from mmtopics.photos.media.files import may_pass
-from mmtopics.photos.media.identity import Snapshot
+from mmtopics.photos.media.files import Snapshot, may_pass
 
 # An entry is a line of JSON, then the rows in float32. Increase this with any change to that.
 _LAYOUT = 2

@@ -1,11 +1,15 @@
 """Patch and whole-picture vectors from a DINOv2 checkpoint."""
 
+import hashlib
+import json
+import logging
 import os
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -16,11 +20,20 @@ from mmtopics.errors import InputError
 from mmtopics.photos.features.extractor import Extractor, Regions, between
 from mmtopics.photos.features.grid import Grid, cover_grid, places_of
 from mmtopics.photos.features.pictures import Picture, read_picture
-from mmtopics.photos.features.weights import Located, locate
 
 PATCH = 14
 # Pictures whose grids have nearly as many patches share a batch, and its compiled code.
 _TOKEN_STEP = 32
+_CONFIG, _ARRAYS = "config.json", "model.safetensors"
+
+
+class _Located(NamedTuple):
+    """A checkpoint on this machine."""
+
+    # For the recipe: the absolute folder, or the name on Hugging Face and its commit, and the hash.
+    origin: dict[str, Any]
+    config: dict[str, Any]
+    arrays: Path
 
 
 class _PatchGrid(NamedTuple):
@@ -60,21 +73,32 @@ class Dinov2(Extractor):
     max_patches: int = between(256, 1, 4096)
 
     @cached_property
-    def _located(self) -> Located:
-        found = locate(str(self.weights), self.revision)
-        if (found.config.get("model_type"), found.config.get("patch_size")) != ("dinov2", PATCH):
+    def _located(self) -> _Located:
+        """Find the checkpoint in a folder, or by its name on Hugging Face."""
+        if (folder := Path(source := str(self.weights)).expanduser()).is_dir():
+            source, revision = str(folder.resolve()), None
+        else:
+            folder = _download(source, self.revision)
+            revision = folder.name
+        try:
+            config = json.loads((folder / _CONFIG).read_bytes())
+            with (folder / _ARRAYS).open("rb") as file:
+                digest = hashlib.file_digest(file, "sha256").hexdigest()
+        except (FileNotFoundError, ValueError) as error:
+            raise InputError(f"{source} needs a {_CONFIG} and a {_ARRAYS} ({error})") from error
+        if (config.get("model_type"), config.get("patch_size")) != ("dinov2", PATCH):
             raise InputError(f"{self.weights} is not a DINOv2 checkpoint without registers")
-        if self.sha256 not in (None, found.sha256):
+        if self.sha256 not in (None, digest):
             raise InputError(f"{self.weights} holds other weights than the model was trained with")
-        return found
+        origin = {"weights": source, "revision": revision, "sha256": digest}
+        return _Located(origin, config, folder / _ARRAYS)
 
     @property
     def recipe(self) -> dict[str, Any]:
         """The settings, with the source, revision and hash of the weights filled in."""
         if self.sha256 is not None:  # So cached pictures can be used without the weights.
             return super().recipe
-        source, revision, _, _, sha256 = self._located
-        return super().recipe | {"weights": source, "revision": revision, "sha256": sha256}
+        return super().recipe | self._located.origin
 
     @cached_property
     def _network(self) -> Any:
@@ -146,3 +170,23 @@ class Dinov2(Extractor):
             vectors, whole, places = (a.astype(np.float16) for a in (vectors, whole, places))
             found.append(Regions(vectors, grid.boxes(), whole, places))
         return found
+
+
+def _download(name: str, revision: str | None) -> Path:
+    """The folder of a Hugging Face checkpoint. Only files that are not yet cached are fetched."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    # The hub's client would otherwise log a line for every retry.
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    try:
+        for file in (_CONFIG, _ARRAYS):
+            kept = try_to_load_from_cache(name, file, revision=revision)
+            path = kept if isinstance(kept, str) else hf_hub_download(name, file, revision=revision)
+            revision = Path(path).parent.name
+    except Exception as error:  # The hub's errors and its HTTP client's have no common base.
+        raise InputError(
+            f"the DINOv2 weights {name!r} are not a folder here, and could not be downloaded "
+            f"({type(error).__name__}); go online once, give --weights FOLDER, or train with "
+            "--features sift"
+        ) from error
+    return Path(path).parent

@@ -12,7 +12,7 @@ from mmtopics.corpus.recipes import identity
 from mmtopics.photos import cache
 from mmtopics.photos.features.extractor import Extractor, Regions
 from mmtopics.photos.features.pictures import Still
-from mmtopics.photos.media.identity import Snapshot
+from mmtopics.photos.media.files import Snapshot
 from mmtopics.photos.media.parallel import map_pictures
 
 # An interrupted run loses the work on at most this many pictures.

@@ -1,8 +1,10 @@
 """Label masks: a PNG for each picture, in which 0 is void and n is line n of `classes.txt`."""
 
+import hashlib
 import io
+import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import product
 from pathlib import Path, PureWindowsPath
@@ -10,13 +12,15 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import numpy as np
-from jaxtyping import Int, UInt
+from jaxtyping import UInt
 from PIL import Image
 from PIL.PngImagePlugin import PngImageFile, PngInfo
 
 from mmtopics._utils.audience import EVERYONE, Audience
 from mmtopics._utils.files import real_path, write_atomically
+from mmtopics.corpus.names import name_key, without
 from mmtopics.errors import InputError
+from mmtopics.photos.cache import content_hashes
 from mmtopics.readers.text import read_text
 
 BACKGROUND = "background"
@@ -24,6 +28,7 @@ CLASSES = "classes.txt"
 _LABELMES_CLASSES = "class_names.txt", "label_names.txt"
 # A mask says who wrote it, so that nobody else's picture or mask is ever replaced.
 _SOFTWARE, _OF_PICTURE = "mmtopics", "mmtopics:picture"
+_MOST_CLASSES = 2**16 - 1
 
 
 class Mask(NamedTuple):
@@ -108,42 +113,54 @@ def read_classes(folder: Path) -> list[str]:
     raise InputError(f"{folder}: no {CLASSES} in it or beside it, to name each value of a mask")
 
 
-def values_of(folder: Path, ids: Sequence[str]) -> Iterator[tuple[Path, Int[np.ndarray, "_ _"]]]:
-    """Yield each picture's mask as it is stored, with its file, as `file_names` names that."""
-    names = file_names(ids)
-    for name in ids:
-        path, usual = folder / names[name], folder / f"{PureWindowsPath(name).stem}.png"
-        if path != usual and not path.exists():
-            raise InputError(f"{name!r} would share the mask {usual}; name its own {path.name}")
-        with Image.open(path) as image:
-            mask = np.asarray(image).astype(np.int64)
-        if mask.ndim != 2:
-            raise InputError(
-                f"{path} is in colour; a mask holds class numbers, in grey or a palette"
-            )
-        yield path, mask
-
-
-def read_masks(
+def write_masks(
     folder: Path,
-    ids: Sequence[str],
-    boxes: Sequence[Int[np.ndarray, "_ 4"]],
-    n_classes: int,
-    first: int = 1,
-    void: int | None = None,
-) -> Iterator[Int[np.ndarray, "height width"]]:
-    """Read and check each picture's mask, and give it our numbers.
+    names: Sequence[str],
+    pictures: Sequence[Path],
+    masks: Iterable[Mask],
+    audience: Audience,
+) -> None:
+    """Write the pictures' masks under these names, and keep the meaning of those already there.
 
-    In the files, the first class has the number `first`, and `void` is no class.
+    So their `classes.txt` only grows, and a mask is replaced only by one of the same picture.
     """
-    for name, own, (path, stored) in zip(ids, boxes, values_of(folder, ids), strict=True):
-        mask = np.where(stored == void, 0, stored + 1 - first)
-        margin = mask.shape[::-1] - (own[:, :2] + own[:, 2:]).max(0)
-        if ((margin < 0) | (margin >= own[:, 2:].max(0))).any():
-            raise InputError(f"{path} is not the size of {name!r}, when that is upright")
-        if mask.max() > n_classes:
+    marks = _marks(pictures)
+    for name, picture, own in zip(names, pictures, marks, strict=False):
+        if (earlier := marks_in(folder / name)) and own.isdisjoint(earlier):
             raise InputError(
-                f"{path} has class {mask.max() - 1 + first}, but {CLASSES} names {n_classes}, "
-                f"numbered from {first}"
+                f"{folder / name} is the mask of another picture than {picture}; "
+                "name a new folder for the masks, or delete that one"
             )
-        yield mask
+    numbers = None
+    for mask, name, own in zip(masks, names, marks, strict=True):
+        if numbers is None:
+            classes, numbers = _add_classes(folder, mask.classes, audience)
+        write_mask(folder / name, Mask(numbers[mask.pixels], classes), own, audience)
+
+
+def _marks(pictures: Sequence[Path]) -> list[set[str]]:
+    """Hashes of each picture's path and content. One survives a move, and the other an edit."""
+    places = (hashlib.sha256(os.fsencode(real_path(path))).hexdigest() for path in pictures)
+    return [
+        {place} if isinstance(content, str) else {place, *content}
+        for place, content in zip(places, content_hashes(pictures), strict=True)
+    ]
+
+
+def _add_classes(
+    folder: Path, wanted: Sequence[str], audience: Audience
+) -> tuple[tuple[str, ...], UInt[np.ndarray, " _"]]:
+    """Add any new classes to `classes.txt`. Return them all, and what each number becomes there."""
+    path = folder / CLASSES
+    text = path.read_text("utf-8-sig", "surrogateescape") if path.exists() else ""
+    earlier = text.rstrip().splitlines()
+    classes = (*earlier, *without(wanted, earlier))
+    if len(classes) > _MOST_CLASSES:
+        raise InputError(f"a mask holds at most {_MOST_CLASSES:,} classes")
+    folder.mkdir(exist_ok=True)
+    audience.narrow(folder)
+    content = "".join(f"{name}\n" for name in classes).encode(errors="surrogateescape")
+    write_atomically(path, content, audience=audience)
+    lines = {name_key(name): n for n, name in reversed(list(enumerate(classes, 1)))}
+    numbers = [0, *(lines[name_key(name)] for name in wanted)]
+    return classes, np.array(numbers, np.min_scalar_type(len(classes)))

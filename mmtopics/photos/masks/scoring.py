@@ -2,18 +2,22 @@
 
 import os
 from collections import defaultdict
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PureWindowsPath
+from typing import Any, NamedTuple
 
 import numpy as np
+from jaxtyping import Int
+from PIL import Image
 
 from mmtopics import metrics
-from mmtopics.corpus.names import name_key
+from mmtopics.corpus.names import among, name_key
 from mmtopics.errors import InputError, listing, warn
 from mmtopics.photos.masks import refining
-from mmtopics.photos.masks.mask_files import BACKGROUND, read_masks
-from mmtopics.photos.masks.mask_numbers import numbering_of
+from mmtopics.photos.masks.mask_files import BACKGROUND, CLASSES, file_names, is_ours
 from mmtopics.results.outcome import Outcome
+
+_VOCS_VOID = 255
 
 
 def mask_scores(outcome: Outcome, folder: Path, classes: list[str]) -> dict[str, dict[str, Any]]:
@@ -67,3 +71,92 @@ def _pixel_scores(counts: np.ndarray, classes: list[str]) -> dict[str, Any]:
     }
     mean = float(np.mean(list(iou.values())))
     return {"pixel_accuracy": float(right.sum() / true.sum()), "mean_iou": mean, "iou": iou}
+
+
+class Numbering(NamedTuple):
+    """The classes, the number that the first has in the files, and any other number for void."""
+
+    classes: list[str]
+    first: int = 1
+    void: int | None = None
+
+
+def numbering_of(
+    folder: Path, ids: Sequence[str], labels: Sequence[Sequence[str]], listed: list[str]
+) -> Numbering:
+    """Choose the numbering under which the masks show more of their pictures' own `labels`.
+
+    Ours number their classes from 1, and PASCAL VOC's and LabelMe's from 0. No file states which,
+    and the list of classes may be the same either way. Where the labels do not decide, a list that
+    begins with the background counts from 0 if there is another sign of that.
+    """
+    classes = [
+        BACKGROUND if one.strip("_").lower() == BACKGROUND and "_" in one else one for one in listed
+    ]
+    seen, agreeing = set[int](), [0, 0]
+    for own, (path, mask) in zip(labels, _values_of(folder, ids), strict=True):
+        if is_ours(path):
+            return Numbering(classes)
+        seen.update(values := np.unique(mask).tolist())
+        for first in (0, 1):
+            shown = [classes[n - first] for n in values if 0 < n < len(classes) + first]
+            agreeing[first] += len(among(shown, own))
+    # In masks of only black and white, 255 is not void.
+    has_void = _VOCS_VOID in seen and len(classes) < _VOCS_VOID and len(seen - {0}) > 1
+    void = _VOCS_VOID if has_void else None
+    if agreeing[0] != agreeing[1]:
+        is_from_0 = agreeing[0] > agreeing[1]
+    else:
+        may_be = bool(among(classes[:1], [BACKGROUND])) and len(classes) not in seen
+        is_from_0 = may_be and (has_void or classes[0] != listed[0] or 1 not in seen)
+        if may_be and not is_from_0 and 0 in seen:
+            warn(
+                f"{folder}: the masks are taken to be numbered from 1, with 0 as void; if 0 is "
+                "the background, call it _background_ in the list of classes"
+            )
+    if is_from_0:
+        return Numbering(classes, 0, void)
+    if has_void and not among(classes, [BACKGROUND]):  # VOC's twenty names leave out class 0.
+        return Numbering([BACKGROUND, *classes], 0, void)
+    return Numbering(classes, 1, void)
+
+
+def _values_of(folder: Path, ids: Sequence[str]) -> Iterator[tuple[Path, Int[np.ndarray, "_ _"]]]:
+    """Yield each picture's mask as it is stored, with its file, as `file_names` names that."""
+    names = file_names(ids)
+    for name in ids:
+        path, usual = folder / names[name], folder / f"{PureWindowsPath(name).stem}.png"
+        if path != usual and not path.exists():
+            raise InputError(f"{name!r} would share the mask {usual}; name its own {path.name}")
+        with Image.open(path) as image:
+            mask = np.asarray(image).astype(np.int64)
+        if mask.ndim != 2:
+            raise InputError(
+                f"{path} is in colour; a mask holds class numbers, in grey or a palette"
+            )
+        yield path, mask
+
+
+def read_masks(
+    folder: Path,
+    ids: Sequence[str],
+    boxes: Sequence[Int[np.ndarray, "_ 4"]],
+    n_classes: int,
+    first: int = 1,
+    void: int | None = None,
+) -> Iterator[Int[np.ndarray, "height width"]]:
+    """Read and check each picture's mask, and give it our numbers.
+
+    In the files, the first class has the number `first`, and `void` is no class.
+    """
+    for name, own, (path, stored) in zip(ids, boxes, _values_of(folder, ids), strict=True):
+        mask = np.where(stored == void, 0, stored + 1 - first)
+        margin = mask.shape[::-1] - (own[:, :2] + own[:, 2:]).max(0)
+        if ((margin < 0) | (margin >= own[:, 2:].max(0))).any():
+            raise InputError(f"{path} is not the size of {name!r}, when that is upright")
+        if mask.max() > n_classes:
+            raise InputError(
+                f"{path} has class {mask.max() - 1 + first}, but {CLASSES} names {n_classes}, "
+                f"numbered from {first}"
+            )
+        yield mask

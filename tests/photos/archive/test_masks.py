@@ -14,8 +14,7 @@ from mmtopics.inference.drivers.prediction import TopLabels
 from mmtopics.photos.features.grid import Grid
 from mmtopics.photos.masks import mask_files as files
 from mmtopics.photos.masks import refining
-from mmtopics.photos.masks.mask_numbers import numbering_of
-from mmtopics.photos.masks.scoring import mask_scores
+from mmtopics.photos.masks.scoring import mask_scores, numbering_of, read_masks
 from mmtopics.results.outcome import Outcome
 from tests.archives import BLUE, GREEN, RED, write_photo
 
@@ -57,7 +56,7 @@ def test_past_255_classes_a_mask_has_16_bits(tmp_path, n_classes, mode):
     pixels = np.array([[1, n_classes]], np.min_scalar_type(n_classes))
     files.write_mask(tmp_path / "a.png", Mask(pixels, ("x",) * n_classes))
     assert Image.open(tmp_path / "a.png").mode == mode
-    (found,) = files.read_masks(tmp_path, ["a.jpg"], [np.array([[0, 0, 2, 1]])], n_classes)
+    (found,) = read_masks(tmp_path, ["a.jpg"], [np.array([[0, 0, 2, 1]])], n_classes)
     assert np.array_equal(found, pixels)
 
 
@@ -110,7 +109,7 @@ def test_masks_are_read_as_they_are_numbered(tmp_path, listed, values, labels, e
     Image.fromarray(np.array([values], "u1")).save(folder / "a.png")
     classes, *how = numbering_of(folder, ["a.jpg"], [labels], files.read_classes(folder))
     boxes = [np.array([[0, 0, len(values), 1]])]
-    (mask,) = files.read_masks(folder, ["a.jpg"], boxes, len(classes), *how)
+    (mask,) = read_masks(folder, ["a.jpg"], boxes, len(classes), *how)
     assert [[None, *classes][n] for n in mask[0]] == expected
 
 

@@ -22,8 +22,7 @@ from mmtopics.estimators.display import informative_topics, topic_tables
 from mmtopics.inference.drivers.prediction import TopLabels
 from mmtopics.metrics import best_labels
 from mmtopics.photos.archive.collection import Collection, Part
-from mmtopics.photos.archive.page.identity import marks_of
-from mmtopics.photos.archive.page.thumbnails import thumbnails
+from mmtopics.photos.archive.page.thumbnails import marks_of, thumbnails
 from mmtopics.photos.cache import content_hashes
 from mmtopics.photos.datasets.keywords import with_records
 from mmtopics.photos.datasets.review import file_cell
@@ -31,7 +30,7 @@ from mmtopics.photos.features import edges
 from mmtopics.photos.features.clips import first_frame_length
 from mmtopics.photos.item import Item, Keywords, keyword_of
 from mmtopics.photos.masks.refining import maps_on
-from mmtopics.photos.media.identity import CHANGED
+from mmtopics.photos.media.files import CHANGED
 from mmtopics.photos.plus import reliability
 from mmtopics.photos.reading import describing
 
