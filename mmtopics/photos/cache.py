@@ -12,18 +12,19 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 from mmtopics._utils.audience import OWNER
 from mmtopics._utils.files import cache_folder, replacing
 from mmtopics.photos.media import files
-from mmtopics.photos.media.parallel import map_pictures
+from mmtopics.photos.media.parallel import Result, map_pictures
 
 # Increase this when decoding changes, so that videos give other frames or more files can be read.
 # That invalidates the cached frames and scores.
 DECODING = 3
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
+_Still = TypeVar("_Still", bound=tuple[Path, float | None])
 
 _DRAFT = r"\.[0-9a-f]{16}\.part"
 _HASHED = rf"[0-9a-f]{{2}}/([0-9a-f]{{62}}[-.\d]*|{_DRAFT})"
@@ -107,9 +108,10 @@ def remembered(kind: str, paths: Sequence[Path], find: Callable[[Path], Any]) ->
     return [known[path] for path in paths]
 
 
-def content_hashes(paths: Sequence[Path]) -> list[list[str] | str]:
-    """For each file, a list that holds its SHA-256, or a string that says why it is unreadable."""
-    return remembered("sha256", paths, _content_hash)
+def content_hashes(paths: Sequence[Path]) -> list[str]:
+    """Each file's SHA-256, which is empty if the file is unreadable."""
+    found = remembered("sha256", paths, _content_hash)
+    return ["" if isinstance(one, str) else one[0] for one in found]
 
 
 def _content_hash(path: Path) -> list[str]:
@@ -121,17 +123,23 @@ def _content_hash(path: Path) -> list[str]:
         raise files.unreadable(error) from error
 
 
-def entries(name: str, stills: Sequence[tuple[Path, float | None]]) -> list[Path | str]:
-    """Each still's entry in the part called `name`, or the reason that its file is unreadable.
+def map_entries(
+    name: str, stills: Sequence[_Still], work: Callable[[_Still, Path], Result]
+) -> list[Result | str]:
+    """As `map_pictures`, and `work` also gets each still's entry in the part called `name`.
 
     A still is a file and, for a video, a time. Its entry follows the file's content, not its path.
     """
-    folder, hashes = cache_folder(name), content_hashes([path for path, _ in stills])
-    times = ("" if seconds is None else f"-{seconds:.3f}-{DECODING}" for _, seconds in stills)
-    return [
-        found if isinstance(found, str) else Path(_entry(folder, found[0] + moment))
-        for found, moment in zip(hashes, times, strict=True)
-    ]
+    folder = cache_folder(name)
+    hashes = remembered("sha256", [path for path, _ in stills], _content_hash)
+
+    def one(row: int) -> Result | str:
+        if isinstance(found := hashes[row], str):
+            return found
+        moment = "" if (seconds := stills[row][1]) is None else f"-{seconds:.3f}-{DECODING}"
+        return work(stills[row], Path(_entry(folder, found[0] + moment)))
+
+    return map_pictures(one, range(len(stills)))
 
 
 class Held(NamedTuple):

@@ -39,9 +39,8 @@ class KeptScores:
             raise InputError(f"{model_file}: no such model file")
         with model_file.open("rb") as file:
             digest = hashlib.file_digest(file, "sha256")
-        digest.update(
-            json.dumps([__version__, _LAYOUT, cache.DECODING, str(real_path(data))]).encode()
-        )
+        context = __version__, _LAYOUT, cache.DECODING, str(real_path(data))
+        digest.update(json.dumps(context).encode())
         self._entry = cache_folder("scores") / digest.hexdigest() if cached else None
         # The model's labels and their training counts, once they are known.
         self.vocabulary: tuple[Sequence[str], np.ndarray] | None = None
@@ -102,15 +101,14 @@ class KeptScores:
         The key is empty if the file is unreadable or has changed.
         """
         new = [item.path for item in items if item.path not in self._hashes]
-        for path, found in zip(new, cache.content_hashes(new), strict=True):
-            self._hashes[path] = "" if isinstance(found, str) else found[0]
-        changed = {
-            path for path in {item.path for item in items} if not self._before.unchanged(path)
-        }
-        hashes = ("" if item.path in changed else self._hashes[item.path] for item in items)
+        self._hashes.update(zip(new, cache.content_hashes(new), strict=True))
+        paths = {item.path for item in items}
+        hashes = {path: self._hashes[path] for path in paths if self._before.unchanged(path)}
         return [
-            found and f"{found} {item.span} {item.tags!a}{item.extras or ''}"
-            for item, found in zip(items, hashes, strict=True)
+            f"{found} {item.span} {item.tags!a}{item.extras or ''}"
+            if (found := hashes.get(item.path))
+            else ""
+            for item in items
         ]
 
     def _unread(self) -> Float[np.ndarray, " labels"]:

@@ -146,7 +146,7 @@ def _rows_of(review: Sequence[Item], items: Sequence[Item]) -> list[int | None]:
     by_id = {(item.id, item.span): row for row, item in enumerate(items)}
     rows: list[int | None] = []
     moved = []
-    for one, digest in zip(review, _digests(review), strict=True):
+    for one, digest in zip(review, content_hashes([own.path for own in review]), strict=True):
         places = ((path, one.span) for path in (one.path.absolute(), real_path(one.path)))
         row = next((by_path[place] for place in places if place in by_path), None)
         if row is None and not (one.sha256 or os.path.exists(one.path)):
@@ -164,18 +164,16 @@ def _find_by_hash(
 ) -> None:
     """Update `rows` in place for the `moved` files, by finding items with the same hash."""
     by_digest: Mapping[tuple[str, Span | None], list[int]] = defaultdict(list)
-    for row, (item, digest) in enumerate(zip(items, _digests(items), strict=True)):
-        by_digest[digest, item.span].append(row)
+    for row, digest in enumerate(content_hashes([item.path for item in items])):
+        by_digest[digest, items[row].span].append(row)
     lost, edited = set(moved), []
     taken = {row for number, row in enumerate(rows) if number not in lost}
     for number in moved:
         one = review[number]
         if copies := [row for row in by_digest[one.sha256, one.span] if row not in taken]:
             # Of equal files, the one whose name is most like the reviewed one's.
-            likeness = [
-                (items[n].id == one.id, items[n].path.name == one.path.name) for n in copies
-            ]
-            rows[number] = copies[likeness.index(max(likeness))]
+            fit = {n: (items[n].id == one.id, items[n].path.name == one.path.name) for n in copies}
+            rows[number] = max(copies, key=fit.__getitem__)
             taken.add(rows[number])
             lost.remove(number)
     for number in sorted(lost):
@@ -188,8 +186,3 @@ def _find_by_hash(
             f"{counted(len(edited), 'file')} changed after the review, and still got its "
             f"decisions: {listing(edited, 3)}"
         )
-
-
-def _digests(items: Sequence[Item]) -> list[str]:
-    found = content_hashes([item.path for item in items])
-    return ["" if isinstance(one, str) else one[0] for one in found]

@@ -18,7 +18,7 @@ from jaxtyping import Float, UInt8
 from mmtopics._utils.machine import processor_flags
 from mmtopics.errors import InputError
 from mmtopics.photos.features.extractor import Extractor, Regions, between
-from mmtopics.photos.features.grid import Grid, cover_grid, places_of
+from mmtopics.photos.features.grid import Grid, cover_grid, cut, places_of
 from mmtopics.photos.features.pictures import Picture, read_picture
 
 PATCH = 14
@@ -122,8 +122,7 @@ class Dinov2(Extractor):
         least = min(self.min_patches, self.max_patches)
         grid_for = partial(cover_grid, patch=PATCH, min_patches=least, max_patches=self.max_patches)
         pixels, grid = read_picture(path, PATCH, grid_for)
-        by_patch = pixels.reshape(grid.rows, PATCH, grid.columns, PATCH, 3).swapaxes(1, 2)
-        patches = by_patch.reshape(grid.rows * grid.columns, -1)
+        patches = cut(pixels, PATCH)
         return _PatchGrid(patches, grid, places_of(patches, grid))
 
     def finish(self, prepared: Sequence[_PatchGrid]) -> list[Regions]:
@@ -135,8 +134,8 @@ class Dinov2(Extractor):
         keep_compiled_code()
         _ = self._network  # Loaded once, before the threads start.
         alike = defaultdict(list)
-        for index, cut in enumerate(prepared):
-            alike[_TOKEN_STEP * (len(cut.patches) // _TOKEN_STEP + 1)].append(index)
+        for index, one in enumerate(prepared):
+            alike[_TOKEN_STEP * (len(one.patches) // _TOKEN_STEP + 1)].append(index)
         size = 8 if jax.default_backend() == "cpu" else 64
         jobs = [(n, at[i : i + size]) for n, at in alike.items() for i in range(0, len(at), size)]
 

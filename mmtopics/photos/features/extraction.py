@@ -13,7 +13,6 @@ from mmtopics.photos import cache
 from mmtopics.photos.features.extractor import Extractor, Regions
 from mmtopics.photos.features.pictures import Still
 from mmtopics.photos.media.files import Snapshot
-from mmtopics.photos.media.parallel import map_pictures
 
 # An interrupted run loses the work on at most this many pictures.
 _BLOCK = 128
@@ -28,10 +27,7 @@ def describe_all(extractor: Extractor, stills: Sequence[Still]) -> Iterator[Regi
     """Yield each still's regions in order, or the reason that it is unreadable."""
     settings = hashlib.sha256(identity(extractor.recipe).encode()).hexdigest()
 
-    def fetch(before: Snapshot, job: tuple[Still, Path | str]) -> Regions | _Missing | str:
-        still, entry = job
-        if isinstance(entry, str):
-            return entry
+    def fetch(before: Snapshot, still: Still, entry: Path) -> Regions | _Missing:
         if extractor.is_cached and (arrays := cache.load(entry)):
             return Regions(**safetensors.numpy.load(arrays))
         prepared = extractor.prepare(still.opened())
@@ -41,8 +37,8 @@ def describe_all(extractor: Extractor, stills: Sequence[Still]) -> Iterator[Regi
     for start in range(0, len(stills), _BLOCK):
         block = stills[start : start + _BLOCK]
         before = Snapshot(still.path for still in block)
-        places = cache.entries(f"{extractor.name}-{settings[:16]}", block)
-        found = map_pictures(partial(fetch, before), list(zip(block, places, strict=True)))
+        name = f"{extractor.name}-{settings[:16]}"
+        found = cache.map_entries(name, block, partial(fetch, before))
         missing = [one.prepared for one in found if isinstance(one, _Missing)]
         fresh = iter(extractor.finish(missing) if missing else ())
         keep = _kept if extractor.is_cached else lambda _, regions: regions

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int, UInt8
+from jaxtyping import Float, Int, Shaped, UInt8
 
 
 class Grid(NamedTuple):
@@ -21,6 +21,12 @@ class Grid(NamedTuple):
         ys = np.arange(self.rows + 1) * self.height // self.rows
         sides = *np.meshgrid(xs[:-1], ys[:-1]), *np.meshgrid(np.diff(xs), np.diff(ys))
         return np.stack(sides, axis=-1).reshape(-1, 4).astype(np.int32)
+
+
+def cut(pixels: np.ndarray, side: int) -> Shaped[np.ndarray, "patches values"]:
+    """The values in each square patch of a picture or of one of its planes, row by row."""
+    rows, columns = len(pixels) // side, pixels.shape[1] // side
+    return pixels.reshape(rows, side, columns, -1).swapaxes(1, 2).reshape(rows * columns, -1)
 
 
 def places_of(

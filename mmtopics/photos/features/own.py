@@ -11,7 +11,7 @@ from PIL import Image
 from mmtopics.corpus.arrays import numbers
 from mmtopics.errors import InputError
 from mmtopics.photos.features.extractor import Extractor, Regions
-from mmtopics.photos.features.grid import Grid, places_of
+from mmtopics.photos.features.grid import Grid, cut, places_of
 from mmtopics.photos.features.pictures import Picture, read_preview
 
 # The function sees a larger picture scaled down to this many pixels a side.
@@ -66,9 +66,8 @@ class OwnEmbedding(Extractor):
 
     def _regions(self, result: Any, size: tuple[int, int], pixels: np.ndarray) -> Regions:
         """Check what the user's function gave, and give each region a box in the original."""
-        vectors, boxes = (
-            result if isinstance(result, tuple) and len(result) == 2 else (result, None)
-        )
+        has_boxes = isinstance(result, tuple) and len(result) == 2
+        vectors, boxes = result if has_boxes else (result, None)
         try:
             vectors = numbers(vectors, "vectors").astype(np.float32)
             boxes = None if boxes is None else numbers(boxes, "boxes").astype(float)
@@ -98,5 +97,4 @@ class OwnEmbedding(Extractor):
 
 def _places(pixels: np.ndarray, grid: Grid) -> np.ndarray:
     small = np.asarray(Image.fromarray(pixels).resize((_CELL * grid.columns, _CELL * grid.rows)))
-    cells = small.reshape(grid.rows, _CELL, grid.columns, _CELL, 3).swapaxes(1, 2)
-    return places_of(cells.reshape(grid.rows * grid.columns, -1), grid).astype(np.float16)
+    return places_of(cut(small, _CELL), grid).astype(np.float16)

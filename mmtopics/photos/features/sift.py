@@ -5,11 +5,11 @@ from functools import partial
 from typing import ClassVar
 
 import numpy as np
-from jaxtyping import Float, Int, Shaped, UInt8
+from jaxtyping import Float, Int, UInt8
 
 from mmtopics.photos.features.extractor import Extractor, Regions, between
 from mmtopics.photos.features.gist import read_gist
-from mmtopics.photos.features.grid import fit_grid
+from mmtopics.photos.features.grid import cut, fit_grid
 from mmtopics.photos.features.pictures import Picture, read_picture
 
 HUE_BINS = 36
@@ -123,7 +123,7 @@ def hue_descriptors(
     Hue is the angle of the opponent colours, and each pixel votes with its saturation, because
     the hue of a grey pixel is noise.
     """
-    red, green, blue = (_by_patch(pixels[..., c], patch).astype(np.float32) for c in range(3))
+    red, green, blue = (cut(pixels[..., c], patch).astype(np.float32) for c in range(3))
     red_green, yellow_blue = (red - green) / 2**0.5, (red + green - 2 * blue) / 6**0.5
     saturation = np.sqrt(red_green**2 + yellow_blue**2)
     place = np.arctan2(red_green, yellow_blue) * (HUE_BINS / (2 * np.pi)) + HUE_BINS
@@ -136,13 +136,6 @@ def hue_descriptors(
     # Square roots make k-means compare histograms by Hellinger distance.
     roots = np.sqrt(histograms.reshape(-1, HUE_BINS))
     return _with_length(roots, saturation.mean(axis=1) / full_saturation)
-
-
-def _by_patch(
-    plane: Shaped[np.ndarray, "height width"], patch: int
-) -> Shaped[np.ndarray, "patches pixels"]:
-    rows = plane.reshape(-1, patch, plane.shape[1] // patch, patch)
-    return rows.swapaxes(1, 2).reshape(-1, patch * patch)
 
 
 def _with_length(

@@ -141,10 +141,7 @@ def write_masks(
 def _marks(pictures: Sequence[Path]) -> list[set[str]]:
     """Hashes of each picture's path and content. One survives a move, and the other an edit."""
     places = (hashlib.sha256(os.fsencode(real_path(path))).hexdigest() for path in pictures)
-    return [
-        {place} if isinstance(content, str) else {place, *content}
-        for place, content in zip(places, content_hashes(pictures), strict=True)
-    ]
+    return [set(filter(None, both)) for both in zip(places, content_hashes(pictures), strict=True)]
 
 
 def _add_classes(

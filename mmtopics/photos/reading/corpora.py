@@ -14,7 +14,7 @@ from mmtopics.corpus.joining import join_mapped
 from mmtopics.corpus.recipes import with_reading
 from mmtopics.corpus.sharded import Documents, ShardedCorpus, first_shard, shards
 from mmtopics.corpus.stored import write_corpus
-from mmtopics.errors import InputError
+from mmtopics.errors import InputError, counted, warn
 from mmtopics.photos.datasets.class_folders import warn_of_doubts
 from mmtopics.photos.datasets.sources import read_source
 from mmtopics.photos.features.extractor import Extractor
@@ -49,14 +49,18 @@ class Listing(NamedTuple):
     words: Mapping[str, int] = {}
 
 
+def _read(path: Path, reading: Reading) -> Documents | Source:
+    if isinstance(source := read_source(path, reading), Source):
+        warn_of_doubts(source, asked=bool(reading.labels_from))
+    return source
+
+
 def read_pictures(
     path: Path, reading: Reading, features: Features, segment_seconds: float | None, verbose: bool
 ) -> Documents:
     """List the pictures and videos at a path, and extract their features."""
-    if isinstance(source := read_source(path, reading), Source):
-        warn_of_doubts(source, asked=bool(reading.labels_from))
-        if segment_seconds is not None:
-            source = source._replace(items=describing.as_segments(source.items, segment_seconds))
+    if isinstance(source := _read(path, reading), Source) and segment_seconds is not None:
+        source = source._replace(items=describing.as_segments(source.items, segment_seconds))
     return documents_of(path, source, features, verbose)
 
 
@@ -88,31 +92,32 @@ def parts_of(
     The last part has no documents, and lists the unreadable files in its `skipped`.
     """
     skipped, n_read, part = list(source.skipped), 0, None
-    for items, part in describing.described(
-        source.items, extractor_for(features), skipped, verbose
-    ):
+    extractor = extractor_for(features)
+    for items, part in describing.described(source.items, extractor, skipped, verbose):
         n_read += len(items)
         part = replace(part, recipe=with_reading(part.recipe, source.reading))
         yield items, part
+    reasons = ", ".join(f"{one.id!r}: {one.reason}" for one in skipped[:3])
+    reasons += f", and {len(skipped) - 3:,} more" if skipped[3:] else ""
     if part is None:
         is_lost = any(one.reason == "no such file" for one in skipped)
         hint = "; if they lie elsewhere, name their folder with --pictures" * is_lost
-        raise InputError(f"{path}: no picture could be read: {describing.reasons(skipped)}{hint}")
-    describing.warn_of_skipped(skipped, n_read)
+        raise InputError(f"{path}: no picture could be read: {reasons}{hint}")
+    if skipped:
+        warn(f"skipped {len(skipped):,} of {counted(len(skipped) + n_read, 'picture')}: {reasons}")
     yield [], replace(part[:0], skipped=tuple(skipped))
 
 
 def extract(path: Path, out: Path, features: Features, reading: Reading) -> ShardedCorpus:
     """Write the data to a corpus on disk, holding one shard at a time."""
-    if isinstance(source := read_source(path, reading), Source):
-        warn_of_doubts(source, asked=bool(reading.labels_from))
+    if isinstance(source := _read(path, reading), Source):
         return write_corpus(out, (part for _, part in parts_of(path, source, features, True)))
     return write_corpus(out, source)
 
 
 def read_listing(path: str | os.PathLike[str], **reading: Any) -> Listing:
     """What `read_corpus` would keep and skip, without extracting features."""
-    source = read_source(Path(path), Reading(**reading))
+    source = _read(Path(path), Reading(**reading))
     if not isinstance(source, Source):
         rows = (_entries(s.ids, s.labels, s.tags.get("tags")) for s in shards(source))
         regions, words = first_shard(source).regions, {}
@@ -122,21 +127,16 @@ def read_listing(path: str | os.PathLike[str], **reading: Any) -> Listing:
             words = dict(zip(regions.names, uses.tolist(), strict=True))
         return Listing(list(chain.from_iterable(rows)), list(source.skipped), kind, words)
 
-    warn_of_doubts(source, asked=bool(reading.get("labels_from")))
-
     def check(stills: list[Still] | str) -> str | None:
         if isinstance(stills, str):
             return stills
         check_picture(min(stills).opened())
         return None
 
-    faults = zip(source.items, map_pictures(check, describing.stills_of(source.items)), strict=True)
-    items, skipped = [], list(source.skipped)
-    for item, fault in faults:
-        if fault:
-            skipped.append(Skipped(item.id, fault))
-        else:
-            items.append(item)
+    faults = map_pictures(check, describing.stills_of(source.items))
+    checked = list(zip(source.items, faults, strict=True))
+    items = [item for item, fault in checked if not fault]
+    skipped = [*source.skipped, *(Skipped(item.id, fault) for item, fault in checked if fault)]
     entries = _entries([item.id for item in items], *describing.words_of(items))
     return Listing(entries, skipped, source.kind)
 

@@ -8,7 +8,6 @@ import numpy as np
 from mmtopics._utils.progress import progress
 from mmtopics.corpus import Corpus, Counts, Skipped
 from mmtopics.corpus.extras import checked_extras
-from mmtopics.errors import counted, warn
 from mmtopics.photos.features import clips
 from mmtopics.photos.features.extraction import describe_all
 from mmtopics.photos.features.extractor import Extractor, Regions
@@ -91,6 +90,7 @@ def _corpus(
     vectors, boxes, wholes, places = zip(*regions.values(), strict=True)
     partial = np.array([item.is_partial for item in items])
     refused = [item.refused for item in items]
+    extras = {name: [(one.extras or {})[name] for one in items] for name in items[0].extras or ()}
     return Corpus(
         ids=tuple(item.id for item in items),
         offsets=np.cumsum([0, *map(len, boxes)]),
@@ -106,9 +106,7 @@ def _corpus(
         paths=tuple(item.path for item in items),
         partial=partial if partial.any() else None,
         absent=Counts.of(refused, what="labels") if any(refused) else None,
-        extras=checked_extras(
-            {n: [(i.extras or {})[n] for i in items] for n in items[0].extras or ()}
-        ),
+        extras=checked_extras(extras),
     )
 
 
@@ -118,16 +116,3 @@ def words_of(items: Sequence[Item]) -> tuple[Counts, Counts | None]:
     if all(item.tags is None for item in items):
         return labels, None
     return labels, Counts.of([item.tags or [] for item in items], what="tags")
-
-
-def reasons(skipped: Sequence[Skipped], most: int = 3) -> str:
-    """The first few skipped files and their reasons, for a one-line message."""
-    shown = ", ".join(f"{entry.id!r}: {entry.reason}" for entry in skipped[:most])
-    return shown if len(skipped) <= most else f"{shown}, and {len(skipped) - most:,} more"
-
-
-def warn_of_skipped(skipped: Sequence[Skipped], n_read: int) -> None:
-    """Give one warning about all the skipped files, if there are any."""
-    if skipped:
-        total = counted(len(skipped) + n_read, "picture")
-        warn(f"skipped {len(skipped):,} of {total}: {reasons(skipped)}")

@@ -120,12 +120,11 @@ def _pictures(part: Part, top: int) -> Iterator[tuple[Item, dict[str, Any]]]:
         offered = union(likely[:top], words["written"])
         keys = {label: name_key(keyword_of(label)) for label in (*offered, *item.labels)}
         known = {label: column[key] for label, key in keys.items() if key in column}
-        sha256 = digests[row][0] if isinstance(digests[row], list) else ""
         yield item, {
             "id": item.id,
-            **marks_of(item, sha256, thumbnail),
+            **marks_of(item, digests[row], thumbnail),
             "file": file_cell(item.path, item.span),
-            "sha256": sha256,
+            "sha256": digests[row],
             "unfamiliar": outcome.unfamiliar is not None and bool(outcome.unfamiliar[row]),
             "video": item.is_video,
             "thumbnail": base64.b64encode(thumbnail).decode(),
@@ -186,9 +185,8 @@ def _mask(part: Part, row: int, thumbnail: bytes) -> dict[str, Any]:
     boxes = part.corpus.boxes[slice(*part.corpus.offsets[row : row + 2])]
     (small := Image.open(io.BytesIO(thumbnail)).convert("RGB")).thumbnail((edges.LONGEST_SIDE,) * 2)
     # The patches cover the picture, but for a margin of a few pixels.
-    maps = maps_on(
-        part.outcome, row, np.asarray(small), tuple((boxes[:, :2] + boxes[:, 2:]).max(0))
-    )
+    size = tuple((boxes[:, :2] + boxes[:, 2:]).max(0))
+    maps = maps_on(part.outcome, row, np.asarray(small), size)
     best = maps.chances.argmax(0).ravel()
     starts = np.flatnonzero(np.diff(best, prepend=-1))
     runs = np.column_stack([maps.labels[best[starts]], np.diff(starts, append=len(best))])

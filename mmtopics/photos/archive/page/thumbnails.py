@@ -16,7 +16,6 @@ from mmtopics.photos import cache
 from mmtopics.photos.features.pictures import Still, read_preview
 from mmtopics.photos.item import Item, moment_id
 from mmtopics.photos.media.files import Snapshot
-from mmtopics.photos.media.parallel import map_pictures
 
 LONGEST, _QUALITY = 320, 55
 _DIGITS, _CELLS = 12, 3
@@ -27,10 +26,7 @@ def thumbnails(wanted: Sequence[Still | str]) -> list[bytes]:
     stills = [still for still in wanted if isinstance(still, Still)]
     before = Snapshot(still.path for still in stills)
 
-    def one(job: tuple[Still, Path | str]) -> bytes | str:
-        still, entry = job
-        if isinstance(entry, str):
-            return entry
+    def one(still: Still, entry: Path) -> bytes:
         if (content := cache.load(entry)) is None:
             pixels = read_preview(still.opened(), LONGEST)[0]
             before.require_unchanged(still.path)
@@ -38,10 +34,9 @@ def thumbnails(wanted: Sequence[Still | str]) -> list[bytes]:
             cache.store(entry, [content := file.getvalue()])
         return content
 
-    jobs = list(zip(stills, cache.entries(f"thumbnails-{LONGEST}", stills), strict=True))
-    made = dict(zip(stills, map_pictures(one, jobs), strict=True))
-    found = (made[still] if isinstance(still, Still) else still for still in wanted)
-    return [content if isinstance(content, bytes) else b"" for content in found]
+    found = zip(stills, cache.map_entries(f"thumbnails-{LONGEST}", stills, one), strict=True)
+    made: dict[Still | str, bytes] = {still: own for still, own in found if isinstance(own, bytes)}
+    return [made.get(still, b"") for still in wanted]
 
 
 def marks_of(item: Item, sha256: str, thumbnail: bytes) -> dict[str, str]:
