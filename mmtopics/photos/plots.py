@@ -35,6 +35,7 @@ from mmtopics.results.ranking import RegionLabel
 Picture = np.ndarray | str | os.PathLike[str]
 
 _PREVIEW, _SEARCHED = 640, 400
+_PALETTE = [colormaps["tab10"](index) for index in range(10)]
 _LEGEND_BELOW: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": 3}
 _LEGEND_BELOW |= {"fontsize": 8, "frameon": False, "columnspacing": 0.8}
 
@@ -92,10 +93,9 @@ def region_labels(
     regions = [found[: first_frame_length([region.box for region in found])] for found in regions]
     labels = Counter(region.label for found in regions for region in found if region.label)
     for axes, found in zip(figure.axes, regions, strict=True):
-        own = [
-            label for label, _ in Counter(one.label for one in found if one.label).most_common(5)
-        ]
-        colours = dict(zip(own if len(labels) > 10 else labels, _palette(), strict=False))
+        uses = Counter(one.label for one in found if one.label)
+        own = [label for label, _ in uses.most_common(5)]
+        colours = dict(zip(own if len(labels) > 10 else labels, _PALETTE, strict=False))
         for box, label, _ in found:
             if box and label in colours:
                 axes.add_patch(Rectangle(box[:2], *box[2:], facecolor=colours[label], alpha=0.5))
@@ -132,18 +132,15 @@ def masks(
         small = pixels[::step, ::step]
         areas = np.bincount(small.ravel())[2:]
         largest = [n + 2 for n in np.argsort(-areas)[:5] if areas[n]]
-        tint, colours = np.zeros((*small.shape, 4)), _palette()[: len(largest)]
+        tint, colours = np.zeros((*small.shape, 4)), _PALETTE[: len(largest)]
         for number, colour in zip(largest, colours, strict=True):
             inside = small == number
             tint[inside] = *colour[:3], 0.5
             tint[inside & ~binary_erosion(inside, border_value=1)] = colour
         axes.imshow(tint, extent=extent)
-        key = (
-            [Patch(facecolor=one, alpha=0.6) for one in colours],
-            [classes[n - 1] for n in largest],
-        )
         if largest:
-            axes.legend(*key, **_LEGEND_BELOW)
+            swatches = [Patch(facecolor=one, alpha=0.6) for one in colours]
+            axes.legend(swatches, [classes[n - 1] for n in largest], **_LEGEND_BELOW)
     return literal(figure)
 
 
@@ -176,9 +173,8 @@ def topic_patches(
         alpha = jnp.full(n_topics, 0.1)  # The model has no prior on these topics.
     phi = np.asarray(lda.fold_in(alpha, params.visual_topics, regions))
     logs = np.asarray(emission.log_likelihood(params.visual_topics, regions))
-    shown = [
-        first_frame_length(own.tolist()) for own in np.split(corpus.boxes, corpus.offsets[1:-1])
-    ]
+    boxes = np.split(corpus.boxes, corpus.offsets[1:-1])
+    shown = [first_frame_length(own.tolist()) for own in boxes]
     visible = np.arange(phi.shape[1]) < np.array(shown)[:, None]
     fit = np.where(visible[..., None], logs + 3 * np.log(phi + 1e-30), -np.inf)
     use = np.einsum("dn,dnk->k", regions.weights, phi)
@@ -202,10 +198,6 @@ def topic_patches(
 def _one_each(pictures: Sequence[Picture], others: Sequence[Any], name: str) -> None:
     if len(others) != len(pictures):
         raise InputError(f"the pictures number {len(pictures)}, but the {name} {len(others)}")
-
-
-def _palette() -> list[Any]:
-    return [colormaps["tab10"](index) for index in range(10)]
 
 
 def preview(path: Path, longest: int = _PREVIEW) -> tuple[np.ndarray, int, int]:

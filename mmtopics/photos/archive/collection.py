@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -148,18 +149,15 @@ class Collection:
         own = {real_path(item.path) for item in examples}
         same = {item.id for item in source.items if real_path(item.path) in own}
         wanted = corpora.documents_of(Path(like[0]), Source("", examples), self._features, False)
-        hits = self.model.similar(
-            ShardedCorpus(self.corpora, None), in_memory(wanted), top + len(same)
-        )
+        documents = ShardedCorpus(self.corpora, None)
+        hits = self.model.similar(documents, in_memory(wanted), top + len(same))
         return [hit for hit in hits if hit.id not in same][:top]
 
     def files(self, purpose: str) -> list[Item]:
         """The pictures and videos. For a finished corpus, an InputError names `purpose`."""
-        if not isinstance(self.source, Source):
-            raise InputError(
-                f"{purpose} needs pictures or videos; {self.data} is a finished corpus"
-            )
-        return self.source.items
+        if isinstance(self.source, Source):
+            return self.source.items
+        raise InputError(f"{purpose} needs pictures or videos; {self.data} is a finished corpus")
 
     def parts(self, *, items: bool = False, given: bool = False) -> Iterator[Part]:
         """Predict for each picture and whole clip, a part at a time, and cache the scores.
@@ -237,20 +235,20 @@ class Collection:
         columns = retrieval.columns_of(query, *self._kept.vocabulary)
         if not isinstance(source, Source):
             self.source = source
-            return retrieval.best_hits(
-                ((p.corpus.ids, p.outcome.scores) for p in self.parts()), columns, top
-            )
+            scored = ((part.corpus.ids, part.outcome.scores) for part in self.parts())
+            return retrieval.best_hits(scored, columns, top)
         self.audience = _audience_of(source)
         items, rows = self.moments(source.items, seconds)
         scores = np.array([row[columns] for row in rows], float).reshape(-1, len(columns))
         read = ~np.isnan(scores[:, 0])
-        if unread := [item.id for item, is_read in zip(items, read, strict=True) if not is_read]:
+        ids = [item.id for item in items]
+        if unread := list(compress(ids, ~read)):
             message = f"{counted(len(unread), 'file')} cannot be read: {listing(unread, 3)}"
             if not read.any():
                 raise InputError(f"{self.data}: {message}; mmtopics inspect gives the reasons")
             warn(message)
-        ids = [item.id for item, is_read in zip(items, read, strict=True) if is_read]
-        hits = retrieval.best_hits([(ids, scores[read])], list(range(len(columns))), None)
+        readable = list(compress(ids, read)), scores[read]
+        hits = retrieval.best_hits([readable], list(range(len(columns))), None)
         best: dict[str, Hit] = {}
         for hit in hits:
             best.setdefault(split_moment(hit.id)[0] if len(source.items) > 1 else hit.id, hit)

@@ -134,9 +134,8 @@ def _opened(
 def _moves(decision: Decision, standing: Keywords) -> bool:
     """Whether the decision states a place for one of our keywords, which stands elsewhere."""
     is_ours = among([decision.keyword], [*standing.suggested, *standing.with_verdict("accepted")])
-    return (
-        bool(is_ours) and "|" in decision.label and trail_of(decision.label) not in standing.trails
-    )
+    is_elsewhere = "|" in decision.label and trail_of(decision.label) not in standing.trails
+    return bool(is_ours) and is_elsewhere
 
 
 def _can_be_written(label: str) -> bool:

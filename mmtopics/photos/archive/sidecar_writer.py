@@ -87,12 +87,10 @@ class SidecarWriter:
         is_short = target.stem != path.name
         for _ in range(_ATTEMPTS):
             found = self._finder.find(path)
-            hidden = found._replace(
-                own=[one for one in found.own if one != target and not is_short]
-            )
+            below = [] if is_short else [one for one in found.own if one != target]
             try:
                 old = saving.read(target)
-                packet, changes = merging.merge(old, plan, embedded, hidden)
+                packet, changes = merging.merge(old, plan, embedded, found._replace(own=below))
             except InputError:
                 if not (plan.decisions or plan.suggestions):
                     return []  # The sidecar is damaged, but we had nothing to add to it.

@@ -49,14 +49,10 @@ def read_annotations(files: Iterable[Path], folder: Path) -> Source:
 
 def read_one(path: Path) -> Source:
     """Read a file that describes one picture."""
-    if not (source := read_annotations([path], path.parent)).items:
-        fault = (
-            source.skipped[0].reason
-            if source.skipped
-            else "not COCO, PASCAL VOC or LabelMe, and no list of records that name pictures"
-        )
-        raise InputError(f"{path}: {fault}")
-    return source
+    if (source := read_annotations([path], path.parent)).items:
+        return source
+    fault = "not COCO, PASCAL VOC or LabelMe, and no list of records that name pictures"
+    raise InputError(f"{path}: {source.skipped[0].reason if source.skipped else fault}")
 
 
 def is_cvat(file: Path) -> bool:
@@ -83,17 +79,15 @@ def read_xml(file: Path, most_bytes: int = MAX_XML_BYTES) -> Any:
 
 
 def _from_xml(file: Path) -> tuple[Path, list[str]]:
-    root = read_xml(file)
-    kept = (one for one in root.iterfind("object") if one.findtext("deleted", "").strip() != "1")
+    tree = read_xml(file)
+    kept = (one for one in tree.iterfind("object") if one.findtext("deleted", "").strip() != "1")
     names = [one.findtext("name", "") for one in kept]
     folders = [file.parent]
     for parent in file.absolute().parents:
         if parent.name.lower() in ("annotations", "annotation"):
-            within = file.absolute().parent.relative_to(parent)
-            folders += [
-                parent.parent / name / within for name in ("JPEGImages", "Images", "images")
-            ]
-    return _picture(file, folders, root.findtext("filename", "").strip()), names
+            root, within = parent.parent, file.absolute().parent.relative_to(parent)
+            folders += [root / name / within for name in ("JPEGImages", "Images", "images")]
+    return _picture(file, folders, tree.findtext("filename", "").strip()), names
 
 
 def _from_json(file: Path) -> tuple[Path, list[str]]:

@@ -39,11 +39,8 @@ def with_pictures(source: Source, home: Path, chosen: Path | None) -> Source:
     # Where most names are right, a file of another type is a mask or a copy, and no match.
     if 2 * sum(not own for own in matches.values()) > len(source.items):
         matches = {name: own or index.matches(name, any_type=True) for name, own in matches.items()}
-    claims = Counter(
-        own[0]
-        for own in {tuple(_parts(n)): o for n, o in matches.items()}.values()
-        if len(own) == 1
-    )
+    distinct = {tuple(_parts(name)): own for name, own in matches.items()}
+    claims = Counter(own[0] for own in distinct.values() if len(own) == 1)
     items, skipped = [], list(source.skipped)
     for item in source.items:
         own = matches.get(item.id, [item.path])

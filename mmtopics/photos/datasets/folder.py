@@ -10,6 +10,7 @@ from mmtopics.corpus.names import union
 from mmtopics.errors import InputError, counted, listing, warn
 from mmtopics.photos.datasets import annotations, class_folders, label_files, text_sidecars, yolo
 from mmtopics.photos.datasets.finding import with_pictures
+from mmtopics.photos.datasets.keywords import with_keywords
 from mmtopics.photos.datasets.mask_pictures import masks_among
 from mmtopics.photos.datasets.walking import walk
 from mmtopics.photos.item import Item, Source, relative_id
@@ -52,16 +53,14 @@ def read_folder(
             "if they are pictures to learn from, list them in a table of file,labels"
         )
     if labels_from in (None, "keywords") and (labelled or objects.items):
-        from mmtopics.photos.datasets.keywords import with_keywords
-
         items = with_keywords(items, separator)
     n_keyworded, classes = sum(bool(item.labels) for item in items), class_folders.classes_of(items)
     several = len(union(*classes)) > 1
+    n_classed = sum(map(bool, classes)) if several else 0
     # A table of a few pictures does not take the place of folders that label them all.
-    n_needed = max(n_keyworded, sum(map(bool, classes)) / 2 if several and names else 0)
+    n_needed = max(n_keyworded, n_classed / 2 if names else 0)
     if labelled and not objects.items:
         texts = text_sidecars.read_texts(asked, items, separator, for_tables.get("min_count"))
-        n_classed = several * sum(map(bool, classes))
         if texts.items and (labels_from or _are_labels(texts, n_keyworded, n_classed)):
             tagged = {item.id: item for item in texts.items}
             every = [tagged.get(item.id, item) for item in items]
@@ -69,8 +68,9 @@ def read_folder(
         if beside := listing([item.id for item in texts.items], 3):
             warn(f"left out the .txt files beside {beside}; --labels-from annotations reads them")
     if labels_from == "annotations" or (objects.items and len(objects.items) >= n_needed):
-        every = _with_others(objects.items, items, objects.skipped)
-        return Source(objects.kind, every, [*objects.skipped, *skipped])
+        ids = {one.id for one in objects.items} | {one.id for one in objects.skipped}
+        unlabelled = [item._replace(labels=[]) for item in items if item.id not in ids]
+        return Source(objects.kind, [*objects.items, *unlabelled], [*objects.skipped, *skipped])
     if names:
         warn(
             f"left out {listing(names, 3)}, which labels few pictures; "
@@ -110,18 +110,8 @@ def _annotated(
             for one in objects.items
         ]
         found = with_pictures(objects._replace(items=by_name), folder, None)
-        return found._replace(
-            items=[one._replace(id=relative_id(one.path, folder)) for one in found.items]
-        ), []
+        items = [one._replace(id=relative_id(one.path, folder)) for one in found.items]
+        return found._replace(items=items), []
     if boxes := yolo.read_yolo(folder, files, pictures):
         return boxes, []
     return label_files.found_in(folder, files, pictures, **options) or (objects, [])
-
-
-def _with_others(
-    annotated: list[Item], everything: list[Item], skipped: Sequence[Skipped]
-) -> list[Item]:
-    """Add the pictures that have no annotation, unlabelled."""
-    ids = {one.id for one in annotated} | {one.id for one in skipped}
-    others = (one for one in everything if one.id not in ids)
-    return [*annotated, *(item._replace(labels=[]) for item in others)]

@@ -20,7 +20,7 @@ from mmtopics.photos.media.files import MEDIA_SUFFIXES
 from mmtopics.readers import workbook
 
 _TABLES = {".csv", ".tsv", *workbook.SUFFIXES}
-_RECORDS = {".json", ".xml", *records.LINES_SUFFIXES}
+RECORDS = {".json", ".xml", *records.LINES_SUFFIXES}
 # Those that may hold labels in some form that is not read.
 _OTHERS = {".txt", ".parquet", ".mat", ".tfrecord", ".yaml", ".yml", ".xls", ".ods", ".pkl"}
 # What this program writes, and Kaggle's empty form for predictions, are not labels to learn from.
@@ -46,7 +46,7 @@ def read_label_file(path: Path, pictures: Path | None, **options: Any) -> Source
 
 def _parsed(path: Path, **options: Any) -> Source:
     suffix, min_count = path.suffix.lower(), options.get("min_count")
-    if suffix not in _RECORDS:
+    if suffix not in RECORDS:
         if not options.get("label_column") and _has_label_studios_choice(path):
             options["label_column"] = "choice"
         return read_table(path, **options)
@@ -65,20 +65,15 @@ def _has_label_studios_choice(path: Path) -> bool:
     return {b"annotation_id", b"annotator", b"choice"} <= headings and b'labels""' not in rows
 
 
-def holds_records(path: Path) -> bool:
-    """Whether the suffix is that of JSON or XML, and not of a table."""
-    return path.suffix.lower() in _RECORDS
-
-
 def _may_list_pictures(path: Path) -> bool:
     suffix = path.suffix.lower()
-    if suffix not in _TABLES | _RECORDS or _NOT_TRUTH.search(path.stem):
+    if suffix not in _TABLES | RECORDS or _NOT_TRUTH.search(path.stem):
         return False
     if suffix in _TABLES:
         return not _OUR_HEADER.search(start_of(path)[:80])
-    return (
-        annotations.is_cvat(path) if suffix == ".xml" else not annotations.describes_objects(path)
-    )
+    if suffix == ".xml":
+        return annotations.is_cvat(path)
+    return not annotations.describes_objects(path)
 
 
 def found_in(
@@ -99,15 +94,13 @@ def found_in(
         for key, one in own.items():
             earlier, other = labelled.get(key, (one, name))
             if sorted(union(earlier.labels)) != sorted(union(one.labels)):
-                raise InputError(
-                    f"{folder}: name one of {listing([str(folder / other), str(path)])}"
-                )
+                both = listing([str(folder / other), str(path)])
+                raise InputError(f"{folder}: name one of {both}")
             labelled[key] = one._replace(id=by_path[key].id, path=by_path[key].path), name
         kinds[name] = source.kind
         skipped += source.skipped
-        labelled |= {
-            f"{name} {one.id}": (one, name) for one in source.items if not os.path.exists(one.path)
-        }
+        lost = (one for one in source.items if not os.path.exists(one.path))
+        labelled |= {f"{name} {one.id}": (one, name) for one in lost}
     if not kinds:
         return None
     kind = f"{' and '.join(dict.fromkeys(kinds.values()))} in {listing(list(kinds), 3)}"

@@ -6,7 +6,6 @@ names its picture under a usual key, and has its labels under keys such as "labe
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +53,13 @@ def from_json(path: Path, content: Any, min_count: int | None) -> Source | None:
         labels = caption_words([_captions_of(record) for record in records], min_count)
     if not any(labels):
         warn(f"{path}: no record has a 'label', 'labels', 'choices', 'category' or 'caption'")
-    return Source("JSON records", _items(path, zip(files, labels, strict=True)))
+    by_name: dict[str, list[str]] = {}
+    for name, own in zip(files, labels, strict=True):
+        by_name[name] = union(by_name.get(name, ()), own)
+    # Datumaro has annotations/SUBSET.json, and images/SUBSET.
+    folders = [path.parent, path.absolute().parent.parent / "images" / path.stem]
+    items = [Item(name, locate(folders, name), own) for name, own in by_name.items()]
+    return Source("JSON records", items)
 
 
 def _class_name(path: Path, label: str | int, names: Names) -> str:
@@ -81,12 +86,9 @@ def _records(content: Any) -> tuple[list[dict[str, Any]], Names]:
 
 def _file_of(record: dict[str, Any]) -> str:
     # Label Studio has the picture under "data", and Hugging Face may have it under "image".
-    for own in (record.get("image"), record.get("data"), record):
-        if isinstance(own, dict) and (
-            names := [own[k] for k in _FILE_KEYS if isinstance(own.get(k), str)]
-        ):
-            return str(names[0])
-    return ""
+    holders = record.get("image"), record.get("data"), record
+    values = (own.get(key) for own in holders if isinstance(own, dict) for key in _FILE_KEYS)
+    return next((value for value in values if isinstance(value, str)), "")
 
 
 def _captions_of(record: dict[str, Any]) -> list[str]:
@@ -118,12 +120,3 @@ def from_cvat(path: Path) -> Source:
         for (subset, name), own in labels.items()
     ]
     return Source("CVAT annotations", items)
-
-
-def _items(path: Path, labelled: Iterable[tuple[str, list[str]]]) -> list[Item]:
-    by_name: dict[str, list[str]] = {}
-    for name, labels in labelled:
-        by_name[name] = union(by_name.get(name, ()), labels)
-    # Datumaro has annotations/SUBSET.json, and images/SUBSET.
-    folders = [path.parent, path.absolute().parent.parent / "images" / path.stem]
-    return [Item(name, locate(folders, name), labels) for name, labels in by_name.items()]

@@ -102,10 +102,9 @@ def _file(path: Path, reading: Reading) -> Source:
     if suffix in MEDIA_SUFFIXES:
         reading.allow_only(path, "separator", *always)
         item = Item(relative_id(path, path.parent), path, [])
-        return Source(
-            "one file", with_keywords([item], reading.separator or reading.recalled("separator"))
-        )
-    columns = ("min_count",) if label_files.holds_records(path) else COLUMNS
+        separator = reading.separator or reading.recalled("separator")
+        return Source("one file", with_keywords([item], separator))
+    columns = ("min_count",) if suffix in label_files.RECORDS else COLUMNS
     reading.allow_only(path, "pictures", *columns, *always)
     return _label_file(path, reading, reading.only(*columns, "remembered"))
 

@@ -37,11 +37,9 @@ def read_table(
         if "decision" in headings and "label" in sheet.header.columns:
             if extra_columns:
                 raise InputError("--extra-column does not apply to a review table; leave it out")
-            return Source(
-                review.KIND, _reviewed(path.parent, sheet.header, sheet.columns, headings)
-            )
+            return Source(review.KIND, _reviewed(path.parent, sheet, headings))
         settled = {role for role in named if named[role] or _is_remembered(sheet, role)}
-        sheet.header = _without_flags_as_roles(sheet.header, sheet.columns, settled)
+        sheet.header = _without_flags_as_roles(sheet, settled)
         if file_column:  # A heading that was only guessed, such as "id", may mean more elsewhere.
             sheet.note_heading("file")
         files = _by_file(path.parent, sheet.cells("file"))
@@ -59,26 +57,25 @@ def _is_remembered(sheet: Sheet, role: str) -> bool:
     return heading_key(sheet.header.names[at]) == heading_key(earlier)
 
 
-def _without_flags_as_roles(
-    header: Header, columns: list[tuple[str, ...]], settled: set[str]
-) -> Header:
+def _spare(sheet: Sheet) -> list[int]:
+    """The columns that have a heading and some content, but no role."""
+    free = (at for at in range(len(sheet.columns)) if at not in sheet.header.columns.values())
+    return [at for at in free if sheet.header.names[at] and any(sheet.columns[at])]
+
+
+def _without_flags_as_roles(sheet: Sheet, settled: set[str]) -> Header:
     """Among columns of 0 and 1, one that is headed "label" or "tag" is a class like the others."""
-    flags = {at for at, cells in enumerate(columns) if holds_flags(cells)}
+    header, spare = sheet.header, set(_spare(sheet))
+    flags = {at for at, cells in enumerate(sheet.columns) if holds_flags(cells)}
     roles = {r: at for r, at in header.columns.items() if r in {"label", "tag"} - settled}
-    spare = set(range(len(columns))) - {*header.columns.values()}
-    spare = {at for at in spare if header.names[at] and any(columns[at])}
     are_classes = spare and spare <= flags and roles.get("label", min(flags)) in flags
-    kept = {
-        r: at
-        for r, at in header.columns.items()
-        if not (are_classes and r in roles and at in flags)
-    }
-    if "label" in header.columns.keys() - kept.keys():
+    dropped = {role for role, at in roles.items() if are_classes and at in flags}
+    if "label" in dropped:
         warn(
             f"the column {header.names[roles['label']]!r} holds only 0 and 1, so it is a class "
             "like the others; if it holds the labels, name it with --label-column"
         )
-    return header._replace(columns=kept)
+    return header._replace(columns={r: at for r, at in header.columns.items() if r not in dropped})
 
 
 def _by_file(folder: Path, files: Sequence[str]) -> _Files:
@@ -101,7 +98,7 @@ def _items(sheet: Sheet, files: _Files, separator: str | None, min_count: int | 
         labels = caption_words(of_each_file([[cell] for cell in sheet.cells("label")]), min_count)
     else:
         lists = sheet.lists("label", separator)
-        labels = of_each_file(lists or _flagged_labels(sheet.header, sheet.columns))
+        labels = of_each_file(lists or _flagged_labels(sheet))
     lists = sheet.lists("tag", separator)
     tags: Any = of_each_file(lists) if lists else [None] * len(files)
     return [
@@ -130,10 +127,9 @@ def _number_of_each(files: _Files, name: str, cells: Sequence[str]) -> dict[str,
     return found
 
 
-def _reviewed(
-    folder: Path, header: Header, columns: list[tuple[str, ...]], headings: list[str]
-) -> list[Item]:
+def _reviewed(folder: Path, sheet: Sheet, headings: list[str]) -> list[Item]:
     """The items of a review table. Each cell is one label, even if it holds separators."""
+    header, columns = sheet.header, sheet.columns
     # Its own headings win over any that a model remembers.
     at = headings.index("file") if "file" in headings else header.columns["file"]
     files = list(map(review.unescaped, columns[at]))
@@ -152,13 +148,9 @@ def _reviewed(
     ]
 
 
-def _flagged_labels(header: Header, columns: list[tuple[str, ...]]) -> list[list[str]]:
+def _flagged_labels(sheet: Sheet) -> list[list[str]]:
     """The labels of a table that has a 0/1 column for each, or has none at all."""
-    spare = [
-        column
-        for column, name in enumerate(header.names)
-        if name and any(columns[column]) and column not in header.columns.values()
-    ]
+    header, columns, spare = sheet.header, sheet.columns, _spare(sheet)
     flags = [column for column in spare if holds_flags(columns[column])]
     if unread := [header.names[column] for column in spare if column not in flags]:
         taken = f", and took {listing([header.names[c] for c in flags])} as labels" if flags else ""

@@ -31,17 +31,14 @@ def read_texts(
             texts.append(text)
     kind, found = TAGS, split_lists(texts, separator or _separator(texts))
     # A caption may have commas too, so the words are weighed, and not the pieces.
-    if separator is None and is_prose(
-        "", [piece for own in found for piece in own for _ in piece.split()]
-    ):
+    by_word = (piece for own in found for piece in own for _ in piece.split())
+    if separator is None and is_prose("", list(by_word)):
         kind, found = CAPTIONS, caption_words([[text] for text in texts], min_count)
-    return Source(
-        kind,
-        [
-            item._replace(labels=union(item.labels, without(own, item.refused)))
-            for item, own in zip(items, found, strict=True)
-        ],
-    )
+    labelled = [
+        item._replace(labels=union(item.labels, without(own, item.refused)))
+        for item, own in zip(items, found, strict=True)
+    ]
+    return Source(kind, labelled)
 
 
 def _text_of(path: Path) -> str:

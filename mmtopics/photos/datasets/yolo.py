@@ -73,8 +73,6 @@ def _names_in_yaml(path: Path) -> dict[int, str]:
         # This loader keeps every value as text, so that a class named "no" is not False.
         names = yaml.load(read_text(path), yaml.BaseLoader)["names"]
         pairs = names.items() if isinstance(names, dict) else enumerate(names)
-        return (
-            {int(number): str(name) for number, name in pairs} if not isinstance(names, str) else {}
-        )
+        return {} if isinstance(names, str) else {int(number): str(name) for number, name in pairs}
     except (yaml.YAMLError, KeyError, TypeError, ValueError):
         return {}

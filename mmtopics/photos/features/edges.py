@@ -33,9 +33,8 @@ def painted(
     import cv2
 
     sums = np.zeros((chances.shape[1] + 1, *shape[:2]), np.float32)
-    for (left, top, right, bottom), own in zip(
-        at, np.pad(chances, ((0, 0), (0, 1)), constant_values=1), strict=True
-    ):
+    with_ones = np.pad(chances, ((0, 0), (0, 1)), constant_values=1)
+    for (left, top, right, bottom), own in zip(at, with_ones, strict=True):
         sums[:, top:bottom, left:right] += own[:, None, None]
     # An odd window has a centre, so it shifts nothing.
     window = tuple(int(side) | 1 for side in np.median(at[:, 2:] - at[:, :2], axis=0))
@@ -84,7 +83,6 @@ def box_means(maps: np.ndarray, at: Boxes) -> Float[np.ndarray, "regions choices
     """The mean of each map within each box."""
     sums = np.pad(maps.cumsum(1, float).cumsum(2), ((0, 0), (1, 0), (1, 0)))
     left, top, right, bottom = at.T
-    within = (
-        sums[:, bottom, right] - sums[:, top, right] - sums[:, bottom, left] + sums[:, top, left]
-    )
+    within = sums[:, bottom, right] - sums[:, top, right] - sums[:, bottom, left]
+    within += sums[:, top, left]
     return np.asarray(within / ((right - left) * (bottom - top))).T.clip(0, 1)

@@ -117,9 +117,6 @@ def _eight_bit(image: Image.Image) -> Image.Image:
 def _srgb(picture: Image.Image, profile: bytes | None) -> Image.Image:
     if profile and picture.mode != "L":
         with suppress(ImageCms.PyCMSError):  # Viewers ignore a damaged profile too.
-            target = ImageCms.createProfile("sRGB")
-            shown = ImageCms.profileToProfile(
-                picture, io.BytesIO(profile), target, outputMode="RGB"
-            )
-            picture = shown or picture
+            source, target = io.BytesIO(profile), ImageCms.createProfile("sRGB")
+            return ImageCms.profileToProfile(picture, source, target, outputMode="RGB") or picture
     return picture.convert("RGB")

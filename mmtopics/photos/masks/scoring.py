@@ -28,9 +28,8 @@ def mask_scores(outcome: Outcome, folder: Path, classes: list[str]) -> dict[str,
     corpus = outcome.corpus
     classes, first, void = numbering_of(folder, corpus.ids, corpus.labels.named_rows(), classes)
     number = {name_key(name): n for n, name in enumerate(classes, 1)}
-    as_class = np.array(
-        [number.get(name_key(word or BACKGROUND), 0) for word in outcome.item_names]
-    )
+    keys = (name_key(word or BACKGROUND) for word in outcome.item_names)
+    as_class = np.array([number.get(key, 0) for key in keys])
     if not as_class[:-1].any():
         raise InputError(f"no class of the masks is a label of the model: {listing(classes)}")
     if unknown := [name for line, name in enumerate(classes, 1) if line not in as_class]:
@@ -66,9 +65,8 @@ def _pixel_scores(counts: np.ndarray, classes: list[str]) -> dict[str, Any]:
     right, true, given = counts
     if not true.any():
         raise InputError("every pixel of the masks is void, so there is nothing to score")
-    iou = {
-        classes[n]: float(right[n] / (true[n] + given[n] - right[n])) for n in np.flatnonzero(true)
-    }
+    either = true + given - right
+    iou = {classes[n]: float(right[n] / either[n]) for n in np.flatnonzero(true)}
     mean = float(np.mean(list(iou.values())))
     return {"pixel_accuracy": float(right.sum() / true.sum()), "mean_iou": mean, "iou": iou}
 

@@ -25,10 +25,7 @@ def map_pictures(work: Callable[[Job], Result], jobs: Sequence[Job]) -> list[Res
             return str(error)
 
     # Threads, because forking is unsafe once JAX is loaded, and the decoders release the GIL.
-    with (
-        warnings.catch_warnings(),
-        ThreadPoolExecutor(min(_MAX_THREADS, usable_cores())) as pool,
-    ):
+    with warnings.catch_warnings(), ThreadPoolExecutor(min(_MAX_THREADS, usable_cores())) as pool:
         # Pillow remarks on odd metadata and on large pictures, without naming the file.
         warnings.filterwarnings("ignore", module=r"PIL\.")
         return list(pool.map(attempt, jobs))

@@ -91,10 +91,7 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
     is_strict = hasattr(av.container.Container, "metadata_errors")
     for_text: Any = {"metadata_errors": _KEEP_BYTES} if is_strict else {}
     try:
-        with (
-            path.open("rb") as file,
-            av.open(file, "r", options=_OPTIONS, **for_text) as container,
-        ):
+        with path.open("rb") as file, av.open(file, "r", options=_OPTIONS, **for_text) as container:
             stream: Any = container.streams.best("video")
             if stream is None or stream.codec_context is None:
                 raise InputError("it has no video that can be decoded")
@@ -105,6 +102,5 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
     except (av.FFmpegError, OSError, UnicodeDecodeError) as error:
         if getattr(error, "errno", None) in _DISK_FAULTS:
             raise files.unreadable(error) from error
-        raise InputError(
-            f"not a video, or damaged ({getattr(error, 'strerror', error)})"
-        ) from error
+        reason = getattr(error, "strerror", error)
+        raise InputError(f"not a video, or damaged ({reason})") from error

@@ -1,6 +1,7 @@
 """Converting EXIF and IPTC fields to the matching XMP properties (XMP specification, part 3)."""
 
 import re
+import struct
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -43,17 +44,10 @@ _IPTC = {
 }
 _IPTC_DATES = {(55, 60): "photoshop:DateCreated", (62, 63): "xmp:CreateDate"}
 # Each has a tag for the time, for its fraction of a second, and for its time zone.
+_TAKEN = Base.DateTimeOriginal, Base.SubsecTimeOriginal, Base.OffsetTimeOriginal
 _EXIF_DATES = {
-    "exif:DateTimeOriginal": (
-        Base.DateTimeOriginal,
-        Base.SubsecTimeOriginal,
-        Base.OffsetTimeOriginal,
-    ),
-    "photoshop:DateCreated": (
-        Base.DateTimeOriginal,
-        Base.SubsecTimeOriginal,
-        Base.OffsetTimeOriginal,
-    ),
+    "exif:DateTimeOriginal": _TAKEN,
+    "photoshop:DateCreated": _TAKEN,
     "xmp:CreateDate": (Base.DateTimeDigitized, Base.SubsecTimeDigitized, Base.OffsetTimeDigitized),
     "xmp:ModifyDate": (Base.DateTime, Base.SubsecTime, Base.OffsetTime),
 }
@@ -64,11 +58,7 @@ def from_iptc(block: bytes) -> Packet:
     fields, at = defaultdict(list), 0
     # A field is a marker, its record, its number, its length and its content.
     while block[at : at + 1] == b"\x1c" and len(block) >= at + 5:
-        record, number, length = (
-            block[at + 1],
-            block[at + 2],
-            int.from_bytes(block[at + 3 : at + 5]),
-        )
+        record, number, length = struct.unpack_from(">BBH", block, at + 1)
         at += 5
         if length >= 0x8000:  # A long field: this gives the size of its real length.
             at, length = at + length - 0x8000, int.from_bytes(block[at : at + length - 0x8000])
@@ -99,12 +89,9 @@ def from_exif(tags: Mapping[int, Any], gps: Mapping[int, Any]) -> Packet:
             text = datetime.strptime(time, "%Y:%m:%d %H:%M:%S").isoformat()
             text += f".{fraction}" if fraction.isdecimal() else ""
             _add(packet, name, [text + (zone if re.fullmatch(r"[+-]\d\d:\d\d", zone) else "")])
-    for name, tag, side in (
-        ("exif:GPSLatitude", GPS.GPSLatitude, GPS.GPSLatitudeRef),
-        ("exif:GPSLongitude", GPS.GPSLongitude, GPS.GPSLongitudeRef),
-    ):
+    for name in ("GPSLatitude", "GPSLongitude"):
         with suppress(ArithmeticError, LookupError, TypeError, ValueError):
-            _add(packet, name, _coordinate(gps[tag], gps[side]))
+            _add(packet, f"exif:{name}", _coordinate(gps[GPS[name]], gps[GPS[f"{name}Ref"]]))
     return packet
 
 

@@ -32,10 +32,9 @@ class KeywordEditor:
         if not (entries or emptied or self.record.version):
             return None
         suggested = self.record.keywords(record.SUGGESTED)
-        trails = (one.trail for one in entries if one.source != FLAT and _is_whole(one))
         return Keywords(
             own=without(_present(entries), suggested),
-            trails=list(dict.fromkeys(trails)),
+            trails=list(dict.fromkeys(_trails(entries))),
             suggested=suggested,
             decisions=self.record.decisions(),
         )
@@ -75,7 +74,7 @@ class KeywordEditor:
         program made before our first write stay as that program left them.
         """
         entries, ours = self._entries(), self.record.written()
-        trails = [one.trail for one in entries if one.source != FLAT and _is_whole(one)]
+        trails = _trails(entries)
         leaves, levels = (t[-1] for t in trails), (level for t in trails for level in t)
         only_parents = without(levels, leaves)
         seen_before = self.record.version > 1
@@ -167,9 +166,9 @@ def _sources(keyword: str, entries: Iterable[Entry]) -> set[KeywordList]:
     return {entry.source for entry in entries if key in entry.keywords}
 
 
-def _is_whole(entry: Entry) -> bool:
-    """Whether the entry is a keyword as it was given, and not a piece of one."""
-    return name_key(entry.trail[-1]) in entry.keywords
+def _trails(entries: Iterable[Entry]) -> list[Trail]:
+    """Those of the hierarchies' entries that are a keyword as it was given, not a piece of one."""
+    return [e.trail for e in entries if e.source != FLAT and name_key(e.trail[-1]) in e.keywords]
 
 
 def _places(keyword: str, trails: Iterable[Trail]) -> list[Trail]:

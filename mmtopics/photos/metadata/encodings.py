@@ -46,10 +46,8 @@ def _utf16(content: bytes, is_big_endian: bool) -> str:
     """
     if content.startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF16_LE)):
         return content.decode("utf-16", "replace").partition("\0")[0]
-    little, big = (
-        content.decode(f"utf-16-{e}", "replace").partition("\0")[0] for e in ("le", "be")
-    )
-    stated, swapped = (big, little) if is_big_endian else (little, big)
+    orders = ("utf-16-be", "utf-16-le") if is_big_endian else ("utf-16-le", "utf-16-be")
+    stated, swapped = (content.decode(order, "replace").partition("\0")[0] for order in orders)
     is_latin = len(swapped) > 2 and 3 * len(_LATIN.findall(swapped)) > 2 * len(swapped)
     is_nonsense = len(_RARE.findall(stated)) > 2 * len(_RARE.findall(swapped)) + 1
     return swapped if is_latin or is_nonsense else stated

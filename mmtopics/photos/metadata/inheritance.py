@@ -37,9 +37,7 @@ def inherit(sidecar: Packet, sources: Sequence[Packet]) -> None:
     A field that was changed or deleted in the sidecar is left alone. To detect that, the sidecar
     keeps a fingerprint of each field as it was last copied.
     """
-    pairs = (
-        pair.partition("=") for text in sidecar.texts(record.INHERITED) for pair in text.split()
-    )
+    pairs = (pair.partition("=") for pair in " ".join(sidecar.texts(record.INHERITED)).split())
     before, now = {name: value for name, _, value in pairs}, {}
     givers = {name: source for source in reversed(sources) for name in _inheritable(source)}
     for name in dict.fromkeys([*givers, *_inheritable(sidecar)]):

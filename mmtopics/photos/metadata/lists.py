@@ -124,9 +124,8 @@ def _literal_entries(packet: Packet, known: Iterable[str]) -> list[Entry]:
         for text in texts[source]
     ]
     # A flat list may repeat each level of a program's own tag.
-    of_tools = {
-        name_key(level) for *_, trail in trails if is_internal_tag(trail) for level in trail
-    }
+    internal = (trail for *_, trail in trails if is_internal_tag(trail))
+    of_tools = {name_key(level) for trail in internal for level in trail}
     return [
         Entry(source, text, trail, {key: trail[-1]})
         for source, text, trail in trails

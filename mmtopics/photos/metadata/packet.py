@@ -38,10 +38,8 @@ NAMESPACES = {
 # Characters that XML has no way to write.
 FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
-_RDF, _XML = (
-    "{http://www.w3.org/1999/02/22-rdf-syntax-ns#}",
-    "{http://www.w3.org/XML/1998/namespace}",
-)
+_RDF = "{http://www.w3.org/1999/02/22-rdf-syntax-ns#}"
+_XML = "{http://www.w3.org/XML/1998/namespace}"
 _PREFIXES = {namespace: prefix for prefix, namespace in NAMESPACES.items()}
 _EMPTY = f"""<?xpacket begin="\ufeff" id="W5M0MpCehiHzreSzNTczkc9d"?>
 <x:xmpmeta xmlns:x="adobe:ns:meta/">
@@ -146,9 +144,8 @@ class Packet:
     def set_texts(self, name: str, texts: Sequence[str], kind: str = "Bag") -> None:
         """Make the property a list: `Bag`, `Seq`, or `Alt` for one translatable text."""
         if name not in self or self.texts(name) != list(texts):
-            container = etree.SubElement(
-                element := _new(name), _RDF + kind, nsmap={"rdf": _RDF[1:-1]}
-            )
+            element = _new(name)
+            container = etree.SubElement(element, _RDF + kind, nsmap={"rdf": _RDF[1:-1]})
             language = {f"{_XML}lang": "x-default"} if kind == "Alt" else {}
             for text in texts:
                 etree.SubElement(container, f"{_RDF}li", language).text = text

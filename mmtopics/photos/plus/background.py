@@ -44,9 +44,8 @@ def components_needed(corpus: Corpus, train: Callable[[Corpus, int], Any]) -> in
     corpus = corpus[:: len(corpus) // (_MOST_DOCUMENTS + 1) + 1]
     if corpus.places is not None and not isinstance(corpus.regions, Counts):
         regressions = Regressions(corpus)
-        is_named = corpus.labels.matrix @ names_surroundings(
-            regressions, regressions.of_picture_labels()
-        )
+        surroundings = names_surroundings(regressions, regressions.of_picture_labels())
+        is_named = corpus.labels.matrix @ surroundings
         return 0 if np.mean(is_named > 0) > 0.5 else USUAL_COMPONENTS
     if not corpus.offsets[-1]:
         return 0
@@ -94,6 +93,5 @@ def _are_uninformative(
     # Less what chance alone gives a component that few documents use.
     noise = np.square(weights).sum(0) * (usual @ (1 - usual))
     says = np.square(weights.T @ present - usual).sum(1) - noise
-    return np.asarray(
-        says[n_labels:] < _UNINFORMATIVE * np.average(says[:n_labels], weights=totals[:n_labels])
-    )
+    of_labels = np.average(says[:n_labels], weights=totals[:n_labels])
+    return np.asarray(says[n_labels:] < _UNINFORMATIVE * of_labels)

@@ -33,9 +33,8 @@ def best_rescaling(documents: Documents, n_words: int | None, seed: int) -> Resc
     order = np.random.default_rng(seed).permutation(len(corpus))[:_MOST_DOCUMENTS]
     n_fitting = np.searchsorted(np.cumsum(corpus.region_totals()[order]), _MOST_REGIONS) + 1
     sample = corpus[np.sort(order[:n_fitting])]
-    sample = replace(
-        sample, labels=rare_labels.only(sample.labels, rare_labels.common_columns(sample))
-    )
+    common = rare_labels.common_columns(sample)
+    sample = replace(sample, labels=rare_labels.only(sample.labels, common))
     every = np.asarray(corpus.regions)[:: corpus.offsets[-1] // _MOST_REGIONS + 1]
 
     @cache

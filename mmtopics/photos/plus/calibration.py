@@ -77,12 +77,9 @@ class Evidence(NamedTuple):
         return fit_logistic(features, truth[rows][learnable], start, precision)
 
 
-def _rarest_learnable(
-    totals: Num[np.ndarray, "documents labels"],
-) -> Num[np.ndarray, "documents 1"]:
-    return np.asarray(
-        np.where(totals > 1, totals, totals.max(1, keepdims=True)).min(1, keepdims=True)
-    )
+def _rarest_learnable(totals: Num[np.ndarray, "rows labels"]) -> Num[np.ndarray, "rows 1"]:
+    learnable = np.where(totals > 1, totals, totals.max(1, keepdims=True))
+    return np.asarray(learnable.min(1, keepdims=True))
 
 
 def incompleteness(chances: LabelTable) -> float:
@@ -95,11 +92,9 @@ def incompleteness(chances: LabelTable) -> float:
 
 def as_applying(chances: LabelTable, times: float) -> LabelTable:
     """From the chance that a label is given to the chance that it applies."""
-    return (
-        chances
-        if times == 1
-        else np.asarray(-np.expm1(times * np.log1p(-chances))).clip(max=1 - 1e-15)
-    )
+    if times == 1:
+        return chances
+    return np.asarray(-np.expm1(times * np.log1p(-chances))).clip(max=1 - 1e-15)
 
 
 def context(

@@ -86,9 +86,8 @@ def fit(
     n_steps = max(_LEAST_STEPS, _EPOCHS * len(pictured) // _BATCH) if len(pictured) else 0
     start = jax.device_put(start)
     carry = start, optax.adam(0.0).init(start)
-    rates = np.asarray(
-        optax.cosine_decay_schedule(_LEARNING_RATE, n_steps or 1)(np.arange(n_steps))
-    )
+    schedule = optax.cosine_decay_schedule(_LEARNING_RATE, n_steps or 1)
+    rates = np.asarray(schedule(np.arange(n_steps)))
     truth, corpus = corpus.labels, _regions_only(corpus)
     with progress(task, n_steps, shown=verbose) as report:
         for step in range(n_steps):
@@ -103,9 +102,8 @@ def fit(
 
 
 def _regions_only(corpus: Corpus) -> Corpus:
-    return replace(
-        corpus, labels=Counts.empty(len(corpus)), tags={}, places=None, label_priors=None
-    )
+    no_labels = Counts.empty(len(corpus))
+    return replace(corpus, labels=no_labels, tags={}, places=None, label_priors=None)
 
 
 _jitted_log_odds = jax.jit(_log_odds)

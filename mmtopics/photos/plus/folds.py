@@ -71,15 +71,12 @@ def calibrate(
     def stage(name: str, evidence: Evidence) -> LabelTable:
         weights[name], chances = evidence.fit(truth, every, fair), np.empty(truth.shape)
         for rows, *_ in folds:
-            chances[rows] = evidence.chances(
-                evidence.fit(truth, np.setdiff1d(every, rows), fair), rows
-            )
+            from_others = evidence.fit(truth, np.setdiff1d(every, rows), fair)
+            chances[rows] = evidence.chances(from_others, rows)
         return chances
 
-    first, prior = (
-        stage("first", Evidence(ridge, totals, regions)),
-        stage("alone", Evidence(ridge, totals)),
-    )
+    first = stage("first", Evidence(ridge, totals, regions))
+    prior = stage("alone", Evidence(ridge, totals))
     if knowledge.is_one_sided:
         # The context would learn that labels exclude each other, since a picture is given so few.
         weights["final"] = np.pad(weights["first"], (0, len(context)))

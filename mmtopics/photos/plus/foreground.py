@@ -81,9 +81,8 @@ def learn(corpus: Corpus, params: Any, detectors: Linear) -> Foreground:
             yield frame, np.append(frame.labels, n_labels), shares
 
     def standard(weights: np.ndarray) -> np.ndarray:
-        return np.asarray(
-            weights / np.float32(np.sqrt(weights @ regressions.squares @ weights) or 1)
-        )
+        deviation = np.float32(np.sqrt(weights @ regressions.squares @ weights) or 1)
+        return np.asarray(weights / deviation)
 
     evidence = [regressions.fit(by_m3lda(), n_labels, 3e-3), np.asarray(detectors.weights).T]
     objectness = standard(regressions.fit(salient(), 1, 1e-2)[:, 0])

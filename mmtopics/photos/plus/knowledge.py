@@ -24,10 +24,9 @@ class Knowledge(NamedTuple):
     @classmethod
     def of(cls, corpus: Corpus) -> "Knowledge":
         """Read the tables from a corpus."""
-        unknown = None if corpus.partial is None else corpus.unknown_labels()
-        return cls(
-            corpus.labels.presence(), None if unknown is None or not unknown.any() else ~unknown
-        )
+        if corpus.partial is None or not (unknown := corpus.unknown_labels()).any():
+            return cls(corpus.labels.presence())
+        return cls(corpus.labels.presence(), ~unknown)
 
     @property
     def complete(self) -> Bool[np.ndarray, " documents"]:

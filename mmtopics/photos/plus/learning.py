@@ -86,13 +86,12 @@ def _learn(
     if not outcome:
         warn(f"with under {folds.FEWEST_DOCUMENTS} labelled documents, nothing can be held out")
     chosen |= {"n_background": n_background}
+    by_label = reliability.measure(labels.words, knowledge, outcome)
     notes = {
         "chosen": chosen | {f"ridge_{name}": value for name, value in ridge.settings.items()},
         "held_out": outcome and _summary(outcome, knowledge),
         "least_likeness": ridge.least_likeness,
-        "reliability": [
-            row._asdict() for row in reliability.measure(labels.words, knowledge, outcome)
-        ],
+        "reliability": [row._asdict() for row in by_label],
     }
     arrays = {**final.arrays(), **weights}
     return final.fitted._replace(classifier=ridge.machine, arrays=arrays, notes=notes), ridge
@@ -160,7 +159,5 @@ def _summary(outcome: Outcome, knowledge: Knowledge) -> dict[str, Any] | None:
     rows = knowledge.complete
     if rows.sum() < FEWEST_COMPLETE or not knowledge.present[rows].any():
         return None
-    return {
-        "documents": int(rows.sum()),
-        **outcome.take(rows).summary(knowledge.present[rows], 5, 0),
-    }
+    metrics = outcome.take(rows).summary(knowledge.present[rows], 5, 0)
+    return {"documents": int(rows.sum()), **metrics}

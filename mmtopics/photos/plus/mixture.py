@@ -43,12 +43,9 @@ def fit(params: Any, corpus: Corpus, seed: int, shrinkage: float, components: in
     of_labels = corpus.labels.matrix[owner].tocsc()
     # For each source: the regions that may take it, and their shares in its components.
     members = np.split(of_labels.indices, of_labels.indptr[1:-1])
-    members += [np.arange(len(x))] * (n_sources - len(members))
-    priors = np.where(
-        np.arange(n_sources) < of_labels.shape[1],
-        0,
-        -np.log(max(n_sources - of_labels.shape[1], 1)),
-    )
+    n_labels, n_background = len(members), n_sources - len(members)
+    members += [np.arange(len(x))] * n_background
+    priors = np.where(np.arange(n_sources) < n_labels, 0, -np.log(max(n_background, 1)))
     means = np.asarray(params.visual_topics)[:, None]
     model, squares = Mixture(means, -np.square(means).sum(2) / 2), x.T @ x
     for step in range(_STEPS):
@@ -65,9 +62,8 @@ def _thinned(corpus: Corpus, seed: int) -> Corpus:
     """The labelled documents, each with an equal sample of its regions if there are too many."""
     corpus, rng = corpus.labelled(), np.random.default_rng(seed)
     most = max(_MOST_REGIONS // len(corpus), 8)
-    return corpus._keep_regions(
-        np.concatenate([rng.permutation(n) < most for n in corpus.region_totals()])
-    )
+    kept = [rng.permutation(n) < most for n in corpus.region_totals()]
+    return corpus._keep_regions(np.concatenate(kept))
 
 
 def _e_step(
@@ -100,9 +96,8 @@ def best_settings(params: Any, train: Corpus, held_out: Corpus, seed: int) -> di
 
     def quality(tried: dict[str, Any]) -> float:
         weights, bias = map(np.asarray, fit(params, train, seed, **tried))
-        logs = np.stack(
-            [np.logaddexp.reduce(x @ w.T + b, 1) for w, b in zip(weights, bias, strict=True)], 1
-        )
+        sources = zip(weights, bias, strict=True)
+        logs = np.stack([np.logaddexp.reduce(x @ w.T + b, 1) for w, b in sources], 1)
         # Regions that are likely to be background have no label to be right or wrong about.
         matters = softmax(logs, axis=1)[:, :n_labels].sum(1) + 1e-9
         is_right = allowed[np.arange(len(x)), logs[:, :n_labels].argmax(1)]

@@ -21,10 +21,8 @@ _SMALLEST_GROUP, _LARGEST_GROUP = 4, 20
 
 def likeness(machine: KernelMachine, corpus: Corpus) -> Float[np.ndarray, " documents"]:
     """The kernel's value between each picture and its nearest landmark."""
-    rows, found = (
-        Scaling(machine.centre, machine.scale)(picture_features(corpus)),
-        np.empty(len(corpus)),
-    )
+    rows = Scaling(machine.centre, machine.scale)(picture_features(corpus))
+    found = np.empty(len(corpus))
     for block in blocks(len(rows)):
         found[block] = gaussian(rows[block], machine.landmarks, 1).max(1)
     return found

@@ -83,9 +83,8 @@ def extended(
     some = rare[labels.totals[rare] > 1]
     some = some[:: len(some) // _CALIBRATING_LABELS + 1]
     features = np.stack(_features(solve(truth(some))[2], labels.totals[some]), -1)
-    weights = fit_logistic(
-        features.reshape(-1, len(_START)), truth(some).ravel(), _START, np.ones(4)
-    )
+    cases = features.reshape(-1, len(_START))
+    weights = fit_logistic(cases, truth(some).ravel(), _START, np.ones(4))
     coefficients = np.empty((len(machine.coefficients), len(rare)), np.float32)
     by_tag = np.empty((len(machine.tag_coefficients), len(rare)), np.float32)
     notes: Any = trained.notes

@@ -99,9 +99,8 @@ class RegionModel:
         if spec.settings.n_background:
             return replace(self, foreground=foreground.learn(corpus, params, self.detectors))
         kappa, levelling = self.fitted.encoding.concentration or 1, chosen["levelling"]
-        kernel = region_scores.kernel(
-            params.visual_topics, kappa, spec.priors(corpus).eta, levelling
-        )
+        eta = spec.priors(corpus).eta
+        kernel = region_scores.kernel(params.visual_topics, kappa, eta, levelling)
         stage = f"re-estimating regions, levelling {levelling:g}"
         refit = run(kernel, corpus, spec.sizes(corpus), stage=stage, most=region_scores.PASSES)
         return replace(self, scorer=jax.device_get(refit.params))

@@ -35,6 +35,12 @@ _JITTER = 1e-2
 _CANDIDATES = {"gamma": (1.5, 0.75, 2.5), "penalty": (0.2, 0.6, 0.07, 2.0)}
 _TAG_SCALES = 0.1, 0.03, 0.3, 1.0
 
+Landmarks = Int[np.ndarray, " landmarks"]
+# Gives a vector for each of some rows.
+OfRows = Callable[[slice | np.ndarray], Rows]
+# From more labels' truth to their coefficients, those of their tags, and their held-out scores.
+Solver = Callable[[LabelTable], tuple[np.ndarray, np.ndarray, LabelTable]]
+
 
 class Ridge(NamedTuple):
     """A fitted kernel ridge classifier, with its held-out scores and chosen settings."""
@@ -47,11 +53,7 @@ class Ridge(NamedTuple):
     least_likeness: float
     # The labels as 0 or 1, with an estimate in place of each unknown one. None if all are known.
     filled: LabelTable | None
-    # It returns a function from more labels' truth to their coefficients, those of their tags, and
-    # their held-out scores.
-    for_other_labels: Callable[
-        [], Callable[[LabelTable], tuple[np.ndarray, np.ndarray, LabelTable]]
-    ]
+    for_other_labels: Callable[[], Solver]
 
 
 class _Problem(NamedTuple):
@@ -68,9 +70,8 @@ class _Problem(NamedTuple):
 
 def n_waves(n_labels: int) -> int:
     """How many random features a classifier of so many labels has."""
-    return int(
-        np.clip(_MOST_WEIGHTS // max(n_labels, 1), _FEWEST_WAVES, random_features.MOST_WAVES)
-    )
+    affordable = _MOST_WEIGHTS // max(n_labels, 1)
+    return int(np.clip(affordable, _FEWEST_WAVES, random_features.MOST_WAVES))
 
 
 def fit_ridge(
@@ -100,9 +101,8 @@ def fit_ridge(
     complete = order[knowledge.complete[order]]
     sample = complete if len(complete) >= _FEWEST_TUNING_ROWS else order
     settings = settings or _best_settings(problem.take(sample[:_TUNING_ROWS]))
-    landmarks = np.sort(
-        np.concatenate([complete, order[~knowledge.complete[order]]])[:MAX_LANDMARKS]
-    )
+    complete_first = np.concatenate([complete, order[~knowledge.complete[order]]])
+    landmarks = np.sort(complete_first[:MAX_LANDMARKS])
     signs = random_features.random_signs(features.shape[1], waves, seed)
     problem, gamma = problem._replace(signs=signs), settings["gamma"]
     coefficients, held_out, means, filled = _fit(problem, knowledge, landmarks, settings)
@@ -114,7 +114,7 @@ def fit_ridge(
         found = settings["tag_scale"] * rarity[:, None] * (weighted[landmarks].T @ coefficients)
         return np.asarray(found, np.float32)
 
-    def for_other_labels() -> Callable[[LabelTable], tuple[np.ndarray, np.ndarray, LabelTable]]:
+    def for_other_labels() -> Solver:
         features, back, _ = _posterior(problem, order, means, landmarks, **settings)
         mapped = np.vstack([features(block) for block in blocks(len(truth))])
         totals, by_feature = mapped.sum(0), of_landmarks().T
@@ -183,9 +183,7 @@ def _inverse_root(matrix: np.ndarray, added: float) -> np.ndarray:
     return np.asarray(linalg.get_lapack_funcs("trtri", [root])(root, lower=1)[0], np.float32)
 
 
-def _picture_kernel(
-    problem: _Problem, landmarks: Int[np.ndarray, " landmarks"], gamma: float
-) -> Callable[[slice | np.ndarray], Rows]:
+def _picture_kernel(problem: _Problem, landmarks: Landmarks, gamma: float) -> OfRows:
     """The function that gives the kernel between some rows and the landmarks."""
     rows, signs, own = problem.rows, problem.signs, problem.rows[landmarks]
     if signs is None:
@@ -201,11 +199,11 @@ def _posterior(
     problem: _Problem,
     taught: Int[np.ndarray, " taught"],
     means: Float[np.ndarray, " labels"],
-    landmarks: Int[np.ndarray, " landmarks"],
+    landmarks: Landmarks,
     gamma: float,
     penalty: float,
     tag_scale: float,
-) -> tuple[Callable[[slice | np.ndarray], Rows], np.ndarray, np.ndarray]:
+) -> tuple[OfRows, np.ndarray, np.ndarray]:
     """Regress on the `taught` rows, in features for which a row's leverage is its squared length.
 
     Returns the function that gives some rows' features, the matrix that turns weights on those into
@@ -242,11 +240,7 @@ def _all_out(
 
 
 def _solve(
-    problem: _Problem,
-    landmarks: Int[np.ndarray, " landmarks"],
-    gamma: float,
-    penalty: float,
-    tag_scale: float,
+    problem: _Problem, landmarks: Landmarks, gamma: float, penalty: float, tag_scale: float
 ) -> tuple[Float[np.ndarray, "landmarks labels"], LabelTable]:
     """The coefficients and the held-out scores, where every label is known."""
     truth, every, means = problem.truth, np.arange(len(problem.rows)), problem.truth.mean(0)
@@ -257,10 +251,7 @@ def _solve(
 
 
 def _held_out(
-    features: Callable[[slice | np.ndarray], Rows],
-    weights: np.ndarray,
-    truth: LabelTable,
-    groups: np.ndarray,
+    features: OfRows, weights: np.ndarray, truth: LabelTable, groups: np.ndarray
 ) -> LabelTable:
     """Each row's scores, as if it and its twins had been left out."""
     held_out, means = np.empty_like(truth), truth.mean(0)
@@ -279,7 +270,7 @@ def _solve_where_known(
     problem: _Problem,
     known: Bool[np.ndarray, "documents labels"],
     means: Float[np.ndarray, " labels"],
-    landmarks: Int[np.ndarray, " landmarks"],
+    landmarks: Landmarks,
     **settings: float,
 ) -> tuple[Float[np.ndarray, "landmarks labels"], LabelTable]:
     """As `_solve`, with each label regressed on only the rows where it is known.
@@ -287,9 +278,8 @@ def _solve_where_known(
     All labels share the complete rows. Woodbury's identity then adds each label's further rows.
     """
     truth, complete = problem.truth, known.all(1)
-    features, back, weights = _posterior(
-        problem, np.flatnonzero(complete), means, landmarks, **settings
-    )
+    taught = np.flatnonzero(complete)
+    features, back, weights = _posterior(problem, taught, means, landmarks, **settings)
     mapped = np.vstack([features(block) for block in blocks(len(truth))])
     lengths, held_out = np.vecdot(mapped, mapped), np.empty_like(truth)
     twins = twin_rows(problem.groups)
