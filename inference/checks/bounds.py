@@ -1,20 +1,22 @@
 """Checks of a variational kernel against the bound that the NumPyro model and guide define."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
+from jaxtyping import Array, PRNGKeyArray
 from numpyro.distributions import biject_to
 
 from mmtopics.inference.checks import tables
-from mmtopics.inference.checks.report import Result
+from mmtopics.inference.checks.report import Result, worst_of
 from mmtopics.inference.checks.subject import (
     N_SHAPES,
     Sites,
     Subject,
+    by_document,
     cast,
     rows,
     sample_sites,
@@ -28,12 +30,6 @@ from mmtopics.models.simulation import as_sites
 _EXACT = 1e-6
 # In float64, a guide's log of 0 is below this. Vectors can rightly make q as small as e⁻¹⁰⁰.
 _NO_CHANCE = -600.0
-
-
-def plain_form(subject: Subject) -> Variational:
-    """The kernel's `Variational` part, which it must have."""
-    assert subject.kernel.variational is not None
-    return subject.kernel.variational
 
 
 def supports(updates: Any) -> dict[str, Support]:
@@ -58,19 +54,41 @@ def shifted(tree: Any, shifts: Sites, fields: Mapping[str, Support]) -> Any:
         total = moved.sum(-1, keepdims=True)
         return moved / jnp.where(total > 0, total, 1)
 
-    return tree._replace(
-        **{
-            field: jax.tree.map(
-                lambda *a, s=support: move(s, *a), getattr(tree, field), shifts[field]
-            )
-            for field, support in fields.items()
-        }
-    )
+    found = {
+        field: jax.tree.map(partial(move, support), getattr(tree, field), shifts[field])
+        for field, support in fields.items()
+    }
+    return tree._replace(**found)
+
+
+class Neighbourhood(NamedTuple):
+    """Shifts of a Local and of the Params, in every field that the kernel's updates set."""
+
+    plain: Variational
+    local: Any
+    params: Any
+
+    def origin(self) -> tuple[Sites, Sites]:
+        """The pair of shifts that moves nothing."""
+        of_local = no_shift(self.local, supports(self.plain.updates))
+        return of_local, no_shift(self.params, supports(self.plain.global_updates))
+
+    def at(self, shifts: tuple[Sites, Sites]) -> tuple[Any, Any]:
+        """The Local and the Params after a pair of shifts."""
+        local = shifted(self.local, shifts[0], supports(self.plain.updates))
+        return local, shifted(self.params, shifts[1], supports(self.plain.global_updates))
+
+
+def own_gradients(plain: Variational, by_stage: Sequence[Any]) -> Iterator[tuple[str, list[Any]]]:
+    """Each field that an update sets, with its gradient's leaves at the stage after that update."""
+    for index, update in enumerate([*plain.updates, *plain.global_updates]):
+        gradients = by_stage[index][index >= len(plain.updates)]
+        yield from ((field, jax.tree.leaves(gradients[field])) for field in update.fields)
 
 
 def parameter_sites(subject: Subject, params: Any) -> Sites:
     """The parameters that the model draws, by site name."""
-    return {name: as_sites(params)[name] for name in subject.parameter_names}
+    return subject.parameters(as_sites(params))
 
 
 def log_prior(subject: Subject, parameters: Sites) -> Array:
@@ -86,15 +104,13 @@ def log_prior(subject: Subject, parameters: Sites) -> Array:
 
 def model_bounds(subject: Subject, parameters: Sites, local: Any, batch: Batch) -> Array:
     """E_q[log p − log q − slack] for each document, using none of the kernel's formulae."""
-    plain, grids = plain_form(subject), tables.local_grids(subject)
+    plain, grids = subject.plain, tables.local_grids(subject)
 
     def one(local: Any, document: Batch) -> Array:
         def terms(values: Sites) -> Sites:
             model = subject.sites({**parameters, **values}, document)
             guide = sample_sites(plain.guide, values, local, document)
-            found = {
-                f"p {n}": tables.log_density(s) for n, s in model.items() if n not in parameters
-            }
+            found = {f"p {n}": tables.log_density(s) for n, s in subject.local_sites(model).items()}
             found |= {f"q {n}": -tables.log_density(site) for n, site in guide.items()}
             found |= {n: tables.proper_log_density(site) for n, site in guide.items()}
             if plain.slack is not None:
@@ -106,8 +122,19 @@ def model_bounds(subject: Subject, parameters: Sites, local: Any, batch: Batch) 
         log_q = {name: found.pop(name).logs + grid.log_weights for name, grid in grids.items()}
         return jnp.stack([tables.expectation(table, log_q) for table in found.values()]).sum()
 
-    bounds: Array = tables.each_document(one, local, batch)
-    return bounds
+    return jnp.asarray(tables.each_document(one, local, batch))
+
+
+def particle(
+    subject: Subject, parameters: Sites, q: Any, batch: Batch, key: PRNGKeyArray
+) -> tuple[Array, Array]:
+    """Each document's log p − slack and log q, at one draw from q that has no gradient."""
+    plain = subject.plain
+    drawn = sample_sites(plain.guide, {}, jax.lax.stop_gradient(q), batch, key=key)
+    values = {name: site["value"] for name, site in drawn.items()}
+    log_p = by_document(subject.local_sites(subject.sites(parameters | values, batch)).values())
+    slack = 0 if plain.slack is None else plain.slack(values, q, batch)
+    return log_p - slack, by_document(sample_sites(plain.guide, values, q, batch).values())
 
 
 def apply(update: Update, state: Any, local: Any, batch: Batch, repeats: int) -> Any:
@@ -127,7 +154,7 @@ def _ruled_out(subject: Subject, local: Any, batch: Batch) -> dict[str, Array]:
     example = cast(subject.example[0])
     values = example | rows(subject.local_sites(example), slice(N_SHAPES))
     model = subject.sites(values, batch)
-    guide = sample_sites(plain_form(subject).guide, values, local, batch)
+    guide = sample_sites(subject.plain.guide, values, local, batch)
     found = {}
     for name, site in guide.items():
         if site["fn"].support.is_discrete:
@@ -139,7 +166,7 @@ def _ruled_out(subject: Subject, local: Any, batch: Batch) -> dict[str, Array]:
 
 def stages(subject: Subject, batch: Batch) -> list[tuple[Any, Any]]:
     """The Global and Local after each update in turn, from a start that is optimal in nothing."""
-    plain = plain_form(subject)
+    plain = subject.plain
     state = subject.state(cast(subject.example[0]))
     local = plain.init_local(subject.key(2), state, batch)
     moved, found = jittered(local, fields := supports(plain.updates), subject.seed), []
@@ -165,30 +192,25 @@ def check_bound(subject: Subject) -> list[Result]:
 
     Also check that each update leaves a gradient of zero in the fields that it sets.
     """
-    kernel, plain = subject.kernel, plain_form(subject)
-    local_fields, global_fields = supports(plain.updates), supports(plain.global_updates)
+    kernel, plain = subject.kernel, subject.plain
 
     def measure(state: Any, local: Any, batch: Batch) -> Any:
-        params = kernel.params(state)
+        around = Neighbourhood(plain, local, kernel.params(state))
 
         def objective(shifts: Any) -> tuple[Array, Any]:
-            parameters = parameter_sites(subject, shifted(params, shifts[1], global_fields))
-            bounds = model_bounds(
-                subject, parameters, shifted(local, shifts[0], local_fields), batch
-            )
+            q, params = around.at(shifts)
+            parameters = parameter_sites(subject, params)
+            bounds = model_bounds(subject, parameters, q, batch)
             terms = jnp.append(bounds, log_prior(subject, parameters))
             return terms.sum(), terms
 
-        origin = no_shift(local, local_fields), no_shift(params, global_fields)
-        gradients, reference = jax.grad(objective, has_aux=True)(origin)
+        gradients, reference = jax.grad(objective, has_aux=True)(around.origin())
         written = jnp.append(plain.bound(state, local, batch), kernel.prior_term(state))
         return written, reference, gradients
 
     def evidence(state: Any, batch: Batch) -> Any:
-        parameters, grids = (
-            parameter_sites(subject, kernel.params(state)),
-            tables.local_grids(subject),
-        )
+        parameters = parameter_sites(subject, kernel.params(state))
+        grids = tables.local_grids(subject)
         return tables.each_document(
             lambda document: tables.log_sum(tables.joint(subject, parameters, document, grids)),
             batch,
@@ -205,19 +227,16 @@ def check_bound(subject: Subject) -> list[Result]:
         measured = jax.device_get([measure(*stage, batch) for stage in states])
         evidences = np.array([evidence(state, batch) for state, _ in states])
 
-    written, reference = (np.array([stage[part] for stage in measured]) for part in (0, 1))
-    slopes = {}
-    for index, update in enumerate([*plain.updates, *plain.global_updates]):
-        gradients = measured[index][2][index >= len(plain.updates)]
-        for field in update.fields:
-            leaves = [np.abs(leaf).max() for leaf in jax.tree.leaves(gradients[field])]
-            slopes[field] = np.max(leaves, initial=0)
+    written, reference, gradients = zip(*measured, strict=True)
+    slopes = {
+        field: np.max([np.abs(leaf).max() for leaf in leaves], initial=0)
+        for field, leaves in own_gradients(plain, gradients)
+    }
     # In these coordinates the gradient also vanishes where a probability has been set to 0.
     slopes |= {f"q({site}), which is 0": np.inf for site, found in ruled_out.items() if found}
-    steepest = list(slopes)[np.argmax(list(slopes.values()))]
-    gaps = evidences - written[:, :-1]
+    errors, gaps = np.subtract(written, reference), evidences - np.array(written)[:, :-1]
     return [
-        Result("bound", np.abs(written - reference).max(), _EXACT, "nats from the model's own"),
+        Result("bound", np.abs(errors).max(), _EXACT, "nats from the model's own"),
         Result("evidence", np.maximum(-gaps.min(), 0), _EXACT, f"{gaps.mean():.2f} nats under it"),
-        Result("gradients", slopes[steepest], _EXACT, f"largest in {steepest}"),
+        worst_of("gradients", slopes, _EXACT, "largest in"),
     ]

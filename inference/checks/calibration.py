@@ -51,20 +51,14 @@ class LongChains:
             truth, batch = subject.draw_replicates(subject.key(4000 + index))
             sites, found = subject.draw_replicates(subject.key(5000 + index))[0], []
             for draw in range(_N_DRAWS):
-                key, n_sweeps = (
-                    subject.key(6000 + 10 * index + draw),
-                    _THINNING if draw else _BURN_IN,
-                )
+                key = subject.key(6000 + 10 * index + draw)
+                n_sweeps = _THINNING if draw else _BURN_IN
                 sites, _ = self._chains.advance(key, sites, batch, n_sweeps, False)
                 found.append(measure(sites, batch))
             ranks.append(jax.tree.map(lambda *own: _rank(rng, *own), measure(truth, batch), *found))
         cells, chances = np.arange(_N_DRAWS + 1), np.full(_N_DRAWS + 1, 1 / (_N_DRAWS + 1))
-        scores = {
-            f"the density of {name}": chi_square_z(
-                np.hstack([r[name] for r in ranks]), cells, chances
-            )
-            for name in ranks[0]
-        }
+        seen = {f"the density of {name}": np.hstack([r[name] for r in ranks]) for name in ranks[0]}
+        scores = {name: chi_square_z(own, cells, chances) for name, own in seen.items()}
         return [largest_z("calibration", scores)]
 
 

@@ -9,7 +9,6 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
 
-from mmtopics.inference.checks.enumeration import sampler_of
 from mmtopics.inference.checks.report import Result
 from mmtopics.inference.checks.significance import largest_z, paired_z
 from mmtopics.inference.checks.subject import N_REPLICATES, Sites, Subject, cast, rows
@@ -31,7 +30,7 @@ class Chains:
     """Many independent chains of one sampler, compiled once for both checks."""
 
     def __init__(self, subject: Subject) -> None:
-        self.subject, self.sampler = subject, sampler_of(subject)
+        self.subject, self.sampler = subject, subject.sampler
 
     def _sweep(self, key: PRNGKeyArray, sites: Sites, batch: Batch) -> Sites:
         """Run one sweep. A site that is integrated out keeps its old value, which no word reads."""
@@ -71,7 +70,7 @@ class Chains:
 
         def describe(sites: Sites, batch: Batch) -> tuple[Sites, Sites]:
             held = self.sampler.to_sites(self.sampler.from_sites(sites, batch), batch)
-            parameters = {name: sites[name] for name in subject.parameter_names}
+            parameters = subject.parameters(sites)
             densities = subject.log_densities(cast(subject.example[0]) | parameters | held, batch)
             features = parameters | {f"density of {name}": v for name, v in densities.items()}
             drawn = {name: v for name, v in (parameters | held).items() if name in densities}
@@ -100,7 +99,7 @@ class Chains:
         for index in range(_DRAWS_PER_CHAIN):
             n_sweeps = _THINNING if index else _BURN_IN
             chains = self.advance(subject.key(3000 + index), *chains, n_sweeps, False)
-            ours.append({name: chains[0][name] for name in subject.parameter_names})
+            ours.append(subject.parameters(chains[0]))
 
         def nuts(thinning: int) -> Sites:
             assert subject.summed_model is not None

@@ -10,22 +10,16 @@ from jaxtyping import Array, Float
 
 from mmtopics.errors import InputError, listing
 from mmtopics.inference.checks import tables
-from mmtopics.inference.checks.report import Result
+from mmtopics.inference.checks.report import Result, worst_of
 from mmtopics.inference.checks.significance import chi_square_z, largest_z, paired_z
 from mmtopics.inference.checks.subject import Sites, Subject, cast, rows
 from mmtopics.inference.checks.tables import Grid
 from mmtopics.inference.numerics.arrays import compiled
-from mmtopics.inference.protocol import Conditional, Sampler
+from mmtopics.inference.protocol import Conditional
 from mmtopics.models.batch import Batch
 
 _EXACT = 1e-6
 _CHAINS = 20_000
-
-
-def sampler_of(subject: Subject) -> Sampler:
-    """The kernel's `Sampler` part, which it must have."""
-    assert subject.kernel.sampler is not None
-    return subject.kernel.sampler
 
 
 def _real_tokens(subject: Subject, values: Sites, batch: Batch) -> dict[str, Array]:
@@ -40,7 +34,7 @@ def _ratios(
 ) -> Float[Array, "documents width choices"]:
     """The joint with one token at each of its values and all else as it is, normalised."""
     site, grids = conditional.site, tables.local_grids(subject)
-    parameters = {name: values[name] for name in subject.parameter_names}
+    parameters = subject.parameters(values)
     every = grids[site].values[:, 0]
 
     def one(local: Sites, document: Batch) -> Array:
@@ -53,13 +47,12 @@ def _ratios(
         mass = ((joint[:, None] * others_same)[..., None] * one_hot(every, n_choices)).sum(0)
         return jnp.asarray(mass / mass.sum(-1, keepdims=True))
 
-    ratios: Array = tables.each_document(one, subject.local_sites(values), batch)
-    return ratios
+    return jnp.asarray(tables.each_document(one, subject.local_sites(values), batch))
 
 
 def check_conditionals(subject: Subject) -> list[Result]:
     """Compare each declared conditional with the one that the model's joint density gives."""
-    sampler = sampler_of(subject)
+    sampler = subject.sampler
 
     def errors(values: Sites, batch: Batch) -> dict[str, Array]:
         state, local = subject.state(values), sampler.from_sites(values, batch)
@@ -76,15 +69,14 @@ def check_conditionals(subject: Subject) -> list[Result]:
 
     with jax.enable_x64():
         found = jax.device_get(compiled(errors)(*cast(subject.example)))
-    worst = list(found)[np.argmax(list(found.values()))]
-    return [Result("conditionals", found[worst], _EXACT, f"largest in {worst}")]
+    return [worst_of("conditionals", found, _EXACT, "largest in")]
 
 
 def _posterior(subject: Subject, values: Sites, batch: Batch) -> Any:
     """Each document's p(assignments), and p(assignments, site) for each continuous site."""
     grids = tables.local_grids(subject)
     discrete = [name for name in sorted(grids) if tables.is_discrete(grids[name])]
-    parameters = {name: values[name] for name in subject.parameter_names}
+    parameters = subject.parameters(values)
 
     def one(document: Batch) -> Any:
         factors = tables.joint(subject, parameters, document, grids)
@@ -116,7 +108,7 @@ def _draw_exactly(
 
 def check_invariance(subject: Subject) -> list[Result]:
     """Start many chains at the exact posterior, sweep once, and check that it still holds."""
-    sampler, rng = sampler_of(subject), np.random.default_rng(subject.seed)
+    sampler, rng = subject.sampler, np.random.default_rng(subject.seed)
     with jax.enable_x64():
         exact = compiled(lambda *example: _posterior(subject, *example))(*cast(subject.example))
         nodes, real, posteriors = jax.device_get(exact)
@@ -141,9 +133,8 @@ def check_invariance(subject: Subject) -> list[Result]:
         counted = np.concatenate([real[name][row] for name in discrete])
         place_values = counted * np.cumprod(np.append(1, every.max(0)[:-1] + 1))
         seen = np.hstack([end[name] for name in discrete]) @ place_values
-        scores[f"assignments of document {row}"] = chi_square_z(
-            seen, every @ place_values, marginal
-        )
+        cells = every @ place_values
+        scores[f"assignments of document {row}"] = chi_square_z(seen, cells, marginal)
         for name in sorted(with_site.keys() & end.keys()):
             scores[f"{name} of document {row}"] = paired_z(before[name], end[name])
     return [largest_z("invariance", scores)]

@@ -1,5 +1,6 @@
 """Checks of a variational kernel on documents too long to enumerate, which repeat their words."""
 
+from functools import partial
 from typing import Any
 
 import jax
@@ -10,7 +11,7 @@ from jaxtyping import Array, PRNGKeyArray
 from mmtopics.inference.checks import bounds, precision
 from mmtopics.inference.checks.report import Result
 from mmtopics.inference.checks.significance import largest_z
-from mmtopics.inference.checks.subject import Subject, by_document, cast, rows, sample_sites
+from mmtopics.inference.checks.subject import Subject, cast, rows
 from mmtopics.inference.numerics.arrays import compiled
 from mmtopics.models.batch import Batch
 
@@ -28,9 +29,8 @@ def long_batch(subject: Subject) -> Batch:
     def longer(items: Any, lengths: np.ndarray) -> Any:
         places = np.argwhere(items.weights > 0)
         pools = rng.choice(len(places), (len(lengths), 6))
-        picks = places[
-            np.take_along_axis(pools, rng.integers(6, size=(len(pools), max(lengths))), 1)
-        ]
+        draws = rng.integers(6, size=(len(pools), max(lengths)))
+        picks = places[np.take_along_axis(pools, draws, 1)]
         taken = jax.tree.map(lambda own: own[picks[..., 0], picks[..., 1]], items)
         return taken._replace(weights=taken.weights * (np.arange(max(lengths)) < lengths[:, None]))
 
@@ -44,32 +44,20 @@ def long_batch(subject: Subject) -> Batch:
 
 def _estimates(subject: Subject, state: Any, local: Any, batch: Batch) -> Any:
     """Independent estimates of the model's gradients, and of its bound less the kernel's."""
-    plain, params = bounds.plain_form(subject), subject.kernel.params(state)
-    local_fields, global_fields = map(bounds.supports, (plain.updates, plain.global_updates))
+    around = bounds.Neighbourhood(subject.plain, local, subject.kernel.params(state))
 
     def objective(shifts: Any, key: PRNGKeyArray) -> tuple[Array, Array]:
-        q = bounds.shifted(local, shifts[0], local_fields)
-        parameters = bounds.parameter_sites(
-            subject, bounds.shifted(params, shifts[1], global_fields)
-        )
-
-        def particle(key: PRNGKeyArray) -> tuple[Array, Array]:
-            drawn = sample_sites(plain.guide, {}, local, batch, key=key)
-            values = {name: site["value"] for name, site in drawn.items()}
-            model = subject.sites({**parameters, **values}, batch)
-            log_p = by_document(site for name, site in model.items() if name not in parameters)
-            slack = 0 if plain.slack is None else plain.slack(values, q, batch)
-            return log_p - slack, by_document(sample_sites(plain.guide, values, q, batch).values())
-
+        q, params = around.at(shifts)
+        parameters = bounds.parameter_sites(subject, params)
+        particle = partial(bounds.particle, subject, parameters, q, batch)
         log_p, log_q = jax.vmap(particle)(jax.random.split(key, _PARTICLES))
         ratio = stop_gradient(log_p - log_q)
         score = (ratio - ratio.mean(0)) * log_q * _PARTICLES / (_PARTICLES - 1)
         total = (log_p + score).mean(0).sum() + bounds.log_prior(subject, parameters)
-        return total, ratio.mean(0) - plain.bound(state, local, batch)
+        return total, ratio.mean(0) - subject.plain.bound(state, local, batch)
 
-    origin = bounds.no_shift(local, local_fields), bounds.no_shift(params, global_fields)
     keys = jax.random.split(subject.key(22), _GROUPS)
-    return jax.lax.map(lambda key: jax.grad(objective, has_aux=True)(origin, key), keys)
+    return jax.lax.map(lambda key: jax.grad(objective, has_aux=True)(around.origin(), key), keys)
 
 
 def _z(estimates: np.ndarray) -> np.ndarray:
@@ -79,18 +67,16 @@ def _z(estimates: np.ndarray) -> np.ndarray:
 
 def check_long(subject: Subject) -> list[Result]:
     """Check the plain form against draws from its guide, and the tuned form against the plain."""
-    plain, batch = bounds.plain_form(subject), long_batch(subject)
+    batch = long_batch(subject)
     with jax.enable_x64():
         stages = compiled(lambda batch: bounds.stages(subject, batch))(cast(batch))
         measure = compiled(lambda *arguments: _estimates(subject, *arguments))
         measured = jax.device_get([measure(*stage, cast(batch)) for stage in stages])
     scores = {"the bound": np.max([_z(gaps) for _, gaps in measured], axis=0)}
-    for index, update in enumerate([*plain.updates, *plain.global_updates]):
-        gradients = measured[index][0][index >= len(plain.updates)]
-        for field in update.fields:
-            if leaves := [_z(leaf).ravel() for leaf in jax.tree.leaves(gradients[field])]:
-                scores[f"the gradient in {field}"] = np.concatenate(leaves)
-    merged = precision.both_forms(subject, batch)[0]
+    for field, leaves in bounds.own_gradients(subject.plain, [own for own, _ in measured]):
+        if leaves:
+            scores[f"the gradient in {field}"] = np.hstack([_z(leaf).ravel() for leaf in leaves])
+    merged = precision.check_precision(subject, batch)[0]
     return [
         largest_z("long documents", scores),
         merged._replace(check="repeated words", note="merged in float32, and apart in float64"),

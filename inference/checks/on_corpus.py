@@ -6,7 +6,7 @@ import numpy as np
 
 from mmtopics.corpus import Corpus
 from mmtopics.errors import InputError, listing
-from mmtopics.inference.checks.report import Result
+from mmtopics.inference.checks.report import Result, worst_of
 from mmtopics.inference.checks.subject import Subject
 from mmtopics.inference.derived.kernel import derive, example_of, some_documents
 from mmtopics.inference.drivers.chunking import plan_chunks
@@ -47,9 +47,8 @@ def check_corpus(subject: Subject, corpus: Corpus, derived: Kernel) -> list[Resu
         for name, moved in as_sites(theirs.params).items()
         if name in subject.parameter_names
     }
-    worst = list(drifts)[np.argmax(list(drifts.values()))]
     note = f"nats a token; ours {ours.objective:.0f}, derived {theirs.objective:.0f}"
     return [
         Result("corpus bound", abs(gap), _NATS_FOR_A_TOKEN, note),
-        Result("corpus params", drifts[worst], _DRIFT, f"relative change, largest in {worst}"),
+        worst_of("corpus params", drifts, _DRIFT, "relative change, largest in"),
     ]

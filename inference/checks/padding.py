@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mmtopics.inference.checks.report import Result
+from mmtopics.inference.checks.report import Result, worst_of
 from mmtopics.inference.checks.subject import Sites, Subject, cast, rows
 from mmtopics.inference.numerics.arrays import by_name, compiled
 from mmtopics.models.batch import Batch
@@ -26,5 +26,4 @@ def check_padding(subject: Subject) -> list[Result]:
     values, batch = cast(subject.example)
     found = compiled(added)(values, jax.tree.map(jnp.zeros_like, rows(batch, slice(1))))
     sizes = {name: np.abs(leaf).max() for name, leaf in by_name(found).items()}
-    worst = list(sizes)[np.argmax(list(sizes.values()))]
-    return [Result("padding", sizes[worst], _ROUNDING, f"largest in {worst}")]
+    return [worst_of("padding", sizes, _ROUNDING, "largest in")]

@@ -5,7 +5,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from mmtopics.inference.checks.bounds import plain_form
 from mmtopics.inference.checks.report import Result
 from mmtopics.inference.checks.subject import Subject, cast
 from mmtopics.inference.numerics.arrays import compiled
@@ -60,14 +59,9 @@ def _em(
     return jax.device_get(compiled(run)(cast(starts or {})))
 
 
-def check_precision(subject: Subject) -> list[Result]:
-    """Check that EM agrees between the two forms, and that the bound never falls."""
-    return both_forms(subject, subject.example[1])
-
-
-def both_forms(subject: Subject, batch: Batch) -> list[Result]:
-    """`check_precision` on these documents."""
-    kernel, plain = subject.kernel, plain_form(subject)
+def check_precision(subject: Subject, batch: Batch) -> list[Result]:
+    """Check on these documents that EM agrees between the two forms, and the bound never falls."""
+    kernel, plain = subject.kernel, subject.plain
 
     def tuned_e(state: Any, local: Any, batch: Batch) -> Any:
         local, stats, info = kernel.local_step(subject.key(3), state, local, batch)
@@ -87,9 +81,8 @@ def both_forms(subject: Subject, batch: Batch) -> list[Result]:
         return state
 
     with jax.enable_x64(False):
-        objective, ends, tuned = _em(
-            subject, cast(merged(batch, plain.merges_labels)), kernel.init_local, tuned_e, tuned_m
-        )
+        as_driven = cast(merged(batch, plain.merges_labels))
+        objective, ends, tuned = _em(subject, as_driven, kernel.init_local, tuned_e, tuned_m)
     with jax.enable_x64():
         # A document may have several optima, so the plain form starts where the tuned one ended.
         # It stays there only if that is a fixed point of its own.

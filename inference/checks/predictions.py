@@ -11,7 +11,7 @@ from jax.nn import one_hot, softmax
 from jaxtyping import Array, PRNGKeyArray
 from numpyro import handlers
 
-from mmtopics.inference.checks.report import Result
+from mmtopics.inference.checks.report import Result, worst_of
 from mmtopics.inference.checks.subject import Sites, Subject, by_document, cast, rows, sample_sites
 from mmtopics.inference.numerics.arrays import compiled
 from mmtopics.inference.numerics.distributions import layers_of
@@ -75,7 +75,7 @@ def posterior_means(
         logs, values = jax.vmap(particle, (0, None, None))(keys, parameters, batch)
         return {n: jnp.einsum("pd,pd...->d...", softmax(logs, 0), own) for n, own in values.items()}
 
-    parameters = {name: subject.example[0][name] for name in subject.parameter_names}
+    parameters = subject.parameters(subject.example[0])
     return dict(jax.device_get(compiled(means)(*cast((parameters, batch)))))
 
 
@@ -89,8 +89,7 @@ def agreement(ours: Mapping[str, np.ndarray], exact: Mapping[str, np.ndarray]) -
         name: size(ours[name] - own) / max(size(own - own.mean(0)), _LEAST_SPREAD * size(own))
         for name, own in exact.items()
     }
-    worst = list(shares)[np.argmax(list(shares.values()))]
-    return Result("predictions", shares[worst], _MOST_ERROR, f"of a constant's error, in {worst}")
+    return worst_of("predictions", shares, _MOST_ERROR, "of a constant's error, in")
 
 
 def predicted(subject: Subject, batch: Batch) -> tuple[Result, np.ndarray]:
@@ -111,8 +110,7 @@ def predicted(subject: Subject, batch: Batch) -> tuple[Result, np.ndarray]:
         whole = np.broadcast_to(chances, (*items.weights.shape, chances.shape[-1]))
         tables["tags" if index else "regions"] = whole[items.weights > 0]
     errors = {n: np.max([np.abs(t.sum(-1) - 1).max(), -t.min()]) for n, t in tables.items()}
-    worst = list(errors)[np.argmax(list(errors.values()))]
-    valid = Result("probabilities", errors[worst], _ROUNDING, f"from summing to 1, in {worst}")
+    valid = worst_of("probabilities", errors, _ROUNDING, "from summing to 1, in")
     return valid, found.labels.reshape(-1, n_documents, found.labels.shape[-1]).mean(0)
 
 

@@ -1,8 +1,10 @@
 """The outcome of the checks, as text and as a notebook table."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from mmtopics._utils import html
 
@@ -28,6 +30,12 @@ class Result(NamedTuple):
     def passed(self) -> bool:
         """Whether the discrepancy is within the threshold. NaN fails."""
         return bool(self.discrepancy <= self.threshold)
+
+
+def worst_of(check: str, found: Mapping[str, Any], threshold: float, note: str) -> Result:
+    """The result for the largest of some discrepancies, or a NaN. Its name ends the note."""
+    worst = list(found)[np.argmax(list(found.values()))]
+    return Result(check, found[worst], threshold, f"{note} {worst}")
 
 
 def cells(result: Result) -> tuple[str, ...]:

@@ -14,14 +14,7 @@ from numpyro.infer import ELBO, SVI
 from mmtopics.inference.checks import bounds
 from mmtopics.inference.checks.report import Result
 from mmtopics.inference.checks.significance import z_limit
-from mmtopics.inference.checks.subject import (
-    N_SHAPES,
-    Subject,
-    by_document,
-    cast,
-    rows,
-    sample_sites,
-)
+from mmtopics.inference.checks.subject import N_SHAPES, Subject, cast, rows
 from mmtopics.inference.numerics.arrays import compiled
 from mmtopics.models.batch import Batch
 
@@ -55,39 +48,28 @@ class _ScoreFunctionELBO(ELBO):  # type: ignore[misc]
 
 def _svi(subject: Subject, params: Any, local: Any, batch: Batch) -> tuple[Any, Array]:
     """SVI's parameters, and independent estimates of its bound."""
-    plain = bounds.plain_form(subject)
-    local_fields, global_fields = map(bounds.supports, (plain.updates, plain.global_updates))
+    around = bounds.Neighbourhood(subject.plain, local, params)
 
     def declare() -> None:
-        numpyro.param("local", bounds.no_shift(local, local_fields))
-        numpyro.param("global", bounds.no_shift(params, global_fields))
+        numpyro.param("shifts", around.origin())
 
-    def particle(key: PRNGKeyArray, shifts: Any) -> tuple[Array, Array, Array]:
-        q = bounds.shifted(local, shifts["local"], local_fields)
-        moved = bounds.shifted(params, shifts["global"], global_fields)
+    def particle(key: PRNGKeyArray, learned: Any) -> tuple[Array, Array, Array]:
+        q, moved = around.at(learned["shifts"])
         parameters = bounds.parameter_sites(subject, moved)
-        drawn = sample_sites(plain.guide, {}, stop_gradient(q), batch, key=key)
-        values = {name: site["value"] for name, site in drawn.items()}
-        model = subject.sites({**parameters, **values}, batch)
-        log_p = by_document(site for name, site in model.items() if name not in parameters)
-        log_q = by_document(sample_sites(plain.guide, values, q, batch).values())
-        slack = 0 if plain.slack is None else plain.slack(values, q, batch)
-        return log_p - slack, log_q, bounds.log_prior(subject, parameters)
+        log_p, log_q = bounds.particle(subject, parameters, q, batch, key)
+        return log_p, log_q, bounds.log_prior(subject, parameters)
 
     # The last steps do not move, and so measure the bound where SVI ended.
     schedule = optax.cosine_decay_schedule(0.05, _STEPS)
     svi = SVI(lambda: None, declare, optax.adam(schedule), _ScoreFunctionELBO(particle))
-    end, losses = jax.lax.scan(
-        lambda state, _: svi.update(state),
-        svi.init(subject.key(4)),
-        length=_STEPS + _MEASURING_STEPS,
-    )
-    return bounds.shifted(params, svi.get_params(end)["global"], global_fields), -losses[_STEPS:]
+    start, n_steps = svi.init(subject.key(4)), _STEPS + _MEASURING_STEPS
+    end, losses = jax.lax.scan(lambda state, _: svi.update(state), start, length=n_steps)
+    return around.at(svi.get_params(end)["shifts"])[1], -losses[_STEPS:]
 
 
 def check_svi(subject: Subject) -> list[Result]:
     """Check that SVI finds no better bound than the kernel does, and predicts the same."""
-    kernel, plain, key = subject.kernel, bounds.plain_form(subject), subject.key(3)
+    kernel, plain, key = subject.kernel, subject.plain, subject.key(3)
 
     def both(values: Any, batch: Batch) -> Any:
         state = subject.state(values)
@@ -123,12 +105,10 @@ def check_svi(subject: Subject) -> list[Result]:
     ours, estimates, shares = jax.device_get(compiled(both)(*cast(subject.example)))
     theirs, error = estimates.mean(), estimates.std(ddof=1) / np.sqrt(len(estimates))
     # One-sided: SVI stops a little short of the optimum, and "bound" catches a bound too high.
+    excess = np.maximum(theirs - ours, 0) / error
     note = f"ours {ours:.2f}, SVI {theirs:.2f} ± {error:.2f}"
+    difference = np.abs(shares[0] - shares[1]).max()
     return [
-        Result(
-            "svi bound", np.maximum(theirs - ours, 0) / error, z_limit(1, len(estimates) - 1), note
-        ),
-        Result(
-            "svi predictions", np.abs(shares[0] - shares[1]).max(), _PREDICTIONS, "in probability"
-        ),
+        Result("svi bound", excess, z_limit(1, len(estimates) - 1), note),
+        Result("svi predictions", difference, _PREDICTIONS, "in probability"),
     ]

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy import stats
 
-from mmtopics.inference.checks.report import Result
+from mmtopics.inference.checks.report import Result, worst_of
 
 # The chance that one statistical check fails a correct kernel.
 FALSE_ALARM_RATE = 1e-4
@@ -23,9 +23,8 @@ def z_limit(n_comparisons: int, degrees_of_freedom: float = np.inf) -> float:
 def largest_z(check: str, scores: Mapping[str, Any]) -> Result:
     """One result for many comparisons: their largest |z|, against the limit for that many."""
     largest = {name: np.max(score) for name, score in scores.items()}
-    worst = list(largest)[np.argmax(list(largest.values()))]
     limit = z_limit(sum(np.size(score) for score in scores.values()))
-    return Result(check, largest[worst], limit, f"|z|, largest in {worst}")
+    return worst_of(check, largest, limit, "|z|, largest in")
 
 
 def paired_z(before: np.ndarray, after: np.ndarray) -> Float[np.ndarray, " comparisons"]:

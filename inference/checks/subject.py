@@ -16,7 +16,7 @@ from mmtopics.inference.checks.seeding import seeded
 from mmtopics.inference.derived.kernel import Derived, derive
 from mmtopics.inference.derived.variational import guards
 from mmtopics.inference.numerics.arrays import compiled
-from mmtopics.inference.protocol import Kernel
+from mmtopics.inference.protocol import Kernel, Sampler, Variational
 from mmtopics.models.batch import Bags, Batch, Sizes, Words, pad_extras
 from mmtopics.models.probing import Model
 from mmtopics.models.responses import DrawResponses
@@ -108,6 +108,18 @@ class Subject:
     def kernel(self) -> Kernel:
         """The kernel under test."""
         return self.given_kernel or self.derived.kernel
+
+    @property
+    def plain(self) -> Variational:
+        """The kernel's `Variational` part, which it must have."""
+        assert self.kernel.variational is not None
+        return self.kernel.variational
+
+    @property
+    def sampler(self) -> Sampler:
+        """The kernel's `Sampler` part, which it must have."""
+        assert self.kernel.sampler is not None
+        return self.kernel.sampler
 
     @cached_property
     def responses(self) -> list[str]:
@@ -202,6 +214,10 @@ class Subject:
         """The model's Params at these values. A sampler's own would be a mean over its draws."""
         like = self.kernel.params(self.state(sites))
         return like._replace(**from_sites(like, sites))
+
+    def parameters(self, sites: Mapping[str, Any]) -> Sites:
+        """Keep only the sites that are the kernel's parameters."""
+        return {name: sites[name] for name in self.parameter_names}
 
     def local_sites(self, sites: Mapping[str, Any]) -> Sites:
         """Keep only the sites that belong to documents."""

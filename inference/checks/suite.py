@@ -129,7 +129,7 @@ def _groups(subject: Subject, corpus: Corpus | None) -> tuple[Groups, list[str]]
 def _of_variational(subject: Subject, corpus: Corpus | None) -> tuple[Groups, list[str]]:
     groups: Groups = {
         "bound": partial(bounds.check_bound, subject),
-        "precision": partial(precision.check_precision, subject),
+        "precision": partial(precision.check_precision, subject, subject.example[1]),
         "svi": partial(same_family.check_svi, subject),
         "long": partial(long_documents.check_long, subject),
     }

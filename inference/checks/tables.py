@@ -19,6 +19,8 @@ from numpyro.distributions import biject_to, constraints
 
 from mmtopics.errors import InputError
 from mmtopics.inference.checks.subject import Sites, Subject, cast, rows
+from mmtopics.inference.numerics.distributions import core_of
+from mmtopics.inference.reference import dependence
 
 _MOST_CELLS = 10**7
 # Far below any term that matters, and keeps 0 × log 0 finite.
@@ -68,9 +70,7 @@ def _grid(name: str, distribution: Any, shape: tuple[int, ...]) -> Grid:
 
     # On a smooth integrand that dies away, the trapezoid rule converges exponentially.
     transform = biject_to(support)
-    while isinstance(support, constraints.independent):
-        support = support.base_constraint
-    if support is constraints.real:
+    if core_of(support) is constraints.real:
         nodes = np.linspace(-18, 18, 121)
         weights = np.full(len(nodes), 0.3)
     else:  # In log or logit coordinates the tails are long, so the nodes spread out.
@@ -114,7 +114,10 @@ def tabulate(terms: Callable[[Sites], Sites], grids: Mapping[str, Grid]) -> dict
     """Each of the scalars that `terms` returns, over the grids of the sites that it reads."""
     anywhere = {name: grid.values[len(grid.values) // 2] for name, grid in grids.items()}
     terms = jax.jit(terms)  # Traced once, however many tables there are.
-    reads = _dependencies(terms.__wrapped__, anywhere)  # type: ignore[attr-defined]
+    sources = dependence.reads(
+        lambda: terms({name: dependence.marked(name, own) for name, own in anywhere.items()})
+    )
+    reads = {name: tuple(sorted(sites)) for name, sites in sources.items()}
     tables: dict[str, LogFactor] = {}
     for sites in dict.fromkeys(reads.values()):
         names = [name for name in reads if reads[name] == sites]
@@ -132,18 +135,6 @@ def tabulate(terms: Callable[[Sites], Sites], grids: Mapping[str, Grid]) -> dict
     return tables
 
 
-def _dependencies(terms: Callable[[Sites], Sites], at: Sites) -> dict[str, tuple[str, ...]]:
-    """Follow each input through the traced program. Dictionaries flatten in sorted order."""
-    traced, shapes = jax.make_jaxpr(terms, return_shape=True)(at)
-    program = traced.jaxpr
-    reads = {id(var): {name} for var, name in zip(program.invars, sorted(at), strict=True)}
-    for equation in program.eqns:
-        sources = set().union(*(reads.get(id(var), set()) for var in equation.invars))
-        reads |= {id(var): sources for var in equation.outvars}
-    outputs = zip(sorted(shapes), program.outvars, strict=True)
-    return {name: tuple(sorted(reads.get(id(var), ()))) for name, var in outputs}
-
-
 def joint(
     subject: Subject, parameters: Sites, document: Any, grids: Mapping[str, Grid]
 ) -> list[LogFactor]:
@@ -151,7 +142,7 @@ def joint(
 
     def terms(values: Sites) -> Sites:
         sites = subject.sites({**parameters, **values}, document)
-        return {n: proper_log_density(s) for n, s in sites.items() if n not in parameters}
+        return {name: proper_log_density(site) for name, site in subject.local_sites(sites).items()}
 
     weights = [LogFactor((name,), grid.log_weights) for name, grid in grids.items()]
     return [*tabulate(terms, grids).values(), *weights]
