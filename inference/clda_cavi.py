@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax.nn import softmax
 from jaxtyping import Array, Float, Key, PRNGKeyArray
@@ -14,6 +13,7 @@ from mmtopics.inference.blocks.dirichlet import dirichlet_divergence
 from mmtopics.inference.blocks.emission import PerTopic
 from mmtopics.inference.mmlda_cavi import Global, Stats
 from mmtopics.inference.numerics.arrays import MOST_TERMS, dot, row_sums, scaled_exp, stored
+from mmtopics.inference.numerics.loops import in_turn
 from mmtopics.inference.predictors.given_labels import own_labels
 from mmtopics.inference.protocol import Info, Kernel, Prediction, Update, Variational
 from mmtopics.inference.reference import guides
@@ -95,13 +95,7 @@ def init_local(
 
 
 def _e_step(state: Global, local: Local, batch: Batch, n_steps: int) -> Local:
-    def step(_: Array, local: Local) -> Local:
-        for update in (update_phi, update_gamma, update_picks):
-            local = update(state, local, batch)
-        return local
-
-    local = jax.lax.fori_loop(0, n_steps, step, local)
-    return local
+    return in_turn((update_phi, update_gamma, update_picks), n_steps, state, local, batch)
 
 
 def init_kept(key: PRNGKeyArray, state: Global, batch: Batch) -> Kept:

@@ -58,10 +58,8 @@ def regions(state: Global, local: Local, batch: Batch) -> Sweep:
 
 def picks(state: Global, local: Local, batch: Batch) -> Float[Array, "documents caption width"]:
     """p(y_m = n | z) ∝ β(z_n, w_m)."""
-    by_region = state.params.label_topics[
-        local.z[:, None], jnp.asarray(batch.labels.ids)[..., None]
-    ]
-    odds = by_region * batch.regions.weights[:, None]
+    words = jnp.asarray(batch.labels.ids)[..., None]
+    odds = state.params.label_topics[local.z[:, None], words] * batch.regions.weights[:, None]
     return jnp.asarray(odds / jnp.maximum(odds.sum(-1, keepdims=True), 1e-35))
 
 
@@ -79,9 +77,8 @@ def local_step(
     y = draws.categorical(uniform(pick_key, local.y.shape), picks(state, local, batch))
     s = jnp.take_along_axis(local.z, y, axis=1)
     counts = mmlda_gibbs.region_topic_counts(state, local, batch)
-    stats, info = mmlda_gibbs.summarise(
-        state.params, local.z, batch.regions, s, lda.caption(batch), counts
-    )
+    words = lda.caption(batch)
+    stats, info = mmlda_gibbs.summarise(state.params, local.z, batch.regions, s, words, counts)
     return local._replace(y=y), stats, info
 
 

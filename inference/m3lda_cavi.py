@@ -11,13 +11,9 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from mmtopics.inference.blocks import dirichlet, emission, label_slots, lda, topics
 from mmtopics.inference.blocks.dirichlet import dirichlet_divergence
-from mmtopics.inference.blocks.label_slots import (
-    PerSlot,
-    Stats,
-    TagWeights,
-    modalities,
-    word_topics,
-)
+from mmtopics.inference.blocks.label_slots import PerSlot, Stats, TagWeights, modalities
+from mmtopics.inference.mmlda_cavi import Global, params
+from mmtopics.inference.numerics.loops import in_turn
 from mmtopics.inference.predictors import five_steps, five_steps_blocked
 from mmtopics.inference.protocol import Info, Kernel, Update, Variational, as_arrays
 from mmtopics.inference.reference import guides
@@ -25,13 +21,6 @@ from mmtopics.models.batch import Batch, Sizes
 from mmtopics.models.m3lda import Params, Priors
 
 _SLOT_STEPS, _SETTLING_STEPS = 2, 6
-
-
-class Global(NamedTuple):
-    """The current point estimates of the parameters, and their priors."""
-
-    params: Params
-    priors: Priors
 
 
 class Local(NamedTuple):
@@ -56,7 +45,7 @@ def _log_beta(concentration: PerSlot) -> Float[Array, " documents"]:
 
 
 def _slot_log_likelihoods(params: Params, batch: Batch) -> list[Array]:
-    pairs = zip(word_topics(params), modalities(batch), strict=True)
+    pairs = zip(label_slots.word_topics(params), modalities(batch), strict=True)
     slots = label_slots.slots_of(params, batch)
     return [emission.slot_log_likelihood(table, items, slots) for table, items in pairs]
 
@@ -106,7 +95,7 @@ def bound(state: Global, local: Local, batch: Batch) -> Float[Array, " documents
 
 def statistics(state: Global, local: Local, batch: Batch) -> Stats:
     """How often each topic or label is expected to have emitted each word."""
-    parts = zip(local.slots, modalities(batch), word_topics(state.params), strict=True)
+    parts = zip(local.slots, modalities(batch), label_slots.word_topics(state.params), strict=True)
     slots = label_slots.slots_of(state.params, batch)
     visual, *tags = (emission.slot_counts(q, items, slots, t.shape) for q, items, t in parts)
     n_labels = state.params.label_topics.shape[1]
@@ -134,20 +123,12 @@ def init_local(key: PRNGKeyArray, state: Global, batch: Batch) -> Local:
     return update_slots(state, local, batch)
 
 
-def _slot_steps(state: Global, local: Local, batch: Batch, n_steps: int) -> Local:
-    def step(_: Array, local: Local) -> Local:
-        return update_mix(state, update_slots(state, local, batch), batch)
-
-    local = jax.lax.fori_loop(0, n_steps, step, local)
-    return local
-
-
 def settled_local(key: PRNGKeyArray, state: Global, batch: Batch) -> Local:
     """A Local near its optimum, for a driver that keeps none between passes."""
     labels = [emission.evidence(state.params.label_topics, batch.labels)]
     gamma = lda.settled(state.params.alpha, labels, lda.lengths(batch.labels))
     local = init_local(key, state, batch)._replace(gamma=gamma)
-    return _slot_steps(state, local, batch, _SETTLING_STEPS)
+    return in_turn((update_slots, update_mix), _SETTLING_STEPS, state, local, batch)
 
 
 def local_step(
@@ -158,7 +139,7 @@ def local_step(
     labels = [emission.evidence(state.params.label_topics, batch.labels)]
     gamma = lda.best_of_two(state.params.alpha, labels, local.gamma, lda.lengths(batch.labels))[0]
     local = update_phi(state, local._replace(gamma=gamma), batch)
-    local = _slot_steps(state, local, batch, _SLOT_STEPS)
+    local = in_turn((update_slots, update_mix), _SLOT_STEPS, state, local, batch)
     return local, statistics(state, local, batch), Info(bound(state, local, batch))
 
 
@@ -169,9 +150,8 @@ def weighted_step(
 
     The weights apply to the counts in q(θ′) but not to the topics' counts, so the bound may fall.
     """
-    pairs = zip(
-        (batch.regions, *batch.tags), label_slots.token_weights(tag_weights, batch), strict=True
-    )
+    token_weights = label_slots.token_weights(tag_weights, batch)
+    pairs = zip((batch.regions, *batch.tags), token_weights, strict=True)
     weighted: list[Any] = [items._replace(weights=items.weights * w) for items, w in pairs]
     reweighted = batch._replace(regions=weighted[0], tags=tuple(weighted[1:]))
     local, _, info = local_step(key, state, local, reweighted)
@@ -194,11 +174,6 @@ def prior_term(state: Global) -> Float[Array, ""]:
     term = topics.log_prior(params.label_topics, priors.label)
     term += topics.log_prior(params.visual_topics, priors.visual)
     return term + sum(topics.log_prior(table, priors.tag) for table in params.tag_topics)
-
-
-def params(state: Global) -> Params:
-    """Read the point estimates out of the Global."""
-    return state.params
 
 
 def kernel(priors: Priors, tag_weights: TagWeights = None) -> Kernel:
@@ -234,9 +209,8 @@ def kernel(priors: Priors, tag_weights: TagWeights = None) -> Kernel:
         Update(update_mix, {"mix": "positive"}),
     )
     visual = topics.support(priors.visual)
-    m_step = Update(
-        update_topics, {"label_topics": "simplex", "visual_topics": visual, "tag_topics": "simplex"}
-    )
+    tables: Any = {"label_topics": "simplex", "visual_topics": visual, "tag_topics": "simplex"}
+    m_step = Update(update_topics, tables)
     step = Partial(weighted_step, tag_weights)
     settings = five_steps.Settings(priors.eta, tag_weights=tag_weights)
     training = Kernel(

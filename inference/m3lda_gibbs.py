@@ -17,13 +17,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from mmtopics.inference import mmlda_gibbs
 from mmtopics.inference.blocks import emission, gibbs, label_slots, topics
 from mmtopics.inference.blocks.gibbs import Global
-from mmtopics.inference.blocks.label_slots import (
-    PerSlot,
-    Stats,
-    TagWeights,
-    modalities,
-    word_topics,
-)
+from mmtopics.inference.blocks.label_slots import PerSlot, Stats, TagWeights, modalities
 from mmtopics.inference.blocks.lda_sweep import LdaTokens
 from mmtopics.inference.numerics import draws
 from mmtopics.inference.numerics.arrays import take
@@ -58,12 +52,9 @@ def mix_posterior(tag_weights: TagWeights, state: Global, local: Local, batch: B
     """θ′ | v, g ~ Dirichlet(N(CLn) + N(TLn) + α′): the first factor of eq. 2 and 3."""
     concentration = label_slots.prior_in(state, batch)
     token_weights = label_slots.token_weights(tag_weights, batch)
-    for slots, items, token_weight in zip(
-        local.slots, modalities(batch), token_weights, strict=True
-    ):
-        concentration += token_weight * gibbs.count_assignments(
-            slots, items.weights, concentration.shape[1]
-        )
+    for slots, items, weight in zip(local.slots, modalities(batch), token_weights, strict=True):
+        counts = gibbs.count_assignments(slots, items.weights, concentration.shape[1])
+        concentration += weight * counts
     return concentration
 
 
@@ -71,7 +62,7 @@ def slot_weights(
     modality: int, state: Global, local: Local, batch: Batch
 ) -> Float[Array, "documents width slots"]:
     """p(v_i = s | θ′, φ) ∝ θ′_s Π_c φ(label s, c)^x_ic."""
-    table, items = word_topics(state.params)[modality], modalities(batch)[modality]
+    table, items = label_slots.word_topics(state.params)[modality], modalities(batch)[modality]
     slots = label_slots.slots_of(state.params, batch)
     return local.mix[:, None] * emission.slot_likelihood(table, items, slots)[0]
 
@@ -82,7 +73,7 @@ def draw_slots(
     """Draw each item's slot from `slot_weights`. With few slots, the weights are not stored."""
     if local.mix.shape[1] > draws.MOST_UNROLLED:
         return draws.categorical(u, slot_weights(modality, state, local, batch))
-    table, items = word_topics(state.params)[modality], modalities(batch)[modality]
+    table, items = label_slots.word_topics(state.params)[modality], modalities(batch)[modality]
     columns = emission.slot_columns(table, items, label_slots.slots_of(state.params, batch))
     return draws.among(u, [local.mix[:, s, None] * column for s, column in enumerate(columns)])
 
@@ -121,11 +112,10 @@ def statistics(state: Global, local: Local, batch: Batch) -> Stats:
     """How often each topic or label emitted each word."""
     params, labels = state.params, jnp.asarray(label_slots.slots_of(state.params, batch).ids)
     starts = jnp.arange(0, labels.size, labels.shape[1])[:, None]
+    each = zip(local.slots, modalities(batch), label_slots.word_topics(params), strict=True)
     visual, *tags = (
         emission.assigned_counts(take(labels.ravel(), starts + slots), items, *table.shape)
-        for slots, items, table in zip(
-            local.slots, modalities(batch), word_topics(params), strict=True
-        )
+        for slots, items, table in each
     )
     label = emission.assigned_counts(local.z, batch.labels, *params.label_topics.shape)
     return Stats(label, visual, tuple(tags))

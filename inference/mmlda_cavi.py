@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Key, PRNGKeyArray
 
 from mmtopics.inference.blocks import dirichlet, emission, lda, topics
 from mmtopics.inference.blocks.dirichlet import dirichlet_divergence
-from mmtopics.inference.blocks.emission import PerTopic, TopicStats
+from mmtopics.inference.blocks.emission import Evidence, PerTopic, TopicStats
 from mmtopics.inference.blocks.lda import Gamma
 from mmtopics.inference.numerics.arrays import dot
 from mmtopics.inference.predictors.given_labels import own_labels
@@ -21,10 +21,10 @@ from mmtopics.models.mmlda import Params, Priors
 
 
 class Global(NamedTuple):
-    """The current point estimates of the parameters, and their priors."""
+    """The current point estimates of the parameters, and their priors. Every model uses it."""
 
-    params: Params
-    priors: Priors
+    params: Any
+    priors: Any
 
 
 class Local(NamedTuple):
@@ -52,10 +52,18 @@ def init_global(priors: Priors, key: PRNGKeyArray, sizes: Sizes) -> Global:
     return Global(start, priors)
 
 
+def _n_tokens(batch: Batch) -> Array:
+    return lda.lengths(batch.regions) + lda.lengths(batch.labels)
+
+
+def _evidence(params: Params, batch: Batch) -> tuple[Evidence, Evidence]:
+    visual = emission.evidence(params.visual_topics, batch.regions)
+    return visual, emission.evidence(params.label_topics, batch.labels)
+
+
 def init_local(key: PRNGKeyArray, state: Global, batch: Batch) -> Local:
     """Start each document with its tokens spread evenly over the topics."""
-    n_tokens = lda.lengths(batch.regions) + lda.lengths(batch.labels)
-    return Local(lda.even_start(state.params.alpha, n_tokens))
+    return Local(lda.even_start(state.params.alpha, _n_tokens(batch)))
 
 
 def settled_local(key: PRNGKeyArray, state: Global, batch: Batch) -> Local:
@@ -67,19 +75,14 @@ def local_step(
     key: PRNGKeyArray, state: Global, local: Local, batch: Batch
 ) -> tuple[Local, Stats, Info]:
     """Run the E-step on a batch, and return its expected counts and bounds."""
-    alpha = state.params.alpha
-    modalities = (
-        emission.evidence(state.params.visual_topics, batch.regions),
-        emission.evidence(state.params.label_topics, batch.labels),
-    )
-    n_tokens = lda.lengths(batch.regions) + lda.lengths(batch.labels)
-    gamma, bound = lda.best_of_two(alpha, modalities, local.gamma, n_tokens)
+    modalities = _evidence(state.params, batch)
+    gamma, bound = lda.best_of_two(state.params.alpha, modalities, local.gamma, _n_tokens(batch))
     weights = dirichlet.weights(gamma)
     stats = Stats(*(modality.word_counts(weights) for modality in modalities))
     return Local(gamma), stats, Info(bound)
 
 
-def update_topics(state: Any, stats: Any) -> Any:
+def update_topics(state: Global, stats: Any) -> Global:
     """β(k, ·) ∝ expected counts + prior (eq. 19 and 20 of the tr-mmLDA paper)."""
     updated = state.params._replace(
         visual_topics=topics.estimate_topics(stats.visual, state.priors.visual),
@@ -90,8 +93,7 @@ def update_topics(state: Any, stats: Any) -> Any:
 
 def global_step(key: PRNGKeyArray, state: Global, stats: Stats) -> Global:
     """Run the M-step. It is deterministic, so the key is unused."""
-    updated: Global = update_topics(state, stats)
-    return updated
+    return update_topics(state, stats)
 
 
 def prior_term(state: Global) -> Float[Array, ""]:
@@ -100,7 +102,7 @@ def prior_term(state: Global) -> Float[Array, ""]:
     return visual + topics.log_prior(state.params.label_topics, state.priors.label)
 
 
-def params(state: Global) -> Params:
+def params(state: Global) -> Any:
     """Read the point estimates out of the Global."""
     return state.params
 
@@ -122,12 +124,7 @@ def with_caption(
     params: Params, batch: Batch, find: Callable[..., Gamma] = lda.from_even_start
 ) -> tuple[Gamma, PerTopic]:
     """Infer γ and the regions' φ from both the regions and the caption, from an even start."""
-    modalities = (
-        emission.evidence(params.visual_topics, batch.regions),
-        emission.evidence(params.label_topics, batch.labels),
-    )
-    n_tokens = lda.lengths(batch.regions) + lda.lengths(batch.labels)
-    gamma = find(params.alpha, modalities, n_tokens)
+    gamma = find(params.alpha, _evidence(params, batch), _n_tokens(batch))
     return gamma, lda.responsibilities(params.visual_topics, batch.regions, gamma)
 
 

@@ -18,7 +18,7 @@ from mmtopics.inference.blocks.lda_sweep import LdaTokens
 from mmtopics.inference.mmlda_cavi import Stats
 from mmtopics.inference.protocol import Conditional, Info, Kernel, Sampler
 from mmtopics.models.batch import Batch, Items, Sizes
-from mmtopics.models.mmlda import Params, Priors
+from mmtopics.models.mmlda import Priors
 
 
 class Local(NamedTuple):
@@ -106,8 +106,7 @@ def global_step(key: PRNGKeyArray, state: Global, stats: Stats) -> Global:
 def params(state: Global) -> Any:
     """Posterior means under the counts averaged over sweeps."""
     latest = mmlda_cavi.Global(state.params, state.priors)
-    means: Params = mmlda_cavi.update_topics(latest, state.average).params
-    return means
+    return mmlda_cavi.update_topics(latest, state.average).params
 
 
 def to_sites(local: Any, batch: Batch) -> dict[str, Array]:

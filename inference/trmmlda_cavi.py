@@ -14,7 +14,9 @@ from mmtopics.inference.blocks import dirichlet, emission, lda, regression, topi
 from mmtopics.inference.blocks.dirichlet import dirichlet_divergence
 from mmtopics.inference.blocks.emission import PerTopic, TopicStats
 from mmtopics.inference.blocks.lda import caption
+from mmtopics.inference.mmlda_cavi import Global
 from mmtopics.inference.numerics.arrays import dot, row_sums, softmax, stored
+from mmtopics.inference.numerics.loops import in_turn
 from mmtopics.inference.predictors.topic_regression import explain, predict
 from mmtopics.inference.protocol import Info, Kernel, Update, Variational, as_arrays
 from mmtopics.inference.reference import guides
@@ -29,13 +31,6 @@ _CAPTION_STEPS = 3
 _NEWTON_STEPS = 6
 # Each word moves x from its prior mean by about 1/λ, so a low first precision lets A grow quickly.
 _START_PRECISION = 0.2
-
-
-class Global(NamedTuple):
-    """The current point estimates of the parameters, and their priors."""
-
-    params: Params
-    priors: Priors
 
 
 class Local(NamedTuple):
@@ -139,7 +134,7 @@ def update_x_mean(state: Global, local: Local, batch: Batch) -> Local:
     precision = state.params.precision[None]
     offset = _log_rate(local, batch) - jnp.log(precision) + local.x_variance / 2
     prior_mean = regression.mean(state.params, _z_mean(local, batch))
-    log_u = offset + prior_mean + lda.totals(local.eta, caption(batch)) / precision
+    log_u: Array = offset + prior_mean + lda.totals(local.eta, caption(batch)) / precision
     # This start lies above the root of a convex function, so the steps descend to it.
     s = jnp.where(log_u < 1, log_u, jnp.log(jnp.maximum(log_u, 1)))
 
@@ -251,18 +246,13 @@ def init_local(
     return update_xi(state, update_eta(state, local, batch), batch)
 
 
+def _update_caption(state: Global, local: Local, batch: Batch) -> Local:
+    updates = update_eta, update_x_mean, update_x_variance, update_xi
+    return in_turn(updates, _CAPTION_STEPS, state, local, batch)
+
+
 def _e_step(state: Global, local: Local, batch: Batch, n_steps: int) -> Local:
-    def caption_step(_: Array, local: Local) -> Local:
-        for update in (update_eta, update_x_mean, update_x_variance, update_xi):
-            local = update(state, local, batch)
-        return local
-
-    def step(_: Array, local: Local) -> Local:
-        local = jax.lax.fori_loop(0, _CAPTION_STEPS, caption_step, local)
-        return update_gamma(state, update_phi(state, local, batch), batch)
-
-    local = jax.lax.fori_loop(0, n_steps, step, local)
-    return local
+    return in_turn((_update_caption, update_phi, update_gamma), n_steps, state, local, batch)
 
 
 def settled_local(key: PRNGKeyArray, state: Global, batch: Batch) -> Local:
@@ -301,16 +291,7 @@ def global_step(key: PRNGKeyArray, state: Global, stats: Stats) -> Global:
 
 def prior_term(state: Global) -> Float[Array, ""]:
     """The log density of the parameters under their priors."""
-    return (
-        topics.log_prior(state.params.visual_topics, state.priors.visual)
-        + topics.log_prior(state.params.label_topics, state.priors.label)
-        + regression.log_prior(state.params, state.priors)
-    )
-
-
-def params(state: Global) -> Params:
-    """Read the point estimates out of the Global."""
-    return state.params
+    return mmlda_cavi.prior_term(state) + regression.log_prior(*state)
 
 
 def kernel(priors: Priors) -> Kernel:
@@ -349,7 +330,9 @@ def kernel(priors: Priors) -> Kernel:
     )
     plain = Variational(init_local, updates, m_step, bound, statistics, guides.trmmlda, slack)
     return Kernel(
-        *(Partial(init_global, priors), init_local, local_step, global_step, params, predict),
+        *(Partial(init_global, priors), init_local, local_step, global_step),
+        mmlda_cavi.params,
+        predict,
         prior_term,
         explain=explain,
         settled_local=settled_local,

@@ -9,7 +9,7 @@ from jax.nn import softmax
 from jax.tree_util import Partial
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from mmtopics.inference import mmlda_gibbs, trmmlda_cavi
+from mmtopics.inference import mmlda_cavi, mmlda_gibbs, trmmlda_cavi
 from mmtopics.inference.blocks import emission, gibbs, lda, regression, sweeps, topics
 from mmtopics.inference.blocks.gibbs import Global
 from mmtopics.inference.blocks.sweeps import Sweep
@@ -62,9 +62,8 @@ def draw_x(
 
     def log_likelihood(x: Float[Array, "text_topics documents"]) -> Array:
         odds = sweeps.odds_from(jnp.ones((1, 1)), x)
-        chances = (
-            jax.lax.map(lambda own: column_sums(own * odds), by_word) / column_sums(odds)[None]
-        )
+        totals = jax.lax.map(lambda own: column_sums(own * odds), by_word)
+        chances = totals / column_sums(odds)[None]
         return column_sums(lda.safe_log(chances) * words.weights.T)
 
     def step(x: Array, key: PRNGKeyArray) -> tuple[Array, None]:
@@ -135,7 +134,7 @@ def global_step(key: PRNGKeyArray, state: Global, stats: Stats) -> Global:
 
 def params(state: Global) -> Any:
     """Conditional means under the statistics averaged over sweeps."""
-    latest = trmmlda_cavi.Global(state.params, state.priors)
+    latest = mmlda_cavi.Global(state.params, state.priors)
     return trmmlda_cavi.maximise(latest, state.average).params
 
 

@@ -1,12 +1,11 @@
-"""Expectations, divergences and point estimates under Dirichlet distributions."""
+"""Expectations and divergences under Dirichlet distributions."""
 
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Num
+from jaxtyping import Array, Float
 
 from mmtopics.inference.numerics.special import digamma, log_gamma
-from mmtopics.models.parts import Scalar
 
 
 class TopicWeights(NamedTuple):
@@ -58,18 +57,3 @@ def dirichlet_divergence(
     by_topic = log_gamma(alpha)[None] - log_gamma(gamma)
     by_topic += (gamma - alpha[None]) * expected_log(gamma)
     return log_gamma(gamma.sum(-1)) - log_gamma(alpha.sum()) + by_topic.sum(-1)
-
-
-def estimate(counts: Num[Array, "*topics words"], prior: Scalar) -> Float[Array, "*topics words"]:
-    """(counts + β) / Σ: the posterior mean, and the posterior mode in log-ratio coordinates."""
-    smoothed = counts + prior
-    return smoothed / smoothed.sum(-1, keepdims=True)
-
-
-def log_prior(topics: Float[Array, "*topics words"], prior: Scalar) -> Float[Array, ""]:
-    """The Dirichlet(β) density in log-ratio coordinates, where its exponent is β, not β − 1."""
-    if not topics.size:  # A corpus may have no labels.
-        return jnp.zeros(())
-    n_topics, n_words = topics.size // topics.shape[-1], topics.shape[-1]
-    normaliser = log_gamma(n_words * prior) - n_words * log_gamma(prior)
-    return n_topics * normaliser + prior * jnp.log(topics).sum()

@@ -1,6 +1,7 @@
 """A whole variational kernel from its E-step, where every parameter has a conjugate prior."""
 
 from collections.abc import Callable, Sequence
+from itertools import starmap
 from typing import Any
 
 import jax
@@ -8,6 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from mmtopics.inference.blocks import topics
+from mmtopics.inference.numerics.loops import in_turn
 from mmtopics.inference.protocol import Info, Kernel, Prediction, Update, Variational
 from mmtopics.models.batch import Batch, Sizes
 
@@ -51,20 +53,13 @@ def variational_em(
         return priors._make(topics.initial_topics(key, prior, *shape) for key, prior, shape in each)
 
     def local_step(key: PRNGKeyArray, params: Any, local: Any, batch: Batch) -> Any:
-        def step(_: Array, local: Any) -> Any:
-            for update in updates:
-                local = update.function(params, local, batch)
-            return local
-
-        local = jax.lax.fori_loop(0, n_steps, step, local)
+        local = in_turn([update.function for update in updates], n_steps, params, local, batch)
         bounds = bound(params, local, batch)
         real = bounds if batch.mask is None else jnp.where(batch.mask > 0, bounds, 0)
         return local, statistics(params, local, batch), Info(real)
 
     def maximise(params: Any, counts: Sequence[Any]) -> Any:
-        return priors._make(
-            topics.estimate_topics(*pair) for pair in zip(counts, priors, strict=True)
-        )
+        return priors._make(starmap(topics.estimate_topics, zip(counts, priors, strict=True)))
 
     def prior_term(params: Any) -> Float[Array, ""]:
         return jnp.stack(list(map(topics.log_prior, params, priors))).sum()

@@ -91,14 +91,6 @@ def unassigned(items: Items) -> Assignments:
     return jnp.full(items.weights.shape, UNASSIGNED, jnp.int32)
 
 
-def conditional(
-    others: Float[Array, "rows choices"], likelihood: Float[Array, "rows choices"]
-) -> Float[Array, "rows choices"]:
-    """p(z_n = k | the rest) ∝ (N_k without token n + α_k) p(token n | k)."""
-    weights = others * likelihood
-    return weights / weights.sum(-1, keepdims=True)
-
-
 def log_prior(
     counts: Float[Array, "rows topics"], alpha: Float[Array, " topics"]
 ) -> Float[Array, " rows"]:

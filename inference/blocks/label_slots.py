@@ -76,9 +76,8 @@ def slots_of(params: Params, batch: Batch) -> Words:
     if not (count := n_background(params)):
         return batch.labels
     ids, weights = jnp.asarray(batch.labels.ids), batch.labels.weights
-    rows = jnp.tile(
-        params.label_topics.shape[1] + jnp.arange(count, dtype=ids.dtype), (len(ids), 1)
-    )
+    n_labels = params.label_topics.shape[1]
+    rows = jnp.tile(n_labels + jnp.arange(count, dtype=ids.dtype), (len(ids), 1))
     is_used = jnp.tile(jnp.sign(weights.sum(1, keepdims=True)), (1, count))
     return Words(jnp.hstack([rows, ids]), jnp.hstack([is_used, weights]))
 

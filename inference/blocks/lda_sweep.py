@@ -38,7 +38,8 @@ class LdaTokens(NamedTuple):
         rest = self.others + self.alpha[None]
 
         def conditional_at(n: Array, others: Array) -> Array:
-            return gibbs.conditional(others + rest, likelihood[:, n])
+            odds = (others + rest) * likelihood[:, n]
+            return odds / odds.sum(-1, keepdims=True)
 
         return Tokens(self.assignments, self.items.weights, len(self.topics), conditional_at)
 

@@ -11,9 +11,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from mmtopics.inference.blocks import dirichlet
 from mmtopics.inference.blocks.emission import Sums, TopicStats
 from mmtopics.inference.numerics import draws
+from mmtopics.inference.numerics.special import log_gamma
 from mmtopics.inference.protocol import Support
 from mmtopics.models.parts import Gaussian, TopicPrior
 
@@ -66,7 +66,8 @@ def estimate_topics(counts: Any, prior: TopicPrior) -> TopicWords:
     """
     if isinstance(prior, Gaussian):
         return jnp.asarray(counts.vectors / (counts.regions + prior.strength))
-    return dirichlet.estimate(counts, prior)
+    smoothed = jnp.asarray(counts + prior)
+    return smoothed / smoothed.sum(-1, keepdims=True)
 
 
 def sample_topics(key: PRNGKeyArray, counts: Any, prior: TopicPrior) -> TopicWords:
@@ -112,4 +113,8 @@ def log_prior(topics: TopicWords, prior: TopicPrior) -> Float[Array, ""]:
     """
     if isinstance(prior, Gaussian):
         return (jnp.log(prior.strength / (2 * jnp.pi)) - prior.strength * topics**2).sum() / 2
-    return dirichlet.log_prior(topics, prior)
+    if not topics.size:  # A corpus may have no labels.
+        return jnp.zeros(())
+    n_topics, n_words = topics.size // topics.shape[-1], topics.shape[-1]
+    normaliser = log_gamma(n_words * prior) - n_words * log_gamma(prior)
+    return n_topics * normaliser + prior * jnp.log(topics).sum()

@@ -80,8 +80,5 @@ def by_name(tree: Any) -> dict[str, Any]:
 
     Saved files use these names as keys, so a field of a saved tree must never be renamed.
     """
-
-    def part(key: Any) -> str:
-        return str(next(getattr(key, n) for n in ("name", "idx", "key") if hasattr(key, n)))
-
-    return {".".join(map(part, path)): leaf for path, leaf in jax.tree.leaves_with_path(tree)}
+    leaves = jax.tree.leaves_with_path(tree)
+    return {jax.tree_util.keystr(path, simple=True, separator="."): leaf for path, leaf in leaves}

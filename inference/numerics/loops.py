@@ -1,11 +1,11 @@
-"""Loops that stop early on a CPU, and have a fixed length on an accelerator.
+"""Compiled loops. Some stop early on a CPU, and have a fixed length on an accelerator.
 
 An accelerator must wait for its host at each step of a loop whose length depends on the data. It
 runs a loop of fixed length without waiting. Steps beyond the end must change nothing, so that both
 forms give the same result.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import jax
@@ -39,3 +39,16 @@ def up_to(needed: Any, step: Step[State], start: State, most: int) -> State:
     """Repeat `step(number, state)` at least `needed` times, which is at most `most`."""
     end: State = jax.lax.fori_loop(0, needed if on_cpu() else most, step, start)
     return end
+
+
+def in_turn(
+    updates: Sequence[Callable[..., State]], n_rounds: int, state: Any, local: State, batch: Any
+) -> State:
+    """Apply each `(Global, Local, batch) -> Local` in turn, for so many rounds."""
+
+    def one_round(_: Array, local: State) -> State:
+        for update in updates:
+            local = update(state, local, batch)
+        return local
+
+    return up_to(n_rounds, one_round, local, n_rounds)

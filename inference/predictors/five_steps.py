@@ -123,9 +123,8 @@ def explain(
     """`predict` with α′ held at its value in training: η shared among the document's labels."""
     rows, own = jnp.arange(len(keys))[:, None], jnp.zeros((len(keys), params.label_topics.shape[1]))
     own = own.at[rows, batch.labels.ids].add(label_slots.slot_prior(Priors(eta=eta), batch))
-    return predict(
-        replace(settings, eta=0.0, xi=0.0), keys, params, batch._replace(label_prior=own)
-    )
+    fixed = replace(settings, eta=0.0, xi=0.0)
+    return predict(fixed, keys, params, batch._replace(label_prior=own))
 
 
 def item_likelihoods(

@@ -53,9 +53,8 @@ def predict(
     token_weights = [w[..., None] for w in label_slots.token_weights(settings.tag_weights, batch)]
 
     def step_five(topic_counts: PerChain) -> PerChain:
-        return jax.vmap(lambda own: mix_prior(settings, params, own, batch.label_prior), 1, 1)(
-            topic_counts
-        )
+        of_chain = partial(mix_prior, settings, params, own_xi=batch.label_prior)
+        return jax.vmap(of_chain, 1, 1)(topic_counts)
 
     def five_steps(sweep: Array, state: _State) -> _State:
         own_keys = jax.vmap(
@@ -107,12 +106,9 @@ def _draw_counts(
 ) -> PerChain:
     """Give each item the label at which its odds, added up, reach its target. Count the labels."""
     n_blocks, flat = -(-len(by_label) // _BLOCK), (-1, targets.shape[-1])
-    blocks = (
-        jnp.pad(table, ((0, -len(table) % _BLOCK), (0, 0), (0, 0))).reshape(
-            n_blocks, _BLOCK, *table.shape[1:]
-        )
-        for table in (mix.transpose(2, 0, 1), by_label)
-    )
+    tables, missing = (mix.transpose(2, 0, 1), by_label), -len(by_label) % _BLOCK
+    padded = (jnp.pad(table, ((0, missing), (0, 0), (0, 0))) for table in tables)
+    blocks = (table.reshape(n_blocks, _BLOCK, *table.shape[1:]) for table in padded)
 
     # An item's one number is what is left of its target, or once that is reached, −1 − its label.
     def add_block(left: Array, block: Any) -> tuple[Array, None]:

@@ -63,10 +63,8 @@ def from_likelihoods(
 
     def five_steps(sweep: Array, state: _State) -> _State:
         (total, prior), labels = counts_and_prior(state), []
-        for q, likelihood, token_weight in zip(
-            state.labels, likelihoods, token_weights, strict=True
-        ):
-            others = jnp.maximum(total[:, None] - token_weight[..., None] * q, 0)
+        for q, likelihood, weight in zip(state.labels, likelihoods, token_weights, strict=True):
+            others = jnp.maximum(total[:, None] - weight[..., None] * q, 0)
             odds = likelihood * (others + prior[:, None])
             target = odds / jnp.maximum(odds.sum(-1, keepdims=True), 1e-37)
             labels.append(q + jnp.where(sweep == 0, 1, lda.DAMPING) * (target - q))
@@ -75,8 +73,7 @@ def from_likelihoods(
         ratios = jnp.stack(counts(state)).sum(0)[:, :n_labels] / dot(theta, params.label_topics)
         return state._replace(topic_counts=theta * dot(ratios, params.label_topics.T))
 
-    start = _State(
-        tuple(map(jnp.zeros_like, likelihoods)), jnp.zeros((len(likelihoods[0]), params.alpha.size))
-    )
+    no_topics = jnp.zeros((len(likelihoods[0]), params.alpha.size))
+    start = _State(tuple(map(jnp.zeros_like, likelihoods)), no_topics)
     end = jax.lax.fori_loop(0, settings.burn_in + settings.n_sweeps, five_steps, start)
     return label_proportions(*counts_and_prior(end)), end.labels

@@ -82,9 +82,8 @@ def of_m3lda(keys: Key[Array, " documents"], both: Any, batch: Batch) -> Proport
 def given_label_mix(keys: Key[Array, " documents"], given: Any, batch: Batch) -> Array:
     """θ′ over each document's own labels. `given` is the Params, the Settings and training's η."""
     params, settings, eta = given
-    return five_steps.explain(
-        five_steps_expected.predict, eta, settings, keys, params, batch
-    ).labels
+    found = five_steps.explain(five_steps_expected.predict, eta, settings, keys, params, batch)
+    return found.labels
 
 
 def by_local_steps(keys: Key[Array, " documents"], given: Any, batch: Batch) -> lda.Gamma:
