@@ -2,7 +2,7 @@
 
 A site's density is tabulated by giving every entry of a choice the same value at once, for each
 value in turn. That is right if each entry of the density reads only the entries of the choices that
-broadcast to it, which `require_summable` tests. The choices are then summed out from the innermost
+broadcast to it, which `Sum.checked` tests. The choices are then summed out from the innermost
 to the outermost: the tokens', the documents', and those that all documents share.
 """
 
@@ -16,7 +16,6 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-import numpyro
 from jax.nn import logsumexp
 from jaxtyping import Array, Float, PRNGKeyArray
 
@@ -234,10 +233,8 @@ class Sum:
         held = {n: s["value"] for n, s in found.items() if s["is_free"] and not is_choice(s)}
         for name, table in self._tables(held, {}).items():
             actual = self._by_entry(found[name], {})
-            place = (
-                *(numbers[own] for own in table.choices),
-                *jnp.indices(actual.shape, sparse=True),
-            )
+            chosen = (numbers[own] for own in table.choices)
+            place = *chosen, *jnp.indices(actual.shape, sparse=True)
             gaps = jnp.abs(table.logs[place] - actual) / (1 + jnp.abs(actual))
             # `max` may skip a NaN.
             errors[name] = jnp.where(jnp.isnan(table.logs.sum() + gaps.sum()), jnp.nan, gaps.max())
@@ -293,27 +290,3 @@ def by_document(model: Model, arguments: tuple[Any, ...]) -> Float[Array, " docu
     """Each document's log density, for a model whose continuous sites all have their values."""
     terms = Sum(model, arguments).terms({}, {}, sites.in_documents)
     return of_documents(terms, len(arguments[0].regions.weights))
-
-
-def require_summable(model: Model, arguments: tuple[Any, ...]) -> None:
-    """Raise InputError unless `summed` and `by_document` give the model's own density."""
-    Sum(model, arguments).checked()
-
-
-def summed(model: Model) -> Model:
-    """The same model with only its continuous sites left, for NumPyro's own tools."""
-    return partial(_summed, model)
-
-
-def _summed(model: Model, *arguments: Any) -> None:
-    plan, values = Sum(model, arguments), dict[str, Any]()
-    # Each is declared outside the model's handlers, which would also scale and mask the Jacobian
-    # that NumPyro adds. Its limits may depend on those before it, so the model runs again for each.
-    for name, site in plan._at({}).items():
-        if site["is_free"] and site["type"] == "param":
-            values[name] = numpyro.param(name, site["value"], **site["kwargs"])
-        elif site["is_free"] and not is_choice(site):
-            flat = plan._at(values)[name]["fn"].mask(False)
-            values[name] = numpyro.sample(name, flat, sample_shape=site["kwargs"]["sample_shape"])
-    total = sum(term.sum() for term in plan.terms(values, {}).values())
-    numpyro.factor(max(plan.reads, key=len) + " and all other sites", total)

@@ -39,8 +39,7 @@ def precisely() -> Iterator[None]:
 
 
 def _widened(leaf: Any) -> Any:
-    is_real = hasattr(leaf, "dtype") and jnp.issubdtype(leaf.dtype, jnp.floating)
-    if not is_real:
+    if not (hasattr(leaf, "dtype") and jnp.issubdtype(leaf.dtype, jnp.floating)):
         return leaf
     return (jnp if isinstance(leaf, Array) else np).asarray(leaf, jnp.result_type(float))
 
@@ -191,9 +190,8 @@ class Target:
         for attempt, radius in enumerate(_RADII.tolist()):
             start = self._start(jax.random.fold_in(key, attempt), radius)
             totals = self._totals(*start)
-            if not (
-                unfit := [n for n, own in totals.items() if not summing.IMPOSSIBLE < own < np.inf]
-            ):
+            unfit = [name for name, own in totals.items() if not summing.IMPOSSIBLE < own < np.inf]
+            if not unfit:
                 return start
         refuse(
             unfit[0],

@@ -18,6 +18,7 @@ from mmtopics import Corpus, InputError
 from mmtopics.inference.reference import summing
 from mmtopics.inference.reference.target import Target, precisely
 from mmtopics.models import Sizes, pad, parts
+from tests.summed import summed
 
 pytestmark = pytest.mark.numpyro
 EXTRAS = {"y": [0.4, -1.1], "kind": [1, 0], "given": [1, 0]}
@@ -72,7 +73,7 @@ def require_exact(model):
             return total - masked * np.log(2)
 
         ours = sum(term.sum() for term in plan.terms(values, {}).values())
-        as_model = log_density(summing.summed(model), given, {}, values)[0]
+        as_model = log_density(summed(model), given, {}, values)[0]
         return logsumexp(jax.vmap(joint)(every)), ours, as_model
 
     for seed in range(2):
@@ -260,7 +261,7 @@ REFUSED = {
 def test_what_has_no_exact_sum_is_refused_by_name(name):
     model, message = REFUSED[name]
     with pytest.raises(InputError, match=message):
-        summing.require_summable(model, arguments())
+        summing.Sum(model, arguments()).checked()
 
 
 def test_each_document_gets_its_own_density_whatever_the_batch_axes():

@@ -13,6 +13,7 @@ from mmtopics import InputError
 from mmtopics.inference.reference import summing
 from mmtopics.models import Sizes, clda, m3lda, mmlda, pad, parts, score, simulate, trmmlda
 from tests.own_models import Priors, rated
+from tests.summed import summed
 
 pytestmark = pytest.mark.numpyro
 SIZES = Sizes(3, 5, 4)
@@ -61,11 +62,11 @@ def test_summing_out_gives_the_hand_written_density_up_to_a_constant(module):
     lengths = {"n_documents": 4, "regions": [3, 0, 2, 1], "labels": [2, 1, 0, 2], "tags": 1}
     draws = [simulate(module.model, sizes, priors, seed=seed, **lengths) for seed in range(3)]
     arguments = draws[0].batch, sizes, priors
-    summing.require_summable(module.model, arguments)
+    summing.Sum(module.model, arguments).checked()
 
     @jax.jit
     def gap(sites):
-        models = summing.summed(module.model), module.summed_model
+        models = summed(module.model), module.summed_model
         ours, theirs = (log_density(handlers.seed(m, 0), arguments, {}, sites)[0] for m in models)
         return ours - theirs
 
@@ -76,4 +77,4 @@ def test_summing_out_gives_the_hand_written_density_up_to_a_constant(module):
 def test_assignments_that_depend_on_each_other_are_not_summed(module):
     batch = simulate(module.model, SIZES, module.Priors(), n_documents=4, regions=3, labels=2).batch
     with pytest.raises(InputError, match="token by token"):
-        summing.require_summable(module.model, (batch, SIZES, module.Priors()))
+        summing.Sum(module.model, (batch, SIZES, module.Priors())).checked()
