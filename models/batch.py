@@ -168,15 +168,6 @@ def widths(corpus: Corpus, merge: bool = False) -> Int[np.ndarray, "documents fi
     return np.stack([regions, bag, *text], axis=1).astype(np.int64)
 
 
-def widths_for_all(corpus: Corpus, merge: bool) -> Int[np.ndarray, " fields"]:
-    """The smallest widths that hold every document of the corpus."""
-    widest = widths(corpus, merge).max(axis=0, initial=0)
-    if merge and widest[1]:
-        # Once one document needs bags, no document's regions are merged.
-        widest[0] = np.diff(corpus.offsets).max()
-    return np.asarray(widest)
-
-
 def pad(
     corpus: Corpus,
     *,
@@ -207,7 +198,10 @@ def pad(
         [[2.0, 1.0], [1.0, 0.0]]
     """
     rows = len(corpus) if rows is None else rows
-    room = widths_for_all(corpus, merge) if room is None else room
+    if room is None:
+        room = np.asarray(widths(corpus, merge).max(axis=0, initial=0))
+        if merge and room[1]:  # Once one document needs bags, no document's regions are merged.
+            room[0] = np.diff(corpus.offsets).max()
     n_regions, bag, *text_widths = map(int, room)
     labels, *tags = (
         _pad_words(counts.matrix, merge, rows, width)
@@ -251,9 +245,8 @@ def _pad_regions(corpus: Corpus, merge: bool, rows: int, width: int, bag: int) -
     if not bag:
         return _pad_rows(corpus.offsets, words.indices, corpus.repeats, merge, rows, width)
     # Entry 0 is an empty bag, for the padding to point at.
-    entries, weights = _pad_rows(
-        corpus.offsets, np.arange(words.shape[0]) + 1, corpus.repeats, merge, rows, width
-    )
+    bags = np.arange(words.shape[0]) + 1
+    entries, weights = _pad_rows(corpus.offsets, bags, corpus.repeats, merge, rows, width)
     offsets = np.concatenate([[0], words.indptr])
     ids, counts = _pad_rows(offsets, words.indices, words.data, True, words.shape[0] + 1, bag)
     return Bags(np.asarray(ids)[entries], counts[entries], weights)

@@ -204,9 +204,7 @@ def score(
 def _score(model: Model, sizes: Sizes, priors: Any, batch: Batch, sites: Any) -> Any:
     seeded = handlers.seed(model, jax.random.key(0))
     density, trace = log_density(seeded, (batch, sizes, priors), {}, sites)
-    latent = (
-        n for n, site in trace.items() if site["type"] == "sample" and not site["is_observed"]
-    )
+    latent = (n for n, s in trace.items() if s["type"] == "sample" and not s["is_observed"])
     if missing := [name for name in latent if name not in sites]:
         raise InputError(f"no value was given for {listing(missing)}")
     return density

@@ -83,11 +83,11 @@ class Checkpoint:
         tree, saved = self.restore(stage, name, like), self._stages.get(stage)
         if saved and tree is None:
             warn(f"{self._path} is from another kernel, driver or size; training starts afresh")
-        history, ended = (
-            ([], False) if tree is None or not saved else (saved["history"], saved["ended"])
-        )
+        history, ended = [], False
+        if saved and tree is not None:
+            history, ended = list(saved["history"]), saved["ended"]
         self.require_shared(len(history), place)
-        return tree, list(history), ended
+        return tree, history, ended
 
     def require_shared(self, position: int, place: Placement) -> None:
         """Raise InputError unless every host has resumed at the same position."""
@@ -136,9 +136,8 @@ class Checkpoint:
             warn(f"no checkpoint was saved: {error}")
         # However large the state, saving takes at most a twentieth of the run.
         now = time.monotonic()
-        self._next_save = now + max(
-            self._every_seconds, 20 * (now - began) * bool(self._every_seconds)
-        )
+        pause = max(self._every_seconds, 20 * (now - began)) if self._every_seconds else 0
+        self._next_save = now + pause
 
 
 def _derived_parameters(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -98,13 +98,9 @@ class ChunkStore:
             (traced(kernel.init_local), key, state, first[1]),
             (traced(kernel.local_step), key, state, *first),
         )
-        self.threads = ChunkThreads(
-            in_turn=place.devices is not None
-            or (
-                len(self.plan.contents()) > 1
-                and any(calls_lapack(call.trace(*each)) for each in programs)
-            )
-        )
+        may_share = place.devices is None and len(self.plan.contents()) > 1
+        in_turn = not may_share or any(calls_lapack(call.trace(*each)) for each in programs)
+        self.threads = ChunkThreads(in_turn=in_turn)
         # The chunks under way each hold their own Stats, and a step has a few copies of its own.
         self._tables = _bytes(state) * (6 + 3 * self.threads.count)
         require_memory(self._tables, "the topics", _FEWER_TOPICS, place.memory())
@@ -189,17 +185,11 @@ class ChunkStore:
             compact = uses @ [_bytes(local, integer_bytes) for local in self._local_types]
             # A checkpoint holds the last copy, and writing it makes another.
             advice = "use method='svi' (--method svi), which keeps nothing for a document"
-            require_memory(
-                3.0 * int(compact),
-                "the documents' latent variables",
-                advice,
-                self.place.host_memory(),
-            )
+            what = "the documents' latent variables"
+            require_memory(3.0 * int(compact), what, advice, self.place.host_memory())
         return bool(resident > budget)
 
 
 def _bytes(tree: Any, integer_bytes: int = 4) -> int:
-    sizes = ((a.size, a.dtype) for a in jax.tree.leaves(tree))
-    return int(
-        sum(size * (integer_bytes if kind.kind == "i" else kind.itemsize) for size, kind in sizes)
-    )
+    each = ((a.size, a.dtype) for a in jax.tree.leaves(tree))
+    return int(sum(n * (integer_bytes if kind.kind == "i" else kind.itemsize) for n, kind in each))

@@ -91,19 +91,14 @@ def plan_chunks(
         dimensions = 0 if isinstance(shard.regions, Counts) else sizes.n_visual_words
     document_widths, unmerged = (np.concatenate(each) for each in zip(*found, strict=True))
     members, shapes = np.empty(len(document_widths), np.int8), []
-    groups = (
-        [np.arange(len(document_widths))]
-        if kernel.couples_documents
-        else _group_by_size(document_widths)
-    )
+    is_whole = kernel.couples_documents
+    groups = [np.arange(len(members))] if is_whole else _group_by_size(document_widths)
     for index, rows in enumerate(groups):
         shape_widths = document_widths[rows].max(0).astype(np.int64)
         shape_widths[0] = unmerged[rows].max() if merge and shape_widths[1] else shape_widths[0]
-        shape_widths = (
-            _round_up(np.where(shape_widths, np.maximum(shape_widths, 4), 0), 0)
-            if coarse
-            else _round_up(shape_widths, 4)
-        )
+        if coarse:
+            shape_widths = np.where(shape_widths, np.maximum(shape_widths, 4), 0)
+        shape_widths = _round_up(shape_widths, 0 if coarse else 4)
         choices = max(sizes.n_topics, sizes.n_text_topics or 0, kernel.n_choices)
         n_slots = shape_widths[2] + sizes.n_background
         depth = max(n_slots if kernel.picks_labels else choices, dimensions, 1)
@@ -111,10 +106,9 @@ def plan_chunks(
             depth = -(-depth // 4)  # A sweep works on one position at a time.
         # Each chunk reads and writes whole tables of topics, so it should be larger than they are.
         tables = (sizes.n_labels if kernel.picks_labels else choices) * sizes.n_visual_words
-        most = _most_rows(
-            int(max(depth * entries(shape_widths), choices * shape_widths[2])), tables
-        )
-        if kernel.couples_documents:
+        cells_per_row = int(max(depth * entries(shape_widths), choices * shape_widths[2]))
+        most = _most_rows(cells_per_row, tables)
+        if is_whole:
             n_rows = len(rows)
         elif batch_size:
             n_rows = min(int(_round_up(most // 2 + 1, 0)), -(-batch_size // 2))
@@ -190,9 +184,8 @@ def prediction_chunks(
     """
     document_widths = checked_widths(corpus, merge)
     least = np.array([64, 1, 1] + [32] * len(corpus.tags))
-    classes = least * 4 ** np.ceil(np.log2(np.maximum(document_widths / least, 1)) / 2).astype(
-        np.int64
-    )
+    powers = np.ceil(np.log2(np.maximum(document_widths / least, 1)) / 2)
+    classes = least * 4 ** powers.astype(np.int64)
     classes[:, 1] *= document_widths[:, 1] > 0
     if not isinstance(corpus.regions, Counts):  # A vector is too large to pad as freely.
         depth = max(depth, corpus.regions.shape[-1] // 2)

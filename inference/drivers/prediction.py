@@ -108,9 +108,8 @@ def _run(
     fitting = partial(_rows_that_fit, lambda *types: _chunk.lower(*arguments(*types)))
     chunks = prediction_chunks(corpus, merge, _depth(params), fitting)
     first = list(islice(chunks, 2))
-    threads = ChunkThreads(
-        in_turn=len(first) < 2 or calls_lapack(_chunk.trace(*arguments(first[0][1])))
-    )
+    in_turn = len(first) < 2 or calls_lapack(_chunk.trace(*arguments(first[0][1])))
+    threads = ChunkThreads(in_turn=in_turn)
     with progress("predicting", len(corpus), shown=verbose) as report:
         for (rows, batch), (labels, best) in threads.map(visit, chain(first, chunks)):
             shares[rows] = labels[: len(rows)]
@@ -201,9 +200,8 @@ def halves(batch: Batch, seed: int, labels_too: bool) -> tuple[Batch, Batch]:
                 first[row] += fractions * rng.integers(2, size=len(fractions))
 
     def with_weights(weights: list[Any]) -> Batch:
-        regions, *rest = (
-            own._replace(weights=w) for own, w in zip(modalities, weights, strict=True)
-        )
+        each = zip(modalities, weights, strict=True)
+        regions, *rest = (own._replace(weights=w) for own, w in each)
         labels = rest.pop() if labels_too else batch.labels
         return batch._replace(regions=regions, labels=labels, tags=tuple(rest))
 

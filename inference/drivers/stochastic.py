@@ -182,15 +182,12 @@ def fit_stochastic(
                 rates = np.maximum(rates, lengths / reached)
             rates = np.where(reached <= held, lengths / reached, np.minimum(rates, 1))
             ascent_rates = np.clip(lengths / (_SHARE_REMEMBERED * reached), rates, 1)
-            for at in range(done, len(steps)):
-                step = _Step(
-                    float(rates[at]), int(lengths[at]), float(total), bool(reached[at] < held)
-                )
-                carry, stats, kept = _one_step(
-                    store, pass_key, len(history), steps[at], carry, step
-                )
-                if kernel.ascent and not step.hold:
-                    sample = sample_of(store, kept, steps[at], total, float(ascent_rates[at]))
+            for at, indices in enumerate(steps[done:], done):
+                hold = bool(reached[at] < held)
+                step = _Step(float(rates[at]), int(lengths[at]), float(total), hold)
+                carry, stats, kept = _one_step(store, pass_key, len(history), indices, carry, step)
+                if kernel.ascent and not hold:
+                    sample = sample_of(store, kept, indices, total, float(ascent_rates[at]))
                     moved = kernel.ascent.step(carry.state, stats, sample)
                     carry = carry._replace(state=place.shared(moved))
                 if (at + 1) % _STEPS_BETWEEN_SAVES == 0:
@@ -203,19 +200,11 @@ def fit_stochastic(
             report(len(history))
             if watch:
                 watch(carry.state)
-    return Fit(
-        carry.state,
-        training.finite_params(kernel, carry.state, stage),
-        np.array(history),
-        is_done(),
-        history[-1],
-        Running(
-            place.to_host(carry.stats),
-            place.to_host(carry.weight),
-            before + n_documents * len(history),
-            training.memory_of(kernel, carry.state, place),
-        ),
-    )
+    params = training.finite_params(kernel, carry.state, stage)
+    stats, weight = place.to_host((carry.stats, carry.weight))
+    memory = training.memory_of(kernel, carry.state, place)
+    running = Running(stats, weight, before + n_documents * len(history), memory)
+    return Fit(carry.state, params, np.array(history), is_done(), history[-1], running)
 
 
 def _minibatches(order: np.ndarray, lengths: Sequence[int], size: int) -> Iterator[list[int]]:
@@ -293,8 +282,7 @@ def _blend(
     mean = jax.tree.map(lambda old, new: old + rate * (new / n_documents - old), mean, stats)
     weight += rate * (1 - weight)
     scaled = jax.tree.map(lambda a: a * (total / weight), mean)
-    moved = global_step(
-        jax.random.fold_in(training.chunk_key(key, number, index), 0), state, scaled
-    )
+    key = jax.random.fold_in(training.chunk_key(key, number, index), 0)
+    moved = global_step(key, state, scaled)
     state = jax.tree.map(lambda old, new: jnp.where(hold, old, new), state, moved)
     return _Carry(state, mean, weight, so_far + objective), scaled

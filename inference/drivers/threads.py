@@ -33,8 +33,7 @@ class ChunkThreads:
     """A pool of threads for chunks. With `in_turn`, or off the CPU, it uses only one."""
 
     def __init__(self, *, in_turn: bool = False) -> None:
-        on_cpu = loops.on_cpu()
-        self.count = min(usable_cores(), _MOST_THREADS) if on_cpu and not in_turn else 1
+        self.count = min(usable_cores(), _MOST_THREADS) if loops.on_cpu() and not in_turn else 1
         self._pool = ThreadPoolExecutor(self.count, "mmtopics")
 
     def map(self, function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:

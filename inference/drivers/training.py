@@ -1,7 +1,7 @@
 """The batch driver: variational EM or blocked Gibbs, adding Stats over chunks."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import jax
@@ -116,8 +116,7 @@ def fit(
         return _visit.lower(traced(kernel.local_step), key, 0, 0, *types)
 
     def lower_finish(*types: Any) -> Any:
-        steps: Any = kernel.global_step, kernel.prior_term, kernel.stats_term
-        return _finish.lower(*map(traced, steps), key, 0, *types)
+        return _finish.lower(_final_steps(kernel), key, 0, *types)
 
     store = ChunkStore(kernel, corpus, sizes, place := Placement(devices), lower, lower_finish)
     global_key, local_key, pass_key = jax.random.split(key, 3)
@@ -173,8 +172,8 @@ def first_state(
     sizes: Sizes,
     start: Mapping[str, Any] | None,
     place: Placement,
-    checkpoint: Checkpoint | None = None,
-    stage: str = "",
+    checkpoint: Checkpoint | None,
+    stage: str,
 ) -> Any:
     """The kernel's first Global, with any parameters from `start`, on the devices."""
     state = init_global(traced(kernel.init_global), key, sizes)
@@ -212,9 +211,9 @@ def has_levelled(history: list[float], least_gain: float, window: int) -> bool:
     if least_gain == 0 or len(history) < 3 * window + 2:
         return False
     before, latest = np.diff(np.reshape(history[-3 * window :], (3, window)).mean(1)) / window
-    return bool(
-        latest < least_gain if window > 1 else abs(latest) < least_gain and latest <= before
-    )
+    if window > 1:
+        return bool(latest < least_gain)
+    return bool(abs(latest) < least_gain and latest <= before)
 
 
 def is_settled(kernel: Kernel, state: Any, tol: float) -> bool:
@@ -224,15 +223,6 @@ def is_settled(kernel: Kernel, state: Any, tol: float) -> bool:
     """
     gain = kernel.pending_gain
     return gain is None or float(call(traced(gain), state)) < _TOKENS_FOR_A_DOCUMENT * tol
-
-
-def _added(results: Iterable[tuple[Any, Array]]) -> tuple[Any, list[Array]]:
-    """The chunks' Stats added in order, and their objectives for the host to add in float64."""
-    total, terms = None, []
-    for stats, objective in results:
-        total = stats if total is None else add(total, stats)
-        terms.append(objective)
-    return total, terms
 
 
 def first_locals(
@@ -251,19 +241,22 @@ def _one_pass(
     store: ChunkStore, key: PRNGKeyArray, number: int, state: Any, locals_: Any
 ) -> tuple[Any, Any, list[Array]]:
     """Renews `locals_` in place. Unless the run is streamed, nothing here waits for a device."""
-    step = traced(store.kernel.local_step)
+    step, objectives = traced(store.kernel.local_step), {}
 
-    def visit(index: int) -> tuple[Any, Array]:
-        local = store.fetch(locals_[index], store.local_type(index))
-        local, stats, objective = _visit(step, key, number, index, state, local, store.batch(index))
+    def visit(index: int) -> Any:
+        given = state, store.fetch(locals_[index], store.local_type(index)), store.batch(index)
+        local, stats, objectives[index] = _visit(step, key, number, index, *given)
         locals_[index] = store.keep(local)
-        return stats, objective
+        return stats
 
-    stats, terms = _added(store.threads.map(visit, range(len(store))))
-    functions: Any = store.kernel.global_step, store.kernel.prior_term, store.kernel.stats_term
-    steps = map(traced, functions)
-    state, prior = _finish(*steps, key, number, state, stats)
-    return state, stats, [prior, *terms]
+    stats = reduce(add, store.threads.map(visit, range(len(store))))
+    state, prior = _finish(_final_steps(store.kernel), key, number, state, stats)
+    # The host adds these in float64.
+    return state, stats, [prior, *(objectives[index] for index in range(len(store)))]
+
+
+def _final_steps(kernel: Kernel) -> tuple[Callable[..., Any], ...]:
+    return traced(kernel.global_step), traced(kernel.prior_term), traced(kernel.stats_term)
 
 
 def chunk_key(key: PRNGKeyArray, number: Any, index: Any) -> PRNGKeyArray:
@@ -295,13 +288,8 @@ def _visit(
 
 @jax.jit
 def _finish(
-    global_step: Callable[..., Any],
-    prior_term: Callable[..., Any],
-    stats_term: Callable[..., Any],
-    key: PRNGKeyArray,
-    number: Any,
-    state: Any,
-    stats: Any,
+    steps: Sequence[Callable[..., Any]], key: PRNGKeyArray, number: Any, state: Any, stats: Any
 ) -> tuple[Any, Float[Array, ""]]:
+    global_step, prior_term, stats_term = steps
     term = prior_term(state) + stats_term(state, stats)
     return global_step(chunk_key(key, number, -1), state, stats), term

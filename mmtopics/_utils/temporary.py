@@ -25,9 +25,8 @@ def naming_the_disk() -> Iterator[None]:
         if error.filename or error.errno not in (errno.ENOSPC, errno.EFBIG, errno.EDQUOT):
             raise
         advice = f"{error.strerror}; set TMPDIR to a folder with more room"
-        raise OSError(
-            error.errno, advice, f"the temporary folder {tempfile.gettempdir()}"
-        ) from None
+        folder = f"the temporary folder {tempfile.gettempdir()}"
+        raise OSError(error.errno, advice, folder) from None
 
 
 def memory_mapped(

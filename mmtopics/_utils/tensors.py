@@ -60,9 +60,8 @@ def load(path: Path, kind: str, version: int) -> tuple[dict[str, np.ndarray], di
     except (safetensors.SafetensorError, json.JSONDecodeError, KeyError, TypeError) as error:
         with path.open("rb") as start:
             ours = f'"{_KEY}"'.encode() in start.read(64)
-        raise (
-            DamagedFileError(f"{path} is truncated or damaged; {advice}") if ours else foreign
-        ) from error
+        damaged = DamagedFileError(f"{path} is truncated or damaged; {advice}")
+        raise (damaged if ours else foreign) from error
     if header.pop("sha256", None) != _digest(arrays, header):
         raise DamagedFileError(f"{path} is damaged: it does not match its checksum; {advice}")
     return arrays, header

@@ -118,15 +118,13 @@ class Replicator:
             return Counts(own.matrix[:, : like.n_words], like.names) if is_words else own
 
         # `as_corpus` calls the first modality "tags", and numbers the others.
-        tags = (drawn.tags[f"tags_{i}" if i else "tags"] for i in range(len(real.tags)))
+        tags = {name: drawn.tags[f"tags_{i}" if i else "tags"] for i, name in enumerate(real.tags)}
         return replace(
             drawn,
             ids=real.ids,
             regions=named(drawn.regions, real.regions),
             labels=named(drawn.labels, real.labels),
-            tags={
-                name: named(own, real.tags[name]) for name, own in zip(real.tags, tags, strict=True)
-            },
+            tags={name: named(own, real.tags[name]) for name, own in tags.items()},
             codebook=real.codebook,
         )
 

@@ -28,10 +28,8 @@ def to_pyldavis(model: Estimator, corpus: Any, *, modality: str | None = None) -
         import pyLDAvis
     except ModuleNotFoundError:
         raise InputError("to_pyldavis needs pyLDAvis; pip install pyLDAvis") from None
-    corpus, (name, table, words) = (
-        as_documents(model, corpus),
-        topic_table(fitted_of(model), modality),
-    )
+    corpus = as_documents(model, corpus)
+    name, table, words = topic_table(fitted_of(model), modality)
     kinds = spec_of(model).kinds
     own_kind = "text_topics" if name == "labels" else "label_mix"
     kind = own_kind if own_kind in kinds else "topics"

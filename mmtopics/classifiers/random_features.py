@@ -37,9 +37,8 @@ def features(
         for flips in block:
             phases = fft.dct(phases * flips, norm="ortho", overwrite_x=True)
         waves[:] = np.cos(phases) - fading
-        if (
-            n_dimensions < _LEAST_WIDTH
-        ):  # In many dimensions, the odd terms add more noise than use.
+        # In many dimensions, the odd terms add more noise than use.
+        if n_dimensions < _LEAST_WIDTH:
             waves += np.sin(phases) - fading * phases
         waves /= (n_blocks * width) ** 0.5
     return found

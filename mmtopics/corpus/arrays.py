@@ -79,9 +79,8 @@ def _array(values: Any, what: str) -> np.ndarray:
     if isinstance(values, list | tuple | range):
         return _stacked(values, what)
     if isinstance(values, Real | Decimal) and not isinstance(values, np.generic):
-        return np.array(
-            values if isinstance(values, int) and abs(values) < 2**63 else float(values)
-        )
+        is_small = isinstance(values, int) and abs(values) < 2**63
+        return np.array(values if is_small else float(values))
     if isinstance(values, str | bytes | Mapping):
         raise _NotNumberError(values)
     if sparse.issparse(values):
@@ -131,10 +130,10 @@ def first_row(marked: np.ndarray) -> int | None:
     return int(np.argwhere(np.atleast_1d(marked))[0, 0]) if marked.any() else None
 
 
-def require_present(array: np.ndarray, what: str, advice: str = "") -> None:
+def require_present(array: np.ndarray, what: str) -> None:
     """Refuse a result of `numbers` in which a value is missing."""
     if (row := first_row(np.isnan(array))) is not None:
-        raise InputError(f"{what}: row {row} is missing a value (NaN, null or masked){advice}")
+        raise InputError(f"{what}: row {row} is missing a value (NaN, null or masked)")
 
 
 def warn_of_rounding(table: Num[np.ndarray, "rows ..."], what: str) -> None:

@@ -508,12 +508,8 @@ class Corpus:
 
     def _tables(self) -> dict[str, Any]:
         """The optional arrays that have a row for each document."""
-        tables: dict[str, Any] = {
-            "picture_vectors": self.picture_vectors,
-            "label_priors": self.label_priors,
-        }
-        tables["partial"] = self.partial
-        return {name: table for name, table in tables.items() if table is not None}
+        names = "picture_vectors", "label_priors", "partial"
+        return {name: table for name in names if (table := getattr(self, name)) is not None}
 
     def _region_fields(self, kept: np.ndarray, offsets: np.ndarray) -> dict[str, Any]:
         regions = self.regions
@@ -535,11 +531,6 @@ def _listed(ids: Any) -> Any:
     return list(ids) if isinstance(ids, Iterator) else ids
 
 
-def _are_names(value: Any) -> bool:
-    """False for one word or one column, as the values of a vocabulary's own dict are."""
-    return not np.isscalar(value)
-
-
 def _text(
     n_documents: int,
     ids: Names,
@@ -551,12 +542,14 @@ def _text(
     """The `ids`, `labels` and `tags` of a corpus, from the arguments of its constructors."""
     if sparse.issparse(tags) or not isinstance(tags, Mapping):
         tags = {} if tags is None else {"tags": tags}
-    is_by_modality = isinstance(tag_names, Mapping) and all(map(_are_names, tag_names.values()))
+    # A vocabulary's own dict has one word or one column for each key.
+    is_by_modality = isinstance(tag_names, Mapping) and not any(
+        map(np.isscalar, tag_names.values())
+    )
     names: Any = tag_names if is_by_modality else dict.fromkeys(tags, tag_names)
+    counts = Counts.empty(n_documents) if labels is None else labels
     return {
         "ids": tuple(map(str, range(n_documents) if ids is None else ids)),
-        "labels": Counts.empty(n_documents)
-        if labels is None
-        else Counts.of(labels, label_names, "labels"),
+        "labels": Counts.of(counts, label_names, "labels"),
         "tags": {name: Counts.of(tags[name], names.get(name), name) for name in sorted(tags)},
     }

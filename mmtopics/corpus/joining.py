@@ -32,6 +32,8 @@ def join(parts: Sequence[Corpus]) -> Corpus:
     tables: Any = {name: _joined_table(parts, name) for name in _OPTIONAL}
     first, *later = indexes = [part._index for part in parts]
     paths = _optional(parts, "paths")
+    modalities = sorted({name for part in parts for name in part.tags})
+    tags = {n: [part.tags.get(n, Counts.empty(len(part))) for part in parts] for n in modalities}
     return replace(
         parts[0],
         ids=tuple(chain.from_iterable(part.ids for part in parts)),
@@ -39,12 +41,7 @@ def join(parts: Sequence[Corpus]) -> Corpus:
         regions=join_counts(regions, "words") if words else np.concatenate(regions),
         repeats=np.concatenate([part.repeats for part in parts]),
         labels=join_counts([part.labels for part in parts], "labels"),
-        tags={
-            name: join_counts(
-                [part.tags.get(name, Counts.empty(len(part))) for part in parts], name
-            )
-            for name in sorted({name for part in parts for name in part.tags})
-        },
+        tags={name: join_counts(tables, name) for name, tables in tags.items()},
         paths=paths and tuple(chain.from_iterable(paths)),
         skipped=tuple(chain.from_iterable(part.skipped for part in parts)),
         extras=joined_extras([part.extras for part in parts]),
@@ -65,13 +62,12 @@ def with_features_of(recipe: Recipe | None, corpus: Corpus) -> Corpus:
 
 def _partly_known(parts: Sequence[Corpus]) -> dict[str, Any]:
     """`partial` and `absent`, which some of the parts may lack."""
-    flags = [np.zeros(len(own), bool) if own.partial is None else own.partial for own in parts]
+    flags = np.concatenate([~own._is_complete() for own in parts])
     absent = [Counts.empty(len(own)) if own.absent is None else own.absent for own in parts]
+    has_absent = any(own.absent is not None for own in parts)
     return {
-        "partial": None if all(own.partial is None for own in parts) else np.concatenate(flags),
-        "absent": None
-        if all(own.absent is None for own in parts)
-        else join_counts(absent, "labels"),
+        "partial": flags if any(own.partial is not None for own in parts) else None,
+        "absent": join_counts(absent, "labels") if has_absent else None,
     }
 
 

@@ -96,9 +96,8 @@ def map_shards(
     if not isinstance(documents, ShardedCorpus):
         return change(first_shard(documents))
     if costly:
-        return ShardedCorpus(
-            TemporaryList(map(change, documents.shards())).__iter__, documents._length
-        )
+        kept = TemporaryList(map(change, documents.shards()))
+        return ShardedCorpus(lambda: kept, documents._length)
     return ShardedCorpus(lambda: map(change, documents.shards()), documents._length)
 
 

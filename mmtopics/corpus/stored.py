@@ -62,10 +62,8 @@ def write_corpus(
     from filelock import FileLock, Timeout
 
     (folder := Path(path)).mkdir(exist_ok=True)
-    strangers = [
-        f.name for f in folder.iterdir() if not _OURS.fullmatch(f.name) and f.name != _LOCK
-    ]
-    if strangers and not is_stored(folder):
+    is_ours = all(_OURS.fullmatch(file.name) or file.name == _LOCK for file in folder.iterdir())
+    if not (is_ours or is_stored(folder)):
         raise InputError(f"{folder} holds other files; name a new or empty folder for the corpus")
     try:
         with FileLock(folder / _LOCK, timeout=0):

@@ -28,17 +28,12 @@ def twin_groups(corpus: Corpus) -> Int[np.ndarray, " documents"]:
     """
     if corpus.paths is None:
         return np.arange(len(corpus))
-    raw_names = {
-        path.stem.casefold() for path in corpus.paths if path.suffix.lower() in RAW_SUFFIXES
-    }
-    names = [path.stem.casefold() for path in corpus.paths]
-    keys: list[Hashable] = [
-        name if name in raw_names else (path.parent, name)
-        for name, path in zip(names, corpus.paths, strict=True)
-    ]
+    names = [(path.parent, path.stem.casefold(), path.suffix.lower()) for path in corpus.paths]
+    raw_names = {name for _, name, suffix in names if suffix in RAW_SUFFIXES}
+    keys: list[Hashable] = [name if name in raw_names else (at, name) for at, name, _ in names]
     suffixes = defaultdict(set)
-    for key, path in zip(keys, corpus.paths, strict=True):
-        suffixes[key].add(path.suffix.lower())
+    for key, (_, _, suffix) in zip(keys, names, strict=True):
+        suffixes[key].add(suffix)
     numbers: dict[Hashable, int] = {}
     keys = [key if len(suffixes[key]) > 1 else row for row, key in enumerate(keys)]
     return np.array([numbers.setdefault(key, len(numbers)) for key in keys], int)

@@ -46,13 +46,8 @@ def posterior_predictive(
         frequency, variety, meetings = each[3 * row : 3 * row + 3]
         others = [own[name] for own in drawn]
         _by_rank(frequency, lambda own: own.sum(0), counts, others)
-        frequency.set(
-            title="words" if name == "regions" else name,
-            xlabel="word, by rank",
-            ylabel="uses",
-            xscale="log",
-            yscale="log",
-        )
+        frequency.set_title("words" if name == "regions" else name)
+        frequency.set(xlabel="word, by rank", ylabel="uses", xscale="log", yscale="log")
         for axis in (frequency.xaxis, frequency.yaxis):  # `literal` would spoil 10² and the like.
             axis.set_major_formatter("{x:,.0f}")
             axis.set_minor_formatter("")

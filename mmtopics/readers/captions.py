@@ -22,11 +22,9 @@ def is_prose(heading: str, cells: Sequence[str]) -> bool:
         n_words = len(run.split())
         if is_likely:
             return n_words >= 4 or is_sentence(run) or (n_words > 1 and has_stop_words(run))
-        return (
-            not _LIST_HEADING.search(heading)
-            and n_words >= 4
-            and (is_sentence(run) or has_stop_words(run))
-        )
+        if _LIST_HEADING.search(heading) or n_words < 4:
+            return False
+        return is_sentence(run) or has_stop_words(run)
 
     filled = [cell for cell in cells if cell and not (is_bracketed(cell) and not is_likely)]
     long = (any(map(looks_so, re.split("[;|,\n]", cell))) for cell in filled)

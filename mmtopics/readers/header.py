@@ -139,9 +139,8 @@ def _header_row(text: str, named: dict[str, str | None], earlier: dict[str, str]
         later = [one for one in rows if one.delimiter == row.delimiter and one.line > row.line]
         return 2 * sum(len(one.names) == len(row.names) for one in later) > len(later)
 
-    first = max(
-        (row for row in candidates if row.line == candidates[0].line), key=lambda row: row.width
-    )
+    earliest = (row for row in candidates if row.line == candidates[0].line)
+    first = max(earliest, key=lambda row: row.width)
 
     def likeness(row: Header) -> tuple[bool, int]:
         # No row of data is wider than its header, so among equals the first is the header.
@@ -196,10 +195,8 @@ def _likeliest_header(rows: Sequence[Header]) -> Header:
 
 def _is_of_bags(names: Sequence[str]) -> bool:
     """A column of ids or names may number the vectors, and "bag" may be one of several classes."""
-    keys = set(map(heading_key, names))
-    return keys.isdisjoint(_HEADINGS["file"]) and all(
-        _matches(names, r, None) for r in ("bag", "label")
-    )
+    has_files = not set(map(heading_key, names)).isdisjoint(_HEADINGS["file"])
+    return not has_files and all(_matches(names, role, None) for role in ("bag", "label"))
 
 
 def _no_column(role: str, named: str | None, names: Sequence[str]) -> InputError:
@@ -208,8 +205,7 @@ def _no_column(role: str, named: str | None, names: Sequence[str]) -> InputError
     error = NoFileColumnError(
         f"no {named or role!r} column among {listing([name[:40] for name in names], 8)}; "
         f"add a header such as {example!r}, or name the column with --{role}-column"
-        + "; for documents of text, give --text-column"
-        * has_text
+        + ("; for documents of text, give --text-column" if has_text else "")
     )
     error.is_of_bags = role == "file" and named is None and bool(_matches(names, "bag", None))
     return error

@@ -11,17 +11,12 @@ from mmtopics.readers import safe_xml
 from mmtopics.readers.safe_xml import MAX_XML_BYTES
 
 
-def has_own_xml(arff_path: Path) -> bool:
-    """Whether an XML file beside the ARFF file is named after it."""
-    return bool(_namesakes(arff_path))
-
-
 def _xml_beside(arff_path: Path) -> list[Path]:
     return sorted(path for path in arff_path.parent.glob("*.[xX][mM][lL]") if path.is_file())
 
 
-def _namesakes(arff_path: Path) -> list[Path]:
-    """Mulan ships `scene.xml` for both `scene-train.arff` and `scene-test.arff`."""
+def namesakes_of(arff_path: Path) -> list[Path]:
+    """The XML files named after it, as `scene.xml` is for `scene-train.arff`."""
     return [
         path
         for path in _xml_beside(arff_path)
@@ -32,7 +27,7 @@ def _namesakes(arff_path: Path) -> list[Path]:
 def find_labels(arff_path: Path, attributes: set[str]) -> frozenset[str]:
     """Read the labels from the XML named after the ARFF file, or else any beside it that fits."""
     beside = _xml_beside(arff_path)
-    if namesakes := _namesakes(arff_path):
+    if namesakes := namesakes_of(arff_path):
         return _labels(max(namesakes, key=lambda path: len(path.stem)), attributes)
     if len(beside) == 1:
         return _labels(beside[0], attributes)

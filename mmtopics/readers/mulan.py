@@ -18,7 +18,7 @@ from mmtopics.corpus import Corpus, Counts
 from mmtopics.corpus.names import tidy
 from mmtopics.corpus.recipes import with_reading
 from mmtopics.errors import InputError, counted
-from mmtopics.readers.label_xml import find_labels, has_own_xml
+from mmtopics.readers.label_xml import find_labels, namesakes_of
 from mmtopics.readers.text import read_text
 
 # liac-arff would silently cut 1.5 to 1 in an attribute declared an integer.
@@ -58,7 +58,7 @@ def read_arff(path: Path) -> Corpus:
 
 def _label_columns(path: Path, relation: str, names: list[str]) -> np.ndarray:
     """MEKA states `-C 3` for the first three attributes, or `-C -3` for the last; Mulan has XML."""
-    if (stated := _MEKA.search(relation)) and not has_own_xml(path):
+    if (stated := _MEKA.search(relation)) and not namesakes_of(path):
         if not 0 < abs(count := int(stated[1])) <= len(names):
             raise InputError(f"{path}: @relation states {count} labels, of {len(names)} attributes")
         columns = np.arange(len(names))
@@ -94,11 +94,8 @@ def _read_bags(path: Path, text: str, block: re.Match[str]) -> Corpus:
         # An attribute such as {cat,dog} gives a label for each of its values.
         is_flag = isinstance(kind, str) or set(kind) <= {"0", "1", "-1"}
         own = {names[column]: ("1", 1)} if is_flag else {value: (value,) for value in kind}
-        tables.append(
-            np.array(
-                [[np.nan if v is None else v in yes for yes in own.values()] for v in values], float
-            )
-        )
+        flags = [[np.nan if v is None else v in yes for yes in own.values()] for v in values]
+        tables.append(np.array(flags, float))
         label_names += own
     corpus = Corpus.from_regions(vectors=vectors, ids=ids)
     corpus = replace(corpus, recipe=with_reading(None, {"feature_columns": features}))
@@ -155,9 +152,8 @@ def _matrix(path: Path, content: Any, is_sparse: bool) -> sparse.csr_array:
     values = np.array([value for row in rows for value in row.values()], np.float64)
     columns = np.array([column for row in rows for column in row], np.int64)
     offsets = np.cumsum([0, *map(len, rows)])
-    return sparse.csr_array(
-        (values, columns, offsets), shape=(len(rows), len(content["attributes"]))
-    )
+    shape = len(rows), len(content["attributes"])
+    return sparse.csr_array((values, columns, offsets), shape=shape)
 
 
 def _omitted_values(path: Path, attributes: list[tuple[str, Any]]) -> dict[int, float]:

@@ -41,6 +41,8 @@ _TERM = regex.compile(
     rf"{_PART}(?:(?:{_JOINER}){_PART})*+(?:[+\#]{{1,2}}(?![\w+\#]))?", regex.VERBOSE
 )
 _LETTER = regex.compile(r"\p{L}")
+# A Chinese character or a Korean syllable can be a whole word.
+_WORD_ALONE = regex.compile(r"[\p{Ideographic}\p{Hangul}]")
 _STOP_WORDS = """
     a about above across after against all along alongside also among an and another any are around
     as at atop be because been before behind being below beneath beside between both but by can
@@ -71,25 +73,17 @@ def terms_of(text: str) -> list[str]:
 def words_of(texts: Sequence[str], more_stop_words: Sequence[str] = ()) -> list[list[str]]:
     """Each text's terms, without English stop words and single letters."""
     stop = {*_STOPS, *more_stop_words}
-    documents = [
-        [
-            term
-            for term in terms_of(text)
-            if term not in stop and (term[1:] or _is_a_word_alone(term))
-        ]
-        for text in texts
-    ]
+
+    def is_word(term: str) -> bool:
+        return term not in stop and bool(term[1:] or _WORD_ALONE.match(term))
+
+    documents = [list(filter(is_word, terms_of(text))) for text in texts]
     if phrase := next((w for own in documents for w in own if is_phrase(w)), None):
         warn(
             f"{phrase[:30]!r} has no spaces between its words, so it counts as one; split such "
             "text into words first, with a segmenter for its language"
         )
     return documents
-
-
-def _is_a_word_alone(letter: str) -> bool:
-    """A Chinese character or a Korean syllable can be a whole word."""
-    return bool(regex.match(r"[\p{Ideographic}\p{Hangul}]", letter))
 
 
 def is_phrase(run: str) -> bool:
