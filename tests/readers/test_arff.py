@@ -133,7 +133,7 @@ def test_the_right_label_file_is_found(tmp_path, beside):
         ({"toy.xml": xml("tiger"), "b.xml": BOTH}, "no attribute 'tiger'"),
         ({"a.xml": BOTH[:-3]}, "cannot be read as label XML"),
         ({"a.xml": '<!DOCTYPE labels [<!ENTITY s "sky">]>' + xml("&s;")}, "entities are forbidden"),
-        ({"a.xml": xml("b1", "b2", "sky", "café noir")}, "no visual words"),
+        ({"a.xml": xml("b1", "b2", "sky", "café noir")}, "leaves no words"),
     ],
 )
 def test_a_wrong_label_file_is_named(tmp_path, beside, message):
