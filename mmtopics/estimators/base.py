@@ -35,8 +35,9 @@ class Estimator(BaseEstimator, Settings, ABC):  # type: ignore[misc]
 
     _fitted: Fitted
 
-    # A `Spec` has a frozen copy of the settings. Here they may change, as scikit-learn needs.
-    __setattr__ = object.__setattr__
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Settings may change here, as scikit-learn needs. A `Spec` has a frozen copy."""
+        object.__setattr__(self, name, value)
 
     @property
     @abstractmethod

@@ -83,7 +83,7 @@ class Collection:
         """The model, which must be of a kind that predicts labels."""
         from mmtopics.estimators.labeller import as_labeller
 
-        self.model.__dict__["verbose"] = verbose
+        self.model.verbose = verbose
         return as_labeller(self.model)
 
     def _read(self, *, labelled: bool = True, **forgotten: None) -> Documents | Source:
@@ -128,7 +128,7 @@ class Collection:
 
     def documents(self) -> Documents:
         """All of DATA as a corpus, with the features that the model was trained on."""
-        self.model.__dict__["verbose"] = True
+        self.model.verbose = True
         return corpora.documents_of(self.data, self.source, self._features, verbose=True)
 
     def corpora(self) -> Iterator[Corpus]:
