@@ -7,6 +7,7 @@ token has an entry of its own.
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from enum import IntEnum
 from typing import Any, Literal, NamedTuple
 
 import jax
@@ -233,6 +234,18 @@ class Sampler(NamedTuple):
     from_sites: Callable[[Mapping[str, Array], Batch], Any]
     conditionals: Sequence[Conditional]
     draw: Callable[[Any], Any] = lambda state: state.params
+
+
+class Stage(IntEnum):
+    """How far a chain of a derived sampler has come, which says what its sweeps may change."""
+
+    # Only the documents' own sites move, so that they come to suit the start.
+    SETTLING = 0
+    # Hyperparameters still wait. Until topics drift apart, they would learn that all are alike.
+    SEPARATING = 1
+    # Everything moves, and the steps go on tuning themselves.
+    WARMING = 2
+    DRAWING = 3
 
 
 def traced(function: Callable[..., Any]) -> Callable[..., Any]:

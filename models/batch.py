@@ -214,6 +214,13 @@ def pad(
     return Batch(regions, labels, tuple(tags), prior, pad_extras(corpus.extras, rows), mask)
 
 
+def with_every_label(batch: Batch, n_labels: int) -> Batch:
+    """The batch with each label once in every document."""
+    shape = batch.regions.weights.shape[0], n_labels
+    ids = jnp.broadcast_to(jnp.arange(n_labels, dtype=jnp.int32), shape)
+    return batch._replace(labels=Words(ids, jnp.ones(shape)))
+
+
 def pad_extras(extras: ExtraTables, rows: int) -> Extras:
     """A corpus's extras as a batch holds them. Padding is 0."""
     types = {"f": jnp.result_type(float), "i": np.int32}

@@ -14,7 +14,16 @@ from jaxtyping import Array, Float, Int, Shaped
 from mmtopics.errors import InputError
 from mmtopics.models.batch import Bags, Batch, Data, Items, Vectors, Words
 
-__all__ = ["assign", "documents", "draw_topics", "each", "emit", "emit_counts", "emit_from_mixture"]
+__all__ = [
+    "assign",
+    "documents",
+    "draw_topics",
+    "each",
+    "emit",
+    "emit_counts",
+    "emit_from_mixture",
+    "mean_choice",
+]
 
 Topics = Float[Array, "topics words"]
 # One table for all documents, or a table for each.
@@ -163,6 +172,25 @@ def assign(name: str, probabilities: Float[Array, "... choices"]) -> Int[Array, 
     return choice
 
 
+def mean_choice(
+    choices: Int[Array, "#documents #width"],
+    weights: Float[Data, "documents width"],
+    n_choices: int,
+) -> Float[Array, "documents 1 choices"]:
+    """z̄: the share of a document's tokens that made each choice. Padding does not count.
+
+    Args:
+        choices: What `assign` gave inside `each`.
+        weights: The weights that `each` was given.
+        n_choices: How many values a choice has.
+
+    Returns:
+        Documents × 1 × choices. For a document without tokens, it is 0.
+    """
+    counts = (jax.nn.one_hot(choices, n_choices) * weights[..., None]).sum(1, keepdims=True)
+    return counts / jnp.maximum(weights.sum(1), 1)[:, None, None]
+
+
 def emit(
     name: str, topics: AnyTopics, topic: Int[Array, "*_documents"], items: Items
 ) -> Shaped[Data, "documents width ..."]:
@@ -273,7 +301,8 @@ def emit_counts(
         return drawn
     rows, counts = jnp.arange(len(items.ids))[:, None], jnp.zeros((len(items.ids), rates.shape[-1]))
     counts = counts.at[rows, items.ids].add(items.weights)
-    numpyro.sample(name, dist.Poisson(rates).to_event(1), obs=counts[:, None])
+    poisson = dist.Poisson(rates).to_event(1)
+    numpyro.sample(name, poisson, obs=counts[:, None], infer={"tokens": items})
     return items.ids
 
 

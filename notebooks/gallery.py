@@ -1,4 +1,4 @@
-"""Eight topic models, for `TopicModel` to derive kernels from. Copy one and change it.
+"""Twelve topic models, for `TopicModel` to derive training code from. Copy one and change it.
 
 mmtopics train DATA --model gallery.py:correlated --out my.model
 """
@@ -108,3 +108,59 @@ def gamma_poisson(batch, sizes, priors, shape=0.1, topic_shape=0.1):
     with parts.documents(batch):
         theta = numpyro.sample("theta", dist.Gamma(shape, shape).expand(size[:1]).to_event(1))
         parts.emit_counts("regions", theta @ topics, batch.regions)
+
+
+def supervised_on_z(batch, sizes, priors, alpha=0.1, beta=0.1, n_classes=8, spread=10.0):
+    """Supervised LDA as published (Wang, Blei and Fei-Fei 2009): the class depends on z̄."""
+    topics = parts.draw_topics("visual_topics", sizes.n_topics, sizes.n_visual_words, beta)
+    shape = sizes.n_topics, n_classes
+    weights = numpyro.sample("weights", dist.Normal(0, spread).expand(shape).to_event(2))
+    with parts.documents(batch):
+        theta = numpyro.sample("theta", dist.Dirichlet(jnp.full(sizes.n_topics, alpha)))
+        with parts.each("region", batch.regions.weights):
+            z = parts.assign("z", theta)
+            parts.emit("regions", topics, z, batch.regions)
+        z_mean = parts.mean_choice(z, batch.regions.weights, sizes.n_topics)
+        numpyro.sample("kind", dist.Categorical(logits=z_mean @ weights), obs=batch.extras["kind"])
+
+
+def author_topic(batch, sizes, priors, alpha=0.1, beta=0.1, n_authors=10):
+    """The author-topic model (Rosen-Zvi et al. 2004): a word picks an author, and then a topic."""
+    topics = parts.draw_topics("visual_topics", sizes.n_topics, sizes.n_visual_words, beta)
+    interests = parts.draw_topics("interests", n_authors, sizes.n_topics, alpha)
+    authors = batch.extras["authors"][:, 0]  # Repeat them to fill each document's places evenly.
+    with parts.documents(batch), parts.each("region", batch.regions.weights):
+        place = parts.assign("place", jnp.full(authors.shape[1], 1 / authors.shape[1]))
+        z = parts.assign("z", interests[jnp.take_along_axis(authors, place, 1)])
+        parts.emit("regions", topics, z, batch.regions)
+
+
+def dynamic(batch, sizes, priors, alpha=0.1, n_times=6):
+    """Dynamic topics (Blei and Lafferty 2006), which take a random walk with a learned drift."""
+    shape = sizes.n_topics, sizes.n_visual_words
+    start = numpyro.sample("start", dist.Normal(0, 2).expand(shape).to_event(2))
+    drift = numpyro.sample("drift", dist.HalfNormal(1.0))
+    steps = numpyro.sample("steps", dist.Normal(0, drift).expand([n_times - 1, *shape]).to_event(3))
+    walk = jnp.cumsum(jnp.concatenate([start[None], steps]), 0)
+    topics = numpyro.deterministic("topics_by_time", jax.nn.softmax(walk))
+    numpyro.deterministic("visual_topics", topics.mean(0))
+    with parts.documents(batch):
+        theta = numpyro.sample("theta", dist.Dirichlet(jnp.full(sizes.n_topics, alpha)))
+        parts.emit_from_mixture("regions", topics[batch.extras["time"]], theta, batch.regions)
+
+
+def presence(batch, sizes, priors, alpha=0.1, beta=0.3, label_beta=0.05):
+    """tr-mmLDA on √z̄ and with no noise, so that a small object weighs more on the caption."""
+    n_topics, n_text_topics = sizes.n_topics, sizes.n_text_topics or sizes.n_topics
+    visual = parts.draw_topics("visual_topics", n_topics, sizes.n_visual_words, beta)
+    label = parts.draw_topics("label_topics", n_text_topics, sizes.n_labels, label_beta)
+    shape = n_topics, n_text_topics
+    regression = numpyro.sample("regression", dist.Normal(0, 3).expand(shape).to_event(2))
+    with parts.documents(batch):
+        theta = numpyro.sample("theta", dist.Dirichlet(jnp.full(n_topics, alpha)))
+        with parts.each("region", batch.regions.weights):
+            z = parts.assign("z", theta)
+            parts.emit("regions", visual, z, batch.regions)
+        z_mean = parts.mean_choice(z, batch.regions.weights, n_topics)
+        shares = jax.nn.softmax(jnp.sqrt(z_mean) @ regression)
+        parts.emit_from_mixture("labels", label, shares, batch.labels)

@@ -85,7 +85,7 @@ BUGS = [
     Bug("mmlda gibbs", "labels left out of the counts", "conditionals", "conditionals",
         "regions", "= gibbs.count_assignments", "= 0 * gibbs.count_assignments"),
     Bug("mmlda gibbs", "a token not taken out before its draw", "invariance", "invariance",
-        "_sweep", "-weight * (old >= 0)", "0 * weight"),
+        "sweep", "-weight * (old >= 0)", "0 * weight"),
     Bug("clda gibbs", "a token not taken out before its draw", "invariance", "invariance",
         "sweep", "odds_at(position, others)", "odds_at(position, counts)"),
     Bug("mmlda gibbs", "topics drawn with β + 1", "geweke", "geweke",

@@ -19,7 +19,7 @@ from mmtopics.inference.numerics.arrays import add_at, take
 from mmtopics.models.batch import Items, Words
 
 # The grid's rows and columns are unrolled, so beyond this the plain form is used.
-_MOST_TOPICS = draws.MOST_UNROLLED**2
+MOST_TOPICS = draws.MOST_UNROLLED**2
 
 
 class LdaTokens(NamedTuple):
@@ -52,7 +52,7 @@ class LdaTokens(NamedTuple):
         n_topics, weights = len(self.topics), self.items.weights
         if not self.topics.size:  # A corpus may have no labels.
             return self.assignments
-        if n_topics > _MOST_TOPICS:
+        if n_topics > MOST_TOPICS:
             return self.plain().redraw(key)
         if isinstance(self.items, Words):
             table, ids = self.topics.T, jnp.asarray(self.items.ids)
@@ -60,25 +60,26 @@ class LdaTokens(NamedTuple):
             table = emission.likelihood(self.topics, self.items)[0].reshape(-1, n_topics)
             ids = jnp.arange(len(table)).reshape(weights.shape)
         counts = self.others + gibbs.count_assignments(self.assignments, weights, n_topics)
-        return _sweep(key, table, ids, jnp.asarray(weights), self.assignments, counts, self.alpha)
+        weights, alpha = jnp.asarray(weights), self.alpha[None]
+        return sweep(key, table, ids, weights, self.assignments, counts, alpha)
 
 
-def _sweep(
+def sweep(
     key: PRNGKeyArray,
     table: Float[Array, "words topics"],
     ids: Int[Array, "rows width"],
     weights: Float[Array, "rows width"],
     assignments: Assignments,
     counts: Float[Array, "rows topics"],
-    alpha: Float[Array, " topics"],
+    alpha: Float[Array, "#rows topics"],
 ) -> Assignments:
     """Redraw each token in two short steps: a column of a grid of topics, then a row of it."""
-    n_columns = min(alpha.size, 16 if alpha.size <= 256 else draws.MOST_UNROLLED)
+    n_topics = alpha.shape[1]
+    n_columns = min(n_topics, 16 if n_topics <= 256 else draws.MOST_UNROLLED)
     table, counts, prior = (
-        jnp.pad(each, ((0, 0), (0, -alpha.size % n_columns)))
-        for each in (table, counts, alpha[None])
+        jnp.pad(each, ((0, 0), (0, -n_topics % n_columns))) for each in (table, counts, alpha)
     )
-    (n_rows, size), starts = counts.shape, jnp.arange(len(counts)) * prior.size
+    (n_rows, size), starts = counts.shape, jnp.arange(len(counts)) * counts.shape[1]
     bands = [slice(start, start + n_columns) for start in range(0, size, n_columns)]
     down = jnp.arange(0, size, n_columns)[:, None]
 
@@ -89,7 +90,8 @@ def _sweep(
         sums = sum((others[:, b] + prior[:, b]) * take(table[:, b], word) for b in bands)
         column = draws.among(u, jnp.unstack(sums, axis=1))
         topics = column[None] + down
-        odds = take(flat, starts[None] + topics) + take(prior[0], topics)
+        cells = starts[None] + topics
+        odds = take(flat, cells) + take(prior.ravel(), cells if len(prior) > 1 else topics)
         odds *= take(table.ravel(), word[None] * size + topics)
         new = column + n_columns * draws.among(v, jnp.unstack(odds))
         return add_at(flat, starts + new, weight), new

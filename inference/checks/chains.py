@@ -116,9 +116,14 @@ class Chains:
 
         def quantities(key: PRNGKeyArray, parameters: Sites) -> Array:
             keys = jax.random.split(key, subject.n_documents)
-            shares = subject.kernel.predict(keys, subject.params(parameters), batch)
+            if subject.is_derived:  # It may predict no labels.
+                found = [
+                    jnp.array([own.min(), own.mean(), own.max()]) for own in parameters.values()
+                ]
+            else:
+                found = [subject.kernel.predict(keys, subject.params(parameters), batch).labels]
             densities = subject.log_densities(values | parameters, batch)
-            return jnp.append(shares.labels, jnp.stack([densities[name] for name in parameters]))
+            return jnp.append(jnp.array(found), jnp.stack([densities[name] for name in parameters]))
 
         measure = compiled(jax.vmap(quantities))
 

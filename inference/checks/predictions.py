@@ -1,6 +1,6 @@
 """A kernel's predictions beside the model's own, which come from weighting draws from its prior."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import jax
@@ -123,3 +123,19 @@ def check_predictions(subject: Subject) -> list[Result]:
     if subject.kernel.picks_labels:
         found = found._replace(check="beats a constant", threshold=_MOST_ERROR_OF_A_HEURISTIC)
     return [valid, found]
+
+
+def check_responses(subject: Subject, predictive_mean: Callable[..., Array]) -> list[Result]:
+    """Check the responses that a derived sampler predicts, in the same way."""
+    batch, names = documents_for(subject), subject.responses
+    exact = posterior_means(subject, batch, ["labels", *names], names)
+
+    def predict(values: Sites, batch: Batch) -> Sites:
+        keys = jax.random.split(subject.key(21), len(batch.labels.weights))
+        return {n: predictive_mean(keys, subject.params(values), batch, False, n) for n in names}
+
+    # Copies of the documents average away the noise of their chains.
+    copies = rows(batch, np.tile(np.arange(len(batch.labels.weights)), 32))
+    found = jax.device_get(compiled(predict)(*cast((subject.example[0], copies))))
+    ours = {name: own.reshape(32, *exact[name].shape).mean(0) for name, own in found.items()}
+    return [agreement(ours, exact)._replace(check="responses")]

@@ -12,8 +12,10 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from numpyro import handlers
 
 from mmtopics.corpus.extras import ExtraTables
+from mmtopics.errors import InputError
 from mmtopics.inference.checks.seeding import seeded
-from mmtopics.inference.derived.kernel import Derived, derive
+from mmtopics.inference.derived.kernel import Derived, Sampled, derive, derive_sampler
+from mmtopics.inference.derived.sampling import guards as sampling_guards
 from mmtopics.inference.derived.variational import guards
 from mmtopics.inference.numerics.arrays import compiled
 from mmtopics.inference.protocol import Kernel, Sampler, Variational
@@ -95,6 +97,8 @@ class Subject:
     # Extras that the model does not draw. Their rows are repeated to fill the documents.
     covariates: ExtraTables = field(default_factory=dict)
     lengths: tuple[tuple[int, int, int], ...] = _LENGTHS
+    # Whether the given kernel is the sampler that is derived from the model.
+    is_derived: bool = False
 
     @cached_property
     def derived(self) -> Derived:
@@ -103,6 +107,23 @@ class Subject:
         derived = derive(self.model, self.sizes, self.priors, rows(batch, slice(5)))
         guards.require_sound(derived.derivation, self.sizes, rows(batch, slice(3)))
         return derived
+
+    @cached_property
+    def sampled(self) -> Sampled:
+        """The same for the sampling back end."""
+        batch = self.example[1]
+        sampled = derive_sampler(self.model, self.sizes, self.priors, rows(batch, slice(5)))
+        sampling_guards.require_sound(sampled.sampler, self.sizes, rows(batch, slice(3)))
+        return sampled
+
+    @cached_property
+    def why_no_kernel(self) -> str | None:
+        """Why no variational kernel can be derived, or None if one can."""
+        try:
+            _ = self.derived
+        except InputError as error:
+            return str(error)
+        return None
 
     @property
     def kernel(self) -> Kernel:

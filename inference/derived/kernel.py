@@ -1,4 +1,4 @@
-"""Deriving a `Kernel` from a NumPyro model."""
+"""Deriving a variational `Kernel` or a sampler from a NumPyro model."""
 
 from copy import deepcopy
 from functools import partial
@@ -12,6 +12,11 @@ from mmtopics.corpus import Corpus
 from mmtopics.inference.derived.analysis import structure
 from mmtopics.inference.derived.analysis.analysed import TAGS
 from mmtopics.inference.derived.analysis.indices import Indices
+from mmtopics.inference.derived.reading.sites import refuse
+from mmtopics.inference.derived.sampling import as_kernel
+from mmtopics.inference.derived.sampling import guards as sampling_guards
+from mmtopics.inference.derived.sampling.predictions import Predictions as SampledPredictions
+from mmtopics.inference.derived.sampling.sampler import ModelSampler
 from mmtopics.inference.derived.variational import documents, guards, treatments
 from mmtopics.inference.derived.variational.ascent import Climber
 from mmtopics.inference.derived.variational.derivation import Derivation
@@ -96,6 +101,32 @@ class Derived:
             self._found_sound.add(identity)
 
 
+class Sampled:
+    """A derived sampler, with what else follows from its model. Its members are as in `Derived`."""
+
+    def __init__(self, sampler: ModelSampler, sizes: Sizes) -> None:
+        self.sampler, self._sizes = sampler, sizes
+        self.predictions = self.labels = SampledPredictions(sampler, sizes)
+        self.kernel = as_kernel.kernel_of(sampler, self.predictions)
+        self.indices, self.treatments = Indices(sampler.model), sampler.treatments
+        self.params = [name for name, site in sampler.plan.sites.items() if site.kind == "param"]
+        self.reads_tokens_together = any(step.later for step in sampler.plan.tokens)
+        self.reads_tags = TAGS in structure.inputs_read(sampler.model.on(), ())
+        self._found_sound: set[str] = set()
+
+    def require_sound(self, few: Corpus) -> None:
+        """Run the guards on a few documents, unless they have passed already."""
+        if (identity := few._digest()) not in self._found_sound:
+            sampling_guards.require_sound(self.sampler, self._sizes, pad(few))
+            self._found_sound.add(identity)
+
+    def require_no_params(self) -> None:
+        """Raise InputError if the model has a param, which only a variational fit can learn."""
+        for name in self.params:
+            fault = "is a numpyro.param, which a sampler cannot learn"
+            refuse(name, fault, "give it a prior with numpyro.sample")
+
+
 def some_documents(corpus: Corpus) -> Corpus:
     """A few documents for the guards, with several regions and a label if any have."""
     fullness = np.minimum(corpus.region_totals(), 3) + (corpus.labels.row_totals() > 0)
@@ -117,3 +148,12 @@ def derive(model: Model, sizes: Sizes, priors: Any, example: Batch) -> Derived:
         derivation = Derivation(lambda batch: probing.call(model, batch, sizes, frozen), example)
     details = sizes, derivation.digest()
     return made_once(model, None, details, partial(Derived, derivation, sizes))
+
+
+def derive_sampler(model: Model, sizes: Sizes, priors: Any, example: Batch) -> Sampled:
+    """As `derive`, for the sampling back end."""
+    frozen = deepcopy(priors)
+    with probing.explained(model):
+        sampler = ModelSampler(lambda batch: probing.call(model, batch, sizes, frozen), example)
+    details = "sampler", sizes, sampler.model.digest()
+    return made_once(model, None, details, partial(Sampled, sampler, sizes))

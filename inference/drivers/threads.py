@@ -30,10 +30,11 @@ def calls_lapack(traced: Any) -> bool:
 
 
 class ChunkThreads:
-    """A pool of threads for chunks. With `in_turn`, or off the CPU, it uses only one."""
+    """A pool of threads for chunks. Off the CPU, it has one for each of `n_devices`."""
 
-    def __init__(self, *, in_turn: bool = False) -> None:
-        self.count = min(usable_cores(), _MOST_THREADS) if loops.on_cpu() and not in_turn else 1
+    def __init__(self, *, in_turn: bool = False, n_devices: int = 1) -> None:
+        on_cpu = 1 if in_turn else min(usable_cores(), _MOST_THREADS)
+        self.count = on_cpu if loops.on_cpu() else n_devices
         self._pool = ThreadPoolExecutor(self.count, "mmtopics")
 
     def map(self, function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:

@@ -14,10 +14,12 @@ from mmtopics.errors import InputError
 from mmtopics.inference.drivers.checkpoint import Checkpoint, watching
 from mmtopics.inference.drivers.chunk_store import ChunkStore, call, init_global
 from mmtopics.inference.drivers.devices import Placement
+from mmtopics.inference.drivers.keeping import Keeper, Kept
 from mmtopics.inference.drivers.rereading import add, sample_of
 from mmtopics.inference.numerics.arrays import by_name
 from mmtopics.inference.protocol import Kernel, traced
 from mmtopics.models.batch import Batch, Sizes
+from mmtopics.models.simulation import as_sites
 
 # A sampler's objective is noisy, so it is compared between means over this many sweeps.
 _SAMPLER_WINDOW = 50
@@ -49,6 +51,7 @@ class Fit(NamedTuple):
         objective: The last objective. For a sampler, its mean over the last 50 sweeps.
         running: The running mean of the Stats. Hand it to `fit_stochastic` to go on with more
             documents; its contents are private.
+        kept: For a sampler: its latest draws, from at most the second half of its sweeps.
     """
 
     state: Any
@@ -57,6 +60,7 @@ class Fit(NamedTuple):
     converged: bool
     objective: float
     running: Running
+    kept: Kept | None = None
 
 
 def fit(
@@ -124,12 +128,15 @@ def fit(
     window, least_gain = _SAMPLER_WINDOW if kernel.samples else 1, tol * store.plan.n_tokens
     history, ended = list[float](), False
     locals_: Any = None
+    keeper = _Recent(kernel, state, place) if kernel.sampler else None
     if checkpoint:
         saved, history, ended = checkpoint.resume(stage, "global", (state, store.stats_type), place)
     if checkpoint and history:
         state, stats = place.shared(saved)
         # Another backend makes other chunks, so the Locals may not fit. The parameters still do.
         locals_ = checkpoint.restore(stage, "local", list(map(store.local_type, range(len(store)))))
+    if checkpoint and history and keeper:
+        keeper.resume(checkpoint.restore(stage, "draws", keeper.arrays), len(history))
     if not ended:
         store.pad_all()
         locals_ = locals_ or first_locals(store, kernel, local_key, state, range(len(store)))
@@ -147,10 +154,13 @@ def fit(
             history.append(finite(np.sum(jax.device_get(terms), dtype=np.float64), stage, history))
             if kernel.ascent:
                 state = place.shared(kernel.ascent.step(state, stats, corpus_again))
+            if keeper:
+                keeper.watch(state, history)
             ended = len(history) >= max_iter or is_done()
             if checkpoint and (ended or checkpoint.due(place)):
                 kept = [] if ended else list(map(store.compact, locals_))
                 trees = {"global": place.to_host((state, stats)), "local": kept}
+                trees |= {"draws": keeper.arrays} if keeper else {}
                 checkpoint.save(stage, trees, history, ended, place)
             report(len(history))
             if watch:
@@ -163,7 +173,31 @@ def fit(
         is_done(),
         float(np.mean(history[-window:])),
         Running(mean, np.float32(1), n_documents * len(history), memory_of(kernel, state, place)),
+        keeper.latest(len(history)) if keeper else None,
     )
+
+
+class _Recent(Keeper):
+    """The draws of a sampler's last two windows, between which its objective has levelled off."""
+
+    def __init__(self, kernel: Kernel, state: Any, place: Placement) -> None:
+        assert kernel.sampler is not None
+        self._draw, self._place, self._first = kernel.sampler.draw, place, 0
+        super().__init__(as_sites(jax.eval_shape(self._draw, state)), 1, 2 * _SAMPLER_WINDOW)
+
+    def resume(self, saved: Any, n_sweeps: int) -> None:
+        """Take up a checkpoint's draws. One of format 2 has none."""
+        self.arrays = jax.tree.map(np.array, saved) if saved else self.arrays
+        self._first = 0 if saved else n_sweeps
+
+    def watch(self, state: Any, history: list[float]) -> None:
+        """Keep the latest sweep's draw."""
+        self.add(0, len(history) - 1, self._place.to_host(as_sites(self._draw(state))), history[-1])
+
+    def latest(self, n_sweeps: int) -> Kept | None:
+        """The draws that are held, or None if a resumed run has not made a whole one."""
+        kept = self.kept(max(n_sweeps // 2, self._first), n_sweeps)
+        return kept if kept.log_likelihood.shape[1] <= n_sweeps - self._first else None
 
 
 def first_state(

@@ -8,6 +8,7 @@ only to float32 rounding.
 import math
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax.scipy import special
 from jaxtyping import Array
@@ -43,3 +44,23 @@ def digamma(x: Array) -> Array:
     series = r * (1 / 2 + r * (1 / 12 + r * r * (-1 / 120 + r * r / 252)))
     reciprocals = (2 * x + 3) / pairs * (2 * pairs + 2) / (pairs + 2)
     return jnp.log(y) - series - jnp.where(small, reciprocals, 0)
+
+
+@jax.custom_jvp
+def log_rising(x: Array, count: Array) -> Array:
+    """log Γ(x + count) − log Γ(x), without cancellation at large x. The count has no gradient."""
+
+    def series(y: Array) -> Array:
+        r = 1 / y
+        return r * (1 / 12 + r * r * (-1 / 360 + r * r / 1260))
+
+    y = x + 4
+    stirling = (y - 0.5) * jnp.log1p(count / y) + count * (jnp.log(y + count) - 1)
+    shifts = math.prod(1 + count / (x + shift) for shift in range(4))
+    return stirling + series(y + count) - series(y) - jnp.log(shifts)
+
+
+@log_rising.defjvp
+def _slope(given: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    x, count = given
+    return log_rising(x, count), (digamma(x + count) - digamma(x)) * tangents[0]

@@ -17,8 +17,10 @@ from mmtopics.corpus.sharded import Documents, first_shard, in_memory
 from mmtopics.errors import InputError, listing, warn
 from mmtopics.estimators.base import as_documents, spec_of
 from mmtopics.estimators.kernel_estimator import KernelEstimator
-from mmtopics.fitting import steps
+from mmtopics.fitting import sampling, steps
+from mmtopics.inference.drivers.chains import Lengths
 from mmtopics.inference.drivers.compiling import before_compiling
+from mmtopics.inference.drivers.keeping import Keeper
 from mmtopics.inference.reference import numpyro_fits
 from mmtopics.inference.reference.numpyro_fits import Drawn, Draws
 from mmtopics.inference.reference.sites import refuse
@@ -26,13 +28,14 @@ from mmtopics.inference.reference.target import Target, precisely
 from mmtopics.models import pad
 from mmtopics.models.simulation import as_sites
 from mmtopics.posterior import diagnostics
-from mmtopics.posterior.posterior import Posterior
+from mmtopics.posterior.posterior import Posterior, of_sweeps
 from mmtopics.specs.derived import DerivedSpec
 from mmtopics.specs.fitted import Fitted
 from mmtopics.specs.kernel_spec import KernelSpec
 from mmtopics.specs.own import require_suited_regions
 
 _MOST_DIVERGING, _MOST_DEPTH = 0.01, 30
+_MOST_BYTES = 2**30
 
 
 def fit_nuts(
@@ -142,23 +145,26 @@ def fit_gibbs(
     n_chains: int = 2,
     n_warmup: int = 300,
     n_draws: int = 300,
-    thinning: int = 1,
+    thinning: int | None = None,
 ) -> Posterior:
-    """Sample the posterior of an estimator's model with the model's own Gibbs sampler.
+    """Sample the posterior of an estimator's model with a Gibbs sampler.
 
-    A stock estimator is sampled whatever its `method`. The kernel of a `TopicModel` of your own
-    must be a sampler. It warns if the chains have not mixed.
+    An estimator is sampled whatever its `method`: a stock one by its hand-derived sampler, and a
+    `TopicModel` by one that is derived from its model. A kernel of your own must be a sampler. The
+    chains begin from one fit, so they number their topics alike. It warns if they have not mixed.
 
     Args:
         estimator: As for `fit_nuts`. It is not changed.
         corpus: The training documents, of any number, in memory or on disk.
         n_chains: How many independent chains to run.
-        n_warmup: The sweeps that each chain discards.
+        n_warmup: The sweeps that each chain discards. For a derived sampler, times `thinning`.
         n_draws: The draws that each chain then keeps.
-        thinning: How many sweeps to run for each draw that is kept.
+        thinning: How many sweeps to run for each draw that is kept. None is 1, or up to 8 for a
+            derived sampler on a small corpus.
 
     Returns:
-        The draws of the parameters. Each document's own variables are not kept.
+        The draws of the parameters. Each document's own variables are not kept, and the largest
+        sites keep fewer draws if all would take over 1 GiB.
 
     Examples:
         >>> from mmtopics import MMLDA, Corpus
@@ -168,41 +174,48 @@ def fit_gibbs(
         >>> posterior.draws["label_topics"].shape  # chains, draws, topics, labels
         (1, 10, 3, 2)
     """
-    _counts(n_chains=n_chains, n_warmup=n_warmup, n_draws=n_draws, thinning=thinning)
-    spec, documents = _unfitted(estimator)
+    counts = _counts(n_chains=n_chains, n_warmup=n_warmup, n_draws=n_draws)
+    counts |= {} if thinning is None else _counts(thinning=thinning)
+    lengths, (spec, documents) = Lengths(**counts, most_bytes=_MOST_BYTES), _unfitted(estimator)
     if spec.settings.method in (None, "cavi", "svi"):
         spec = spec.changed(method="gibbs")
     encoded, fitted = spec.prepare(*steps.begin(spec, documents(corpus, training=True)))
-    first = first_shard(corpus := steps.teachable(spec, encoded))
-    kernel, sizes, kept, logs = spec.kernel(first), spec.sizes(first), [], []
-    draw = kernel.sampler.draw if kernel.sampler else kernel.params
-    n_sweeps = n_warmup + n_draws * thinning
-    for chain in range(n_chains):
-        run = replace(spec.run(fitted.seed), restart=chain)
-        sweeps = count(1 - n_warmup)
+    if isinstance(spec, DerivedSpec) and spec.samples(encoded, fitted):
+        fitted = steps.sample(spec, spec.run(fitted.seed), encoded, fitted, lengths)
+    else:
+        fitted = _by_hand(spec, steps.teachable(spec, encoded), fitted, lengths)
+    return of_sweeps(spec, fitted, documents)
 
-        def keep(state: Any, sweeps: Iterator[int] = sweeps) -> None:
-            if (sweep := next(sweeps)) > 0 and sweep % thinning == 0:
-                kept.append(jax.device_get(as_sites(draw(state))))
 
-        start = spec.start(run, corpus)
-        fit = replace(run, max_iter=n_sweeps, tol=0)(kernel, corpus, sizes, start=start, watch=keep)
-        logs.append(fit.history[n_warmup + thinning - 1 :: thinning])
-    fitted = fitted._replace(params=fit.params)
-    draws = jax.tree.map(lambda *own: np.reshape(own, (n_chains, n_draws, *own[0].shape)), *kept)
-    _require_finite(draws)
-    # An axis as long as the topics may lie along them.
-    vocabularies = {sizes.n_visual_words, sizes.n_labels, *sizes.n_tags}
-    vocabularies -= {sizes.n_topics, sizes.n_text_topics}
-    quantities = diagnostics.of_sites(draws, vocabularies=vocabularies)
-    figures = diagnostics.judged({diagnostics.LIKELIHOOD: np.array(logs)[..., None]} | quantities)
-    if fault := diagnostics.fault(*figures):
-        warn(f"{fault}; raise n_warmup, and n_draws or thinning")
-    # A sampler's Params hold the fixed α, which is no draw.
-    is_fixed = "alpha" in draws and not np.ptp(draws["alpha"], (0, 1)).any()
-    return Posterior(
-        draws, *figures, "Gibbs", spec, fitted, documents, frozenset(["alpha"] * is_fixed)
+def _by_hand(spec: KernelSpec, corpus: Documents, fitted: Fitted, lengths: Lengths) -> Fitted:
+    """Run a hand-derived sampler's chains. All go on from one that has had half the warm-up."""
+    (n_chains, n_warmup, n_draws), thinning = lengths[:3], lengths.thinning or 1
+    kernel, sizes = spec.kernel(first := first_shard(corpus)), spec.sizes(first)
+    draw, run = kernel.sampler.draw if kernel.sampler else kernel.params, spec.run(fitted.seed)
+    n_together, n_apart = -(-n_warmup // 2), n_warmup // 2
+    fit = replace(run, max_iter=n_together, tol=0)(
+        kernel, corpus, sizes, start=spec.start(run, corpus)
     )
+    like, logs = as_sites(draw(fit.state)), []
+    keeper = Keeper(like, n_chains, n_draws, lengths.most_bytes)
+    means = {name: np.zeros((n_chains, *own.shape)) for name, own in like.items()}
+    for chain in range(n_chains):
+        sweeps = count(1 - n_apart)
+
+        def keep(state: Any, chain: int = chain, sweeps: Iterator[int] = sweeps) -> None:
+            if (sweep := next(sweeps)) > 0 and sweep % thinning == 0:
+                keeper.add(
+                    chain, sweep // thinning - 1, drawn := jax.device_get(as_sites(draw(state))), 0
+                )
+                for name, own in drawn.items():
+                    means[name][chain] += own / n_draws
+
+        own = replace(run, restart=chain + 1, max_iter=n_apart + n_draws * thinning, tol=0)
+        history = own(kernel, corpus, sizes, start=draw(fit.state)._asdict(), watch=keep).history
+        logs.append(history[n_apart + thinning - 1 :: thinning])
+    kept = keeper.kept(0, n_draws)._replace(log_likelihood=np.array(logs))
+    advice = "raise n_warmup, and n_draws or thinning"
+    return sampling.pooled(spec, fitted._replace(params=fit.params), kept, means, advice)
 
 
 def _counts(**settings: Any) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from mmtopics.specs.stock import CorrLDASpec, MMLDASpec, StockSpec, TrMMLDASpec
 
 # α and the two β. They all differ and none is 1, so that a swapped prior or a stray −1 shows.
 _PRIORS = 0.8, 0.6, 0.7
+_BACK_ENDS: dict[str | None, str] = {"cavi": "cavi", "svi": "cavi", "gibbs": "gibbs"}
 # Each model, with what `verify` is given besides.
 _CHECKED: dict[str, tuple[type[StockSpec], dict[str, Any]]] = {
     "mmlda": (MMLDASpec, {"priors": mmlda.Priors(*_PRIORS)}),
@@ -76,4 +77,5 @@ def verify_own(estimator: Estimator, extras: dict[str, Any]) -> Report:
         summed_model=spec.summed_model,
         name=title_of(estimator),
         extras=extras,
+        method=None if isinstance(spec, HandDerivedSpec) else _BACK_ENDS.get(spec.settings.method),
     )

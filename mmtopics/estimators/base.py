@@ -136,7 +136,8 @@ class Estimator(BaseEstimator, Settings, ABC):  # type: ignore[misc]
     def converged_(self) -> bool:
         """Whether the objective levelled off before `max_iter` passes.
 
-        For a model of your own, the sites that take gradient steps must have settled too.
+        For a model of your own, the sites that take gradient steps must have settled too. For a
+        derived sampler, it says whether the chains have mixed.
         """
         return self._state.converged
 

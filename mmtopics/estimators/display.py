@@ -25,7 +25,7 @@ class Treatments(dict[str, str]):
         return "\n".join(f"{site:<{width}}  {treatment}" for site, treatment in self.items())
 
     def _repr_html_(self) -> str:
-        return html.table("The derived kernel", ("site", "treatment"), self.items())
+        return html.table("The derived steps", ("site", "treatment"), self.items())
 
 
 def informative_topics(topics: Sequence[Topic], n_words: int) -> dict[int, Topic]:

@@ -20,9 +20,9 @@ from mmtopics.specs.own import OwnSpec
 class TopicModel(KernelEstimator, Labeller, OwnSettings):
     """An estimator for a topic model that you write in NumPyro.
 
-    Given only the model, it derives a variational kernel. It then encodes pictures, trains on one
-    device or many, infers topics, predicts responses, labels documents and regions, searches,
-    evaluates and saves. If no kernel can be derived, it names the site at fault.
+    Given only the model, it derives a variational kernel and an exact sampler. It then encodes
+    pictures, trains on one device or many, infers topics, predicts responses, labels documents and
+    regions, searches, evaluates and saves. If neither can be derived, it names the site at fault.
 
     Args:
         {settings}
@@ -84,18 +84,19 @@ class TopicModel(KernelEstimator, Labeller, OwnSettings):
 
     @property
     def treatments_(self) -> dict[str, str]:
-        """What the derived kernel does with each site of the model. It prints as a table."""
+        """What the derived kernel or sampler did with each site. It prints as a table."""
         if self.kernel is not None:
             raise AttributeError("only a model whose kernel is derived has treatments_")
-        return Treatments(self._spec.predicting(self._state).treatments)
+        spec, example = self._spec, self._state.encoding.example()
+        return Treatments((spec.sampled if self._state.draws else spec.derived)(example).treatments)
 
     def predictive_mean(
         self, corpus: Documents, site: str, *, given_labels: bool = False
     ) -> np.ndarray:
         """Predict a response, or any other site that has one value for each document.
 
-        It needs a model from which a kernel can be derived. It reads the model's covariates, and
-        never a response, so the corpus need not have one.
+        It reads the model's covariates, and never a response, so the corpus need not have one.
+        For an interval, use `posterior_.predictive_interval`.
 
         Args:
             corpus: The documents.

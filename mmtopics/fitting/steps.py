@@ -12,19 +12,24 @@ import numpy as np
 from mmtopics.corpus import Corpus, Counts
 from mmtopics.corpus.sharded import Documents, audience_of, first_shard, labelled
 from mmtopics.errors import InputError, warn
-from mmtopics.fitting import unknown_labels
+from mmtopics.fitting import sampling, unknown_labels
 from mmtopics.fitting.screening import Screened, screened_for
 from mmtopics.inference.blocks import smoothing
 from mmtopics.inference.drivers import devices
+from mmtopics.inference.drivers.chains import Lengths
 from mmtopics.inference.drivers.run import Run
 from mmtopics.inference.drivers.training import Fit
 from mmtopics.inference.numerics.arrays import by_name
 from mmtopics.inference.protocol import Kernel
 from mmtopics.settings.declaring import Need, require_applicable
+from mmtopics.specs.derived import DerivedSpec
 from mmtopics.specs.fitted import Fitted
 from mmtopics.specs.kernel_spec import KernelSpec
+from mmtopics.specs.own import has_no_kernel
 from mmtopics.specs.spec import Spec
 from mmtopics.storage.checkpoints import Resuming
+
+_STARTING_PASSES = 100
 
 
 def fit(spec: KernelSpec, corpus: Documents, resuming: Resuming | None = None) -> Fitted:
@@ -33,7 +38,29 @@ def fit(spec: KernelSpec, corpus: Documents, resuming: Resuming | None = None) -
         first = unknown_labels.first_fit(lambda some: fit(spec, some), corpus)
         corpus = unknown_labels.filled(spec, first, corpus)
     encoded, fitted = spec.prepare(*begin(spec, corpus))
-    return learn(spec, run_for(spec, encoded, fitted, resuming), encoded, fitted)
+    run = run_for(spec, encoded, fitted, resuming)
+    if isinstance(spec, DerivedSpec) and spec.samples(encoded, fitted):
+        return sample(spec, run, encoded, fitted)
+    fitted = learn(spec, run, encoded, fitted)
+    if run.tol and not fitted.converged and training_kernel(spec, first_shard(encoded)).ascent:
+        warn(
+            f"the parameters had not settled after {len(fitted.history)} passes, so they may be "
+            "far from their optimum; raise max_iter, centre the covariates, or narrow a prior that "
+            "lets a parameter drift"
+        )
+    return fitted
+
+
+def sample(
+    spec: DerivedSpec, run: Run, encoded: Documents, fitted: Fitted, lengths: Lengths | None = None
+) -> Fitted:
+    """Train with the derived sampler, which starts from a variational fit if there can be one."""
+    if not has_no_kernel(fitted):
+        # The sampler does not move a param, so that must have settled.
+        has_params = spec.sampled(first_shard(encoded)).params
+        most = run.max_iter if has_params else min(run.max_iter, _STARTING_PASSES)
+        fitted = learn(spec, replace(run, max_iter=most), encoded, fitted)
+    return sampling.learn(spec, run, encoded, fitted, lengths)
 
 
 def begin(
@@ -95,12 +122,6 @@ def learn(spec: KernelSpec, run: Run, encoded: Documents, fitted: Fitted) -> Fit
 
     with diagnosed(spec, encoded):
         best = run.best_of(spec.settings.n_init, train)
-    if kernel.ascent and run.tol and not best.converged:
-        warn(
-            f"the parameters had not settled after {len(best.history)} passes, so they may be far "
-            "from their optimum; raise max_iter, centre the covariates, or narrow a prior that "
-            "lets a parameter drift"
-        )
     n_documents = best.running.visited // len(best.history)
     return recorded(spec, fitted, best, spec.priors(first))._replace(n_documents=n_documents)
 
@@ -126,6 +147,7 @@ def recorded(spec: Spec, fitted: Fitted, fit: Fit, priors: Any) -> Fitted:
         params=jax.device_get(fit.params),
         history=fit.history,
         converged=fit.converged,
+        draws=fit.kept,
         smoothing={n: float(own[0]) for n, own in betas.items() if own and np.ndim(own[0]) == 0},
         running={name: np.asarray(leaf) for name, leaf in running.items()},
     )

@@ -10,6 +10,8 @@ from scipy.special import ndtri
 from scipy.stats import rankdata
 
 from mmtopics.errors import listing
+from mmtopics.inference.drivers.keeping import Kept
+from mmtopics.models.batch import Sizes
 
 # Each quantity is a few numbers for every draw, and is judged by the worst of them.
 Quantity = Float[np.ndarray, "chains draws numbers"]
@@ -17,6 +19,8 @@ Quantity = Float[np.ndarray, "chains draws numbers"]
 LIKELIHOOD = "log likelihood"
 MOST_R_HAT, LEAST_EFFECTIVE = 1.05, 50
 _LEAST_DRAWS, _MOST_NUMBERS = 4, 8
+# The effective draws that a longer run aims at, and how many times as long it may be.
+_AIMED_AT, _MOST_LONGER = 250, 6
 
 
 def spaced(n_items: int) -> np.ndarray:
@@ -63,31 +67,77 @@ def _symmetric(value: np.ndarray, is_root: bool, words: np.ndarray | None) -> np
     return np.append(ordered, (table.T @ table)[np.triu_indices(len(words), 1)])
 
 
-def judged(quantities: Mapping[str, Quantity]) -> tuple[dict[str, float], dict[str, float]]:
-    """Each quantity's greatest split r-hat and least effective draws, or NaN if it has none.
+def by_number(quantity: Quantity) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Whether each number varies, then its split r-hat and effective draws, or NaN if it has none.
 
     Both are taken of the ranks' normal scores (Vehtari et al. 2021), since the small entries of a
-    sparse topic span hundreds of orders of magnitude. Constants are left out.
+    sparse topic span hundreds of orders of magnitude.
     """
+    n_chains, n_draws, n_numbers = quantity.shape
+    r_hat, effective = np.full((2, n_numbers), np.nan)
+    if n_draws < _LEAST_DRAWS or not np.isfinite(quantity).all():
+        return np.ones(n_numbers, bool), r_hat, effective
+    rounding = (
+        16 * np.finfo(np.result_type(quantity, np.float32)).eps * np.abs(quantity).max((0, 1))
+    )
+    if (varies := np.ptp(quantity, (0, 1)) > rounding).any():
+        scores = _normal_scores(own := quantity[..., varies])
+        # Distances from the median show chains that agree in place, but not in spread.
+        folded = _normal_scores(np.abs(own - np.median(own, (0, 1))))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            r_hat[varies] = np.fmax(*map(split_gelman_rubin, (scores, folded)))
+            sizes = effective_sample_size(scores)
+        # Draws that alternate can make the estimate huge, or negative.
+        most = n_chains * n_draws * max(np.log10(n_chains * n_draws), 1)
+        effective[varies] = np.where(sizes < 0, most, np.minimum(sizes, most))
+    return varies, r_hat, effective
+
+
+def judged(quantities: Mapping[str, Quantity]) -> tuple[dict[str, float], dict[str, float]]:
+    """Each quantity's greatest r-hat and least effective draws. Constants are left out."""
     r_hat, effective = {}, {}
     for name, own in quantities.items():
-        n_chains, n_draws, _ = own.shape
-        if n_draws < _LEAST_DRAWS or not np.isfinite(own).all():
-            r_hat[name] = effective[name] = np.nan
-            continue
-        rounding = 16 * np.finfo(np.result_type(own, np.float32)).eps * np.abs(own).max((0, 1))
-        if (varies := np.ptp(own, (0, 1)) > rounding).any():
-            scores = _normal_scores(own := own[..., varies])
-            # Distances from the median show chains that agree in place, but not in spread.
-            folded = _normal_scores(np.abs(own - np.median(own, (0, 1))))
-            with np.errstate(divide="ignore", invalid="ignore"):
-                r_hat[name] = float(np.fmax(*map(split_gelman_rubin, (scores, folded))).max())
-                sizes = effective_sample_size(scores)
-            # Draws that alternate can make the estimate huge, or negative.
-            most = n_chains * n_draws * max(np.log10(n_chains * n_draws), 1)
-            effective[name] = float(np.where(sizes < 0, most, np.minimum(sizes, most)).min())
+        varies, ratios, sizes = by_number(own)
+        if varies.any():
+            r_hat[name], effective[name] = float(ratios[varies].max()), float(sizes[varies].min())
     # If nothing at all varies, the chains stood still.
     return r_hat or {LIKELIHOOD: np.nan}, effective or {LIKELIHOOD: np.nan}
+
+
+def lies_along_words(draws: np.ndarray, sizes: Sizes) -> bool:
+    """Whether a site has a column for each word, and those cannot be the topics."""
+    vocabularies = {sizes.n_visual_words, sizes.n_labels, *sizes.n_tags}
+    return draws.ndim > 3 and draws.shape[-1] in vocabularies - {
+        sizes.n_topics,
+        sizes.n_text_topics,
+    }
+
+
+def of_sweeps(kept: Kept, sizes: Sizes) -> dict[str, Quantity]:
+    """What judges a Gibbs sampler, whose chains number their topics alike.
+
+    Every entry of an effect or a spread counts. Topics have too many, so a few stand for them.
+    """
+    n_draws = kept.log_likelihood.shape[1]
+    sites = {name: own for name, own in kept.sites.items() if own.shape[1] == n_draws and own.size}
+    tables = {name: own for name, own in sites.items() if lies_along_words(own, sizes)}
+    found = of_sites(tables, vocabularies={own.shape[-1] for own in tables.values()})
+    found |= {n: own.reshape(*own.shape[:2], -1) for n, own in sites.items() if n not in tables}
+    return {LIKELIHOOD: kept.log_likelihood[..., None]} | found
+
+
+def how_much_longer(quantities: Mapping[str, Quantity]) -> int:
+    """How many times as long the chains should be: 1 if they have mixed, or are far from it."""
+    each = (by_number(own) for own in quantities.values())
+    varies, r_hat, effective = map(np.concatenate, zip(*each, strict=True))
+    r_hat, effective = r_hat[varies], effective[varies]
+    if not varies.any() or np.isnan(effective).any():
+        return 1
+    if r_hat.max() <= MOST_R_HAT and effective.min() >= 2 * LEAST_EFFECTIVE:
+        return 1
+    if np.median(effective) * _MOST_LONGER < _AIMED_AT:
+        return 1
+    return int(np.clip(np.ceil(_AIMED_AT / effective.min()), 2, _MOST_LONGER))
 
 
 def _normal_scores(quantity: Quantity) -> Quantity:

@@ -125,8 +125,8 @@ class OwnSettings(KernelSettings, _ModelFirst):
     )
     kernel: "Callable[[Any], Kernel] | None" = setting(
         None,
-        "A function that makes the model's `Kernel` from the priors. None derives a variational "
-        "kernel from the model; `treatments_` then says what it does with each site.",
+        "A function that makes the model's `Kernel` from the priors. None derives the training "
+        "code from the model; `treatments_` then says what it does with each site.",
         rules.function("from the priors to a Kernel", optional=True),
         unsaved=True,
     )
@@ -155,7 +155,14 @@ class OwnSettings(KernelSettings, _ModelFirst):
     )
     method: str | None = setting(
         None,
-        'None runs the kernel on the whole corpus at each pass; so does "cavi" for a variational '
-        'kernel, and "gibbs" for a sampler. "svi" takes an M-step after each minibatch.',
+        '"cavi" is variational EM, "svi" takes an M-step after each minibatch, "gibbs" samples. '
+        "None runs a kernel of your own as it is. Otherwise it samples if the model has a "
+        'hierarchy or no variational kernel, and is "cavi" for the rest.',
         one_of("cavi", "svi", "gibbs", optional=True),
+    )
+    n_chains: int = setting(
+        2,
+        "How many chains a derived sampler runs. Each makes `max_iter` passes, and keeps a draw "
+        "from each pass of the second half.",
+        whole_number(most=1024),
     )

@@ -1,4 +1,4 @@
-"""A user's model whose kernel is derived from it."""
+"""A user's model whose training code is derived from it."""
 
 from dataclasses import dataclass
 
@@ -7,41 +7,86 @@ import numpy as np
 
 from mmtopics.corpus import Corpus, Counts
 from mmtopics.corpus.sharded import Documents, first_shard, shards
-from mmtopics.errors import InputError, listing
-from mmtopics.inference.derived.kernel import some_documents
+from mmtopics.errors import InputError, listing, warn
+from mmtopics.inference.derived.kernel import Derived, Sampled, some_documents
 from mmtopics.inference.drivers import prediction
 from mmtopics.inference.protocol import Kernel
 from mmtopics.specs.fitted import Fitted
 from mmtopics.specs.kernel_spec import Predictor
-from mmtopics.specs.own import OwnSpec, require_suited_regions
+from mmtopics.specs.own import NO_KERNEL, OwnSpec, has_no_kernel, require_suited_regions
 
 
 @dataclass(frozen=True)
 class DerivedSpec(OwnSpec):
     """A `TopicModel` that was given no kernel."""
 
+    @property
+    def _may_sample(self) -> bool:
+        return self.settings.method in (None, "gibbs")
+
     def kernel(self, encoded: Corpus) -> Kernel:
-        if self.settings.method == "gibbs":
-            raise InputError("a derived kernel is variational; to sample, give kernel= a sampler")
+        """The variational kernel or, for a model that has none, the sampler."""
+        try:
+            return self.derived(encoded).kernel
+        except InputError:
+            if not self._may_sample:
+                raise
+        return self.sampled(encoded).kernel
+
+    def method(self, fitted: Fitted) -> str:
+        return "gibbs" if fitted.draws else "svi" if self.settings.method == "svi" else "cavi"
+
+    def prepare(self, encoded: Documents, fitted: Fitted) -> tuple[Documents, Fitted]:
+        """Refuse a model that cannot be fitted rightly, and leave out tags that it ignores."""
         if self.settings.learn_smoothing:
             raise InputError(
                 "a derived kernel has no learn_smoothing; to learn a prior, draw it in the model, "
                 "as in alpha = numpyro.sample('alpha', dist.Gamma(1.0, 1.0))"
             )
-        return self.derived(encoded).kernel
-
-    def prepare(self, encoded: Documents, fitted: Fitted) -> tuple[Documents, Fitted]:
-        """Refuse a model that cannot be fitted rightly, and leave out tags that it ignores."""
         first = first_shard(encoded)
         require_suited_regions(self.takes_vectors(first), isinstance(first.regions, Counts))
-        self.kernel(first)
-        derived = self.derived(first)
-        derived.require_sound(some_documents(first))
+        derived: Derived | Sampled | None = None
+        try:
+            (variational := self.derived(first)).require_sound(some_documents(first))
+            derived = variational
+        except InputError:
+            if not self._may_sample:
+                raise
+        if derived is None:
+            (derived := self._sound_sampler(first)).require_no_params()
+            fitted = fitted._replace(notes={NO_KERNEL: True})
         for shard in shards(encoded) if first.extras else ():
             derived.indices.require_in_range(shard)
         if first.tags and not derived.reads_tags:
             return self.without_tags(encoded, fitted)
         return encoded, fitted
+
+    def _sound_sampler(self, first: Corpus) -> Sampled:
+        sampled = self.sampled(first)
+        if first.repeats.dtype.kind == "f":
+            raise InputError("a sampler needs whole counts")
+        sampled.require_sound(some_documents(first))
+        return sampled
+
+    def samples(self, encoded: Documents, fitted: Fitted) -> bool:
+        """Whether training ends with the sampler.
+
+        By default it does for a hierarchy. A variational q is too narrow, and a point estimate has
+        no spread at all, so either would bias the effects and spreads that are learned from it.
+        """
+        first = first_shard(encoded)
+        if self.settings.method == "gibbs" or has_no_kernel(fitted):
+            self._sound_sampler(first)
+            return True
+        if not (self._may_sample and self.derived(first).derivation.treatments.stepped):
+            return False
+        try:
+            if has_hierarchy := self.sampled(first).sampler.plan.has_hierarchy:
+                self._sound_sampler(first)
+        except InputError as error:
+            warn(f"effects and spreads may come out too large, as none can be sampled: {error}")
+            return False
+        return has_hierarchy
 
     def diagnose(self, encoded: Documents) -> None:
         """Name the site and the documents at fault."""

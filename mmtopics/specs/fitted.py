@@ -10,6 +10,7 @@ from mmtopics._utils.audience import EVERYONE, Audience
 from mmtopics.classifiers.choice import SklearnClassifiers
 from mmtopics.classifiers.kernel_machine import KernelMachine
 from mmtopics.encoding.encoding import Encoding
+from mmtopics.inference.drivers.keeping import Kept
 
 
 class Fitted(NamedTuple):
@@ -36,6 +37,8 @@ class Fitted(NamedTuple):
     hierarchy: Sequence[Sequence[str]] | None = None
     # Who may read the training pictures, or the file that the model came from. It is not stored.
     audience: Audience = EVERYONE
+    # A sampler's draws.
+    draws: Kept | None = None
 
     @property
     def labels(self) -> tuple[str, ...]:

@@ -20,6 +20,7 @@ from mmtopics.inference.predictors.proportions import by_local_steps
 from mmtopics.inference.protocol import Kernel, traced
 from mmtopics.models import pad, probing
 from mmtopics.models.simulation import as_sites
+from mmtopics.settings.general import OwnSettings
 from mmtopics.specs.fitted import Fitted
 from mmtopics.specs.own import OwnSpec, name_of, require_suited_regions
 from mmtopics.specs.spec import Proportions
@@ -52,6 +53,8 @@ class HandDerivedSpec(OwnSpec):
 
     def prepare(self, encoded: Documents, fitted: Fitted) -> tuple[Documents, Fitted]:
         """Refuse a model that does not suit the corpus, and leave out tags that it ignores."""
+        if self.settings.n_chains != OwnSettings.n_chains:
+            raise InputError("n_chains is for a derived sampler; for your own, use fit_gibbs")
         example = fitted.encoding.example()
         sites = self._sites(example)
         if "visual_topics" in sites:
@@ -88,6 +91,7 @@ class HandDerivedSpec(OwnSpec):
     def predicting(self, fitted: Fitted, corpus: Corpus | None = None) -> Derived:
         """Training has not checked that anything can be derived, so this does."""
         derived = super().predicting(fitted, corpus)
+        assert isinstance(derived, Derived)
         derived.require_sound(fitted.encoding.example())
         if missing := [n for n in derived.shared_sites if n not in as_sites(fitted.params)]:
             raise InputError(f"the kernel's Params lack the model's site {listing(missing)}")

@@ -1,9 +1,9 @@
 """What holds for any model of a user's own, whichever kernel trains it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import jax
 import numpy as np
@@ -14,7 +14,7 @@ from mmtopics.corpus.recipes import suited_codebook
 from mmtopics.corpus.sharded import Documents, first_shard, map_shards
 from mmtopics.encoding.encoding import Encoding
 from mmtopics.errors import InputError, warn
-from mmtopics.inference.derived.kernel import Derived, derive, example_of
+from mmtopics.inference.derived.kernel import Derived, Sampled, derive, derive_sampler, example_of
 from mmtopics.inference.drivers.chunk_store import call
 from mmtopics.inference.protocol import traced
 from mmtopics.models import Batch, Gaussian, pad, probing
@@ -26,6 +26,15 @@ from mmtopics.specs.spec import Completed, Proportions
 
 # For a model that takes only words, where the features suggest no size.
 _USUAL_CODEBOOK = 256
+# The note in a model's file which says that it has no variational kernel.
+NO_KERNEL = "predicts by sampling"
+
+Made = TypeVar("Made")
+
+
+def has_no_kernel(fitted: Fitted) -> bool:
+    """Whether the model has no variational kernel, so that its sampler predicts too."""
+    return NO_KERNEL in (fitted.notes or {})
 
 
 def name_of(function: Any) -> str:
@@ -93,20 +102,34 @@ class OwnSpec(KernelSpec):
         encoded = map_shards(encoded, lambda shard: replace(shard, tags={}))
         return encoded, fitted._replace(encoding=replace(fitted.encoding, tags={}))
 
-    def derived(self, encoded: Corpus) -> Derived:
-        """All that is derived from the model, for documents like these."""
+    def _made(self, make: Callable[..., Made], encoded: Corpus) -> Made:
+        """What a back end derives for documents like these. A refusal is remembered too."""
         sizes, example, priors = self.sizes(encoded), example_of(encoded), self.settings.priors
-        details = (
-            self.occasion,
-            sizes,
-            repr(jax.tree.map(lambda own: (own.shape, own.dtype), example)),
-        )
-        make = partial(derive, self.model, sizes, priors, example)
-        return made_once(self.model, priors, details, make)
+        types = repr(jax.tree.map(lambda own: (own.shape, own.dtype), example))
 
-    def predicting(self, fitted: Fitted, corpus: Corpus | None = None) -> Derived:
-        """What is derived from a fitted model, once any new documents are known to suit it."""
-        derived = self.derived(fitted.encoding.example())
+        def attempt() -> Made | InputError:
+            try:
+                return make(self.model, sizes, priors, example)
+            except InputError as error:
+                return error
+
+        found = made_once(self.model, priors, (self.occasion, make, sizes, types), attempt)
+        if isinstance(found, InputError):
+            raise found
+        return found
+
+    def derived(self, encoded: Corpus) -> Derived:
+        """The variational kernel, with all that follows from it."""
+        return self._made(derive, encoded)
+
+    def sampled(self, encoded: Corpus) -> Sampled:
+        """The sampler, likewise."""
+        return self._made(derive_sampler, encoded)
+
+    def predicting(self, fitted: Fitted, corpus: Corpus | None = None) -> Derived | Sampled:
+        """What predicts for a fitted model, once any new documents are known to suit it."""
+        back_end = self.sampled if has_no_kernel(fitted) else self.derived
+        derived = back_end(fitted.encoding.example())
         if corpus is not None:
             derived.indices.require_in_range(corpus)
         return derived
@@ -117,7 +140,7 @@ class OwnSpec(KernelSpec):
             return "the model was trained without labels"
         derived = self.predicting(fitted)
         fault = derived.labels.why_no_labels()
-        if fault or not derived.predictions.conditions_on_labels:
+        if fault or isinstance(derived, Sampled) or not derived.predictions.conditions_on_labels:
             return fault
         batch = pad(fitted.encoding.example())
         owns_some = np.any(call(traced(derived.labels.owners), fitted.params, batch), axis=0)
@@ -136,7 +159,8 @@ class OwnSpec(KernelSpec):
             raise InputError(f"{fault}; give the documents labels, and pass given_labels=True")
         function = predictions.transform if site is None else predictions.predictive_mean
         options = (given_labels,) if site is None else (given_labels, site)
-        return np.asarray(self.by_document(fitted, corpus, given_labels, function, *options))
+        given, merge = (fitted, corpus, given_labels, function), not has_no_kernel(fitted)
+        return np.asarray(self.by_document(*given, *options, merge=merge))
 
     def _proportions(
         self, fitted: Fitted, corpus: Corpus, given_labels: bool, kind: str
@@ -146,7 +170,8 @@ class OwnSpec(KernelSpec):
     def completion(self, fitted: Fitted, corpus: Corpus) -> Completed:
         own = self.predicting(fitted, corpus).predictions
         halve = halving(fitted, labels_too=not own.conditions_on_labels)
-        return dict(self.by_document(fitted, corpus, own.reads_labels, own.held_out, halve=halve))
+        given, merge = (fitted, corpus, own.reads_labels, own.held_out), not has_no_kernel(fitted)
+        return dict(self.by_document(*given, halve=halve, merge=merge))
 
 
 def _without_regions(corpus: Corpus) -> Batch:

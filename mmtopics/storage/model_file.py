@@ -17,6 +17,7 @@ from mmtopics.encoding.projection import Projection
 from mmtopics.encoding.rescaling import Rescaling
 from mmtopics.encoding.vocabulary import Vocabulary
 from mmtopics.errors import InputError
+from mmtopics.inference.drivers.keeping import Kept
 from mmtopics.models.simulation import as_sites
 from mmtopics.specs.fitted import Fitted
 from mmtopics.specs.own import OwnSpec, name_of
@@ -26,7 +27,7 @@ from mmtopics.storage.origin import Origin
 
 _KIND = "model"
 # Version 2 added users' own models, the background and the rescaling of vectors.
-# Version 3 added vectors that are not projected.
+# Version 3 added vectors that are not projected, and a sampler's draws.
 _VERSION = 3
 
 # Fields of `Fitted` and of `Encoding` whose names are keys of the header.
@@ -57,6 +58,11 @@ def save(path: Path, spec: Spec, fitted: Fitted, origin: Origin) -> None:
         "extras": fitted.arrays or {},
         "running": fitted.running or {},
     }
+    if kept := fitted.draws:
+        groups |= {
+            "draws": kept.sites,
+            "chains": {"whole": kept.whole, "log_likelihood": kept.log_likelihood},
+        }
     header = {
         "model": spec.name,
         "settings": _settings(spec, origin),
@@ -164,5 +170,8 @@ class ModelFile(NamedTuple):
             arrays=self.group("extras"),
             running=self.group("running"),
             audience=self.audience,
+            draws=Kept(self.group("draws"), **self.group("chains"))
+            if self.group("chains")
+            else None,
             **{key: self.header[key] for key in _FITTED_KEYS if key in self.header},
         )

@@ -12,7 +12,7 @@ import numpy as np
 
 from mmtopics.errors import InputError
 from mmtopics.inference.derived.analysis.forms import Form, forms_of, joined
-from mmtopics.inference.derived.reading.sites import WRITE_A_KERNEL, Part, Site, refuse
+from mmtopics.inference.derived.reading.sites import SAMPLE_IT, Part, Site, refuse
 from mmtopics.inference.derived.reading.tracing import Traced
 from mmtopics.models.batch import Batch, Extras
 
@@ -41,9 +41,17 @@ class Analysed(Traced):
         outputs = (site.parts[part] for part in parts if part in site.parts)
         return joined(self._forms[node] for output in outputs for node in output.nodes)
 
-    def reads(self, node: int) -> frozenset[str]:
-        """The names of the inputs on which one array of the program depends."""
-        return self._forms[node].reads
+    def form_of(self, node: int) -> Form:
+        """The form of one array of the program."""
+        return self._forms[node]
+
+    def latent(self, names: Collection[str]) -> list[Site]:
+        """The sites among these inputs, in the model's order."""
+        return [site for name, site in self.sites.items() if name in names]
+
+    def is_shared(self, form: Form) -> bool:
+        """Whether an array of this form is the same for all documents."""
+        return not any(is_data(name) or self.sites[name].in_documents for name in form.reads)
 
 
 def _field_form(path: Sequence[Any]) -> Form:
@@ -86,7 +94,7 @@ class AnalysedModel:
         refuse(
             names[0],
             "is used as a whole row of tokens, so they cannot be summed out one by one",
-            f"let each token depend only on its own choices, {WRITE_A_KERNEL}",
+            SAMPLE_IT,
         )
 
     def example_types(self) -> Any:

@@ -49,6 +49,8 @@ class Form(NamedTuple):
     is_zero: bool = False
     # Those in which it adds up terms that may differ in sign.
     mixed: frozenset[str] = frozenset()
+    # Those in which it adds up any terms. In any other, a polynomial is a single product.
+    summed: frozenset[str] = frozenset()
 
     @classmethod
     def of_input(cls, name: str, signed: bool) -> "Form":
@@ -94,6 +96,7 @@ def joined(forms: Iterable[Form]) -> Form:
         any(form.signed for form in forms),
         not nonzero,
         frozenset[str]().union(*(form.mixed for form in forms)),
+        frozenset[str]().union(*(form.summed for form in forms)),
     )
 
 
@@ -129,7 +132,8 @@ def _result(equation: Any, operands: Sequence[Form]) -> Form:
 
 
 def _added(terms: Form) -> Form:
-    return terms._replace(copies=frozenset(), mixed=terms.reads if terms.signed else terms.mixed)
+    mixed = terms.reads if terms.signed else terms.mixed
+    return terms._replace(copies=frozenset(), mixed=mixed, summed=terms.reads)
 
 
 def _product(left: Form, right: Form) -> Form:

@@ -30,7 +30,7 @@ class Indices:
         choices = {site.name for site in traced.with_role("choice")}
         self._lookups: list[tuple[Step, list[str]]] = []
         for step in filter(_is_unchecked_lookup, traced.program.steps):
-            reads = traced.reads(step.inputs[1])
+            reads = traced.form_of(step.inputs[1]).reads
             extras = sorted(name.removeprefix(EXTRA) for name in reads if name.startswith(EXTRA))
             if extras and all(map(is_data, reads - choices)):
                 self._lookups.append((step, extras))
@@ -68,8 +68,8 @@ class Indices:
         for name, own in extras.items():
             batch.extras[name] = jnp.broadcast_to(own, batch.extras[name].shape)
         choices = (site for site in traced.with_role("choice") if site.kind != "implied")
-        first = jnp.zeros(traced.choice_shape or (), int)
-        run = traced.start({site.name: first for site in choices}, batch)
+        first = {site.name: jnp.zeros(traced.choice_shape or site.shape, int) for site in choices}
+        run = traced.start(first, batch)
         values = traced.program.run(run.known, [step.inputs[1] for step, _ in self._lookups])
         return [_is_outside(step, values[step.inputs[1]]) for step, _ in self._lookups]
 

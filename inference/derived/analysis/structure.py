@@ -54,6 +54,12 @@ def enters_as_probability(traced: Analysed, reader: Site, name: str) -> bool:
     return is_probability and is_polynomial and enters_only(traced, reader, name)
 
 
+def enters_as_product(traced: Analysed, reader: Site, name: str) -> bool:
+    """Whether it enters a probability with no sums, so that the choices say which entries count."""
+    is_summed = name in traced.form(reader, main_part(reader)).summed
+    return enters_as_probability(traced, reader, name) and not is_summed
+
+
 def plates_of(traced: Analysed, hidden: Collection[str] = ()) -> dict[str, list[Site]]:
     """The sites whose densities are multiplied before their choices are summed out.
 

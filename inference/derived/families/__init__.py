@@ -17,3 +17,8 @@ FAMILIES: tuple[Family, ...] = (
 def family_of(traced: Analysed, site: Site) -> Family:
     """The family of a shared or local continuous site."""
     return next(family for family in FAMILIES if family.takes(traced, site))
+
+
+def sampled_family(site: Site) -> Family:
+    """The family in whose places a sampler holds a continuous site."""
+    return next((own for own in FAMILIES if site.distribution in own.distributions), FAMILIES[-1])

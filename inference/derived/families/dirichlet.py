@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpyro.distributions as dist
-from jax.nn import softmax
+from jax.nn import log_softmax, softmax
 from jax.scipy.special import gammaln
 from jaxtyping import Array, PRNGKeyArray
 
@@ -14,9 +14,12 @@ from mmtopics.inference.derived.analysis import structure
 from mmtopics.inference.derived.analysis.analysed import Analysed
 from mmtopics.inference.derived.families.family import (
     BOOSTS,
+    LEAST_VALUE,
     ByDocument,
     Conjugate,
+    Entry,
     Number,
+    Slope,
     Weight,
     by_document,
     paired,
@@ -24,8 +27,9 @@ from mmtopics.inference.derived.families.family import (
 )
 from mmtopics.inference.derived.reading.sites import Argument, Part, Site
 from mmtopics.inference.derived.reading.tracing import ByChoices, Run
+from mmtopics.inference.numerics import arrays, draws
 from mmtopics.inference.numerics.arrays import row_sums
-from mmtopics.inference.numerics.special import digamma, log_gamma
+from mmtopics.inference.numerics.special import digamma, log_gamma, log_rising
 
 # What a very precise response may add to γ. Beyond it, float32 cannot compute the bound.
 _MOST_PULLED = 1e5
@@ -36,12 +40,13 @@ class Dirichlet(Conjugate):
 
     q_name, update_name = "Dirichlet", "exact update from expected counts"
     integrates_out = True
+    distributions: tuple[type, ...] = (dist.Dirichlet, dist.Beta)
 
     def takes(self, traced: Analysed, site: Site) -> bool:
         """A document's site keeps this q even where it is not conjugate, and is drawn there."""
         readers = structure.readers_of(traced, site.name) if site.role == "parameter" else ()
         is_exact = all(self.is_conjugate(traced, reader, site.name) for reader in readers)
-        return site.distribution in (dist.Dirichlet, dist.Beta) and is_exact
+        return site.distribution in self.distributions and is_exact
 
     def is_conjugate(self, traced: Analysed, reader: Site, name: str) -> bool:
         return structure.enters_as_probability(traced, reader, name)
@@ -118,6 +123,28 @@ class Dirichlet(Conjugate):
     def update(self, run: Run, site: Site, counts: Array, sums: Any) -> Array:
         smoothed = counts + self.shared_prior(run, site)
         return smoothed / smoothed.sum(-1, keepdims=True)
+
+    def value_at(self, run: Run, site: Site, place: Array) -> Array:
+        """A place is the logarithms, plus any constant."""
+        return jnp.maximum(arrays.softmax(place), LEAST_VALUE)
+
+    def log_density(self, run: Run, site: Site, place: Array) -> Array:
+        alpha = self.prior(run, site).array
+        alpha = jnp.broadcast_to(alpha, (*alpha.shape[:-1], place.shape[-1]))
+        normaliser = log_gamma(alpha.sum(-1)) - log_gamma(alpha).sum(-1)
+        return (alpha * log_softmax(place)).sum(-1) + normaliser
+
+    def entry(self, traced: Analysed, reader: Site, name: str) -> Entry | None:
+        return "product" if structure.enters_as_product(traced, reader, name) else None
+
+    def posterior_draw(self, key: PRNGKeyArray, run: Run, site: Site, slope: Slope) -> Array:
+        counts = slope("product", jnp.ones(self.q_shape(site)))
+        return draws.log_gamma(key, self.shared_prior(run, site) + counts)
+
+    def log_marginal(self, run: Run, site: Site, counts: Array) -> Array:
+        alpha = self.shared_prior(run, site)
+        by_row = row_sums(arrays.stored(log_rising(alpha, counts)))
+        return by_row - log_rising(row_sums(alpha), row_sums(counts))
 
 
 def _natural_gradient(gamma: Array, gradient: Array) -> Array:

@@ -3,11 +3,14 @@
 Every `Family` gives a document's site its q. An `Exact` one also updates a shared site in closed
 form, and a `Conjugate` one does that for a document's site too. A `Run` that a method is given has
 the values of all the sites that it needs.
+
+A sampler holds each site as a *place*: real numbers from which its value follows. Where values may
+be too small for a float, the place is their logarithm.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -22,7 +25,13 @@ Arrays = Mapping[str, Array]
 Number = Float[Array, ""]
 # A tree of arrays that have the documents first.
 Q = Any
+# How a conjugate site enters a log density: in a product within its logarithm, or linearly.
+Entry = Literal["product", "linear"]
+# The gradient, at a value of the site, of all the log densities that it enters in one way.
+Slope = Callable[[Entry, Array], Array]
 
+# No drawn probability or rate is less, so that a word always has a topic that can explain it.
+LEAST_VALUE = 1e-30
 # A concentration of 0 rules an entry out. This does as much, and keeps every formula finite.
 LEAST_CONCENTRATION = 1e-8
 # How far a Gamma's shape is raised before it is drawn, which leaves errors near 1e-3.
@@ -45,6 +54,28 @@ class Family(ABC):
     q_name: str
     # Whether a log density that reads the site may have a term that is linear in it.
     has_linear_terms = False
+    # A sampler goes by the distribution alone, and gives a site the first family that lists it.
+    distributions: tuple[type, ...] = ()
+
+    @abstractmethod
+    def value_at(self, run: Run, site: Site, place: Array) -> Array:
+        """The site's value at a place."""
+
+    @abstractmethod
+    def place_of(self, run: Run, site: Site, value: Array) -> Array:
+        """The place of a value."""
+
+    @abstractmethod
+    def first_place(self, run: Run, site: Site) -> Array:
+        """A place in the middle of the prior."""
+
+    @abstractmethod
+    def log_density(self, run: Run, site: Site, place: Array) -> Array:
+        """The prior's log density of the place, as terms to add up."""
+
+    def entry(self, traced: Analysed, reader: Site, name: str) -> Entry | None:
+        """How the site enters a reader's density, given all the choices. None is not conjugate."""
+        return None
 
     @abstractmethod
     def takes(self, traced: Analysed, site: Site) -> bool:
@@ -132,6 +163,14 @@ class Exact(Family):
     def update(self, run: Run, site: Site, counts: Array, sums: Any) -> Array:
         """The mode."""
 
+    @abstractmethod
+    def posterior_draw(self, key: PRNGKeyArray, run: Run, site: Site, slope: Slope) -> Array:
+        """A place, drawn from the prior times the densities that have an `entry`."""
+
+    def log_marginal(self, run: Run, site: Site, counts: Array) -> Array:
+        """If it `integrates_out`: the log probability of the counts, as terms to add up."""
+        raise NotImplementedError
+
 
 class Conjugate(Exact):
     """A family whose q is one array of natural parameters, in the shape of the prior's.
@@ -174,8 +213,17 @@ class Conjugate(Exact):
         return ByChoices(choices, jnp.maximum(parameters, LEAST_CONCENTRATION))
 
     def shared_prior(self, run: Run, site: Site) -> Array:
-        """The same for a shared site, with a value for each entry."""
+        """The same with a value for each entry, where it reads no choice that is still open."""
         return jnp.broadcast_to(self.prior(run, site).array, self.q_shape(site))
+
+    def value_at(self, run: Run, site: Site, place: Array) -> Array:
+        return jnp.maximum(jnp.exp(place), LEAST_VALUE)
+
+    def place_of(self, run: Run, site: Site, value: Array) -> Array:
+        return jnp.log(jnp.maximum(value, jnp.finfo(value.dtype).tiny))
+
+    def first_place(self, run: Run, site: Site) -> Array:
+        return jnp.log(self.mean_weight(self.shared_prior(run, site)[None]).value[0])
 
     def first_q(self, run: Run, site: Site) -> Array:
         return jnp.broadcast_to(self.prior(run, site).mean(), self.q_shape(site))

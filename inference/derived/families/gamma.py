@@ -21,7 +21,9 @@ from mmtopics.inference.derived.families.family import (
     BOOSTS,
     ByDocument,
     Conjugate,
+    Entry,
     Number,
+    Slope,
     Weight,
     by_document,
     paired,
@@ -29,6 +31,7 @@ from mmtopics.inference.derived.families.family import (
 )
 from mmtopics.inference.derived.reading.sites import Argument, Part, Site
 from mmtopics.inference.derived.reading.tracing import ByChoices, Run
+from mmtopics.inference.numerics import draws
 from mmtopics.inference.numerics.special import digamma, log_gamma
 
 # In float32, a tiny shape would round a weight to 0 and leave a count with nowhere to go.
@@ -46,7 +49,6 @@ class _InRates(Conjugate):
     has_linear_terms = needs_copy = True
     integrates_out = False
     update_name = "exact update from expected counts and exposures"
-    distributions: tuple[type, ...]
 
     def takes(self, traced: Analysed, site: Site) -> bool:
         """Shared sites in one rate would overshoot together, so only the largest is taken."""
@@ -166,6 +168,20 @@ class Gamma(_InRates):
     def update(self, run: Run, site: Site, counts: Array, sums: Array) -> Array:
         a, b = jnp.unstack(self.shared_prior(run, site), axis=-1)
         return (a + counts) / (b + sums)
+
+    def log_density(self, run: Run, site: Site, place: Array) -> Array:
+        a, b = jnp.unstack(self.prior(run, site).array, axis=-1)
+        return a * (jnp.log(b) + place) - b * jnp.exp(place) - log_gamma(a)
+
+    def entry(self, traced: Analysed, reader: Site, name: str) -> Entry | None:
+        if reader.kind == "factor":
+            return "linear" if self.is_conjugate(traced, reader, name) else None
+        return "product" if structure.enters_as_product(traced, reader, name) else None
+
+    def posterior_draw(self, key: PRNGKeyArray, run: Run, site: Site, slope: Slope) -> Array:
+        (a, b), ones = jnp.unstack(self.shared_prior(run, site), axis=-1), jnp.ones(site.shape)
+        shape, rate = a + slope("product", ones), b - slope("linear", ones)
+        return draws.log_gamma(key, shape) - jnp.log(rate)
 
 
 class DirichletInRates(_InRates, Dirichlet):

@@ -11,13 +11,16 @@ from mmtopics.inference.derived.analysis import structure
 from mmtopics.inference.derived.analysis.analysed import Analysed
 from mmtopics.inference.derived.families.family import (
     ByDocument,
+    Entry,
     Exact,
     Family,
     Number,
+    Slope,
     by_document,
 )
 from mmtopics.inference.derived.reading.sites import Argument, Site
 from mmtopics.inference.derived.reading.tracing import ByChoices, Run
+from mmtopics.inference.numerics import draws
 
 _MOMENTUM = 0.7
 
@@ -50,6 +53,20 @@ class Continuous(Family):
 
     def takes(self, traced: Analysed, site: Site) -> bool:
         return True
+
+    def value_at(self, run: Run, site: Site, place: Array) -> Array:
+        return jnp.asarray(transform_of(run, site)(place))
+
+    def place_of(self, run: Run, site: Site, value: Array) -> Array:
+        return jnp.asarray(transform_of(run, site).inv(value))
+
+    def first_place(self, run: Run, site: Site) -> Array:
+        return unconstrained_mean(run, site)
+
+    def log_density(self, run: Run, site: Site, place: Array) -> Array:
+        transform, logs = transform_of(run, site), run.part(site, "log_prob")
+        jacobian = transform.log_abs_det_jacobian(place, transform(place))
+        return jnp.asarray(logs + jacobian.sum(range(logs.ndim, jacobian.ndim)))
 
     def first_q(self, run: Run, site: Site) -> Normal:
         mean = unconstrained_mean(run, site)
@@ -100,12 +117,16 @@ class GaussianMeans(Continuous, Exact):
 
     update_name, needs_copy = "exact update of a Gaussian mean", True
 
+    distributions = (dist.Normal,)
+
     def takes(self, traced: Analysed, site: Site) -> bool:
-        return (site.role, site.distribution) == ("parameter", dist.Normal) and all(
-            structure.emits_vectors(reader)
-            and site.name in structure.density_form(traced, [reader]).copies
-            for reader in structure.readers_of(traced, site.name)
-        )
+        readers = structure.readers_of(traced, site.name)
+        is_exact = all(self.entry(traced, reader, site.name) for reader in readers)
+        return (site.role, site.distribution) == ("parameter", dist.Normal) and is_exact
+
+    def entry(self, traced: Analysed, reader: Site, name: str) -> Entry | None:
+        is_copied = name in structure.density_form(traced, [reader]).copies
+        return "product" if structure.emits_vectors(reader) and is_copied else None
 
     def start(self, run: Run, site: Site, key: PRNGKeyArray, spread: float) -> Array:
         return unconstrained_mean(run, site) + spread * jax.random.normal(key, site.shape)
@@ -123,3 +144,11 @@ class GaussianMeans(Continuous, Exact):
         precision = run.part(site, Argument("scale")) ** -2
         pulled: Array = sums + precision * run.part(site, Argument("loc"))
         return pulled / jnp.asarray(counts + precision)
+
+    def posterior_draw(self, key: PRNGKeyArray, run: Run, site: Site, slope: Slope) -> Array:
+        """The gradient at μ is sums − counts × μ."""
+        sums = slope("product", jnp.zeros(site.shape))
+        counts = jnp.maximum(sums - slope("product", jnp.ones(site.shape)), 0)
+        precision = counts + run.part(site, Argument("scale")) ** -2
+        noise = draws.normal(key, site.shape) / jnp.sqrt(precision)
+        return self.update(run, site, counts, sums) + noise

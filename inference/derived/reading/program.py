@@ -20,6 +20,7 @@ REARRANGING = frozenset(
     {"broadcast_in_dim", "copy", "dynamic_slice", "gather", "reshape", "rev", "slice", "split"}
     | {"squeeze", "tile", "transpose", "unstack"}
 )
+_KEEPING_ORDER = {"broadcast_in_dim", "convert_element_type", "copy", "reshape", "squeeze"}
 
 
 class Step(NamedTuple):
@@ -50,10 +51,24 @@ class Program:
         self._numbers = count()
         self.steps: list[Step] = []
         self.constants: dict[int, Any] = {}
-        self.inputs = [next(self._numbers) for _ in inputs]
-        self.complements = {self.inputs[index]: next(self._numbers) for index in paired}
+        # Each node's shape and dtype.
+        self.types: dict[int, Any] = {}
         self.traced = to_keep(jax.make_jaxpr(function)(*inputs))
+        self.inputs = list(map(self.new_input, self.traced.in_avals))
+        self.complements = {
+            self.inputs[index]: self.new_input(self.traced.in_avals[index]) for index in paired
+        }
         self.outputs = self._inline(self.traced, self.inputs)
+
+    def new_input(self, like: Any) -> int:
+        """A node that no step computes, with the shape and dtype of `like`."""
+        self.types[node := next(self._numbers)] = jax.ShapeDtypeStruct(like.shape, like.dtype)
+        return node
+
+    def extend(self, function: Callable[..., Any], *nodes: int) -> int:
+        """Add the operations of a function of some nodes, and return its result's node."""
+        traced = jax.make_jaxpr(function)(*map(self.types.__getitem__, nodes))
+        return self._inline(traced, nodes)[0]
 
     def _inline(self, closed: Any, inputs: Sequence[int]) -> list[int]:
         nodes = dict(zip(closed.jaxpr.invars, inputs, strict=True))
@@ -68,7 +83,7 @@ class Program:
         return list(map(node, closed.jaxpr.outvars))
 
     def _constant(self, value: Any) -> int:
-        self.constants[node := next(self._numbers)] = value
+        self.constants[node := self.new_input(jax.typeof(value))] = value
         return node
 
     def _add(self, equation: Any, inputs: tuple[int, ...]) -> Sequence[int]:
@@ -84,7 +99,7 @@ class Program:
         return outputs
 
     def _step(self, equation: Any, inputs: tuple[int, ...]) -> tuple[int, ...]:
-        outputs = tuple(next(self._numbers) for _ in equation.outvars)
+        outputs = tuple(self.new_input(variable.aval) for variable in equation.outvars)
         self.steps.append(Step(equation, inputs, outputs))
         return outputs
 
@@ -98,6 +113,15 @@ class Program:
             if not found.isdisjoint(step.inputs):
                 found.update(step.outputs)
         return found
+
+    def source(self, node: int) -> tuple[int, Step | None]:
+        """The node whose entries this one holds in the same order, and the step that made that."""
+        step = next((step for step in self.steps if node in step.outputs), None)
+        if step and step.equation.primitive.name in _KEEPING_ORDER:
+            before, after = self.types[step.inputs[0]], self.types[node]
+            if before.size == after.size and before.dtype == after.dtype:
+                return self.source(step.inputs[0])
+        return node, step
 
     def recipe(self, node: int) -> Any:
         """How a node is computed. Two nodes with equal recipes always have equal values."""

@@ -265,6 +265,8 @@ def _observed(site: Site, message: Mapping[str, Any]) -> Iterator[Site]:
         parts["log_prob"] = _unmasked_log_prob(whole, value)
         yield site._replace(kind="factor")
         return
+    if tokens := message["infer"].get("tokens"):
+        parts["tokens"] = tokens
     # NumPyro checks no value inside a compiled program, and would read class −1 as the last.
     parts["value"], value = value, _without_masked(message, value)
     parts["possible"] = possible = jnp.broadcast_to(whole.support(value), shape)

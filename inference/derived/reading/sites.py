@@ -2,7 +2,9 @@
 
 from typing import Any, Literal, NamedTuple, NoReturn
 
+import jax.numpy as jnp
 import numpyro.distributions as dist
+from jaxtyping import Array
 
 from mmtopics.errors import InputError
 
@@ -13,6 +15,7 @@ Role = Literal["parameter", "local", "choice", "observed", "missing", "determini
 # An emission comes from `parts.emit`. A choice is implied if `emit_from_mixture` sums it out.
 Kind = Literal["plain", "param", "factor", "emission", "implied"]
 
+SAMPLE_IT = 'use fit with method="gibbs", which samples it'
 WRITE_A_KERNEL = "or give TopicModel a kernel= of your own"
 # With an `obs_mask`, NumPyro makes two sites with these endings, and joins them in a third.
 OBSERVED, UNOBSERVED = "_observed", "_unobserved"
@@ -49,6 +52,8 @@ Part = (
         "topics",
         "index",
         "items",
+        # Of `parts.emit_counts`: the words that it counts.
+        "tokens",
     ]
     | Argument
 )
@@ -75,11 +80,26 @@ class Site(NamedTuple):
     is_count: bool = False
 
     @property
+    def is_continuous(self) -> bool:
+        """Whether it is a continuous latent variable, or a param."""
+        return self.role in ("parameter", "local")
+
+    @property
     def is_paired(self) -> bool:
         """Whether its value s is held as the pair (s, 1 − s), as a Dirichlet of two would be."""
-        return self.distribution is dist.Beta and self.role in ("parameter", "local")
+        return self.distribution is dist.Beta and self.is_continuous
 
 
 def refuse(site: str, fault: str, way_on: str) -> NoReturn:
     """Refuse to derive a kernel, naming the site and what the user can do."""
     raise InputError(f"no kernel can be derived: the site {site!r} {fault}; {way_on}")
+
+
+def to_pair(site: Site, value: Array) -> Array:
+    """A site's value as a traced model takes it."""
+    return jnp.stack([value, 1 - value], -1) if site.is_paired else value
+
+
+def from_pair(site: Site, value: Array) -> Array:
+    """A site's value as NumPyro has it."""
+    return value[..., 0] if site.is_paired else value

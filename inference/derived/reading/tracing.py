@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpyro
-from jaxtyping import Array
+from jaxtyping import Array, PRNGKeyArray
 from numpyro import handlers
 
 from mmtopics.inference.derived.reading.program import Output, Program
@@ -25,10 +25,15 @@ _HANDLERS = threading.RLock()
 def read_sites(
     model: Callable[[Batch], Any], batch: Batch, value_of: Callable[[Site], Array], seed: Any = 0
 ) -> dict[str, Site]:
-    """Run the model, with no handler from outside it, and return its sites in order."""
+    """Run the model, and return its sites in order."""
+    run_under(reader := Reader(value_of), model, batch, jax.random.key(seed))
+    return reader.sites
+
+
+def run_under(handler: Any, model: Callable[[Batch], Any], batch: Batch, key: PRNGKeyArray) -> None:
+    """Run the model under one handler, and no other from outside it."""
     if isinstance(regions := batch.regions, Vectors):  # A batch may store them in half precision.
         batch = batch._replace(regions=regions._replace(values=jnp.asarray(regions.values, float)))
-    reader = Reader(value_of)
     with (
         _HANDLERS,
         jax.numpy_rank_promotion("allow"),
@@ -36,11 +41,23 @@ def read_sites(
         jax.default_matmul_precision("highest"),
         numpyro.validation_enabled(False),
         handlers.block(),
-        handlers.seed(rng_seed=jax.random.key(seed)),
-        reader,
+        handlers.seed(rng_seed=key),
+        handler,
     ):
         model(batch)
-    return reader.sites
+
+
+def without_padding(batch: Batch) -> Batch:
+    """Put a real document in each row of padding, where a covariate of 0 could give a NaN."""
+    if batch.mask is None:
+        return batch._replace(mask=jnp.ones(batch.regions.weights.shape[0]))
+    is_real, source = jnp.asarray(batch.mask) > 0, jnp.argmax(batch.mask)
+
+    def filled(own: Array) -> Array:
+        rows = jnp.expand_dims(is_real, range(1, own.ndim))
+        return jnp.where(rows, own, jnp.asarray(own)[source][None])
+
+    return jax.tree.map(filled, batch)  # type: ignore[no-any-return]
 
 
 class Traced:
@@ -88,7 +105,6 @@ class Traced:
         self.fields = dict(zip(input_nodes, (path for path, _ in paths), strict=False))
         choices = (site.name for site in self.with_role("choice") if site.kind != "implied")
         self._after_choice = {name: program.after(self.nodes[name]) for name in choices}
-        self._shapes = [variable.aval.shape for variable in program.traced.jaxpr.outvars]
         self._tell_plates_apart()
 
     def _tell_plates_apart(self) -> None:
@@ -135,7 +151,7 @@ class Traced:
 
     def shape(self, site: Site, part: Part) -> tuple[int, ...]:
         """The shape of a part that is one array."""
-        return tuple(self._shapes[self.program.outputs.index(site.parts[part].nodes[0])])
+        return tuple(self.program.types[site.parts[part].nodes[0]].shape)
 
     def start(self, values: Values, batch: Batch | None = None) -> "Run":
         """Begin to compute, from these latent variables and this batch."""

@@ -12,45 +12,23 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool
 
-from mmtopics.inference.derived.analysis.analysed import LABELS, REGIONS, Analysed
+from mmtopics.inference.derived.analysis import fields, refusals
 from mmtopics.inference.derived.families.family import Weight
-from mmtopics.inference.derived.reading.sites import WRITE_A_KERNEL, Part, Site, refuse
-from mmtopics.inference.derived.reading.tracing import Run, Traced, Values
+from mmtopics.inference.derived.reading.sites import Part, Site, refuse
+from mmtopics.inference.derived.reading.tracing import Run, Traced, Values, without_padding
 from mmtopics.inference.derived.variational import documents
 from mmtopics.inference.derived.variational.derivation import Derivation
 from mmtopics.inference.derived.variational.likelihood import Likelihood
-from mmtopics.inference.derived.variational.steps import without_padding
 from mmtopics.inference.derived.variational.terms import Tabulated
 from mmtopics.inference.numerics.arrays import compiled
 from mmtopics.models.batch import Batch, Sizes
 
 _WIDTH, _TOLERANCE = 3, 1e-3
-_FAULTS = {
-    "finite": (
-        "has no finite density on the first documents",
-        "look for a value outside its distribution's support, such as a class that is not "
-        "numbered from 0, or for a covariate that needs rescaling",
-    ),
-    "weights": (
-        "is in a parts.each whose weights are not the counts of its tokens",
-        "give it the items' own weights, and weight the site with handlers.scale",
-    ),
-    "layout": (
-        "has a density that changes with the other documents of a batch, with padding, or with "
-        "merging equal tokens",
-        "put tokens in parts.each, count them by their weights, and standardise covariates "
-        "before they become extras",
-    ),
-    "tokens": (
-        "depends on the choices of other tokens, so they cannot be summed out one by one",
-        f"let each token depend only on its own choices, {WRITE_A_KERNEL}",
-    ),
-}
 
 
 def require_sound(derivation: Derivation, sizes: Sizes, batch: Batch) -> None:
     """Raise InputError if the derived density is not the model's on these few documents."""
-    _require_whole_vocabularies(derivation.on(), sizes)
+    refusals.require_whole_vocabularies(derivation.on(), sizes)
     spelled_out, merged = _layouts(batch)
 
     def faults(
@@ -83,33 +61,16 @@ def require_sound(derivation: Derivation, sizes: Sizes, batch: Batch) -> None:
             break
     for kind in ("finite", "weights", "tokens", "layout"):
         for name in (name for name in derivation.on().sites if found[kind].get(name)):
-            refuse(name, *_FAULTS[kind])
+            refuse(name, *refusals.FAULTS[kind])
 
 
 def unfit_documents(
     derivation: Derivation, keys: Array, params: Any, batch: Batch
 ) -> dict[str, Bool[Array, " documents"]]:
     """For each site, the documents on which its density is not finite."""
-    batch, values = without_padding(batch), derivation.parameters.from_params(params)
+    batch, values = without_padding(batch), fields.from_params(derivation.on(), params)
     found = _densities(Likelihood(derivation.on(batch), values, batch))
     return {n: ~jnp.isfinite(own).reshape(-1, own.shape[-1]).all(0) for n, own in found.items()}
-
-
-def _require_whole_vocabularies(traced: Analysed, sizes: Sizes) -> None:
-    """JAX would read a word that lies beyond a table as the table's last."""
-    for field, name, n_words in (
-        (REGIONS, "regions", sizes.n_visual_words),
-        (LABELS, "labels", sizes.n_labels),
-    ):
-        site = traced.sites.get(name)
-        is_plain = site and "topics" in site.parts and field in traced.form(site, "items").copies
-        if site and is_plain and (width := traced.shape(site, "topics")[-1]) < n_words:
-            fault = f"is emitted from topics of {width:,} columns, and the corpus has {n_words:,}"
-            refuse(name, fault, "give draw_topics that modality's size")
-        is_dense = site and site.is_count and "weights" not in site.parts
-        if site and is_dense and (width := traced.shape(site, "value")[-1]) < n_words:
-            fault = f"counts {width:,} words, and the corpus has {n_words:,}"
-            refuse(name, fault, "give its rates that modality's size")
 
 
 def _layouts(batch: Batch) -> tuple[Batch, Batch]:

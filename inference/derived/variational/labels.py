@@ -23,7 +23,7 @@ from mmtopics.inference.derived.variational.terms import Mixture, Term, is_mixtu
 from mmtopics.inference.numerics.arrays import dot
 from mmtopics.inference.predictors.given_labels import own_labels
 from mmtopics.inference.protocol import Prediction
-from mmtopics.models.batch import Batch, Words
+from mmtopics.models.batch import Batch, Words, with_every_label
 
 # A label owns a topic if it makes that topic this many times likelier than the others do.
 _OWNING_RATIO = 5
@@ -144,7 +144,7 @@ class Labels:
             others = self._groups.keys() - {"labels"}
             likelihood = predictions.likelihood(
                 params,
-                predictions.every_label(batch),
+                with_every_label(batch, predictions.n_labels),
                 predictions.responses | others,
                 form="fastest",
             )

@@ -3,9 +3,7 @@
 Each is a mode in NumPyro's unconstrained coordinates, as in the hand-derived kernels.
 """
 
-from collections import namedtuple
 from collections.abc import Mapping
-from functools import cache
 from typing import Any, NamedTuple
 
 import jax
@@ -13,14 +11,14 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 from numpyro.distributions import biject_to, constraints
 
+from mmtopics.inference.derived.analysis import fields
 from mmtopics.inference.derived.analysis.analysed import Analysed
 from mmtopics.inference.derived.families.family import Arrays, Number
 from mmtopics.inference.derived.families.normal import transform_of, unconstrained_mean
-from mmtopics.inference.derived.reading.sites import Site
+from mmtopics.inference.derived.reading.sites import from_pair, to_pair
 from mmtopics.inference.derived.variational.rprop import Rprop
-from mmtopics.inference.derived.variational.treatments import Treatments, is_field_name
+from mmtopics.inference.derived.variational.treatments import Treatments
 from mmtopics.inference.numerics.distributions import core_of
-from mmtopics.models.simulation import as_sites
 
 # Until topics drift apart, all documents look alike, and a prior fitted to that would keep them so.
 STEPS_BEFORE_HYPERPARAMETERS = 12
@@ -62,46 +60,12 @@ class Stats(NamedTuple):
     sums: Arrays
 
 
-@cache
-def params_type(fields: tuple[str, ...]) -> Any:
-    """A named tuple with these fields, which can be pickled although no module defines it."""
-
-    def reduce(params: Any) -> tuple[Any, ...]:
-        return _params, (fields, tuple(params))
-
-    return type("Params", (namedtuple("Params", fields),), {"__reduce__": reduce, "__slots__": ()})
-
-
-def _params(fields: tuple[str, ...], values: tuple[Any, ...]) -> Any:
-    return params_type(fields)._make(values)
-
-
-def _inside(site: Site, value: Array) -> Array:
-    return jnp.stack([value, 1 - value], -1) if site.is_paired else value
-
-
-def _outside(site: Site, value: Array) -> Array:
-    return value[..., 0] if site.is_paired else value
-
-
 class Parameters:
     """The shared sites of a traced model, each with its treatment."""
 
     def __init__(self, traced: Analysed, treatments: Treatments) -> None:
         self._traced, self._treatments = traced, treatments
         self._sites = {site.name: site for site in traced.with_role("parameter")}
-        self._shown = [
-            site
-            for site in traced.with_role("parameter", "deterministic")
-            if site.name in self._sites or self._is_derived_parameter(site)
-        ]
-        self.type = params_type(tuple(site.name for site in self._shown))
-
-    def _is_derived_parameter(self, site: Site) -> bool:
-        """Whether a deterministic site follows from the parameters alone, and can be a field."""
-        is_shared = self._traced.form(site, "value").reads <= self._sites.keys()
-        is_array = len(site.parts["value"].nodes) == 1
-        return is_shared and is_array and is_field_name(site.name)
 
     def _transform(self, name: str) -> Any:
         return transform_of(self._traced.start({}), self._sites[name])
@@ -109,26 +73,16 @@ class Parameters:
     def values(self, exact: Arrays, free: Arrays) -> dict[str, Array]:
         """Every parameter's value, as a traced model takes it."""
         moved = {name: self._transform(name)(own) for name, own in free.items()}
-        return {**exact, **{name: _inside(self._sites[name], own) for name, own in moved.items()}}
+        return {**exact, **{name: to_pair(self._sites[name], own) for name, own in moved.items()}}
 
     def params(self, state: Global) -> Any:
         """The parameters as a named tuple, with the deterministic sites that follow from them."""
-        values = self.values(state.exact, state.free)
-        run = self._traced.start(values)
-        return self.type._make(
-            _outside(site, values[site.name]) if site.name in values else run.part(site, "value")
-            for site in self._shown
-        )
-
-    def from_params(self, params: Any) -> dict[str, Array]:
-        """Undo `params`."""
-        given = as_sites(params)
-        return {n: _inside(site, jnp.asarray(given[n], float)) for n, site in self._sites.items()}
+        return fields.as_params(self._traced, self.values(state.exact, state.free))
 
     def with_params(self, state: Global, given: Mapping[str, Any]) -> Global:
         """Start from some parameters. Deterministic sites among them are ignored."""
         own = {name: jnp.asarray(given[name], float) for name in self._sites if name in given}
-        exact = {n: _inside(self._sites[n], v) for n, v in own.items() if n in state.exact}
+        exact = {n: to_pair(self._sites[n], v) for n, v in own.items() if n in state.exact}
         free = {n: self._coordinates(n, v) for n, v in own.items() if n not in exact}
         optimiser = state.optimiser
         if free.keys() == state.free.keys():
@@ -227,7 +181,7 @@ class Parameters:
             if family := self._treatments.exact.get(name):
                 total += family.log_prior(run, site, exact[name], counts[name] if counts else None)
             elif site.kind != "param":
-                value = _outside(site, values[name])
+                value = from_pair(site, values[name])
                 total += run.part(site, "log_prob").sum()
                 total += self._transform(name).log_abs_det_jacobian(free[name], value).sum()
         for site in self._traced.with_role("observed"):

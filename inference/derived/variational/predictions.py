@@ -14,17 +14,16 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Key
 
 from mmtopics.errors import InputError, listing
-from mmtopics.inference.derived.analysis import structure
+from mmtopics.inference.derived.analysis import fields, structure
 from mmtopics.inference.derived.analysis.analysed import EXTRA, LABELS, REGIONS, TAGS, is_data
 from mmtopics.inference.derived.reading.sites import Part, Site
-from mmtopics.inference.derived.reading.tracing import Values
+from mmtopics.inference.derived.reading.tracing import Values, without_padding
 from mmtopics.inference.derived.variational.beliefs import Belief
 from mmtopics.inference.derived.variational.derivation import Derivation
 from mmtopics.inference.derived.variational.groups import Group, groups_of
 from mmtopics.inference.derived.variational.likelihood import Likelihood
-from mmtopics.inference.derived.variational.steps import without_padding
 from mmtopics.inference.derived.variational.terms import Counted, Term
-from mmtopics.models.batch import Batch, Sizes, Words
+from mmtopics.models.batch import Batch, Sizes, with_every_label
 
 Keys = Key[Array, " documents"]
 
@@ -52,12 +51,6 @@ class Predictions:
                 if prod(traced.shape(site, "value")[1:]) in n_words.get(field, ()):
                     self.counted[site.name if field == TAGS else field.partition(".")[2]] = group
 
-    def every_label(self, batch: Batch) -> Batch:
-        """The batch with each label once in every document."""
-        shape = batch.regions.weights.shape[0], self.n_labels
-        ids = jnp.broadcast_to(jnp.arange(self.n_labels, dtype=jnp.int32), shape)
-        return batch._replace(labels=Words(ids, jnp.ones(shape)))
-
     def likelihood(
         self,
         params: Any,
@@ -70,7 +63,7 @@ class Predictions:
         """The likelihood without the `hidden` sites. `more` are further inputs to keep."""
         reads = structure.inputs_read(self.derivation.on(), hidden) | more
         batch = without_padding(self.derivation.with_extras(batch, reads))
-        values = self.derivation.parameters.from_params(params)
+        values = fields.from_params(self.derivation.on(), params)
         return Likelihood(
             self.derivation.on(batch), values, batch, hidden, form=form, halved=halved
         )
@@ -86,7 +79,7 @@ class Predictions:
     ) -> Belief:
         """The posterior of each document's own variables."""
         if self.conditions_on_labels and not given_labels:
-            batch = self.every_label(batch)
+            batch = with_every_label(batch, self.n_labels)
         hidden = self.responses if given_labels else self.unseen
         seeds = (jax.vmap(lambda key: jax.random.bits(key, (), jnp.uint32))(keys) >> 1).astype(int)
         return Belief(self.likelihood(params, batch, hidden, more, halved=halved), seeds)

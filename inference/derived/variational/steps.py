@@ -6,23 +6,14 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from mmtopics.inference.derived.families.family import Arrays, like_rows
+from mmtopics.inference.derived.families.family import Arrays
+from mmtopics.inference.derived.reading.tracing import without_padding
 from mmtopics.inference.derived.variational import documents
 from mmtopics.inference.derived.variational.derivation import Derivation
 from mmtopics.inference.derived.variational.likelihood import Likelihood, Local
 from mmtopics.inference.derived.variational.parameters import Global, Stats
 from mmtopics.inference.protocol import Info
 from mmtopics.models.batch import Batch
-
-
-def without_padding(batch: Batch) -> Batch:
-    """Put a real document in each row of padding, where a covariate of 0 could give a NaN."""
-    if batch.mask is None:
-        return batch._replace(mask=jnp.ones(batch.regions.weights.shape[0]))
-    is_real, source = jnp.asarray(batch.mask) > 0, jnp.argmax(batch.mask)
-    return jax.tree.map(  # type: ignore[no-any-return]
-        lambda own: jnp.where(like_rows(is_real, own), own, jnp.asarray(own)[source][None]), batch
-    )
 
 
 def real_rows(batch: Batch) -> Float[Array, " documents"]:

@@ -1,6 +1,5 @@
 """Choosing how each site is updated, and refusing a model for which no choice is right."""
 
-import keyword
 from collections.abc import Mapping
 from itertools import accumulate
 from math import prod
@@ -13,7 +12,7 @@ from mmtopics.inference.derived.analysis.analysed import REGIONS, TAGS, Analysed
 from mmtopics.inference.derived.analysis.structure import density_form
 from mmtopics.inference.derived.families import family_of
 from mmtopics.inference.derived.families.family import Exact
-from mmtopics.inference.derived.reading.sites import WRITE_A_KERNEL, Site, refuse
+from mmtopics.inference.derived.reading.sites import SAMPLE_IT, Site, refuse
 from mmtopics.inference.derived.reading.tracing import PRIME
 from mmtopics.inference.derived.variational.groups import drawn_sites, groups_of
 from mmtopics.inference.numerics.distributions import core_of
@@ -48,7 +47,6 @@ def choose(traced: Analysed) -> Treatments:
     """Give each parameter its update. Raise InputError if the model cannot be fitted rightly."""
     for site in traced.with_role("parameter", "local", "choice", "observed"):
         _require_separable(traced, site)
-        _require_gradients(traced, site)
     parameters = traced.with_role("parameter")
     families = {site.name: family_of(traced, site) for site in parameters}
     exact = {name: own for name, own in families.items() if isinstance(own, Exact)}
@@ -86,11 +84,6 @@ def _smallest(traced: Analysed, names: list[str], most: int) -> list[str]:
     return [name for name, total in zip(ordered, totals, strict=True) if total <= most]
 
 
-def is_field_name(name: str) -> bool:
-    """Whether a named tuple can have a field of this name."""
-    return name.isidentifier() and not name.startswith("_") and not keyword.iskeyword(name)
-
-
 def _require_separable(traced: Analysed, site: Site) -> None:
     """Tokens must be independent given their document, and share its topics."""
     reads = density_form(traced, [site]).reads
@@ -107,7 +100,7 @@ def _require_separable(traced: Analysed, site: Site) -> None:
                 site.name,
                 f"depends on the tokens' {other.name!r} together, as on their mean z̄, so they "
                 "cannot be summed out one by one",
-                f"make it depend on the proportions θ, {WRITE_A_KERNEL}",
+                SAMPLE_IT,
             )
     for name in sorted(traced.form(site, "topics").reads):
         if not is_data(name) and traced.sites[name].in_documents:
@@ -118,22 +111,7 @@ def _require_separable(traced: Analysed, site: Site) -> None:
             refuse(site.name, f"has topics that depend on its document's {name!r}", way_on)
 
 
-def _require_gradients(traced: Analysed, site: Site) -> None:
-    form = density_form(traced, [site])
-    for name in sorted(form.reads - form.smooth):
-        if not is_data(name) and traced.sites[name].role != "choice":
-            refuse(
-                site.name,
-                f"depends on {name!r} only through a step, such as a comparison or an argmax, "
-                "which has no gradient",
-                "use a smooth function, or a choice drawn with parts.assign",
-            )
-
-
 def _require_mode(traced: Analysed, site: Site, is_integrated_out: bool) -> None:
-    if not is_field_name(site.name):
-        way_on = 'give it a name that a variable may have, and give handlers.scope divider="_"'
-        refuse(site.name, "cannot be a field of params_", way_on)
     if not is_integrated_out and (parents := sorted(traced.form(site, "spread").reads)):
         if parents[0] == site.name.removesuffix("_decentered") + "_centered":
             fault = "is a centring that LocScaleReparam would learn"
@@ -142,7 +120,7 @@ def _require_mode(traced: Analysed, site: Site, is_integrated_out: bool) -> None
             site.name,
             f"has a prior whose spread {parents[0]!r} is learned too, and point estimates of "
             "both would collapse to 0",
-            "fix that spread in the priors and pick its value with `choose`, or use fit_nuts",
+            SAMPLE_IT,
         )
 
 
