@@ -70,7 +70,7 @@ class Chains:
 
         def describe(sites: Sites, batch: Batch) -> tuple[Sites, Sites]:
             held = self.sampler.to_sites(self.sampler.from_sites(sites, batch), batch)
-            parameters = subject.parameters(sites)
+            parameters = subject.parameters(as_sites(self.sampler.draw(subject.state(sites))))
             densities = subject.log_densities(cast(subject.example[0]) | parameters | held, batch)
             features = parameters | {f"density of {name}": v for name, v in densities.items()}
             drawn = {name: v for name, v in (parameters | held).items() if name in densities}

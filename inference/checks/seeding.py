@@ -16,16 +16,21 @@ from numpyro import handlers
 
 from mmtopics.inference.numerics.distributions import layers_of
 
+_LEAST = 1e-30
+
 
 def seeded(model: Callable[..., Any], key: PRNGKeyArray) -> Any:
     """Like `handlers.seed`. No gradient passes through the draws."""
     return _GammaOnHost(handlers.seed(model, key))
 
 
-def _gamma(key: PRNGKeyArray, concentration: Any, shape: tuple[int, ...]) -> Array:
+def _log_gamma(key: PRNGKeyArray, concentration: Any, shape: tuple[int, ...]) -> Array:
     def draw(words: Any, concentration: Any) -> np.ndarray:
-        found = np.random.default_rng(np.asarray(words).ravel()).gamma(np.asarray(concentration))
-        return np.maximum(found, 1e-30).astype(concentration.dtype)
+        rng, shapes = np.random.default_rng(np.asarray(words).ravel()), np.asarray(concentration)
+        found = rng.gamma(shapes)
+        # So near 0 the density is a power, which can be drawn again without underflow.
+        below = np.where(found < _LEAST, rng.exponential(size=shapes.shape) / shapes, 0)
+        return np.asarray(np.log(np.maximum(found, _LEAST)) - below, concentration.dtype)
 
     # The callback may run in another thread, where float64 is not switched on.
     full = jax.lax.stop_gradient(jnp.broadcast_to(concentration, shape).astype(jnp.float32))
@@ -43,11 +48,12 @@ class _GammaOnHost(handlers.Messenger):  # type: ignore[misc]
         base, shape = layers_of(message["fn"])[-1], message["fn"].shape()
         key = message["kwargs"]["rng_key"]
         if type(base) is dist.Gamma:
-            message["value"] = _gamma(key, base.concentration, shape) / base.rate
+            drawn = jnp.exp(_log_gamma(key, base.concentration, shape)) / base.rate
+            message["value"] = jnp.maximum(drawn, _LEAST)
         elif type(base) is dist.Dirichlet:
-            parts = _gamma(key, base.concentration, shape)
-            message["value"] = parts / parts.sum(-1, keepdims=True)
+            shares = jax.nn.softmax(_log_gamma(key, base.concentration, shape))
+            message["value"] = jnp.maximum(shares, _LEAST)
         elif type(base) is dist.Beta:
             both = jnp.stack(jnp.broadcast_arrays(base.concentration1, base.concentration0), -1)
-            parts = _gamma(key, both, (*shape, 2))
-            message["value"] = jnp.clip(parts[..., 0] / parts.sum(-1), 1e-7, 1 - 1e-7)
+            shares = jax.nn.softmax(_log_gamma(key, both, (*shape, 2)))
+            message["value"] = jnp.clip(shares[..., 0], 1e-7, 1 - 1e-7)

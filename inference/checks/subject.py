@@ -113,7 +113,7 @@ class Subject:
         """The same for the sampling back end."""
         batch = self.example[1]
         sampled = derive_sampler(self.model, self.sizes, self.priors, rows(batch, slice(5)))
-        sampling_guards.require_sound(sampled.sampler, self.sizes, rows(batch, slice(3)))
+        sampling_guards.require_sound(sampled.sampler, self.sizes, cast(rows(batch, slice(3))))
         return sampled
 
     @cached_property
@@ -203,6 +203,7 @@ class Subject:
     @cached_property
     def example(self) -> tuple[Sites, Batch]:
         """The replicate whose topics differ most, since like topics hide mistakes."""
+        _ = self.blank  # No traced function may be the first to ask for it.
         sites, batches = jax.device_get(self.draw_replicates(self.key(0)))
         spread = sum(
             np.sqrt(np.abs(value)).var(axis=1).mean(-1)

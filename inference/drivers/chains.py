@@ -21,8 +21,8 @@ from mmtopics.inference.drivers.threads import ChunkThreads, calls_lapack
 from mmtopics.inference.protocol import Kernel, Stage
 from mmtopics.models.batch import Sizes
 
-# On a small corpus, a pass takes several sweeps, so as to visit about this many tokens.
-_TOKENS_FOR_A_PASS, _MOST_SWEEPS = 2**15, 8
+# On a small corpus, a pass takes several sweeps, so as to visit about this many tokens × topics.
+_CELLS_FOR_A_PASS, _MOST_SWEEPS = 2**20, 8
 _SETTLING_SWEEPS, _PASSES_AT_ONCE, _MOST_CELLS = 16, 10, 2**24
 # Shares of the warm-up. Without a start, hyperparameters wait until the first, and at the second
 # all chains go on from the best. At each of the others, the steps measure their curvature.
@@ -75,7 +75,7 @@ def sample(
     run: Run,
     lengths: Lengths,
     start: Mapping[str, Any] | None = None,
-    how_much_longer: Callable[[Kept], int] = lambda kept: 1,
+    how_much_longer: Callable[[Kept, bool], int] = lambda kept, is_small: 1,
 ) -> Drawn:
     """Warm the chains up, and draw from them.
 
@@ -88,13 +88,15 @@ def sample(
         lengths: How long to sample.
         start: Values of the shared sites, from which all chains begin. Without them, each searches
             by itself for a while, and all go on from the best. So they number their topics alike.
-        how_much_longer: It judges the draws. Above 1, they become warm-up, and the chains draw
-            again with that many times the sweeps in a pass.
+        how_much_longer: It judges the draws, and is told whether the corpus is small. Above 1,
+            they become warm-up, and the chains draw again with that many times the sweeps.
     """
     compiling.before_compiling()
-    chains = _Chains(
-        sampler, _chunks(sampler, kernel, corpus, sizes, lengths), corpus, run, lengths, start
+    plan = _chunks(sampler, kernel, corpus, sizes, lengths)
+    n_sweeps = int(
+        np.clip(_CELLS_FOR_A_PASS // max(plan.n_tokens * sizes.n_topics, 1), 1, _MOST_SWEEPS)
     )
+    chains = _Chains(sampler, plan, corpus, run, lengths, start, n_sweeps)
     n_passes, place, checkpoint = (
         lengths.n_warmup + lengths.n_draws,
         Placement(None),
@@ -112,7 +114,7 @@ def sample(
             history += chains.go_on(len(history))
             report(len(history))
             if len(history) == n_passes:
-                factor = 1 if chains.longer > 1 else how_much_longer(chains.kept())
+                factor = 1 if chains.longer > 1 else how_much_longer(chains.kept(), n_sweeps > 1)
                 if not (ended := factor == 1):
                     chains.longer, history = factor, history[: lengths.n_warmup]
             if checkpoint and (ended or checkpoint.due(place)):
@@ -151,11 +153,10 @@ class _Chains:
         run: Run,
         lengths: Lengths,
         start: Mapping[str, Any] | None,
+        n_sweeps: int,
     ) -> None:
         self._sampler, self._lengths, self._searches = sampler, lengths, start is None
-        self._thinning = lengths.thinning or int(
-            np.clip(_TOKENS_FOR_A_PASS // max(plan.n_tokens, 1), 1, _MOST_SWEEPS)
-        )
+        self._thinning = lengths.thinning or n_sweeps
         groups: dict[int, list[Any]] = {}
         for (shape, _), batch in zip(plan.contents(), plan.batches(corpus, None), strict=True):
             groups.setdefault(shape, []).append(batch)
@@ -230,6 +231,8 @@ class _Chains:
         if self._searches and number < self._pass_at(_SEARCHING):
             stage = Stage.SEPARATING if number < self._pass_at(_SEPARATING) else stage
             n_sweeps *= 2
+        elif drawn < 0 and not (self._searches or self._lengths.thinning):
+            n_sweeps = -(-n_sweeps // 4)  # A variational fit has done most of the warming up.
         # Draws that are taken again need new random numbers.
         draw, logs = self._advance(
             chain, number + (self.longer > 1) * self._lengths.n_draws, n_sweeps, stage

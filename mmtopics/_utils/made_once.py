@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 Made = TypeVar("Made")
 
-_MOST_KEPT = 32
+_MOST_KEPT = 64
 _kept: OrderedDict[Hashable, tuple[Any, ...]] = OrderedDict()
 
 

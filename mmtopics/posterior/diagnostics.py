@@ -126,16 +126,19 @@ def of_sweeps(kept: Kept, sizes: Sizes) -> dict[str, Quantity]:
     return {LIKELIHOOD: kept.log_likelihood[..., None]} | found
 
 
-def how_much_longer(quantities: Mapping[str, Quantity]) -> int:
-    """How many times as long the chains should be: 1 if they have mixed, or are far from it."""
+def how_much_longer(quantities: Mapping[str, Quantity], is_cheap: bool) -> int:
+    """How many times as long the chains should be.
+
+    It is 1 if they have mixed. Unless sweeps are cheap, it is also 1 if they are too far from that.
+    """
     each = (by_number(own) for own in quantities.values())
     varies, r_hat, effective = map(np.concatenate, zip(*each, strict=True))
     r_hat, effective = r_hat[varies], effective[varies]
     if not varies.any() or np.isnan(effective).any():
         return 1
-    if r_hat.max() <= MOST_R_HAT and effective.min() >= 2 * LEAST_EFFECTIVE:
+    if r_hat.max() <= MOST_R_HAT and effective.min() >= LEAST_EFFECTIVE:
         return 1
-    if np.median(effective) * _MOST_LONGER < _AIMED_AT:
+    if not is_cheap and np.median(effective) * _MOST_LONGER < _AIMED_AT:
         return 1
     return int(np.clip(np.ceil(_AIMED_AT / effective.min()), 2, _MOST_LONGER))
 

@@ -34,6 +34,11 @@ def kernel_of(sampler: ModelSampler, predictions: Predictions) -> Kernel:
         return {name: from_pair(at.traced.sites[name], values[name]) for name in own_names}
 
     @promoting
+    def from_sites(sites: Mapping[str, Array], batch: Batch) -> Arrays:
+        """A value that is too small for the sampler to give is raised to its least."""
+        return values_of(sampler.places(sites, At.of(model.on(batch), {}, batch)))
+
+    @promoting
     def init_local(key: PRNGKeyArray, state: Arrays, batch: Batch) -> Arrays:
         return values_of(documents.first_state(plan, key, At.of(model.on(batch), state, batch)))
 
@@ -74,7 +79,7 @@ def kernel_of(sampler: ModelSampler, predictions: Predictions) -> Kernel:
         samples_to_predict=True,
         sampler=Sampler(
             lambda local, batch: dict(local),
-            lambda sites, batch: {name: sites[name] for name in own_names},
+            from_sites,
             (),
             params,
         ),

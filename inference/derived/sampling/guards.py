@@ -4,6 +4,7 @@ A sampler sees documents in padded chunks. A model whose density changes with a 
 neighbours, or with its padding, would be sampled wrongly.
 """
 
+from functools import partial
 from typing import Any
 
 import jax
@@ -11,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from mmtopics._utils.made_once import made_once
 from mmtopics.inference.derived.analysis import refusals
 from mmtopics.inference.derived.reading.sites import refuse
 from mmtopics.inference.derived.sampling import documents
@@ -29,47 +31,10 @@ def require_sound(sampler: ModelSampler, sizes: Sizes, batch: Batch) -> None:
     # A site with an entry for each place in a list of labels, say, would change with the padding.
     wider = (_resized(batch, more) for more in ([2, 2, 2], [2, 0, 2], [0, 2, 0], [0, 0, 0]))
     second = next(own for own in wider if _shapes(sampler, own) == _shapes(sampler, first))
-    rows = np.append(np.arange(len(batch.labels.weights))[1:], [-1, -1])
-    second = jax.tree.map(lambda own: own[rows], second)
-
-    @promoting
-    def faults(first: Batch, second: Batch, spread: Array) -> dict[str, dict[str, Array]]:
-        key, plan = jax.random.key(0), sampler.plan
-        shared = _disturbed(key, sampler.first_shared({}).places, spread)
-        at = documents.first_state(plan, key, At.of(sampler.model.on(first), shared, first))
-        traced = sampler.model.on(second)
-        at = at.moved(
-            _disturbed(
-                key,
-                {site.name: at.places[site.name] for site in at.traced.with_role("local")},
-                spread,
-            )
-        )
-        moved = {name: own[rows] for name, own in documents.own_places(at).items()}
-        for site in traced.with_role("choice"):
-            moved[site.name] = jnp.pad(
-                moved[site.name], ((0, 0), (0, site.shape[1] - moved[site.name].shape[1]))
-            )
-        other = At.of(traced, {**shared, **moved}, second)
-        names = [name for name, site in plan.sites.items() if site.in_documents]
-        logs = {name: at.total([name]) for name in names}
-        return {
-            "finite": {name: ~jnp.isfinite(own).all() for name, own in logs.items()},
-            "weights": {
-                name: ~jnp.isin(at.part(name, "positions"), jnp.arange(2)).all()
-                for name in names
-                if "positions" in plan.sites[name].parts
-            },
-            "layout": {
-                name: ~jnp.isclose(
-                    own[rows], other.total([name]), _TOLERANCE / 10, _TOLERANCE
-                ).all()
-                for name, own in logs.items()
-            },
-        }
+    second = jax.tree.map(lambda own: own[_other_rows(batch)], second)
 
     # A coefficient of a date in seconds can bear only a tiny part of that noise.
-    program = compiled(faults)
+    program = made_once(sampler, None, _faults, lambda: compiled(partial(_faults, sampler)))
     for spread in (*(0.5 / 30**power for power in range(9)), 0.0):
         found = jax.device_get(program(first, second, spread))
         if not any(found["finite"].values()):
@@ -80,6 +45,50 @@ def require_sound(sampler: ModelSampler, sizes: Sizes, batch: Batch) -> None:
                 fault = "is a mixture under handlers.scale, so that its tokens can have no topics"
                 refuse(site.name.removeprefix("topic of "), fault, "scale only a parts.emit")
             refuse(site.name, *refusals.FAULTS[kind])
+
+
+@promoting
+def _faults(
+    sampler: ModelSampler, first: Batch, second: Batch, spread: Array
+) -> dict[str, dict[str, Array]]:
+    """For each kind of fault and each site, whether the two layouts show it."""
+    rows = _other_rows(first)
+    key, plan = jax.random.key(0), sampler.plan
+    shared = _disturbed(key, sampler.first_shared({}).places, spread)
+    at = documents.first_state(plan, key, At.of(sampler.model.on(first), shared, first))
+    traced = sampler.model.on(second)
+    at = at.moved(
+        _disturbed(
+            key,
+            {site.name: at.places[site.name] for site in at.traced.with_role("local")},
+            spread,
+        )
+    )
+    moved = {name: own[rows] for name, own in documents.own_places(at).items()}
+    for site in traced.with_role("choice"):
+        moved[site.name] = jnp.pad(
+            moved[site.name], ((0, 0), (0, site.shape[1] - moved[site.name].shape[1]))
+        )
+    other = At.of(traced, {**shared, **moved}, second)
+    names = [name for name, site in plan.sites.items() if site.in_documents]
+    logs = {name: at.total([name]) for name in names}
+    return {
+        "finite": {name: ~jnp.isfinite(own).all() for name, own in logs.items()},
+        "weights": {
+            name: ~jnp.isin(at.part(name, "positions"), jnp.arange(2)).all()
+            for name in names
+            if "positions" in plan.sites[name].parts
+        },
+        "layout": {
+            name: ~jnp.isclose(own[rows], other.total([name]), _TOLERANCE / 10, _TOLERANCE).all()
+            for name, own in logs.items()
+        },
+    }
+
+
+def _other_rows(batch: Batch) -> np.ndarray:
+    """The documents without the first, and with the last twice more."""
+    return np.append(np.arange(len(batch.labels.weights))[1:], [-1, -1])
 
 
 def _disturbed(key: Any, places: Any, spread: Array) -> dict[str, Array]:

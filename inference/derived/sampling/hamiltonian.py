@@ -76,7 +76,7 @@ def least_precision(at: At, names: Names, n_rows: int) -> Rows:
     """A precision that each number is unlikely to be under, from its prior."""
     found = {}
     for site in at.traced.latent(names):
-        own = at.part(site.name, "width") ** -2 / 4 if "width" in site.parts else _LEAST_PRECISION
+        own = 0.25 / at.part(site.name, "width") ** 2 if "width" in site.parts else _LEAST_PRECISION
         found[site.name] = jnp.broadcast_to(own, at.places[site.name].shape).astype(float)
     return as_rows(found, names, n_rows)
 

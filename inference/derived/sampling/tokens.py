@@ -6,7 +6,7 @@ as they do z̄, each is proposed in the same way, and accepted by the ratio of t
 
 from collections.abc import Callable
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -27,14 +27,18 @@ Choices = Int[Array, "documents positions"]
 Likelihoods = tuple[Float[Array, "rows choices"], Int[Array, "documents positions"]]
 
 # In a longer document, θ hardly holds the tokens back, and visiting them in turn would be slow.
-_LONGEST_IN_TURN = 512
+_LONGEST_IN_TURN, _LONGEST_WITH_LATER = 512, 128
+# One token of a long document hardly moves z̄, so its tokens are accepted in this many blocks.
+_N_BLOCKS = 16
 
 
 def integrates_theta(at: At, step: Tokens) -> bool:
     """Whether the step visits positions in turn with θ integrated out, which mixes faster."""
     site = at.traced.sites[step.choices[0]]
+    if step.later:
+        return bool(step.theta) and site.shape[1] <= _LONGEST_WITH_LATER
     is_small = site.shape[1] <= _LONGEST_IN_TURN and site.n_choices <= lda_sweep.MOST_TOPICS
-    return bool(step.theta and (step.later or (is_small and loops.on_cpu())))
+    return bool(step.theta) and is_small and loops.on_cpu()
 
 
 def combination(at: At, names: Names, number: Array) -> dict[str, Array]:
@@ -103,7 +107,7 @@ def redraw(plan: Plan, step: Tokens, key: PRNGKeyArray, at: At) -> Arrays:
         key, own_key = jax.random.split(key)
         drawn = draws.categorical(draws.uniform(own_key, odds.shape[:2]), odds)
         if step.later:
-            return {name: _in_turn(plan, step, key, at, lambda n, u, counts: drawn[:, n])}
+            return {name: _in_blocks(plan, step, key, at, drawn)}
         return combination(at, step.choices, drawn)
     assert step.theta
     family = plan.families[step.theta]
@@ -119,52 +123,97 @@ def redraw(plan: Plan, step: Tokens, key: PRNGKeyArray, at: At) -> Arrays:
                 key, table, rows, at.weights(name), at.places[name], counts, alpha
             )
         }
-    fixed = sum(others, alpha)
+    return {name: _in_turn(plan, step, key, at, sum(others, alpha), (table, rows))}
 
-    def propose(n: Array, u: Array, counts: Array) -> Array:
-        return draws.down_columns(u, ((counts + fixed) * take(table, rows[:, n])).T)[0]
 
-    return {name: _in_turn(plan, step, key, at, propose)}
+class _Chain(NamedTuple):
+    """Where the Metropolis steps on one choice stand."""
+
+    choices: Choices
+    # The model's `_Sums`, and the later sites' log density.
+    totals: dict[int, Array]
+    logs: Float[Array, " documents"]
+
+
+class _Later:
+    """The sites that read many of a choice's positions, by which a proposal is accepted."""
+
+    def __init__(self, plan: Plan, step: Tokens, at: At) -> None:
+        self._name, self._terms = step.choices[0], step.later
+        self._held = hold(plan, at, Conditional(step.choices, step.later))
+        self._sums, site = _Sums(self._held, self._name), at.traced.sites[self._name]
+        weights = at.part(self._name, "positions") if "positions" in site.parts else 1.0
+        self.weights = jnp.broadcast_to(weights, site.shape)
+        self.first = self._chain(at.places[self._name], self._sums.totals(at.places[self._name]))
+
+    def _chain(self, choices: Choices, totals: dict[int, Array]) -> _Chain:
+        at = self._held.moved({self._name: choices})
+        at = at._replace(run=Run(at.traced, {**at.run.known, **totals}))
+        return _Chain(choices, totals, at.total(self._terms))
+
+    def tried(
+        self, chain: _Chain, start: Array, new: Choices, u: Float[Array, " documents"]
+    ) -> _Chain:
+        """The chain once each document has accepted or refused new choices for some positions."""
+        old, weights = (
+            jax.lax.dynamic_slice_in_dim(own, start, new.shape[1], 1)
+            for own in (chain.choices, self.weights)
+        )
+
+        def with_choices(own: Choices) -> Choices:
+            return jax.lax.dynamic_update_slice_in_dim(chain.choices, own, start, 1)
+
+        new = jnp.where(weights > 0, new.astype(old.dtype), old)
+        changes = self._sums.terms(start, new), self._sums.terms(start, old)
+        moved = self._chain(
+            with_choices(new), jax.tree.map(lambda s, a, b: s + (a - b), chain.totals, *changes)
+        )
+        is_taken = jnp.log(u) <= moved.logs - chain.logs
+        new, totals, logs = jax.tree.map(
+            lambda a, b: jnp.where(like_rows(is_taken, a), a, b),
+            (new, *moved[1:]),
+            (old, *chain[1:]),
+        )
+        return _Chain(with_choices(new), totals, logs)
+
+
+def _in_blocks(plan: Plan, step: Tokens, key: PRNGKeyArray, at: At, proposed: Choices) -> Choices:
+    """Accept choices that were drawn without regard to the later sites, a few at a time."""
+    later, (n_rows, width) = _Later(plan, step, at), proposed.shape
+    most = width // _N_BLOCKS if width > _LONGEST_WITH_LATER else 1
+    size = max(n for n in range(1, most + 1) if width % n == 0)
+    u = draws.uniform(key, (width // size, n_rows))
+
+    def visit(block: Array, chain: _Chain) -> _Chain:
+        new = jax.lax.dynamic_slice_in_dim(proposed, block * size, size, 1)
+        return later.tried(chain, block * size, new, u[block])
+
+    return jnp.asarray(jax.lax.fori_loop(0, len(u), visit, later.first).choices)
 
 
 def _in_turn(
-    plan: Plan, step: Tokens, key: PRNGKeyArray, at: At, propose: Callable[..., Array]
+    plan: Plan,
+    step: Tokens,
+    key: PRNGKeyArray,
+    at: At,
+    prior: Float[Array, "#documents choices"],
+    of_items: Likelihoods,
 ) -> Choices:
-    """A Metropolis step at each position. `propose` gets the counts of the others' choices."""
-    name = step.choices[0]
-    site, held = at.traced.sites[name], hold(plan, at, Conditional(step.choices, step.later))
-    sums = _Sums(held, name)
-    weights = at.part(name, "positions") if "positions" in site.parts else jnp.ones(site.shape)
-    weights, u = (
-        jnp.broadcast_to(weights, site.shape),
-        draws.uniform(key, (site.shape[1], 3, site.shape[0])),
-    )
+    """Propose each token as plain LDA would draw it, with θ integrated out under this `prior`."""
+    later, (table, rows) = _Later(plan, step, at), of_items
+    u, n_choices = draws.uniform(key, (rows.shape[1], 3, len(rows))), table.shape[1]
 
-    def later(choices: Choices, totals: dict[int, Array]) -> Array:
-        moved = held.moved({name: choices})
-        return moved._replace(run=Run(at.traced, {**moved.run.known, **totals})).total(step.later)
+    def visit(n: Array, state: tuple[_Chain, Array]) -> tuple[_Chain, Array]:
+        chain, counts = state
+        present = later.weights[:, n, None]
+        others = counts - present * jax.nn.one_hot(chain.choices[:, n], n_choices)
+        new = draws.down_columns(u[n, :2], ((others + prior) * take(table, rows[:, n])).T)[0]
+        chain = later.tried(chain, n, new[:, None], u[n, 2])
+        return chain, others + present * jax.nn.one_hot(chain.choices[:, n], n_choices)
 
-    def visit(n: Array, state: Any) -> Any:
-        choices, counts, totals, logs = state
-        old, present = choices[:, n], weights[:, n, None]
-        others = counts - present * jax.nn.one_hot(old, site.n_choices)
-        new = propose(n, u[n, :2], others).astype(old.dtype)
-        tried = jax.tree.map(
-            lambda s, a, b: s + (a - b), totals, sums.terms(n, new), sums.terms(n, old)
-        )
-        tried_logs = later(choices.at[:, n].set(new), tried)
-        is_taken = (jnp.log(u[n, 2]) <= tried_logs - logs) & (weights[:, n] > 0)
-        new, totals, logs = jax.tree.map(
-            lambda a, b: jnp.where(like_rows(is_taken, a), a, b),
-            *((new, tried, tried_logs), (old, totals, logs)),
-        )
-        counts = others + present * jax.nn.one_hot(new, site.n_choices)
-        return choices.at[:, n].set(new), counts, totals, logs
-
-    choices, totals = at.places[name], sums.totals(at.places[name])
-    start = choices, at.choice_counts(name)[:, 0], totals, later(choices, totals)
-    end = jnp.max(jnp.where(weights.any(0), jnp.arange(site.shape[1]) + 1, 0))
-    return jnp.asarray(loops.up_to(end, visit, start, site.shape[1])[0])
+    start = later.first, at.choice_counts(step.choices[0])[:, 0]
+    end = jnp.max(jnp.where(later.weights.any(0), jnp.arange(len(u)) + 1, 0))
+    return loops.up_to(end, visit, start, len(u))[0].choices
 
 
 class _Sums:
@@ -193,14 +242,15 @@ class _Sums:
         values = self._values(choices, nodes)
         return {node: values[node] for node in nodes}
 
-    def terms(self, position: Array, choice: Int[Array, " documents"]) -> dict[int, Array]:
-        """What one position adds to each, with this choice. XLA computes only that slice."""
-        everywhere = jnp.broadcast_to(choice[:, None], self._held.traced.sites[self._name].shape)
+    def terms(self, start: Array, choices: Choices) -> dict[int, Array]:
+        """What a block of positions adds to each, with these choices. XLA computes only those."""
+        width, size = self._held.traced.sites[self._name].shape[1], choices.shape[1]
+        everywhere = jnp.tile(choices, (1, width // size))
         values = self._values(everywhere, [n for step, _ in self._steps for n in step.inputs])
         found = {}
         for (equation, inputs, outputs), axes in self._steps:
             slices = (
-                jax.lax.dynamic_slice_in_dim(values[node], position, 1, axis)
+                jax.lax.dynamic_slice_in_dim(values[node], start, size, axis)
                 for node, axis in zip(inputs, axes, strict=True)
             )
             settings = equation.primitive.get_bind_params(equation.params)

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool
 
+from mmtopics._utils.made_once import made_once
 from mmtopics.inference.derived.analysis import fields, refusals
 from mmtopics.inference.derived.families.family import Weight
 from mmtopics.inference.derived.reading.sites import Part, Site, refuse
@@ -54,7 +55,7 @@ def require_sound(derivation: Derivation, sizes: Sizes, batch: Batch) -> None:
         }
 
     # A coefficient of a date in seconds can bear only a tiny part of that noise.
-    program = compiled(faults)
+    program = made_once(derivation, None, "guards", lambda: compiled(faults))
     for free_spread in (*(0.3 / 30**power for power in range(9)), 0.0):
         found = jax.device_get(program(spelled_out, merged, free_spread))
         if not any(found["finite"].values()):
