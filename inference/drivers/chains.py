@@ -217,11 +217,13 @@ class _Chains:
         elif self._searches and first == self._pass_at(_SEARCHING):
             best = self._chains[self._latest.argmax()]
             self._chains = [jax.device_put(best, device) for device in self._devices]
-        if first in retuning:
-            self._chains = list(map(self._sampler.retuned, self._chains, self._data))
-        logs = np.array(
-            list(self._threads.map(lambda chain: [self._pass(chain, n) for n in numbers], everyone))
-        )
+
+        def passes(chain: int) -> list[float]:
+            if first in retuning:
+                self._chains[chain] = self._sampler.retuned(self._chains[chain], self._data[chain])
+            return [self._pass(chain, number) for number in numbers]
+
+        logs = np.array(list(self._threads.map(passes, everyone)))
         self._latest = logs.mean(1)
         return list(map(float, logs.mean(0)))
 

@@ -138,7 +138,7 @@ def how_much_longer(quantities: Mapping[str, Quantity], is_cheap: bool) -> int:
         return 1
     if r_hat.max() <= MOST_R_HAT and effective.min() >= LEAST_EFFECTIVE:
         return 1
-    if not is_cheap and np.median(effective) * _MOST_LONGER < _AIMED_AT:
+    if not is_cheap and effective.min() * _MOST_LONGER < LEAST_EFFECTIVE:
         return 1
     return int(np.clip(np.ceil(_AIMED_AT / effective.min()), 2, _MOST_LONGER))
 

@@ -25,7 +25,7 @@ Rows = Float[Array, "rows numbers"]
 
 _ACCEPTANCE, _FIRST_SIZE = 0.75, 0.4
 # How far a trajectory goes, in standard deviations, and the most steps in which it does so.
-_LENGTH, _MOST_STEPS, UNTUNED_STEPS = 1.8, 10, 8
+_LENGTH, MOST_STEPS, UNTUNED_STEPS = 1.8, 10, 8
 # That of a logarithm or a logit, which the data may hardly constrain.
 _LEAST_PRECISION = 0.05
 _begin_averaging, _average = dual_averaging(gamma=0.25)
@@ -106,10 +106,11 @@ def step(
     is_tuning: Bool[Array, ""],
     n_steps: int | None = None,
     is_free: Any = True,
+    most_steps: int = MOST_STEPS,
 ) -> tuple[Rows, Tuning]:
     """One trajectory in each row, among the numbers that are free.
 
-    Without `n_steps`, the one row takes as many as cover its spread.
+    Without `n_steps`, the one row takes as many as cover its spread, up to `most_steps`.
     """
     root, n_dense, scale = tuning.root, len(tuning.root), jax.lax.rsqrt(tuning.precision)
 
@@ -121,7 +122,7 @@ def step(
     size = jnp.exp(jnp.where(is_tuning, *tuning.averaging[:2])) * (0.6 + 0.6 * u[0])
     # Without the correlations, some directions are far wider than they seem.
     length = _LENGTH * (1 if n_dense == start.shape[1] else 2)
-    n = n_steps or jnp.clip(jnp.ceil(length / size[0]), 1, _MOST_STEPS).astype(int)
+    n = n_steps or jnp.clip(jnp.ceil(length / size[0]), 1, most_steps).astype(int)
 
     def leap(number: Array, state: Any) -> Any:
         place, momentum, first = state
@@ -132,7 +133,7 @@ def step(
         place = jnp.where((number < n) & is_free, moved, place)
         return place, momentum, jnp.where(number == 0, gradient[:, n_dense:], first)
 
-    most = (n_steps or _MOST_STEPS) + 1
+    most = (n_steps or most_steps) + 1
     end, last, gradient = loops.up_to(n + 1, leap, (start, momentum, 0 * scale), most)
     gain = target.rise(end, start) + ((momentum**2 - last**2) / 2).sum(1)
     gain = jnp.where(jnp.isfinite(gain), gain, -jnp.inf)

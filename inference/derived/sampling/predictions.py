@@ -20,8 +20,8 @@ from mmtopics.inference.derived.analysis.analysed import EXTRA, LABELS
 from mmtopics.inference.derived.reading.sites import OBSERVED, Part, Site, from_pair, to_pair
 from mmtopics.inference.derived.reading.tracing import run_under, without_padding
 from mmtopics.inference.derived.sampling import documents, tokens
-from mmtopics.inference.derived.sampling.density import At
-from mmtopics.inference.derived.sampling.plan import Names, Plan
+from mmtopics.inference.derived.sampling.density import At, log_of
+from mmtopics.inference.derived.sampling.plan import Names, Plan, Tokens
 from mmtopics.inference.derived.sampling.sampler import ModelSampler, promoting
 from mmtopics.inference.numerics.arrays import dot
 from mmtopics.inference.protocol import Prediction
@@ -33,6 +33,7 @@ Keys = Key[Array, " documents"]
 Measure = Callable[[PRNGKeyArray, Plan, At, Batch], Any]
 
 _WARM_UP, _N_KEPT, _N_FOR_INTERVALS, _N_FOR_REGIONS = 32, 96, 24, 16
+_N_FORWARD = 16
 
 
 class _Forward(handlers.Messenger):  # type: ignore[misc]
@@ -155,6 +156,13 @@ class Predictions:
         """log p(each token of an observed site), with its own choices summed out."""
         if not (choices := self._choices_beside(name)):
             return at.unweighted(name)
+        step = Tokens(choices, (name,), (), None)
+        if tokens.is_mixture(at, step) and isinstance(items := at.part(name, "items"), Words):
+            topics, chances = at.part(name, "topics"), at.part(choices[0], "chances")
+            if chances.shape[1] == 1:  # One product then serves all the positions.
+                by_word = dot(chances[:, 0], topics)
+                by_word /= by_word.sum(1, keepdims=True)
+                return log_of(jnp.take_along_axis(by_word, jnp.asarray(items.ids), 1))
         logs = tokens.tabulated(at, choices, lambda own: sum(map(own.unweighted, (*choices, name))))
         return (
             jax.nn.logsumexp(logs, -1)
@@ -352,12 +360,18 @@ class Predictions:
             found = jnp.exp(self._token_chances(at, "labels")) + 1e-30
             return found / found.sum(1, keepdims=True)
 
+        def mean_shares(key: PRNGKeyArray, *given: Any) -> Array:
+            """A rare label owes its share to rare draws of such sites, so they get many."""
+            drawn = self._traced.latent(reads - given[0].sites.keys())
+            n_draws = _N_FORWARD if any(site.role == "local" for site in drawn) else 1
+            return jax.vmap(lambda key: shares(key, *given))(jax.random.split(key, n_draws)).mean(0)
+
         def by_region(key: PRNGKeyArray, plan: Plan, at: At, batch: Batch) -> Array:
             odds = tokens.odds_of(documents.at_means(plan, at), step) + 1e-37
             by_topic = tokens.tabulated(at, step.choices, lambda own: shares(key, plan, own, batch))
             return dot(odds / odds.sum(-1, keepdims=True), by_topic.mT)
 
-        labels = self._draws(keys, params, (batch,), False, shares, reads)
+        labels = self._draws(keys, params, (batch,), False, mean_shares, reads)
         if step is None:
             return Prediction(labels, labels[:, None])
         return Prediction(

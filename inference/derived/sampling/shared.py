@@ -17,6 +17,8 @@ from mmtopics.inference.derived.sampling.hamiltonian import Rows, Target, Tuning
 from mmtopics.inference.derived.sampling.plan import Block, Conditional, Names, Plan
 from mmtopics.models.batch import Batch
 
+_MOST_STEPS_CARRYING = 3
+
 
 class Chunks(NamedTuple):
     """Chunks of one shape, stacked. Each row of padding has a copy of a real document."""
@@ -195,6 +197,8 @@ class Step:
         self._whole, self._names = whole, block.dense + block.diagonal
         conditional = whole.plan.conditional(self._names + block.carried)
         self._density = _Density(whole, conditional, block.carried)
+        # A step that carries sites only helps the others along, and each of its gradients is dear.
+        self._most_steps = _MOST_STEPS_CARRYING if block.carried else hamiltonian.MOST_STEPS
         self._start = hamiltonian.as_rows(whole.shared, self._names, 1)
         self._n_dense = sum(whole.shared[name].size for name in block.dense)
         self._least = hamiltonian.least_precision(
@@ -245,6 +249,7 @@ class Step:
             is_tuning,
             None if tuning else hamiltonian.UNTUNED_STEPS,
             ~(hamiltonian.as_rows(is_held, self._names, 1) & holds_hyperparameters),
+            self._most_steps,
         )
         return self._density.state(self._places(end), jnp.any(end != self._start)), tuned
 

@@ -58,7 +58,7 @@ def tabulated(at: At, names: Names, function: Callable[[At], Array]) -> Array:
     return jnp.asarray(each(numbers))
 
 
-def _is_mixture(at: At, step: Tokens) -> bool:
+def is_mixture(at: At, step: Tokens) -> bool:
     """Whether the one choice is just a row of one shared table, and nothing else weighs on it."""
     if len(step.choices) != 1 or len(step.own) != 1:
         return False
@@ -77,7 +77,7 @@ def _as_rows(logs: Float[Array, "documents positions choices"]) -> Likelihoods:
 
 def likelihoods(at: At, step: Tokens, with_prior: bool) -> Likelihoods:
     """What a token's own sites say of its choices, and perhaps what their prior says too."""
-    if _is_mixture(at, step):
+    if is_mixture(at, step):
         topics, items = at.part(step.own[0], "topics"), at.part(step.own[0], "items")
         if isinstance(items, Words) and not with_prior:
             return topics.T, jnp.asarray(items.ids)
