@@ -1,7 +1,7 @@
 """The driver of a derived sampler: several chains, each on a thread or a device of its own."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import jax
 import numpy as np
@@ -30,6 +30,7 @@ _SEPARATING, _SEARCHING, _RETUNING = 0.15, 0.5, (0, 0.05, 0.2, 0.5)
 _STAGE = "sampling"
 
 
+@runtime_checkable
 class Sweeper(Protocol):
     """What the driver needs of a sampler. `ModelSampler` explains each member."""
 
@@ -61,7 +62,7 @@ class Drawn(NamedTuple):
     """What the chains found."""
 
     kept: Kept
-    # By site, each chain's mean over all its draws, and not only those that were kept.
+    # By site, each chain's mean of what the sampler gave to average, over all its draws.
     means: Mapping[str, np.ndarray]
     # The chains' mean log-likelihood at each pass.
     history: Float[np.ndarray, " passes"]
@@ -236,18 +237,20 @@ class _Chains:
         elif drawn < 0 and not (self._searches or self._lengths.thinning):
             n_sweeps = -(-n_sweeps // 4)  # A variational fit has done most of the warming up.
         # Draws that are taken again need new random numbers.
-        draw, logs = self._advance(
+        draw, averaged, logs = self._advance(
             chain, number + (self.longer > 1) * self._lengths.n_draws, n_sweeps, stage
         )
         if drawn >= 0:
             self._keeper.add(chain, drawn, draw, logs)
             for name, total in self.totals.items():
-                total[chain] = np.asarray(draw[name]) + (total[chain] if drawn else 0)
+                total[chain] = np.asarray(averaged[name]) + (total[chain] if drawn else 0)
         return logs
 
-    def _advance(self, chain: int, number: int, n_sweeps: int, stage: Stage) -> tuple[Any, float]:
+    def _advance(
+        self, chain: int, number: int, n_sweeps: int, stage: Stage
+    ) -> tuple[Any, Any, float]:
         given = self._chains[chain], self._data[chain], self._keys[chain]
-        self._chains[chain], draw, logs = self._sampler.advance(
+        self._chains[chain], draw, averaged, logs = self._sampler.advance(
             *given, number, n_sweeps, int(stage)
         )
         logs = {name: float(own) for name, own in logs.items()}
@@ -256,4 +259,4 @@ class _Chains:
                 f"the site {listing(unfit)} has no finite density; look for a value outside its "
                 "distribution's support, or for a covariate that needs rescaling"
             )
-        return draw, sum(logs.values())
+        return draw, averaged, sum(logs.values())

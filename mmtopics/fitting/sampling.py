@@ -37,7 +37,8 @@ def learn(
     given = sampled.sampler, sampled.kernel, encoded, sizes, run, lengths, start, how_much_longer
     kept, means, history = chains.sample(*given)
     fitted = fitted._replace(params=spec.params_like(first), history=history)
-    return pooled(spec, fitted, kept, means, advice)
+    fitted = pooled(spec, fitted, kept, means, advice)
+    return fitted._replace(params=sampled.sampler.from_averages(fitted.params))
 
 
 def pooled(

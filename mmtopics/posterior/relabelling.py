@@ -60,7 +60,9 @@ def _distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def _ordered(array: np.ndarray, orders: Orders) -> np.ndarray:
-    return np.asarray(array[(..., *np.ix_(*orders))])
+    for axis, order in enumerate(orders, -len(orders)):
+        array = np.take(array, order, axis)
+    return array
 
 
 def _nearest(first: np.ndarray, own: np.ndarray, orders: Sequence[np.ndarray]) -> Orders:

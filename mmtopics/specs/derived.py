@@ -9,6 +9,7 @@ from mmtopics.corpus import Corpus, Counts
 from mmtopics.corpus.sharded import Documents, first_shard, shards
 from mmtopics.errors import InputError, listing, warn
 from mmtopics.inference.derived.kernel import Derived, Sampled, some_documents
+from mmtopics.inference.derived.reading.sites import NeedsSamplerError
 from mmtopics.inference.drivers import prediction
 from mmtopics.inference.protocol import Kernel
 from mmtopics.specs.fitted import Fitted
@@ -45,21 +46,28 @@ class DerivedSpec(OwnSpec):
             )
         first = first_shard(encoded)
         require_suited_regions(self.takes_vectors(first), isinstance(first.regions, Counts))
-        derived: Derived | Sampled | None = None
-        try:
-            (variational := self.derived(first)).require_sound(some_documents(first))
-            derived = variational
-        except InputError:
-            if not self._may_sample:
-                raise
-        if derived is None:
-            (derived := self._sound_sampler(first)).require_no_params()
+        if isinstance(derived := self._sound_back_end(first), Sampled):
             fitted = fitted._replace(notes={NO_KERNEL: True})
         for shard in shards(encoded) if first.extras else ():
             derived.indices.require_in_range(shard)
         if first.tags and not derived.reads_tags:
             return self.without_tags(encoded, fitted)
         return encoded, fitted
+
+    def _sound_back_end(self, first: Corpus) -> Derived | Sampled:
+        """The variational kernel if there can be one, and otherwise the sampler."""
+        try:
+            (derived := self.derived(first)).require_sound(some_documents(first))
+            return derived
+        except InputError as error:
+            if not self._may_sample:
+                raise
+            refusal = error
+        try:
+            (sampled := self._sound_sampler(first)).require_no_params()
+            return sampled
+        except InputError as error:
+            raise (error if isinstance(refusal, NeedsSamplerError) else refusal) from None
 
     def _sound_sampler(self, first: Corpus) -> Sampled:
         sampled = self.sampled(first)

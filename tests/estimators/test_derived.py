@@ -131,7 +131,6 @@ def test_continuous_regions_predict_as_the_preset_does():
     ("settings", "corpus", "message"),
     [
         ({}, PLAIN, "reads the extra 'stars'"),
-        ({"method": "gibbs"}, TRAIN, "derived kernel is variational"),
         ({"learn_smoothing": True}, TRAIN, "draw it in the model"),
         ({"model": mixture}, TRAIN, "give priors="),
     ],

@@ -274,7 +274,7 @@ REFUSED = {
 @pytest.mark.parametrize("message", REFUSED)
 def test_what_has_no_such_meaning_is_refused_by_name(message):
     with pytest.raises(InputError, match=message):
-        fitted(REFUSED[message], max_iter=1)
+        fitted(REFUSED[message], max_iter=1, method="cavi")
 
 
 def by_group(batch, sizes, priors, form):

@@ -96,13 +96,30 @@ def weights_of(fitted, unit=1.0, origin=0.0):
     ],
 )
 def test_a_fit_is_the_same_in_other_units_and_from_another_origin(model, others):
-    plain = TopicModel(model, K).fit(simulated(model, 300))
+    plain = TopicModel(model, K, method="cavi").fit(simulated(model, 300))
     # So few documents say little of an effect that all topics share.
     np.testing.assert_allclose(weights_of(plain) - weights_of(plain).mean(), EFFECTS, atol=0.25)
     for units in others:
-        fitted = TopicModel(model, K).fit(simulated(model, 300, *units))
+        fitted = TopicModel(model, K, method="cavi").fit(simulated(model, 300, *units))
         assert fitted.converged_
         np.testing.assert_allclose(weights_of(fitted, *units), weights_of(plain), atol=0.02)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("model", "others"),
+    [(regression, [(30, 1990), (1e-3, 0), (3e7, 1.5e9)]), (wide_regression, [(1e4, 0), (1e-1, 0)])],
+)
+def test_so_is_a_posterior(model, others):
+    def effects(unit=1.0, origin=0.0):
+        fitted = TopicModel(model, K).fit(simulated(model, 300, unit, origin))
+        own = fitted.posterior_.summary("weights")["weights"]
+        return np.array([own.mean, own.sd])[:, matched(fitted)[0]] * unit
+
+    mean, sd = effects()
+    np.testing.assert_allclose(mean, EFFECTS, atol=3 * sd.max())
+    for units in others:
+        np.testing.assert_allclose(effects(*units), [mean, sd], atol=sd.max() / 3)
 
 
 @pytest.mark.slow
@@ -213,18 +230,19 @@ def test_a_constrained_param_is_fitted_alike_in_other_units(limit):
 @pytest.mark.parametrize("model", [slow(supervised), regression])
 def test_a_fit_that_has_converged_has_no_farther_to_go(model):
     corpus = simulated(model, 300)
-    fitted, longer = TopicModel(model, K).fit(corpus), TopicModel(model, K, tol=0).fit(corpus)
+    make = partial(TopicModel, model, K, method="cavi")
+    fitted, longer = make().fit(corpus), make(tol=0).fit(corpus)
     assert fitted.converged_
     np.testing.assert_allclose(weights_of(fitted), weights_of(longer), atol=0.03)
     with pytest.warns(DataWarning, match="not settled after 8 passes"):
-        assert not TopicModel(model, K, max_iter=8).fit(corpus).converged_
+        assert not make(max_iter=8).fit(corpus).converged_
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("model", "units"), [(supervised, (1e3, 5e3)), (regression, (30, 1990))])
 def test_stochastic_steps_end_near_the_whole_fit(model, units, tmp_path):
     corpus = simulated(model, 2048, *units)
-    whole, streamed = TopicModel(model, K).fit(corpus), TopicModel(model, K)
+    whole, streamed = TopicModel(model, K, method="cavi").fit(corpus), TopicModel(model, K)
     for rows in np.split(np.arange(2048), 8) * 10:
         streamed.partial_fit(corpus[rows], total_documents=2048)
     on_disk = write_corpus(tmp_path / "corpus", [corpus[:1024], corpus[1024:]])
@@ -278,7 +296,7 @@ def test_an_interrupted_fit_resumes_to_the_same_parameters(tmp_path, monkeypatch
 
 
 def test_a_result_that_is_not_finite_is_an_error_that_names_the_document():
-    fitted = TopicModel(regression, K).fit(simulated(regression, 300))
+    fitted = TopicModel(regression, K, method="cavi").fit(simulated(regression, 300))
     new = simulated(regression, 300)[:3].with_extras({"x": [0.0, 1e6, 1.0]})
     with pytest.raises(InputError, match="no finite result for the documents '1';"):
         fitted.transform(new)

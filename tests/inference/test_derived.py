@@ -74,7 +74,8 @@ def test_from_one_start_it_ends_where_the_hand_derived_kernel_does(model, by_han
 @pytest.mark.slow
 @pytest.mark.parametrize("name", GALLERY)
 def test_a_gallery_model_passes_the_checks(name):
-    report = checks.verify(GALLERY[name], extras=FEATURES if name == "regression" else None)
+    extras = FEATURES if name == "regression" else None
+    report = checks.verify(GALLERY[name], extras=extras, method="cavi")
     assert report.passed, report.failures
     is_conjugate = name in ("labeled", "pachinko", "background", "gamma_poisson")
     assert ("ascent" in [one.check for one in report]) == is_conjugate
@@ -104,16 +105,13 @@ def test_a_bug_in_the_derivation_is_caught(function, right, wrong, caught_by, mo
     assert caught_by in [one.check for one in report.failures], report
 
 
-BIASED = "where topics overlap this much, the mean-field optimum has too large an α"
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "site"),
     [
         ("supervised", "stars"),
         ("classifying", "kind"),
-        pytest.param("regression", None, marks=pytest.mark.xfail(reason=BIASED, strict=True)),
+        ("regression", None),
         ("correlated", None),
     ],
 )
@@ -169,10 +167,10 @@ REFUSED = [
 
 
 @pytest.mark.parametrize(("model", "priors", "why"), REFUSED, ids=range(len(REFUSED)))
-def test_a_model_that_cannot_be_fitted_rightly_is_refused_by_site(model, priors, why):
+def test_a_model_that_has_no_right_kernel_is_refused_by_site(model, priors, why):
     corpus = replace(scenes(9)[0], tags={}).with_extras({"x": np.arange(9.0)})
     with pytest.raises(InputError, match=f"no kernel can be derived: the site {why}"):
-        TopicModel(model, 3, priors=priors, max_iter=1).fit(corpus)
+        TopicModel(model, 3, priors=priors, max_iter=1, method="cavi").fit(corpus)
 
 
 def test_the_manual_lists_each_gallery_model_and_each_is_short():

@@ -152,7 +152,7 @@ def _through_lookup(equation: Any, operand: int, axis: int) -> Axis:
     if operand == 1:
         return of_indices[axis] if axis < len(of_indices) else None
     if axis in (batching := numbers.operand_batching_dims):
-        return of_indices[numbers.start_indices_batching_dims[batching.index(axis)]]
+        return of_indices[int(numbers.start_indices_batching_dims[batching.index(axis)])]
     within = _without([*numbers.collapsed_slice_dims, *batching], axis)
     is_whole = equation.params["slice_sizes"][axis] == table.shape[axis]
     return int(numbers.offset_dims[within]) if is_whole and within is not None else None

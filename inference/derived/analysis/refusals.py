@@ -71,7 +71,8 @@ def _require_independent(traced: Analysed, site: Site) -> None:
             )
     for name in sorted(traced.form(site, "items", "weights", "value", "support").reads):
         if not is_data(name):
-            refuse(site.name, f"has values or limits that depend on {name!r}", "fix them")
+            way_on = "fix them; for a switch, choose its parameters with jnp.where, and not a mask"
+            refuse(site.name, f"has values or limits that depend on {name!r}", way_on)
 
 
 def _require_gradients(traced: Analysed, site: Site) -> None:

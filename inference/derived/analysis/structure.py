@@ -79,8 +79,8 @@ def plates_of(traced: Analysed, hidden: Collection[str] = ()) -> dict[str, list[
 
 
 def observed_data(traced: Analysed, site: Site) -> frozenset[str]:
-    """The fields of the batch that an observed site explains. For a factor, all that it reads."""
-    if site.kind == "factor":
+    """The fields of the batch that a site observes. Without a value, all that it reads."""
+    if site.kind == "factor" and "value" not in site.parts:
         return traced.form(site, "log_prob").reads
     return traced.form(site, "value", "items").reads
 

@@ -14,6 +14,7 @@ from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from mmtopics.inference.derived.analysis.analysed import Analysed
@@ -220,7 +221,7 @@ class Conjugate(Exact):
         return jnp.maximum(jnp.exp(place), LEAST_VALUE)
 
     def place_of(self, run: Run, site: Site, value: Array) -> Array:
-        return jnp.log(jnp.maximum(value, jnp.finfo(value.dtype).tiny))
+        return jnp.log(jnp.maximum(value, np.finfo(value.dtype).tiny))
 
     def first_place(self, run: Run, site: Site) -> Array:
         return jnp.log(self.mean_weight(self.shared_prior(run, site)[None]).value[0])

@@ -90,9 +90,14 @@ class Site(NamedTuple):
         return self.distribution is dist.Beta and self.is_continuous
 
 
+class NeedsSamplerError(InputError):
+    """A model has no variational kernel, for a reason that does not hinder a sampler."""
+
+
 def refuse(site: str, fault: str, way_on: str) -> NoReturn:
     """Refuse to derive a kernel, naming the site and what the user can do."""
-    raise InputError(f"no kernel can be derived: the site {site!r} {fault}; {way_on}")
+    kind = NeedsSamplerError if way_on == SAMPLE_IT else InputError
+    raise kind(f"no kernel can be derived: the site {site!r} {fault}; {way_on}")
 
 
 def to_pair(site: Site, value: Array) -> Array:

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from mmtopics.inference.blocks import emission
 from mmtopics.inference.blocks.emission import Sums
 from mmtopics.inference.derived.analysis import structure
 from mmtopics.inference.derived.families import sampled_family
@@ -134,7 +135,11 @@ class At(NamedTuple):
         items, weights = self.part(name, "items"), self.weights(name) * real[:, None]
         index = jnp.broadcast_to(self.part(name, "index"), weights.shape)
         if isinstance(items, Vectors):
-            vectors = jnp.zeros((n_rows, n_words)).at[index].add(items.values * weights[..., None])
+            vectors = (
+                jnp.zeros((n_rows, n_words))
+                .at[index]
+                .add(emission.values(items) * weights[..., None])
+            )
             return Sums(vectors, jnp.zeros(n_rows).at[index].add(weights)[:, None])
         if isinstance(items, Bags):
             index, weights = index[..., None], weights[..., None] * items.counts
@@ -146,7 +151,9 @@ def _emitted(topics: Array, index: Array, items: Any) -> ByPosition:
     """log p(item | its row of the table, or of its document's table)."""
     rows = (index,) if topics.ndim == 2 else (jnp.arange(len(topics))[:, None], index)
     if isinstance(items, Vectors):
-        return jnp.asarray(-((items.values - topics[rows]) ** 2 + jnp.log(2 * jnp.pi)).sum(-1) / 2)
+        return jnp.asarray(
+            -((emission.values(items) - topics[rows]) ** 2 + jnp.log(2 * jnp.pi)).sum(-1) / 2
+        )
     if isinstance(items, Bags):
         chances = topics[(*(own[..., None] for own in rows), items.ids)]
         return jnp.asarray((items.counts * log_of(chances)).sum(-1))

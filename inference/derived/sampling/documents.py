@@ -58,9 +58,9 @@ def redrawn(plan: Plan, key: PRNGKeyArray, at: At, names: Collection[str]) -> At
     return at
 
 
-def at_means(plan: Plan, at: At) -> At:
-    """The state with each Dirichlet at its mean given the choices, which is less noisy."""
-    for name in filter(plan.integrates_out, plan.local_exact):
+def at_means(plan: Plan, at: At, names: Collection[str]) -> At:
+    """The state with each conjugate Dirichlet among these at its mean, given the choices."""
+    for name in (name for name in plan.local_exact if name in names and plan.integrates_out(name)):
         family = plan.families[name]
         assert isinstance(family, Conjugate)
         counts = density.slope(plan, at, name, "product", jnp.ones(at.places[name].shape))

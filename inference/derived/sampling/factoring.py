@@ -70,6 +70,14 @@ class Factored(Analysed):
             )
             parts |= {"topics": _one_array(step.inputs[0]), "index": _one_array(index)}
             yield emission
+        elif (
+            step and not is_counted and self._mixes_rows(step) and self._is_one_hot(step.inputs[0])
+        ):
+            index = self.program.extend(
+                lambda own: own.argmax(-1).reshape(self._shape(chances)[:2]), step.inputs[0]
+            )
+            parts |= {"topics": _one_array(step.inputs[1]), "index": _one_array(index)}
+            yield emission
         elif step and self._mixes_rows(step) and "scale" not in parts:
             parts["topics"], name = _one_array(step.inputs[1]), f"topic of {site.name}"
             shape = *self._shape(chances)[:2], -1
@@ -95,7 +103,7 @@ class Factored(Analysed):
             total = self.program.extend(
                 lambda own, rows: -(own * rows.sum(-1)[None, None]).sum(-1), shares, topics
             )
-        parts: Parts = {n: site.parts[n] for n in site.parts if n in ("mask", "items", "value")}
+        parts: Parts = {n: site.parts[n] for n in site.parts if n in ("mask", "value")}
         parts["log_prob"] = _one_array(total)
         return site._replace(name=f"total of {site.name}", kind="factor", parts=parts)
 
@@ -118,13 +126,28 @@ class Factored(Analysed):
         is_plain = step.equation.params["dimension_numbers"] == (((len(left) - 1,), (0,)), ((), ()))
         return bool(is_plain and len(right) == 2)
 
+    def _is_one_hot(self, shares: int) -> bool:
+        """Whether shares are each 0 or 1. They sum to 1, so they only pick a row."""
+        step = self.program.source(shares)[1]
+        is_cast = step is not None and step.equation.primitive.name == "convert_element_type"
+        return bool(step and is_cast and self.program.types[step.inputs[0]].dtype == bool)
+
     def _add_choice(self, site: Site) -> None:
         choice = self.sites[f"topic of {site.name}"]
         like = jax.ShapeDtypeStruct(choice.shape, jnp.result_type(int))
         self.nodes[choice.name] = node = self.program.new_input(like)
         site.parts["index"], choice.parts["positions"] = _one_array(node), site.parts["weights"]
-        if "mask" in site.parts:
+        if "mask" not in site.parts:
+            return
+        mask, chances = site.parts["mask"].nodes[0], choice.parts["chances"].nodes[0]
+        if not any(mask in self.program.after(own) for own in self.nodes.values()):
             choice.parts["mask"] = site.parts["mask"]
+            return
+        # A masked choice would count once for each of its values, and so favour being masked.
+        evened = self.program.extend(
+            lambda mask, own: jnp.where(mask[..., None], own, 1 / choice.n_choices), mask, chances
+        )
+        choice.parts["chances"] = _one_array(evened)
 
     def _share_tables(self, site: Site) -> None:
         """Read `topics[group]` from one long table, so that no document holds a copy."""

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray, Shaped
 from numpyro.infer.hmc_util import dual_averaging
 
 from mmtopics.inference.derived.families.family import Arrays
@@ -60,7 +60,7 @@ class Target(NamedTuple):
     least_precision: Rows
 
 
-def as_rows(places: Arrays, names: Names, n_rows: int) -> Rows:
+def as_rows(places: Arrays, names: Names, n_rows: int) -> Shaped[Array, "rows numbers"]:
     """Some sites' places, side by side."""
     return jnp.concatenate([places[name].reshape(n_rows, -1) for name in names], 1)
 
@@ -119,7 +119,9 @@ def step(
 
     momentum_key, other_key = jax.random.split(key)
     momentum, u = draws.normal(momentum_key, start.shape), draws.uniform(other_key, (2, len(start)))
-    size = jnp.exp(jnp.where(is_tuning, *tuning.averaging[:2])) * (0.6 + 0.6 * u[0])
+    size = jnp.exp(jnp.where(is_tuning, tuning.averaging[0], tuning.averaging[1])) * (
+        0.6 + 0.6 * u[0]
+    )
     # Without the correlations, some directions are far wider than they seem.
     length = _LENGTH * (1 if n_dense == start.shape[1] else 2)
     n = n_steps or jnp.clip(jnp.ceil(length / size[0]), 1, most_steps).astype(int)

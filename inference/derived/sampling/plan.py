@@ -178,7 +178,9 @@ class Plan:
             together = n_combined <= _MOST_COMBINED and not any(map(later.get, names))
             for group in [names] if together else [(name,) for name in names]:
                 own = tuple(name for name in self.readers(group) if name not in later[group[0]])
-                thetas = (name for name in self.thetas if name in self.reads[group[0]])
+                # A plate that is entered again may read a choice where this one has no token.
+                is_plain = all(self.sites[name].plate == plate for name in own)
+                thetas = (name for name in self.thetas if is_plain and name in self.reads[group[0]])
                 yield Tokens(group, own, later[group[0]], None if group[1:] else next(thetas, None))
 
     def _block(self, names: Collection[str], carried: Names = ()) -> Block:

@@ -106,7 +106,7 @@ class Predictions:
                 jax.random.split(key),
             )
 
-            def sweep(state: Any, number: Array) -> tuple[Any, None]:
+            def sweep(state: Any, number: Array) -> tuple[Any, Any]:
                 at, tuning = outside.moved(state[0]), state[1]
                 at, tuning = documents.sweep(
                     plan, jax.random.fold_in(key, number), at, tuning, number < _WARM_UP
@@ -129,6 +129,14 @@ class Predictions:
             return _mean(measured, kept)
 
         return jax.vmap(of_document)(keys, *jax.tree.map(lambda own: own[:, None], batches))
+
+    def _refreshed(self, key: PRNGKeyArray, plan: Plan, at: At) -> At:
+        """The state with no stale site. A token's chances are linear in θ, so its mean serves."""
+        thetas = self._sampler.plan.thetas
+        at = documents.redrawn(
+            plan, jax.random.fold_in(key, 1), at, set(plan.local_exact) - {*thetas}
+        )
+        return documents.at_means(plan, at, thetas)
 
     def _completed(
         self, key: PRNGKeyArray, at: At, batch: Batch, response: str = ""
@@ -163,7 +171,9 @@ class Predictions:
                 by_word = dot(chances[:, 0], topics)
                 by_word /= by_word.sum(1, keepdims=True)
                 return log_of(jnp.take_along_axis(by_word, jnp.asarray(items.ids), 1))
-        logs = tokens.tabulated(at, choices, lambda own: sum(map(own.unweighted, (*choices, name))))
+        logs = tokens.tabulated(
+            at, choices, lambda own: sum(map(own.unweighted, choices), own.unweighted(name))
+        )
         return (
             jax.nn.logsumexp(logs, -1)
             - jnp.log(self._shares(at, name, normalised=False).sum(-1))[:, None]
@@ -210,7 +220,7 @@ class Predictions:
             return self.predictive_mean(keys, params, batch, given_labels, "theta")
 
         def measure(key: PRNGKeyArray, plan: Plan, at: At, batch: Batch) -> Array:
-            return self._shares(documents.at_means(plan, at), "regions")
+            return self._shares(self._refreshed(key, plan, at), "regions")
 
         return jnp.asarray(self._draws(keys, params, (batch,), given_labels, measure))
 
@@ -261,7 +271,7 @@ class Predictions:
         def measure(key: PRNGKeyArray, plan: Plan, at: At, batch: Batch) -> Array:
             draw_key, forward_key = jax.random.split(key)
             if name in plan.local_exact and plan.integrates_out(name):
-                at = documents.at_means(plan, at)
+                at = documents.at_means(plan, at, [name])
             else:
                 at = documents.redrawn(plan, draw_key, at, plan.local_exact)
             at, values = self._completed(forward_key, at, batch)
@@ -312,7 +322,7 @@ class Predictions:
             return batch._replace(**{field: getattr(rest, field) for field in fields})
 
         def measure(key: PRNGKeyArray, plan: Plan, at: At, batch: Batch, rest: Batch) -> Any:
-            places, found = documents.at_means(plan, at).places, {}
+            places, found = self._refreshed(key, plan, at).places, {}
             for name in names:
                 other = At.of(at.traced, places, swapped(batch, rest, name))
                 logs = self._token_chances(other, name)
@@ -356,7 +366,7 @@ class Predictions:
         reads, step = self._reads(["labels"]), self._step_of_regions()
 
         def shares(key: PRNGKeyArray, plan: Plan, at: At, batch: Batch) -> Array:
-            at, _ = self._completed(key, documents.at_means(plan, at), batch)
+            at, _ = self._completed(key, self._refreshed(key, plan, at), batch)
             found = jnp.exp(self._token_chances(at, "labels")) + 1e-30
             return found / found.sum(1, keepdims=True)
 
@@ -367,7 +377,7 @@ class Predictions:
             return jax.vmap(lambda key: shares(key, *given))(jax.random.split(key, n_draws)).mean(0)
 
         def by_region(key: PRNGKeyArray, plan: Plan, at: At, batch: Batch) -> Array:
-            odds = tokens.odds_of(documents.at_means(plan, at), step) + 1e-37
+            odds = tokens.odds_of(self._refreshed(key, plan, at), step) + 1e-37
             by_topic = tokens.tabulated(at, step.choices, lambda own: shares(key, plan, own, batch))
             return dot(odds / odds.sum(-1, keepdims=True), by_topic.mT)
 

@@ -1,21 +1,22 @@
 """A model's sampler: starting a chain, sweeping it, and reading its draws."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import wraps
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int, Key, PRNGKeyArray
 
 from mmtopics.inference.derived.analysis import fields, structure
 from mmtopics.inference.derived.analysis.refusals import require_topic_model
 from mmtopics.inference.derived.families import sampled_family
 from mmtopics.inference.derived.families.family import Arrays
-from mmtopics.inference.derived.reading.sites import Site, to_pair
+from mmtopics.inference.derived.reading.sites import Site, refuse, to_pair
 from mmtopics.inference.derived.reading.tracing import without_padding
-from mmtopics.inference.derived.sampling import documents, hamiltonian, shared
+from mmtopics.inference.derived.sampling import documents, hamiltonian, shared, standardising
 from mmtopics.inference.derived.sampling.density import At
 from mmtopics.inference.derived.sampling.factoring import FactoredModel
 from mmtopics.inference.derived.sampling.hamiltonian import Tuning
@@ -26,8 +27,18 @@ from mmtopics.models.batch import Batch
 from mmtopics.models.simulation import as_sites
 
 Data = Sequence[Chunks]
-# A model's own code may broadcast arrays of different ranks, as NumPyro's does.
-promoting = jax.numpy_rank_promotion("allow")
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def promoting(function: Function) -> Function:
+    """Let a function broadcast arrays of different ranks, as a model's code and NumPyro's do."""
+
+    @wraps(function)
+    def allowed(*given: Any, **named: Any) -> Any:
+        with jax.numpy_rank_promotion("allow"):
+            return function(*given, **named)
+
+    return cast(Function, allowed)
 
 
 class Chain(NamedTuple):
@@ -52,7 +63,18 @@ class ModelSampler:
     def __init__(self, model: Callable[[Batch], Any], example: Batch) -> None:
         self.model = FactoredModel(model, example)
         require_topic_model(traced := self.model.on())
+        for site in traced.with_role("choice", "observed"):
+            for other in traced.latent(traced.form(site, "scale").reads):
+                refuse(
+                    site.name, f"is under a handlers.scale that reads {other.name!r}", "fix that"
+                )
         self.plan = Plan(traced)
+        carried = (name for block in self.plan.blocks for name in block.carried)
+        self._non_centred = tuple(
+            name
+            for name in carried
+            if not self.plan.sites[name].in_documents and not self.plan.reads[name]
+        )
         self.tables = tuple(
             site.name
             for site in traced.with_role("observed")
@@ -158,8 +180,8 @@ class ModelSampler:
     @promoting
     def _advance(
         self, chain: Chain, data: Data, key: PRNGKeyArray, number: Any, n_sweeps: Any, stage: Any
-    ) -> tuple[Chain, dict[str, Array], dict[str, Float[Array, ""]]]:
-        """The chain after the pass with this number, its draw, and each site's log-likelihood."""
+    ) -> tuple[Chain, Arrays, Arrays, dict[str, Float[Array, ""]]]:
+        """The chain after a pass; its draw; what to average; and each site's log-likelihood."""
         key = jax.random.fold_in(key, number)
 
         def sweep(index: Array, chain: Chain) -> Chain:
@@ -173,7 +195,21 @@ class ModelSampler:
             return None, {name: (logs * chunk.real).sum() for name, logs in found.items()}
 
         logs = over_chunks(measure, data, chain.documents)[1]
-        return chain, as_sites(self.params(chain.shared)), logs
+        draw, outside = as_sites(self.params(chain.shared)), At.of(self.model.on(), chain.shared)
+        return chain, draw, draw | standardising.kept(outside, self._non_centred), logs
+
+    @promoting
+    def from_averages(self, params: Any) -> Any:
+        """The parameters at which to predict, from the means of what `advance` gave to average.
+
+        The mean of a spread times that of its raw effects is not the effects' mean. So their
+        product was averaged, and the raw effects are now what gives that product.
+        """
+        products = {name: jnp.asarray(getattr(params, name)) for name in self._non_centred}
+        if not products:
+            return params
+        at = standardising.restored(self.first_shared(as_sites(params)), products)[0]
+        return params._replace(**{name: np.asarray(at.places[name]) for name in products})
 
     @promoting
     def _curvatures_of(self, chain: Chain, data: Data) -> list[Any]:
@@ -230,7 +266,7 @@ def _owner(site: Site) -> str:
     return "for each document" if site.in_documents else "shared"
 
 
-def _keys(key: PRNGKeyArray, data: Data) -> list[PRNGKeyArray]:
+def _keys(key: PRNGKeyArray, data: Data) -> list[Key[Array, " _"]]:
     """A key for each chunk."""
     return [
         jax.random.split(jax.random.fold_in(key, n), len(own.real)) for n, own in enumerate(data)

@@ -22,7 +22,7 @@ from mmtopics.inference.numerics import draws, loops
 from mmtopics.inference.numerics.arrays import scaled_exp, take
 from mmtopics.models.batch import Words
 
-Choices = Int[Array, "documents positions"]
+Choices = Int[Array, "documents _"]
 # A token's likelihood under each choice is its row of the table, up to a factor.
 Likelihoods = tuple[Float[Array, "rows choices"], Int[Array, "documents positions"]]
 
@@ -44,10 +44,9 @@ def integrates_theta(at: At, step: Tokens) -> bool:
 def combination(at: At, names: Names, number: Array) -> dict[str, Array]:
     """The values of some choices, from the number of their combination."""
     sites = at.traced.latent(names)
-    digits = (
-        jnp.unravel_index(number, [site.n_choices for site in sites]) if names[1:] else [number]
-    )
-    pairs = zip(sites, digits, strict=False)
+    sizes = [site.n_choices for site in sites]
+    digits = [number // prod(sizes[at + 1 :]) % size for at, size in enumerate(sizes)]
+    pairs = zip(sites, digits if names[1:] else [number], strict=True)
     return {site.name: jnp.broadcast_to(own, site.shape).astype(int) for site, own in pairs}
 
 
