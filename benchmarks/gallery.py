@@ -103,7 +103,7 @@ def beside_tomotopy(data: Path) -> None:
     warnings.filterwarnings("ignore", "The training result may differ")
     print("model | ours: perplexity, passes, seconds, compiling | tomotopy: perplexity, seconds")
     for function, (train, test), make, more in _pairs(data):
-        model = TopicModel(function, N_TOPICS)
+        model = TopicModel(function, N_TOPICS, method="cavi")
         compiling, seconds = timed(model, train)
         ours = model.params_.visual_topics
         their_seconds, peer = _tomotopy(make, train, more)
@@ -178,7 +178,10 @@ def beside_svi(data: Path) -> None:
         rate: [(t, quality(own)) for t, own in _svi(gallery.regression, train, rate, stops)]
         for rate in (0.03, 0.1, 0.3, 1.0)
     }
-    model, ours = TopicModel(gallery.regression, N_TOPICS, max_iter=1, tol=0).fit(train), []
+    model, ours = (
+        TopicModel(gallery.regression, N_TOPICS, method="cavi", max_iter=1, tol=0).fit(train),
+        [],
+    )
     for passes in (3, 5, 7, 10, 15, 20, 30, 50, 100, 200):
         seconds = seconds_of(partial(model.set_params(max_iter=passes).fit, train))
         ours.append((seconds, quality(model.params_.visual_topics)))

@@ -94,12 +94,15 @@ class Chains:
         """Compare posterior means with NUTS's, for quantities that ignore the topics' order."""
         subject = self.subject
         values, batch = cast(subject.example)
-        sites, _ = subject.draw_replicates(subject.key(5))
-        chains, ours = (sites, rows(rows(batch, None), np.zeros(N_REPLICATES, int))), []
-        for index in range(_DRAWS_PER_CHAIN):
-            n_sweeps = _THINNING if index else _BURN_IN
-            chains = self.advance(subject.key(3000 + index), *chains, n_sweeps, False)
-            ours.append(subject.parameters(chains[0]))
+
+        def ours(thinning: int) -> Sites:
+            sites, _ = subject.draw_replicates(subject.key(5))
+            chains, found = (sites, rows(rows(batch, None), np.zeros(N_REPLICATES, int))), []
+            for index in range(_DRAWS_PER_CHAIN):
+                n_sweeps = thinning * (_THINNING if index else _BURN_IN)
+                chains = self.advance(subject.key(3000 + index), *chains, n_sweeps, False)
+                found.append(subject.parameters(chains[0]))
+            return dict(jax.tree.map(lambda *draws: np.stack(draws, 1), *found))
 
         def nuts(thinning: int) -> Sites:
             assert subject.summed_model is not None
@@ -116,7 +119,10 @@ class Chains:
 
         def quantities(key: PRNGKeyArray, parameters: Sites) -> Array:
             keys = jax.random.split(key, subject.n_documents)
-            if subject.is_derived:  # It may predict no labels.
+            if subject.is_derived:  # It may predict no labels, and has a least probability.
+                parameters = subject.parameters(
+                    as_sites(self.sampler.draw(subject.state(parameters)))
+                )
                 found = [
                     jnp.array([own.min(), own.mean(), own.max()]) for own in parameters.values()
                 ]
@@ -133,7 +139,8 @@ class Chains:
             found = np.asarray(measure(keys, flat), float)
             return found.reshape(n_chains, -1, found.shape[1])
 
-        gibbs = summary(jax.tree.map(lambda *draws: np.stack(draws, 1), *ours), 7, N_REPLICATES)
+        # A derived sampler's steps are not tuned here, so they mix more slowly than in a fit.
+        gibbs = summary(ours(_LONGER if subject.is_derived else 1), 7, N_REPLICATES)
         theirs = summary(nuts(1), 8, _NUTS_CHAINS)
         # If the reference has not mixed, that is no fault of the kernel's.
         if split_gelman_rubin(theirs[..., theirs.std((0, 1)) >= _CONSTANT]).max() > _R_HAT:

@@ -371,8 +371,8 @@ class Predictions:
             return found / found.sum(1, keepdims=True)
 
         def mean_shares(key: PRNGKeyArray, *given: Any) -> Array:
-            """A rare label owes its share to rare draws of such sites, so they get many."""
-            drawn = self._traced.latent(reads - given[0].sites.keys())
+            """A rare label owes its share to rare draws of a document's sites, so they get many."""
+            drawn = self._traced.latent(reads - {*self._sampler.plan.thetas})
             n_draws = _N_FORWARD if any(site.role == "local" for site in drawn) else 1
             return jax.vmap(lambda key: shares(key, *given))(jax.random.split(key, n_draws)).mean(0)
 
