@@ -112,7 +112,7 @@ def redraw(plan: Plan, step: Tokens, key: PRNGKeyArray, at: At) -> Arrays:
     family = plan.families[step.theta]
     assert isinstance(family, Conjugate)
     alpha = family.prior(at.run, at.traced.sites[step.theta]).array
-    alpha = jnp.broadcast_to(alpha, (*alpha.shape[:-1], plan.sites[name].n_choices))[:, 0]
+    alpha = jnp.broadcast_to(alpha, (*alpha.shape[:-1], at.traced.sites[name].n_choices))[:, 0]
     others = [at.choice_counts(own)[:, 0] for own in plan.entries[step.theta] if own != name]
     table, rows = likelihoods(at, step, with_prior=False)
     if not step.later:
