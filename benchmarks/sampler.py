@@ -40,7 +40,7 @@ def beside_hand_derived(data: Path) -> None:
             first, second = (seconds_of(partial(model.fit, train)) for _ in range(2))
             print(
                 f"{stock.__name__}, {name}: perplexity {model.perplexity(test):.1f} in "
-                f"{second:.1f} s, after {first - second:.0f} s of compiling; {model.posterior_}",
+                f"{second:.1f} s, or {first:.1f} s with compiling; {model.posterior_}",
                 flush=True,
             )
 

@@ -52,7 +52,7 @@ class LongChains:
             sites, found = subject.draw_replicates(subject.key(5000 + index))[0], []
             for draw in range(_N_DRAWS):
                 key = subject.key(6000 + 10 * index + draw)
-                n_sweeps = _THINNING if draw else _BURN_IN
+                n_sweeps = self._chains.slowness * (_THINNING if draw else _BURN_IN)
                 sites, _ = self._chains.advance(key, sites, batch, n_sweeps, False)
                 found.append(measure(sites, batch))
             ranks.append(jax.tree.map(lambda *own: _rank(rng, *own), measure(truth, batch), *found))

@@ -31,6 +31,8 @@ class Chains:
 
     def __init__(self, subject: Subject) -> None:
         self.subject, self.sampler = subject, subject.sampler
+        # A derived sampler's steps are not tuned here, so it gets more sweeps in which to mix.
+        self.slowness = _LONGER if subject.is_derived else 1
 
     def _sweep(self, key: PRNGKeyArray, sites: Sites, batch: Batch) -> Sites:
         """Run one sweep. A site that is integrated out keeps its old value, which no word reads."""
@@ -139,8 +141,7 @@ class Chains:
             found = np.asarray(measure(keys, flat), float)
             return found.reshape(n_chains, -1, found.shape[1])
 
-        # A derived sampler's steps are not tuned here, so they mix more slowly than in a fit.
-        gibbs = summary(ours(_LONGER if subject.is_derived else 1), 7, N_REPLICATES)
+        gibbs = summary(ours(self.slowness), 7, N_REPLICATES)
         theirs = summary(nuts(1), 8, _NUTS_CHAINS)
         # If the reference has not mixed, that is no fault of the kernel's.
         if split_gelman_rubin(theirs[..., theirs.std((0, 1)) >= _CONSTANT]).max() > _R_HAT:

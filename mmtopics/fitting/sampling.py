@@ -28,8 +28,7 @@ def learn(
     sampled, sizes, extends = spec.sampled(first), spec.sizes(first), run.tol and not lengths
 
     def how_much_longer(kept: Kept, is_small: bool) -> int:
-        quantities = diagnostics.of_sweeps(kept, sizes)
-        return diagnostics.how_much_longer(quantities, is_small) if extends else 1
+        return diagnostics.how_much_longer(kept, sizes, is_small) if extends else 1
 
     advice = "raise n_warmup, and n_draws or thinning" if lengths else "raise max_iter"
     lengths = lengths or Lengths(spec.settings.n_chains, run.max_iter // 2, -(-run.max_iter // 2))

@@ -126,12 +126,19 @@ def of_sweeps(kept: Kept, sizes: Sizes) -> dict[str, Quantity]:
     return {LIKELIHOOD: kept.log_likelihood[..., None]} | found
 
 
-def how_much_longer(quantities: Mapping[str, Quantity], is_cheap: bool) -> int:
-    """How many times as long the chains should be.
+def how_much_longer(kept: Kept, sizes: Sizes, is_cheap: bool) -> int:
+    """How many times as long the chains should be. It is 1 if they have mixed.
 
-    It is 1 if they have mixed. Unless sweeps are cheap, it is also 1 if they are too far from that.
+    Unless sweeps are cheap, only effects and spreads count, and only if that could be enough.
     """
-    each = (by_number(own) for own in quantities.values())
+    quantities = of_sweeps(kept, sizes)
+    effects = [
+        n for n in quantities if n in kept.sites and not lies_along_words(kept.sites[n], sizes)
+    ]
+    if not (
+        each := [by_number(quantities[name]) for name in (quantities if is_cheap else effects)]
+    ):
+        return 1
     varies, r_hat, effective = map(np.concatenate, zip(*each, strict=True))
     r_hat, effective = r_hat[varies], effective[varies]
     if not varies.any() or np.isnan(effective).any():

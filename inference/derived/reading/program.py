@@ -20,6 +20,7 @@ REARRANGING = frozenset(
     {"broadcast_in_dim", "copy", "dynamic_slice", "gather", "reshape", "rev", "slice", "split"}
     | {"squeeze", "tile", "transpose", "unstack"}
 )
+_REDUCING = {"reduce_max", "reduce_sum"}
 _KEEPING_ORDER = {"broadcast_in_dim", "convert_element_type", "copy", "reshape", "squeeze"}
 
 
@@ -49,6 +50,8 @@ class Program:
         self, function: Callable[..., Any], inputs: Sequence[Any], paired: Iterable[int] = ()
     ) -> None:
         self._numbers = count()
+        # It is applied to the operand of each sum or maximum of floats, and must change no value.
+        self.before_reducing: Callable[[Any], Any] = lambda operand: operand
         self.steps: list[Step] = []
         self.constants: dict[int, Any] = {}
         # Each node's shape and dtype.
@@ -145,7 +148,10 @@ class Program:
             if all(node in values for node in inputs):
                 primitive = equation.primitive
                 settings = primitive.get_bind_params(equation.params)
-                found = primitive.bind(*(values[node] for node in inputs), **settings)
+                operands = [values[node] for node in inputs]
+                if primitive.name in _REDUCING and self.types[inputs[0]].dtype.kind == "f":
+                    operands = [self.before_reducing(*operands)]
+                found = primitive.bind(*operands, **settings)
                 values |= zip(
                     outputs, found if primitive.multiple_results else [found], strict=True
                 )

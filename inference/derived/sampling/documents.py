@@ -22,7 +22,7 @@ from mmtopics.inference.derived.sampling.plan import Conditional, Plan
 from mmtopics.inference.numerics import draws
 from mmtopics.inference.numerics.arrays import scaled_exp
 
-_PROPOSALS, _LEAPS = 4, 4
+_PROPOSALS, _LEAPS = 4, 3
 
 
 def first_state(plan: Plan, key: PRNGKeyArray, at: At) -> At:

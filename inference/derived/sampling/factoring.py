@@ -16,6 +16,7 @@ from mmtopics.inference.derived.analysis import spreads
 from mmtopics.inference.derived.analysis.analysed import Analysed, AnalysedModel
 from mmtopics.inference.derived.reading.program import Output, Step
 from mmtopics.inference.derived.reading.sites import Parts, Site
+from mmtopics.inference.numerics.arrays import stored
 from mmtopics.models.batch import Batch
 
 
@@ -29,6 +30,7 @@ class Factored(Analysed):
     def __init__(self, model: Callable[[Batch], Any], batch: Batch) -> None:
         super().__init__(model, batch, None)
         self._after_choice = {}  # A sampler has a value for each choice, so it tabulates none.
+        self.program.before_reducing = lambda operand: stored(jnp.asarray(operand))
         sites = [new for site in self.sites.values() for new in self._as_emission(site)]
         self.sites = {site.name: site for site in sites}
         for site in (site for site in sites if site.kind == "emission"):

@@ -166,9 +166,8 @@ class ModelSampler:
         def of_shared(chain: Chain) -> Chain:
             whole, tunings = self._whole(chain, data), []
             for key, block, tuning in zip(block_keys, self.plan.blocks, chain.tunings, strict=True):
-                step = shared.Step(whole, block)
-                whole, tuned = step.take(key, tuning, is_tuning, stage <= Stage.SEPARATING)
-                tunings.append(tuning and tuned)
+                whole, tuned = shared.moved(key, whole, block, tuning, stage)
+                tunings.append(tuned)
             whole = shared.redrawn(exact_key, whole)
             return Chain(whole.shared, whole.documents, tuple(tunings), chain.own_tunings)
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from mmtopics.inference.derived.families.family import Arrays, Entry, Exact, by_document
 from mmtopics.inference.derived.reading.tracing import Run
@@ -15,9 +15,13 @@ from mmtopics.inference.derived.sampling.density import At
 from mmtopics.inference.derived.sampling.factoring import FactoredModel
 from mmtopics.inference.derived.sampling.hamiltonian import Rows, Target, Tuning
 from mmtopics.inference.derived.sampling.plan import Block, Conditional, Names, Plan
+from mmtopics.inference.numerics import draws
+from mmtopics.inference.protocol import Stage
 from mmtopics.models.batch import Batch
 
 _MOST_STEPS_CARRYING = 3
+# Carrying the documents' own sites costs as much as the rest of a sweep, so only some sweeps do.
+_CHANCE_OF_CARRYING = 0.25
 
 
 class Chunks(NamedTuple):
@@ -252,6 +256,25 @@ class Step:
             self._most_steps,
         )
         return self._density.state(self._places(end), jnp.any(end != self._start)), tuned
+
+
+def moved(
+    key: PRNGKeyArray, whole: Whole, block: Block, tuning: Tuning | None, stage: Int[Array, ""]
+) -> tuple[Whole, Tuning | None]:
+    """The state after a block's step, and its tuning."""
+    step_key, chance_key = jax.random.split(key)
+
+    def take() -> Any:
+        flags = stage < Stage.DRAWING, stage <= Stage.SEPARATING
+        after, tuned = Step(whole, block).take(step_key, tuning, *flags)
+        return after.shared, after.documents, tuning and tuned
+
+    if any(name not in whole.shared for name in block.carried):
+        is_taken = draws.uniform(chance_key, ()) <= _CHANCE_OF_CARRYING
+        found = jax.lax.cond(is_taken, take, lambda: (whole.shared, whole.documents, tuning))
+    else:
+        found = take()
+    return whole._replace(shared=found[0], documents=found[1]), found[2]
 
 
 def first_tuning(at: At, block: Block) -> Tuning:
