@@ -231,8 +231,9 @@ class _Chains:
     def _pass(self, chain: int, number: int) -> float:
         drawn, n_sweeps = number - self._lengths.n_warmup, self._thinning * self.longer
         stage = Stage.DRAWING if drawn >= 0 else Stage.WARMING
-        if self._searches and number < self._pass_at(_SEPARATING):
-            stage = Stage.SEPARATING
+        if self._searches and number < self._pass_at(_SEARCHING):
+            stage = Stage.SEPARATING if number < self._pass_at(_SEPARATING) else stage
+            n_sweeps *= 2
         elif drawn < 0 and not (self._searches or self._lengths.thinning):
             n_sweeps = -(-n_sweeps // 4)  # A variational fit has done most of the warming up.
         # Draws that are taken again need new random numbers.

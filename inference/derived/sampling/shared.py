@@ -20,7 +20,7 @@ from mmtopics.inference.protocol import Stage
 from mmtopics.models.batch import Batch
 
 _MOST_STEPS_CARRYING = 3
-# Carrying the documents' own sites costs as much as the rest of a sweep, so only some sweeps do.
+# Carrying the documents' own sites is dear, so after the warm-up only some sweeps do.
 _CHANCE_OF_CARRYING = 0.25
 
 
@@ -270,7 +270,7 @@ def moved(
         return after.shared, after.documents, tuning and tuned
 
     if any(name not in whole.shared for name in block.carried):
-        is_taken = draws.uniform(chance_key, ()) <= _CHANCE_OF_CARRYING
+        is_taken = (draws.uniform(chance_key, ()) <= _CHANCE_OF_CARRYING) | (stage < Stage.DRAWING)
         found = jax.lax.cond(is_taken, take, lambda: (whole.shared, whole.documents, tuning))
     else:
         found = take()
