@@ -2,7 +2,7 @@
 
 import json
 import os
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from statistics import mean
 
@@ -118,8 +118,9 @@ def test_the_inaugural_addresses_have_the_same_topics_with_the_year_raw_or_stand
     path = DATA / "text/covariates/inaugural.csv"
     corpus = read_corpus(path, text_column="text", extra_columns=["year"])
     year = corpus.extras["year"][:, None]
+    make = partial(TopicModel, gallery.regression, 10, method="cavi")
     raw, standardised = (
-        TopicModel(gallery.regression, 10).fit(corpus.with_extras({"features": own})).params_
+        make().fit(corpus.with_extras({"features": own})).params_
         for own in (year, (year - year.mean()) / year.std())
     )
     assert abs(raw.visual_topics - standardised.visual_topics).sum(1).max() / 2 < 0.01

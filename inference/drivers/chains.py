@@ -94,15 +94,12 @@ def sample(
     """
     compiling.before_compiling()
     plan = _chunks(sampler, kernel, corpus, sizes, lengths)
-    n_sweeps = int(
-        np.clip(_CELLS_FOR_A_PASS // max(plan.n_tokens * sizes.n_topics, 1), 1, _MOST_SWEEPS)
-    )
+    n_cells = max(plan.n_tokens * sizes.n_topics, 1)
+    n_sweeps = int(np.clip(_CELLS_FOR_A_PASS // n_cells, 1, _MOST_SWEEPS))
     chains = _Chains(sampler, plan, corpus, run, lengths, start, n_sweeps)
-    n_passes, place, checkpoint = (
-        lengths.n_warmup + lengths.n_draws,
-        Placement(None),
-        run.checkpoint,
-    )
+    n_passes, checkpoint = lengths.n_warmup + lengths.n_draws, run.checkpoint
+    # Every host of a cluster runs all the chains, and the first saves them.
+    place = Placement(run.devices)
     history, ended = list[float](), False
     if checkpoint:
         saved, history, ended = checkpoint.resume(_STAGE, "chains", chains.state, place)
@@ -208,10 +205,8 @@ class _Chains:
         """Make a few passes from the one with this number. Return their mean log-likelihoods."""
         n_warmup, retuning = self._lengths.n_warmup, list(map(self._pass_at, _RETUNING))
         ends = *retuning, n_warmup + self._lengths.n_draws, first + _PASSES_AT_ONCE
-        numbers, everyone = (
-            range(first, min(end for end in ends if end > first)),
-            range(len(self._chains)),
-        )
+        numbers = range(first, min(end for end in ends if end > first))
+        everyone = range(len(self._chains))
         if first == 0:  # In turn, so that the sweep is compiled only once.
             for chain in everyone:
                 self._advance(chain, 2**30, _SETTLING_SWEEPS, Stage.SETTLING)

@@ -1,7 +1,11 @@
 """Estimators that a sampler trains, and their posteriors."""
 
+import os
+import subprocess
+import sys
 import warnings
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -226,3 +230,18 @@ def test_labels_that_are_not_linear_in_theta_are_averaged_over_it():
     exact = weights @ softmax(8 * theta, 1) / weights.sum()
     found = model.predict_proba(Corpus.from_counts([[1, 0]]))[0]
     np.testing.assert_allclose(found, exact, atol=0.05)
+
+
+@pytest.mark.slow
+def test_chains_on_two_devices_give_the_draws_of_one():
+    script = """
+import numpy as np
+from mmtopics import TopicModel
+from tests.estimators.test_sampling import models, reviews
+make = lambda devices: TopicModel(models.on_z, 2, max_iter=20, tol=0, devices=devices)
+np.testing.assert_equal(*(make(own).fit(reviews(30, 0)).posterior_.draws for own in (None, 2)))
+"""
+    two = os.environ | {"XLA_FLAGS": "--xla_force_host_platform_device_count=2"}
+    subprocess.run(
+        [sys.executable, "-c", script], check=True, env=two, cwd=Path(__file__).parents[2]
+    )

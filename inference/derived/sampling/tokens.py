@@ -53,8 +53,11 @@ def combination(at: At, names: Names, number: Array) -> dict[str, Array]:
 def tabulated(at: At, names: Names, function: Callable[[At], Array]) -> Array:
     """A function of the state, with a last axis for what every token's choices might be."""
     numbers = jnp.arange(prod(site.n_choices for site in at.traced.latent(names)))
-    each = jax.vmap(lambda number: function(at.moved(combination(at, names, number))), out_axes=-1)
-    return jnp.asarray(each(numbers))
+
+    def one(number: Array) -> Array:
+        return function(at.moved(combination(at, names, number)))
+
+    return jax.vmap(one, out_axes=-1)(numbers)
 
 
 def is_mixture(at: At, step: Tokens) -> bool:

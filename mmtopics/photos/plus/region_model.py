@@ -55,7 +55,7 @@ def trained_m3lda(
     spec, fitted = plain_m3lda(replace(settings, verbose=False), fitted)
     if settings.n_background and not fitted.encoding.visual:
         run = replace(run, max_iter=min(run.max_iter, _PASSES_WITH_BACKGROUND))
-    return spec, learn(spec, run, corpus, fitted)._replace(running=None)
+    return spec, learn(spec, run, corpus, fitted)._replace(running=None, draws=None)
 
 
 @dataclass(frozen=True)
