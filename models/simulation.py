@@ -95,7 +95,7 @@ def simulate(
         >>> sizes = Sizes(n_topics=2, n_visual_words=9, n_labels=4)
         >>> drawn = simulate(mmlda.model, sizes, mmlda.Priors(), n_documents=3, regions=5, labels=2)
         >>> drawn.corpus
-        <Corpus: 3 documents, 15 regions of 9 visual words, 4 labels>
+        <Corpus: 3 documents, 15 words from a vocabulary of 9, 4 labels>
         >>> drawn.sites["theta"].shape
         (3, 1, 2)
     """

@@ -76,7 +76,7 @@ class Corpus:
         >>> from mmtopics import Corpus
         >>> corpus = Corpus.from_counts([[2, 0, 1], [0, 3, 0]], [["sky", "sea"], ["grass"]])
         >>> corpus
-        <Corpus: 2 documents, 6 regions of 3 visual words, 3 labels>
+        <Corpus: 2 documents, 6 words from a vocabulary of 3, 3 labels>
         >>> corpus[1].labels.named_rows()
         [('grass',)]
     """
