@@ -260,7 +260,8 @@ def test_the_settings_reach_nuts_and_its_faults_are_told():
 def test_gibbs_chains_are_judged_too():
     corpus = Corpus.from_counts([[9, 0, 1], [0, 9, 1]] * 8, [["sky"], ["grass"]] * 8)
     posterior = quietly(checks.fit_gibbs, MMLDA(2), corpus, n_chains=6, thinning=3)
-    assert len(set(posterior.draws["visual_topics"].mean(1)[..., 0].argmax(1))) == 2
+    # All the chains number their topics alike.
+    assert len(set(posterior.draws["visual_topics"].mean(1)[..., 0].argmax(1))) == 1
     assert posterior.r_hat.keys() == {"log likelihood", "visual_topics", "label_topics"}
     assert "alpha" in posterior.to_arviz().constant_data
     with pytest.warns(DataWarning, match="NaN for 'log likelihood'.*under 4 draws"):
