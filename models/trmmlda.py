@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
-from jax.nn import log_softmax, logsumexp, one_hot, softmax
+from jax.nn import log_softmax, logsumexp, softmax
 from jaxtyping import Array, Float
 
 from mmtopics.models import parts
@@ -90,8 +90,7 @@ def model(batch: Batch, sizes: Sizes, priors: Priors) -> None:
         with parts.each("region", present):
             z = parts.assign("z", theta)
             parts.emit("regions", params.visual_topics, z, batch.regions)
-        counts = (one_hot(z, sizes.n_topics) * present[..., None]).sum(1, keepdims=True)
-        z_mean = counts / jnp.maximum(counts.sum(-1, keepdims=True), 1)
+        z_mean = parts.mean_choice(z, present, sizes.n_topics)
         captioned = parts.has_any(caption)[..., None]
         mean = jnp.where(captioned, _regress(params, z_mean), 0)
         scale = jnp.where(captioned, params.precision[None, None] ** -0.5, 1)

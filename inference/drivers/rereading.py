@@ -5,11 +5,11 @@ from functools import reduce
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 from jax.tree_util import Partial
 from jaxtyping import PRNGKeyArray
 
 from mmtopics.inference.drivers.chunk_store import ChunkStore
+from mmtopics.inference.numerics.arrays import add
 from mmtopics.inference.protocol import Sample, traced
 from mmtopics.models.batch import Batch
 
@@ -39,11 +39,6 @@ def sample_of(
 
 
 @jax.jit
-def add(first: Any, second: Any) -> Any:
-    """Add two trees, leaf by leaf."""
-    return jax.tree.map(jnp.add, first, second)
-
-
 def _as_local_step(function: Callable[..., Any], key: PRNGKeyArray, *given: Any) -> Any:
     """In this form, the function's documents can be split between devices."""
     return (), function(*given), ()

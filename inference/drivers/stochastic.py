@@ -19,8 +19,9 @@ from mmtopics.inference.drivers import training
 from mmtopics.inference.drivers.checkpoint import Checkpoint, watching
 from mmtopics.inference.drivers.chunk_store import ChunkStore, call
 from mmtopics.inference.drivers.devices import Placement
-from mmtopics.inference.drivers.rereading import add, sample_of
+from mmtopics.inference.drivers.rereading import sample_of
 from mmtopics.inference.drivers.training import Fit, Running
+from mmtopics.inference.numerics.arrays import add
 from mmtopics.inference.protocol import Kernel, traced
 from mmtopics.models.batch import Batch, Sizes
 

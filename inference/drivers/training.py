@@ -15,8 +15,8 @@ from mmtopics.inference.drivers.checkpoint import Checkpoint, watching
 from mmtopics.inference.drivers.chunk_store import ChunkStore, call, init_global
 from mmtopics.inference.drivers.devices import Placement
 from mmtopics.inference.drivers.keeping import Keeper, Kept
-from mmtopics.inference.drivers.rereading import add, sample_of
-from mmtopics.inference.numerics.arrays import by_name
+from mmtopics.inference.drivers.rereading import sample_of
+from mmtopics.inference.numerics.arrays import add, by_name
 from mmtopics.inference.protocol import Kernel, traced
 from mmtopics.models.batch import Batch, Sizes
 from mmtopics.models.simulation import as_sites

@@ -75,6 +75,11 @@ def compiled(function: Callable[..., Any]) -> Any:
     return jax.jit(partial(with_own_constants, function), compiler_options=quick)
 
 
+def add(*trees: Any) -> Any:
+    """The sum of some trees of arrays, leaf by leaf."""
+    return jax.tree.map(lambda *own: reduce(jnp.add, own), *trees)
+
+
 def by_name(tree: Any) -> dict[str, Any]:
     """A tree's leaves, under names such as `0.params.alpha`.
 

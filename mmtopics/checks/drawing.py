@@ -214,8 +214,8 @@ def _by_hand(spec: KernelSpec, corpus: Documents, fitted: Fitted, lengths: Lengt
         history = own(kernel, corpus, sizes, start=draw(fit.state)._asdict(), watch=keep).history
         logs.append(history[n_apart + thinning - 1 :: thinning])
     kept = keeper.kept(0, n_draws)._replace(log_likelihood=np.array(logs))
-    advice = "raise n_warmup, and n_draws or thinning"
-    return sampling.pooled(spec, fitted._replace(params=fit.params), kept, means, advice)
+    fitted = fitted._replace(params=fit.params)
+    return sampling.pooled(spec, fitted, kept, means, sampling.RAISE_LENGTHS)
 
 
 def _counts(**settings: Any) -> dict[str, Any]:

@@ -2,16 +2,14 @@
 
 import os
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from mmtopics.corpus.sharded import Documents
 from mmtopics.errors import InputError
 from mmtopics.estimators.base import Estimator
 from mmtopics.fitting import incremental, steps
+from mmtopics.posterior.posterior import Posterior, of_sweeps
 from mmtopics.specs.kernel_spec import KernelSpec
-
-if TYPE_CHECKING:
-    from mmtopics.posterior.posterior import Posterior
 
 
 class NoPosteriorError(InputError, AttributeError):
@@ -26,14 +24,12 @@ class KernelEstimator(Estimator):
     def _spec(self) -> KernelSpec: ...
 
     @property
-    def posterior_(self) -> "Posterior":
+    def posterior_(self) -> Posterior:
         """The draws of the shared sites, if a sampler trained the model. They are saved with it.
 
         A hand-derived sampler gives up to 100 of its last sweeps, as one chain. The largest sites
         keep fewer draws, so that all together take at most 32 MiB, or two draws for each chain.
         """
-        from mmtopics.posterior.posterior import of_sweeps
-
         if not self._state.draws:
             raise NoPosteriorError('the model has no draws; fit it with method="gibbs"')
         return of_sweeps(self._spec, self._state, self._documents)

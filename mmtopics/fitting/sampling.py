@@ -16,6 +16,9 @@ from mmtopics.specs.derived import DerivedSpec
 from mmtopics.specs.fitted import Fitted
 from mmtopics.specs.kernel_spec import KernelSpec
 
+# The advice for chains whose `Lengths` the user gave.
+RAISE_LENGTHS = "raise n_warmup, and n_draws or thinning"
+
 
 def learn(
     spec: DerivedSpec, run: Run, encoded: Documents, fitted: Fitted, lengths: Lengths | None = None
@@ -30,7 +33,7 @@ def learn(
     def how_much_longer(kept: Kept, is_small: bool) -> int:
         return diagnostics.how_much_longer(kept, sizes, is_small) if extends else 1
 
-    advice = "raise n_warmup, and n_draws or thinning" if lengths else "raise max_iter"
+    advice = RAISE_LENGTHS if lengths else "raise max_iter"
     lengths = lengths or Lengths(spec.settings.n_chains, run.max_iter // 2, -(-run.max_iter // 2))
     start = None if fitted.params is None else as_sites(fitted.params)
     given = sampled.sampler, sampled.kernel, encoded, sizes, run, lengths, start, how_much_longer
@@ -54,12 +57,12 @@ def pooled(
     alike = relabelling.chains_like(int(kept.log_likelihood.mean(1).argmax()), means)
     fault = diagnostics.fault(*diagnostics.judged(diagnostics.of_sweeps(kept, sizes)))
     if not alike.all():
-        fault = (
+        warn(
             f"the chains have not mixed, and have found different topics, so the parameters are "
-            f"the mean of only {alike.sum()} of the {len(alike)}; use fewer topics, or"
+            f"the mean of only {alike.sum()} of the {len(alike)}; use fewer topics, or {advice}"
         )
-    if fault:
-        warn(f"{fault}{' ' if not alike.all() else '; '}{advice}")
+    elif fault:
+        warn(f"{fault}; {advice}")
     mean = {name: own[alike].mean(0).astype(draws[name].dtype) for name, own in means.items()}
     params = fitted.params._replace(**from_sites(fitted.params, mean))
-    return fitted._replace(params=params, draws=kept, converged=not fault)
+    return fitted._replace(params=params, draws=kept, converged=bool(alike.all()) and not fault)

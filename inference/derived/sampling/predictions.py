@@ -7,25 +7,26 @@ alone.
 
 from collections.abc import Callable, Collection
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Key, PRNGKeyArray
-from numpyro import handlers
 
 from mmtopics.errors import InputError, listing
 from mmtopics.inference.derived.analysis import structure
 from mmtopics.inference.derived.analysis.analysed import EXTRA, LABELS
-from mmtopics.inference.derived.reading.sites import OBSERVED, Part, Site, from_pair, to_pair
-from mmtopics.inference.derived.reading.tracing import run_under, without_padding
-from mmtopics.inference.derived.sampling import documents, tokens
-from mmtopics.inference.derived.sampling.density import At, log_of
-from mmtopics.inference.derived.sampling.plan import Names, Plan, Tokens
+from mmtopics.inference.derived.reading.sites import OBSERVED, Part, Site
+from mmtopics.inference.derived.reading.tracing import without_padding
+from mmtopics.inference.derived.sampling import documents, next_token, tokens
+from mmtopics.inference.derived.sampling.averaging import InLogs, mean_over
+from mmtopics.inference.derived.sampling.density import At
+from mmtopics.inference.derived.sampling.forward import completed
+from mmtopics.inference.derived.sampling.plan import Plan
 from mmtopics.inference.derived.sampling.sampler import ModelSampler, promoting
 from mmtopics.inference.numerics.arrays import dot
 from mmtopics.inference.protocol import Prediction
-from mmtopics.models.batch import Batch, Sizes, Words, with_every_label
+from mmtopics.models.batch import Batch, Sizes, with_every_label
 from mmtopics.models.simulation import as_sites
 
 Keys = Key[Array, " documents"]
@@ -34,28 +35,6 @@ Measure = Callable[[PRNGKeyArray, Plan, At, Batch], Any]
 
 _WARM_UP, _N_KEPT, _N_FOR_INTERVALS, _N_FOR_REGIONS = 32, 96, 24, 16
 _N_FORWARD = 16
-
-
-class _Forward(handlers.Messenger):  # type: ignore[misc]
-    """Gives some sites their values. The model draws its other latent sites, and a response."""
-
-    def __init__(self, values: dict[str, Array], response: str) -> None:
-        super().__init__()
-        self.values, self._response = values, (response, response + OBSERVED)
-
-    def process_message(self, message: dict[str, Any]) -> None:
-        if (
-            message["type"] == "sample"
-            and message["name"] in self._response
-            and message["is_observed"]
-        ):
-            message.update(value=None, is_observed=False)
-        elif message["type"] in ("sample", "param") and message["name"] in self.values:
-            message["value"] = self.values[message["name"]]
-
-    def postprocess_message(self, message: dict[str, Any]) -> None:
-        if message["type"] == "sample":
-            self.values[message["name"]] = message["value"]
 
 
 class Predictions:
@@ -126,7 +105,7 @@ class Predictions:
             )
             if not averaged:
                 return jax.lax.map(lambda own: measured(*own), kept)
-            return _mean(measured, kept)
+            return mean_over(measured, kept)
 
         return jax.vmap(of_document)(keys, *jax.tree.map(lambda own: own[:, None], batches))
 
@@ -137,75 +116,6 @@ class Predictions:
             plan, jax.random.fold_in(key, 1), at, set(plan.local_exact) - {*thetas}
         )
         return documents.at_means(plan, at, thetas)
-
-    def _completed(
-        self, key: PRNGKeyArray, at: At, batch: Batch, response: str = ""
-    ) -> tuple[At, Any]:
-        """The state with the sites that it lacks drawn from their priors, and all the values."""
-        continuous = {
-            n: from_pair(at.traced.sites[n], v) for n, v in self._sampler.values(at).items()
-        }
-        forward = _Forward({**at.places, **continuous}, response)
-        run_under(forward, self._sampler.model.model, batch, key)
-        new = at.traced.latent(forward.values.keys() & at.traced.nodes.keys() - at.places.keys())
-        at = at.moved(
-            {site.name: forward.values[site.name] for site in new if site.role == "choice"}
-        )
-        return at.given(
-            {s.name: to_pair(s, forward.values[s.name]) for s in new if s.is_continuous}
-        ), forward.values
-
-    def _choices_beside(self, name: str) -> Names:
-        """The choices that each token of an observed site makes."""
-        plate, choices = self._traced.sites[name].plate, self._traced.with_role("choice")
-        return tuple(site.name for site in choices if plate and site.plate == plate)
-
-    def _token_chances(self, at: At, name: str) -> Float[Array, "documents positions"]:
-        """log p(each token of an observed site), with its own choices summed out."""
-        if not (choices := self._choices_beside(name)):
-            return at.unweighted(name)
-        step = Tokens(choices, (name,), (), None)
-        if tokens.is_mixture(at, step) and isinstance(items := at.part(name, "items"), Words):
-            topics, chances = at.part(name, "topics"), at.part(choices[0], "chances")
-            if chances.shape[1] == 1:  # One product then serves all the positions.
-                by_word = dot(chances[:, 0], topics)
-                by_word /= by_word.sum(1, keepdims=True)
-                return log_of(jnp.take_along_axis(by_word, jnp.asarray(items.ids), 1))
-        logs = tokens.tabulated(
-            at, choices, lambda own: sum(map(own.unweighted, choices), own.unweighted(name))
-        )
-        return (
-            jax.nn.logsumexp(logs, -1)
-            - jnp.log(self._shares(at, name, normalised=False).sum(-1))[:, None]
-        )
-
-    def _shares(
-        self, at: At, name: str, normalised: bool = True
-    ) -> Float[Array, "documents topics"]:
-        """How much of an observed site's next token falls to each topic."""
-        traced, site, choices = at.traced, at.traced.sites[name], self._choices_beside(name)
-        if site.kind != "emission":
-            return jnp.ones((traced.n_documents, 1))
-        n_rows, reads = traced.shape(site, "topics")[-2], traced.form(site, "index").reads
-        # Where a covariate picks among versions of each topic, the table's rows are no topics.
-        by_covariate = LABELS not in reads and any(own.startswith(EXTRA) for own in reads)
-        picks = [own for own in traced.latent(reads) if own.role == "choice" and by_covariate]
-        pick = max(picks, key=lambda own: own.n_choices == self._sizes.n_topics, default=None)
-        topics, is_words = at.part(name, "topics"), isinstance(at.part(name, "items"), Words)
-
-        def share(own: At) -> Array:
-            row = jnp.broadcast_to(own.part(name, "index"), site.shape)[:, 0]
-            chance = jnp.exp(
-                sum((own.unweighted(one)[:, 0] for one in choices), jnp.zeros(len(row)))
-            )
-            if is_words and topics.ndim == 2:  # Topics may be rates, which do not sum to 1.
-                chance *= topics.sum(-1)[row]
-            if pick and n_rows != self._sizes.n_topics:
-                return chance[:, None] * jax.nn.one_hot(own.places[pick.name][:, 0], pick.n_choices)
-            return chance[:, None] * jax.nn.one_hot(row, n_rows)
-
-        found = tokens.tabulated(at, choices, share).sum(-1) if choices else share(at)
-        return found / found.sum(-1, keepdims=True) if normalised else found
 
     def _require_labels(self, given_labels: bool) -> None:
         if self.conditions_on_labels and not given_labels:
@@ -220,7 +130,9 @@ class Predictions:
             return self.predictive_mean(keys, params, batch, given_labels, "theta")
 
         def measure(key: PRNGKeyArray, plan: Plan, at: At, batch: Batch) -> Array:
-            return self._shares(self._refreshed(key, plan, at), "regions")
+            return next_token.shares(
+                self._refreshed(key, plan, at), "regions", self._sizes.n_topics
+            )
 
         return jnp.asarray(self._draws(keys, params, (batch,), given_labels, measure))
 
@@ -274,7 +186,7 @@ class Predictions:
                 at = documents.at_means(plan, at, [name])
             else:
                 at = documents.redrawn(plan, draw_key, at, plan.local_exact)
-            at, values = self._completed(forward_key, at, batch)
+            at, values = completed(self._sampler, forward_key, at, batch)
             if site.role == "choice":
                 return jax.nn.one_hot(values[name], site.n_choices)
             found = (
@@ -297,7 +209,7 @@ class Predictions:
         def measure(key: PRNGKeyArray, plan: Plan, at: At, batch: Batch) -> Array:
             draw_key, forward_key = jax.random.split(key)
             at = documents.redrawn(plan, draw_key, at, plan.local_exact)
-            at, values = self._completed(forward_key, at, batch, name)
+            at, values = completed(self._sampler, forward_key, at, batch, name)
             if site.role == "deterministic":
                 return jnp.asarray(at.part(name, "value"), float)
             return jnp.asarray(values.get(name + OBSERVED, values.get(name)), float)
@@ -325,9 +237,9 @@ class Predictions:
             places, found = self._refreshed(key, plan, at).places, {}
             for name in names:
                 other = At.of(at.traced, places, swapped(batch, rest, name))
-                logs = self._token_chances(other, name)
+                logs = next_token.log_chances(other, name)
                 found[name] = (
-                    _InLogs(logs),
+                    InLogs(logs),
                     jnp.broadcast_to(other.part(name, "weights"), logs.shape),
                 )
             return found
@@ -366,8 +278,8 @@ class Predictions:
         reads, step = self._reads(["labels"]), self._step_of_regions()
 
         def shares(key: PRNGKeyArray, plan: Plan, at: At, batch: Batch) -> Array:
-            at, _ = self._completed(key, self._refreshed(key, plan, at), batch)
-            found = jnp.exp(self._token_chances(at, "labels")) + 1e-30
+            at, _ = completed(self._sampler, key, self._refreshed(key, plan, at), batch)
+            found = jnp.exp(next_token.log_chances(at, "labels")) + 1e-30
             return found / found.sum(1, keepdims=True)
 
         def mean_shares(key: PRNGKeyArray, *given: Any) -> Array:
@@ -387,30 +299,3 @@ class Predictions:
         return Prediction(
             labels, self._draws(keys, params, (batch,), False, by_region, reads, _N_FOR_REGIONS)
         )
-
-
-class _InLogs(NamedTuple):
-    """Logarithms of probabilities. It is the probabilities that are averaged."""
-
-    logs: Array
-
-
-def _mean(function: Callable[..., Any], arguments: Any) -> Any:
-    """The mean of a function's results over the first axis of its arguments, one at a time."""
-    n_draws, function = len(jax.tree.leaves(arguments)[0]), jax.jit(function)
-
-    def each(on_logs: Callable[..., Array], on_others: Callable[..., Array], *trees: Any) -> Any:
-        def one(*own: Any) -> Any:
-            if isinstance(own[0], _InLogs):
-                return _InLogs(on_logs(*(one.logs for one in own)))
-            return on_others(*own)
-
-        return jax.tree.map(one, *trees, is_leaf=lambda own: isinstance(own, _InLogs))
-
-    def step(total: Any, own: Any) -> tuple[Any, None]:
-        return each(jnp.logaddexp, jnp.add, total, function(*own)), None
-
-    like = function.eval_shape(*jax.tree.map(lambda own: own[0], arguments))
-    start = each(partial(jnp.full_like, fill_value=-jnp.inf), jnp.zeros_like, like)
-    total = jax.lax.scan(step, start, arguments)[0]
-    return each(lambda own: own - jnp.log(n_draws), lambda own: own / n_draws, total)

@@ -1,7 +1,7 @@
 """The second half of a sweep: the shared sites, each judged on all the documents at once."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial, reduce
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -16,6 +16,7 @@ from mmtopics.inference.derived.sampling.factoring import FactoredModel
 from mmtopics.inference.derived.sampling.hamiltonian import Rows, Target, Tuning
 from mmtopics.inference.derived.sampling.plan import Block, Conditional, Names, Plan
 from mmtopics.inference.numerics import draws
+from mmtopics.inference.numerics.arrays import add
 from mmtopics.inference.protocol import Stage
 from mmtopics.models.batch import Batch
 
@@ -29,11 +30,6 @@ class Chunks(NamedTuple):
 
     batch: Batch
     real: Float[Array, "*chunks documents"]
-
-
-def add(*trees: Any) -> Any:
-    """The sum of some trees of arrays."""
-    return jax.tree.map(lambda *own: reduce(jnp.add, own), *trees)
 
 
 def over_chunks(
