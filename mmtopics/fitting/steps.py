@@ -1,7 +1,7 @@
 """The steps of `fit`: encoding the corpus, running a driver from each start, and recording."""
 
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -59,7 +59,7 @@ def sample(
         # The sampler does not move a param, so that must have settled.
         has_params = spec.sampled(first_shard(encoded)).params
         most = run.max_iter if has_params else min(run.max_iter, _STARTING_PASSES)
-        fitted = learn(spec, replace(run, max_iter=most), encoded, fitted)
+        fitted = learn(spec, replace(run, max_iter=most), encoded, fitted, spec.second_start)
     return sampling.learn(spec, run, encoded, fitted, lengths)
 
 
@@ -112,13 +112,26 @@ def training_kernel(spec: KernelSpec, encoded: Corpus) -> Kernel:
     return smoothing.learning(kernel) if spec.settings.learn_smoothing else kernel
 
 
-def learn(spec: KernelSpec, run: Run, encoded: Documents, fitted: Fitted) -> Fitted:
-    """Train on what `begin` gave, from each of the random starts."""
+def learn(
+    spec: KernelSpec,
+    run: Run,
+    encoded: Documents,
+    fitted: Fitted,
+    second_start: Callable[[Run, Documents, Any], Mapping[str, Any] | None] | None = None,
+) -> Fitted:
+    """Train on what `begin` gave, from each of the random starts, and keep the best fit.
+
+    `second_start` is given each fit's parameters, and may offer another start to try.
+    """
     first = first_shard(encoded := teachable(spec, encoded))
     kernel, sizes = training_kernel(spec, first), spec.sizes(first)
 
     def train(run: Run) -> Fit:
-        return run(kernel, encoded, sizes, start=spec.start(run, encoded))
+        fit = run(kernel, encoded, sizes, start=spec.start(run, encoded))
+        if second_start and (start := second_start(run, encoded, fit.params)):
+            again = run(kernel, encoded, sizes, start=start, stage="second start")
+            return max(fit, again, key=lambda own: own.objective)
+        return fit
 
     with diagnosed(spec, encoded):
         best = run.best_of(spec.settings.n_init, train)

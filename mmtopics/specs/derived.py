@@ -1,9 +1,12 @@
 """A user's model whose training code is derived from it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 from mmtopics.corpus import Corpus, Counts
 from mmtopics.corpus.sharded import Documents, first_shard, shards
@@ -11,10 +14,15 @@ from mmtopics.errors import InputError, listing, warn
 from mmtopics.inference.derived.kernel import Derived, Sampled, some_documents
 from mmtopics.inference.derived.reading.sites import NeedsSamplerError
 from mmtopics.inference.drivers import prediction
+from mmtopics.inference.drivers.run import Run
 from mmtopics.inference.protocol import Kernel
+from mmtopics.specs.collapsed_start import distinct_topics
 from mmtopics.specs.fitted import Fitted
 from mmtopics.specs.kernel_spec import Predictor
 from mmtopics.specs.own import NO_KERNEL, OwnSpec, has_no_kernel, require_suited_regions
+
+# Two topics are the same one if Σ √(p q) over their words is above this.
+_SAME_TOPIC = 0.9
 
 
 @dataclass(frozen=True)
@@ -95,6 +103,22 @@ class DerivedSpec(OwnSpec):
             warn(f"effects and spreads may come out too large, as none can be sampled: {error}")
             return False
         return has_hierarchy
+
+    def second_start(self, run: Run, encoded: Documents, params: Any) -> Mapping[str, Any] | None:
+        """A start from the `distinct_topics`, unless these fitted parameters have them already.
+
+        Each takes the number of the fitted topic that it is most like, since a model may treat its
+        topics differently, as one with seeds does.
+        """
+        sizes, own = self.sizes(first_shard(encoded)), getattr(params, "visual_topics", ())
+        has_topics = np.shape(own) == (sizes.n_topics, sizes.n_visual_words)
+        if not (has_topics and np.min(own) >= 0 and np.allclose(np.sum(own, 1), 1, atol=1e-3)):
+            return None
+        if (topics := distinct_topics(run, encoded, sizes)) is None:
+            return None
+        likeness = np.sqrt(np.asarray(own)) @ np.sqrt(topics).T
+        pairs = linear_sum_assignment(likeness, maximize=True)
+        return None if likeness[pairs].min() > _SAME_TOPIC else {"visual_topics": topics[pairs[1]]}
 
     def diagnose(self, encoded: Documents) -> None:
         """Name the site and the documents at fault."""

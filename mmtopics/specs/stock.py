@@ -1,6 +1,5 @@
 """LDA, mmLDA, cLDA and tr-mmLDA, and what every stock model has."""
 
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from types import ModuleType
@@ -11,16 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
-from mmtopics._utils.machine import usable_memory
 from mmtopics.corpus import Corpus, Counts
-from mmtopics.corpus.sharded import Documents, first_shard, shards
+from mmtopics.corpus.sharded import Documents, first_shard
 from mmtopics.encoding.encoding import Encoding
 from mmtopics.errors import InputError
 from mmtopics.inference import (
     clda_cavi,
     clda_gibbs,
     mmlda_cavi,
-    mmlda_cvb0,
     mmlda_gibbs,
     trmmlda_cavi,
     trmmlda_gibbs,
@@ -30,9 +27,9 @@ from mmtopics.inference.drivers.run import Run
 from mmtopics.inference.predictors import proportions
 from mmtopics.inference.protocol import Kernel
 from mmtopics.models import Gaussian, Sizes, clda, mmlda, trmmlda
-from mmtopics.models.batch import widths
 from mmtopics.models.probing import Model
 from mmtopics.settings.stock import LabelSmoothing, StockSettings, TrMMLDASettings
+from mmtopics.specs.collapsed_start import collapsed_fit
 from mmtopics.specs.fitted import Fitted
 from mmtopics.specs.kernel_spec import KernelSpec, halving
 from mmtopics.specs.spec import Completed, Proportions
@@ -43,8 +40,8 @@ Kernels = Mapping[str, Callable[..., Kernel]]
 # Limits on the short mmLDA fit that other models start from: its passes, the documents that it
 # visits with stochastic steps, and its passes when it starts mmLDA's own sampler.
 _START_PASSES, _START_DOCUMENTS, _BURN_IN_PASSES = 30, 50_000, 10
-# With so many words or more, mmLDA starts from collapsed passes, whatever `max_iter` and `tol` are.
-_MANY_WORDS, _COLLAPSED_PASSES, _MOST_COLLAPSED_BYTES = 1000, 45, 1.5e9
+# With so many words or more, mmLDA starts from collapsed passes.
+_MANY_WORDS = 1000
 
 
 @dataclass(frozen=True)
@@ -109,12 +106,9 @@ class MMLDASpec(StockSpec):
     def start(self, run: Run, encoded: Documents) -> Mapping[str, Any] | None:
         """Collapsed passes, where words are rare. Otherwise only the sampler needs a start."""
         sizes = self.sizes(first := first_shard(encoded))
-        if sizes.n_visual_words >= _MANY_WORDS and not run.steps:
-            n_bytes = 4 * sizes.n_topics * sum(map(_collapsed_entries, shards(encoded)))
-            if n_bytes <= min(_MOST_COLLAPSED_BYTES, usable_memory() / 12):
-                own = replace(run, max_iter=_COLLAPSED_PASSES, tol=0)
-                kernel = mmlda_cvb0.kernel(self.smoothing(first))
-                return dict(own(kernel, encoded, sizes, stage="collapsed start").params._asdict())
+        has_rare_words = sizes.n_visual_words >= _MANY_WORDS and not run.steps
+        if has_rare_words and (fit := collapsed_fit(run, encoded, sizes, self.smoothing(first))):
+            return dict(fit.params._asdict())
         if self.settings.method != "gibbs":
             return None
         # A sampler that draws its topics burns in slowly.
@@ -140,13 +134,6 @@ class MMLDASpec(StockSpec):
     def completion(self, fitted: Fitted, corpus: Corpus) -> Completed:
         functions = proportions.completion, type(self).fold_in
         return dict(self.by_document(fitted, corpus, True, *functions, halve=halving(fitted)))
-
-
-def _collapsed_entries(corpus: Corpus) -> float:
-    """The entries that collapsed passes would keep. They take only regions of one word."""
-    if not isinstance(corpus.regions, Counts) or (sizes := widths(corpus, True))[:, 1].any():
-        return math.inf
-    return float(sizes[:, :3].sum())
 
 
 @dataclass(frozen=True)

@@ -183,7 +183,7 @@ def test_collapsed_passes_free_the_rare_words_of_a_large_vocabulary(monkeypatch)
         return model.score(counts[200:])
 
     collapsed = likelihood()
-    monkeypatch.setattr("mmtopics.specs.stock._MOST_COLLAPSED_BYTES", 0)
+    monkeypatch.setattr("mmtopics.specs.collapsed_start._MOST_BYTES", 0)
     assert collapsed > likelihood() + 0.05
 
 
