@@ -15,11 +15,13 @@ if TYPE_CHECKING:
     from mmtopics.estimators.lda import LDA
     from mmtopics.estimators.presets import M3LDA, MMLDA, CorrLDA, TrMMLDA
     from mmtopics.estimators.selection import Choice, Trial, choose
+    from mmtopics.estimators.structural import StructuralTopicModel
     from mmtopics.estimators.topic_model import TopicModel
     from mmtopics.photos.masks.mask_files import Mask
     from mmtopics.photos.plus.estimator import M3LDAPlus
     from mmtopics.photos.plus.reliability import Reliability
     from mmtopics.photos.scenes import write_scenes
+    from mmtopics.readers.tokeniser import Tokeniser
     from mmtopics.results.outcome import Outcome
     from mmtopics.results.ranking import Annotation, RegionLabel, TagLabel
     from mmtopics.results.retrieval import Hit
@@ -43,7 +45,9 @@ __all__ = [
     "Reliability",
     "ShardedCorpus",
     "Skipped",
+    "StructuralTopicModel",
     "TagLabel",
+    "Tokeniser",
     "TopicModel",
     "TrMMLDA",
     "Trial",
@@ -65,11 +69,13 @@ _MODULES = {
     "estimators.lda": ["LDA"],
     "estimators.presets": ["M3LDA", "MMLDA", "CorrLDA", "TrMMLDA"],
     "estimators.selection": ["Choice", "Trial", "choose"],
+    "estimators.structural": ["StructuralTopicModel"],
     "estimators.topic_model": ["TopicModel"],
     "photos.masks.mask_files": ["Mask"],
     "photos.plus.estimator": ["M3LDAPlus"],
     "photos.plus.reliability": ["Reliability"],
     "photos.scenes": ["write_scenes"],
+    "readers.tokeniser": ["Tokeniser"],
     "results.outcome": ["Outcome"],
     "results.ranking": ["Annotation", "RegionLabel", "TagLabel"],
     "results.retrieval": ["Hit"],

@@ -12,6 +12,7 @@ from mmtopics.errors import InputError, listing
 from mmtopics.estimators.base import Estimator, spec_of
 from mmtopics.estimators.lda import LDA
 from mmtopics.estimators.presets import M3LDA, MMLDA, CorrLDA, TrMMLDA
+from mmtopics.estimators.structural import StructuralTopicModel
 from mmtopics.estimators.topic_model import TopicModel
 from mmtopics.models.simulation import as_sites
 from mmtopics.specs.fitted import Fitted
@@ -26,6 +27,8 @@ def stock_class(name: str) -> type[Estimator]:
         from mmtopics.photos.plus.estimator import M3LDAPlus
 
         return M3LDAPlus
+    if name == "stm":
+        return StructuralTopicModel
     return {"lda": LDA, "mmlda": MMLDA, "clda": CorrLDA, "trmmlda": TrMMLDA, "m3lda": M3LDA}[name]
 
 
@@ -70,7 +73,7 @@ def load(
             raise InputError(
                 f"{path} holds another kind of model than this {name_of(type(estimator))}"
             )
-        if not isinstance(spec, OwnSpec):
+        if name is not None or not isinstance(spec, OwnSpec):
             estimator._fitted = file.fitted(spec.params_type(file.encoding()))
             return estimator
         known = [type(spec.settings.priors), *_names_beside(spec)]

@@ -33,6 +33,9 @@ def read_corpus(
     bag_column: str | None = None,
     pictures: str | os.PathLike[str] | None = None,
     encoding: str | None = None,
+    language: str | None = None,
+    stop_words: Sequence[str] | str | os.PathLike[str] | None = None,
+    stem: bool | None = None,
 ) -> Corpus:
     """Read a folder, table, video or data set, and extract the features of its pictures.
 
@@ -54,11 +57,12 @@ def read_corpus(
         separator: Each of its characters splits the labels or tags in a cell, or a file's keywords.
         labels_from: For a folder, "keywords", "folders" or "annotations". None looks at what is
             there.
-        min_count: Leave out labels that fewer documents have.
+        min_count: Leave out labels, or the words of a text, that fewer documents have.
         review: A table from the review page, whose decisions change the labels.
         segment_seconds: Make each video many documents of this length, with ids like `a.mp4#t=4,6`.
         verbose: Show progress on standard error.
-        extra_columns: The headings of a table's columns of numbers, to keep as `extras`.
+        extra_columns: The headings of a table's columns of numbers, categories or dates, to keep
+            as `extras`.
         text_column: The heading of a table's column of text. Each row is then a document of words.
         codebook: A name for your own `features` function. Its vectors are cached under that name,
             so change the name whenever the function changes. None caches nothing.
@@ -66,6 +70,9 @@ def read_corpus(
             it is not "bag". Each bag is then a document of vectors.
         pictures: The folder in which to look for the pictures that a table or annotation names.
         encoding: That of the text files, such as "cp1251", if it is not UTF-8, UTF-16 or cp1252.
+        language: Whose stop words a text or a caption loses, as for `Tokeniser`.
+        stop_words: More of them, likewise: a list, or the path of a file of words.
+        stem: Cut each word to its stem.
 
     Returns:
         The documents, with their regions as raw vectors. A model encodes them in `fit`.
@@ -83,6 +90,8 @@ def read_corpus(
     reading = Reading(*columns, labels_from, min_count, review, extras or None, text_column)
     folder = None if pictures is None else Path(pictures)
     reading = reading._replace(bag_column=bag_column, pictures=folder, encoding=encoding)
+    stop_words = Path(stop_words) if isinstance(stop_words, str | os.PathLike) else stop_words
+    reading = reading._replace(language=language, stop_words=stop_words, stem=stem)
     if features is None or (isinstance(features, Mapping) and has_reading(features)):
         reading = reading._replace(remembered=reading_in(features))
     if holds_documents(Path(path), reading):

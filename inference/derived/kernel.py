@@ -1,7 +1,7 @@
 """Deriving a variational `Kernel` or a sampler from a NumPyro model."""
 
 from copy import deepcopy
-from functools import partial
+from functools import cached_property, partial
 from math import prod
 from typing import Any
 
@@ -16,6 +16,7 @@ from mmtopics.inference.derived.reading.sites import refuse
 from mmtopics.inference.derived.sampling import as_kernel
 from mmtopics.inference.derived.sampling import guards as sampling_guards
 from mmtopics.inference.derived.sampling.predictions import Predictions as SampledPredictions
+from mmtopics.inference.derived.sampling.prior_shares import PriorShares
 from mmtopics.inference.derived.sampling.sampler import ModelSampler
 from mmtopics.inference.derived.variational import documents, guards, treatments
 from mmtopics.inference.derived.variational.ascent import Climber
@@ -119,6 +120,11 @@ class Sampled:
         if (identity := few._digest()) not in self._found_sound:
             sampling_guards.require_sound(self.sampler, self._sizes, pad(few))
             self._found_sound.add(identity)
+
+    @cached_property
+    def prior_shares(self) -> PriorShares:
+        """What effects on the topics' shares are computed from."""
+        return PriorShares(self.sampler, self._sizes.n_topics)
 
     def require_no_params(self) -> None:
         """Raise InputError if the model has a param, which only a variational fit can learn."""

@@ -22,10 +22,11 @@ from mmtopics.inference.protocol import Kernel, Stage
 from mmtopics.models.batch import Sizes
 
 # On a small corpus, a pass takes several sweeps, so as to visit about this many tokens × topics.
-_CELLS_FOR_A_PASS, _MOST_SWEEPS = 2**20, 8
+_CELLS_FOR_A_PASS, _MOST_SWEEPS = 2**20, 6
 _SETTLING_SWEEPS, _PASSES_AT_ONCE, _MOST_CELLS = 16, 10, 2**24
 # Shares of the warm-up. Without a start, hyperparameters wait until the first, and at the second
 # all chains go on from the best. At each of the others, the steps measure their curvature.
+# With a start that has only topics, they wait twice as long, or a chain may give up a topic.
 _SEPARATING, _SEARCHING, _RETUNING = 0.15, 0.5, (0, 0.05, 0.2, 0.5)
 _STAGE = "sampling"
 
@@ -178,6 +179,7 @@ class _Chains:
         first = sampler.advance.trace(self._chains[0], self._data[0], self._keys[0], 0, 1, 0)
         self._threads = ChunkThreads(in_turn=calls_lapack(first), n_devices=len(copies))
         like = first.out_info[1]
+        self._has_only_topics = start is not None and start.keys() != like.keys()
         self._keeper = Keeper(like, lengths.n_chains, lengths.n_draws, lengths.most_bytes)
         self.totals = {n: np.zeros((lengths.n_chains, *own.shape)) for n, own in like.items()}
         self._latest, self.longer = np.zeros(lengths.n_chains), 1
@@ -229,8 +231,10 @@ class _Chains:
         if self._searches and number < self._pass_at(_SEARCHING):
             stage = Stage.SEPARATING if number < self._pass_at(_SEPARATING) else stage
             n_sweeps *= 2
+        elif self._has_only_topics and number < self._pass_at(2 * _SEPARATING):
+            stage = Stage.SEPARATING
         elif drawn < 0 and not (self._searches or self._lengths.thinning):
-            n_sweeps = -(-n_sweeps // 4)  # A variational fit has done most of the warming up.
+            n_sweeps = -(-n_sweeps // 4)  # The start has done most of the warming up.
         # Draws that are taken again need new random numbers.
         draw, averaged, logs = self._advance(
             chain, number + (self.longer > 1) * self._lengths.n_draws, n_sweeps, stage

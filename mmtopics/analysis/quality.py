@@ -6,13 +6,11 @@ import numpy as np
 from jaxtyping import Float
 
 from mmtopics import metrics
-from mmtopics.analysis.counting import counts_by_modality, encoded_shards
+from mmtopics.corpus.sharded import shards
 from mmtopics.errors import InputError
-from mmtopics.estimators.base import Estimator, fitted_of
+from mmtopics.estimators.base import Estimator, as_documents, fitted_of
 from mmtopics.estimators.display import topic_table
-
-# It keeps the logarithm finite for words that never meet. gensim adds the same.
-_EPSILON = 1e-12
+from mmtopics.results import topic_words
 
 
 def coherence(
@@ -53,22 +51,28 @@ def coherence(
     if measure not in ("npmi", "umass"):
         raise InputError(f"measure must be 'npmi' or 'umass', not {measure!r}")
     name, table, _ = topic_table(fitted_of(model), modality)
-    if (best := metrics.best_labels(table, top)).shape[1] < 2:
-        raise InputError("coherence compares pairs, so it needs at least two words of each topic")
-    together, n_documents = np.zeros((*best.shape, best.shape[1])), 0
-    for shard in encoded_shards(model, corpus):
-        present = (counts_by_modality(shard)[name] > 0).astype(float).tocsc()
-        together += [(present[:, own].T @ present[:, own]).toarray() for own in best]
-        n_documents += len(shard)
-    both = together / max(n_documents, 1)
-    alone, (first, second) = np.einsum("kii->ki", both), np.triu_indices(best.shape[1], 1)
-    joint, counted = both[:, first, second] + _EPSILON, alone[:, first] * alone[:, second] > 0
-    with np.errstate(divide="ignore", invalid="ignore"):
-        logs = np.log(joint / alone[:, first])
-        if measure == "npmi":
-            # Two words that every document has would give 0 / 0.
-            logs = np.where(joint < 1, (logs - np.log(alone[:, second])) / -np.log(joint), 1)
-        return np.asarray(np.where(counted, logs, 0).sum(1) / counted.sum(1))
+    encoded = map(model.encode, shards(as_documents(model, corpus)))
+    parts = (topic_words.counts_by_modality(own)[name] for own in encoded)
+    return topic_words.coherence(table, parts, measure, top)
+
+
+def exclusivity(
+    model: Estimator, *, top: int = 10, modality: str | None = None
+) -> Float[np.ndarray, " topics"]:
+    """Measure how far each topic has its likeliest words to itself (Roberts et al. 2014).
+
+    It is the sum of those words' FREX, with a weight of 0.7 on exclusivity, as in R's stm. It tends
+    to rise with the number of topics, and `coherence` to fall, so read the two together.
+
+    Args:
+        model: A fitted model.
+        top: How many words of each topic to score.
+        modality: Whose words, as for the model's `topics`.
+
+    Returns:
+        One value for each topic, from 0 to `top`. Higher is better.
+    """
+    return topic_words.exclusivity(topic_table(fitted_of(model), modality).table, top)
 
 
 def diversity(model: Estimator, *, top: int = 25, modality: str | None = None) -> float:

@@ -13,9 +13,11 @@ from jaxtyping import Array, Int, PRNGKeyArray
 from numpyro import handlers
 
 from mmtopics.corpus import Corpus, Counts
+from mmtopics.corpus.extras import DESIGN
 from mmtopics.corpus.joining import join
+from mmtopics.corpus.sharded import in_memory
 from mmtopics.errors import InputError
-from mmtopics.estimators.base import Estimator, fitted_of, spec_of
+from mmtopics.estimators.base import Estimator, as_documents, fitted_of, spec_of
 from mmtopics.inference.checks.seeding import seeded
 from mmtopics.inference.drivers.chunking import prediction_chunks
 from mmtopics.models import Bags, Batch, Sizes, Vectors, Words
@@ -71,6 +73,7 @@ class Replicator:
 
     def __init__(self, model: Estimator, corpus: Any) -> None:
         spec, fitted = spec_of(model).generative(fitted_of(model))
+        corpus = in_memory(as_documents(model, corpus))
         self.real = real = model.encode(corpus)
         if not len(real) or real.repeats.dtype.kind == "f":
             raise InputError("to be simulated, a corpus needs documents, and whole counts")
@@ -82,6 +85,10 @@ class Replicator:
         first = chunks[0][1]
         draws_labels = has_labels_site(self._function, first, self._sizes, self._priors)
         covariates = [name for name in real.extras if not self._is_drawn(name, first)]
+        # Categories and dates are given back as they came, and not as the model codes them.
+        self._covariates = {
+            n: own for n, own in corpus.extras.items() if n not in real.extras or n in covariates
+        }
         self._chunks = [(rows, _blank(batch, draws_labels, covariates)) for rows, batch in chunks]
         self._draw = jax.jit(self._drawn)
 
@@ -126,6 +133,7 @@ class Replicator:
             labels=named(drawn.labels, real.labels),
             tags={name: named(own, real.tags[name]) for name, own in tags.items()},
             codebook=real.codebook,
+            extras={n: own for n, own in drawn.extras.items() if n != DESIGN} | self._covariates,
         )
 
 

@@ -15,7 +15,8 @@ from mmtopics.estimators.labeller import as_labeller
 _BACKENDS = "pandas", "polars", "pyarrow"
 
 
-def _frame(columns: dict[str, Any], backend: str | None) -> Any:
+def as_frame(columns: dict[str, Any], backend: str | None) -> Any:
+    """Some columns as a frame of this library or, for None, of the first that is installed."""
     if backend not in (None, *_BACKENDS):
         raise InputError(f"backend must be one of {listing(_BACKENDS)}, not {backend!r}")
     found: Any = next(filter(find_spec, [backend] if backend else _BACKENDS), None)
@@ -38,7 +39,12 @@ def _ids(model: Estimator, corpus: Any) -> list[str]:
 
 
 def topic_table(
-    model: Estimator, top: int = 10, *, modality: str | None = None, backend: str | None = None
+    model: Estimator,
+    top: int = 10,
+    *,
+    modality: str | None = None,
+    by: str = "probability",
+    backend: str | None = None,
 ) -> Any:
     """List each topic's likeliest words as a data frame.
 
@@ -46,6 +52,7 @@ def topic_table(
         model: A fitted model.
         top: How many words to list for each topic.
         modality: Whose words, as for the model's `topics`.
+        by: How to rank them, likewise.
         backend: "pandas", "polars" or "pyarrow". None takes the first that is installed.
 
     Returns:
@@ -57,9 +64,9 @@ def topic_table(
         >>> analysis.topic_table(model, top=2, backend="polars").shape
         (4, 4)
     """
-    topics = model.topics(top, modality=modality)
+    topics = model.topics(top, modality=modality, by=by)
     columns = _ranked(range(len(topics)), topics, "topic", "rank", "word", "probability")
-    return _frame(columns, backend)
+    return as_frame(columns, backend)
 
 
 def annotation_table(
@@ -79,7 +86,7 @@ def annotation_table(
     """
     best = as_labeller(model).annotate(corpus, top, balance=balance)
     columns = _ranked(_ids(model, corpus), best, "id", "rank", "label", "score", "share")
-    return _frame(columns, backend)
+    return as_frame(columns, backend)
 
 
 def proportion_table(
@@ -111,4 +118,4 @@ def proportion_table(
         heading: list(names) * n_documents,
         "proportion": found.ravel(),
     }
-    return _frame(columns, backend)
+    return as_frame(columns, backend)

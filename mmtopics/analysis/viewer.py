@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from mmtopics.analysis.counting import counts_by_modality, encoded_shards
+from mmtopics.corpus.sharded import shards
 from mmtopics.errors import InputError
 from mmtopics.estimators.base import Estimator, as_documents, fitted_of, spec_of
 from mmtopics.estimators.display import topic_table
+from mmtopics.results.topic_words import counts_by_modality
 
 
 def to_pyldavis(model: Estimator, corpus: Any, *, modality: str | None = None) -> Any:
@@ -37,7 +38,9 @@ def to_pyldavis(model: Estimator, corpus: Any, *, modality: str | None = None) -
     table = table[: mixtures.shape[1]] if kind == "label_mix" else table  # Without any background.
     if mixtures.shape[1] != len(table) or len(table) < 2:
         raise InputError(f"pyLDAvis needs two or more topics over {name} that `transform` gives")
-    counts = sparse.vstack([counts_by_modality(own)[name] for own in encoded_shards(model, corpus)])
+    counts = sparse.vstack(
+        [counts_by_modality(own)[name] for own in map(model.encode, shards(corpus))]
+    )
     table, lengths = table.astype(float), counts.sum(1)
     return pyLDAvis.prepare(
         table / table.sum(1, keepdims=True),

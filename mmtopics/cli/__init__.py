@@ -10,7 +10,7 @@ import typer
 
 from mmtopics._utils.files import guarding_inputs
 from mmtopics._version import __version__
-from mmtopics.cli import annotate, apply, cache, check, demo, describe, output, train
+from mmtopics.cli import annotate, apply, cache, check, demo, describe, output, study, train
 from mmtopics.cli.options import option
 from mmtopics.errors import DataWarning, InputError
 
@@ -47,6 +47,8 @@ for command in (
     apply.similar,
     apply.transform,
     apply.evaluate,
+    study.effect,
+    study.examples,
     describe.topics,
     describe.reliability,
     describe.inspect,

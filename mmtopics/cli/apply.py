@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 def search(
     model_file: options.ModelFile,
     data: options.Data,
-    query: Annotated[list[str], typer.Argument(metavar="QUERY", help="One or more labels.")],
+    query: Annotated[list[str], typer.Argument(metavar="QUERY", help="Labels, or a sentence.")],
     top: Annotated[int, option("Pictures to list.", min=1)] = 20,
     out: options.Out = None,
     segment_seconds: options.SegmentSeconds = 2.0,
@@ -95,6 +95,7 @@ def _judge_topics(model: "Estimator", corpus: Any, as_json: bool) -> None:
         npmi = analysis.coherence(model, corpus)
         result["npmi"] = float(np.nanmean(npmi)) if np.isfinite(npmi).any() else None
         result["diversity"] = analysis.diversity(model)
+        result["exclusivity"] = float(analysis.exclusivity(model).mean())
     if as_json:
         print(json.dumps(result, indent=2))
         return

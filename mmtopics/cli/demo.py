@@ -28,7 +28,7 @@ def demo(
     test = read_corpus(out / "test.csv")
     truth = np.array(scenes.NAMES)[np.concatenate([scene.truth.ravel() for scene in held_out])]
 
-    table: list[tuple[str, ...]] = [("", *output.METRIC_HEADINGS, "regions")]
+    table: list[tuple[str, ...]] = []
     for name in ("mmlda", "clda", "trmmlda", "m3lda"):
         estimator = stock_class(name)
         with warnings.catch_warnings():
@@ -41,7 +41,7 @@ def demo(
     table.append(("label frequency", *output.metric_cells(scores["baseline"]), "-"))
     print(f"{len(test)} held-out scenes. P, R and F1 at {_TOP} labels; regions is the share of")
     print("digits labelled rightly, though no model was told where any label is.\n")
-    output.print_table(table)
+    output.print_table([("", *output.metric_headings(scores["model"]), "regions"), *table])
 
     titles = [
         ", ".join(f"{best.label} {best.score:.2f}" for best in annotations)

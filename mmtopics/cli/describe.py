@@ -19,6 +19,9 @@ def topics(
         str | None,
         options.option("Whose words: labels, regions or tags. [default: labels, if there are any]"),
     ] = None,
+    frex: Annotated[
+        bool, options.option("Add the words that are most each topic's own.", "--frex")
+    ] = False,
 ) -> None:
     """List each topic's likeliest labels, or other words."""
     from mmtopics import load
@@ -33,10 +36,13 @@ def topics(
     digits = 2 if listed.modality == "labels" else 3
     if len(shown) < len(every):
         print(f"left out {counted(len(every) - len(shown), 'flat topic')}", file=sys.stderr)
+    own_words = listed.likeliest(top, "frex") if frex else []
     for number, labels in shown.items():
         words = ", ".join(f"{label} {chance:.{digits}f}" for label, chance in labels)
         name = (*model.labels_[number : number + 1], "(background)")[0]
         output.say(f"{name}: {words}" if by_label else f"{number:>3}  {words}")
+        if frex:
+            output.say(f"     FREX: {', '.join(word for word, _ in own_words[number])}")
 
 
 def reliability(

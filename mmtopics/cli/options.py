@@ -64,7 +64,7 @@ _READING = {
     "extra_columns": Annotated[
         list[str] | None,
         option(
-            "A table's column of numbers, for a model of your own. Repeatable.",
+            "A column of numbers, categories or dates, for a model of your own. Repeatable.",
             "--extra-column",
             metavar="NAME",
         ),
@@ -81,6 +81,14 @@ _READING = {
     "encoding": Annotated[
         str | None, option("That of the text files, such as cp1251.", metavar="NAME")
     ],
+    "language": Annotated[
+        str | None,
+        option("Whose stop words to drop, such as de, de,en or none. [default: the text's]"),
+    ],
+    "stop_words": Annotated[
+        Path | None, option("More stop words. In it, -word keeps that word.", metavar="FILE")
+    ],
+    "stem": Annotated[bool | None, option("Cut each word to its stem.", "--stem")],
 }
 OwnModel = Annotated[
     str | None,
@@ -134,7 +142,7 @@ def command_line(first: Sequence[str], given: Mapping[str, Any], last: Sequence[
     words = ["mmtopics", *first]
     for name, values in given.items():
         for value in values if isinstance(values, list) else [values] * (values is not None):
-            words += [flag_of(name), str(value)]
+            words += [flag_of(name)] if value is True else [flag_of(name), str(value)]
     return (subprocess.list2cmdline if os.name == "nt" else shlex.join)([*words, *last])
 
 

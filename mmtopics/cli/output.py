@@ -128,27 +128,36 @@ def print_table(rows: Sequence[Sequence[str]], text_columns: int = 1) -> None:
         print("  ".join(cells).rstrip())
 
 
-METRIC_HEADINGS = ("perplexity", "P", "R", "F1", "N+", "MAP", "AP")
+# Each metric's heading, and its digits after the point.
+_METRICS = {
+    "perplexity": ("perplexity", 1),
+    "precision": ("P", 3),
+    "recall": ("R", 3),
+    "f1": ("F1", 3),
+    "n_recalled": ("N+", 0),
+    "map": ("MAP", 3),
+    "ap": ("AP", 3),
+    "coherence": ("coherence", 3),
+    "exclusivity": ("exclusivity", 2),
+}
 _OF_MASKS = {"pixel_accuracy": "pixel accuracy", "mean_iou": "mean IoU"}
 
 
-def metric_cells(scores: dict[str, float]) -> list[str]:
-    """Format one model's metrics, in the order of `METRIC_HEADINGS`."""
-    if "f1" not in scores:  # It predicts no labels.
-        return [f"{scores['perplexity']:.1f}"]
-    return [
-        f"{scores['perplexity']:.1f}",
-        *(f"{scores[name]:.3f}" for name in ("precision", "recall", "f1")),
-        str(scores["n_recalled"]),
-        *(f"{scores[name]:.3f}" for name in ("map", "ap")),
-    ]
+def metric_headings(scores: Mapping[str, float]) -> list[str]:
+    """The heading of each metric that a model has."""
+    return [heading for name, (heading, _) in _METRICS.items() if name in scores]
+
+
+def metric_cells(scores: Mapping[str, float]) -> list[str]:
+    """Format one model's metrics, in the order of their headings."""
+    return [f"{scores[name]:.{n}f}" for name, (_, n) in _METRICS.items() if name in scores]
 
 
 def print_scores(name: str, result: Mapping[str, Any]) -> None:
     """What `evaluate` returns, as a row for the model and for each of its rivals."""
     titles = {"model": name, "prior": "prior alone", "baseline": "label frequency"}
     masked = "pixel_accuracy" in result["model"]
-    rows = [("", *METRIC_HEADINGS, *("pixels", "mIoU") * masked)]
+    rows = [("", *metric_headings(result["model"]), *("pixels", "mIoU") * masked)]
     for key in (key for key in titles if key in result):
         pixels = [f"{result[key][metric]:.3f}" for metric in _OF_MASKS if masked]
         rows.append((titles[key], *metric_cells(result[key]), *pixels))

@@ -10,8 +10,9 @@ from mmtopics.errors import InputError
 from mmtopics.photos.plus.settings import PlusSettings
 from mmtopics.settings.declaring import declared
 from mmtopics.settings.stock import STOCK
+from mmtopics.settings.structural import StructuralSettings
 
-MODELS = {**STOCK, "m3lda+": PlusSettings}
+MODELS = {**STOCK, "m3lda+": PlusSettings, "stm": StructuralSettings}
 
 
 def takers(name: str) -> list[str]:

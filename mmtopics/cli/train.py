@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 
 # What `--features`, `--weights` and `--patches` say.
 Described = tuple[str | None, str | None, int | None]
-ModelName = Literal["m3lda+", "mmlda", "clda", "trmmlda", "m3lda", "lda"]
-Metric = Literal["map", "perplexity", "precision", "recall", "f1", "ap"]
+ModelName = Literal["m3lda+", "mmlda", "clda", "trmmlda", "m3lda", "lda", "stm"]
+Metric = Literal["map", "perplexity", "precision", "recall", "f1", "ap", "coherence", "exclusivity"]
 
 
 @options.reads_data
@@ -37,8 +37,8 @@ def train(
     model: Annotated[
         ModelName,
         option(
-            "m3lda+, mmlda, clda, trmmlda, m3lda, lda, or FILE.py:NAME for a model of your own. "
-            "Words without labels get lda by default.",
+            "m3lda+, mmlda, clda, trmmlda, m3lda, lda, stm, or FILE.py:NAME for a model of your "
+            "own. By default, --prevalence or --seed-words gets stm, and words without labels lda.",
             metavar="NAME",
             parser=own_model.stock_or_own(get_args(ModelName)),
         ),
@@ -64,12 +64,17 @@ def train(
     chosen = {name: own for name in settings.OPTIONS if (own := reading.pop(name)) is not None}
     output.require_writable(out, data, reading["review"], is_csv=False)
     from mmtopics._loading import stock_class
+    from mmtopics.encoding.formula import covariates_in
     from mmtopics.inference.drivers import devices
     from mmtopics.readers.sources import is_finished
 
     source = context.get_parameter_source("model")
-    if source and source.name == "DEFAULT" and _is_plain_text(data, reading):
-        model = "lda"
+    if source and source.name == "DEFAULT":
+        is_study = chosen.keys() & {"prevalence", "seeds"}
+        model = "stm" if is_study else "lda" if _is_plain_text(data, reading) else model
+    if "prevalence" in chosen and not is_finished(data):
+        named = [*(reading["extra_columns"] or ()), *covariates_in(chosen["prevalence"])]
+        reading["extra_columns"] = list(dict.fromkeys(named))
     is_stock = model in settings.MODELS
     estimator = stock_class(model)() if is_stock else own_model.named_estimator(model)
     if "devices" in chosen:
@@ -100,7 +105,10 @@ def _is_plain_text(data: Path, reading: Any) -> bool:
     from mmtopics.corpus import Counts
     from mmtopics.corpus.sharded import first_shard
     from mmtopics.readers.sources import Reading, is_finished, read_documents
+    from mmtopics.readers.text_folder import holds_texts
 
+    if data.is_dir() and not is_finished(data):
+        return holds_texts(data)
     if reading["text_column"] is not None or not is_finished(data):
         return reading["text_column"] is not None and reading["label_column"] is None
     with warnings.catch_warnings():
@@ -142,7 +150,7 @@ def train_and_save(
         estimator, trials = choose(estimator, corpus, choice[0], metric=choice[1])
         rows = [(*map(str, t.settings.values()), *output.metric_cells(t.metrics)) for t in trials]
         print("On a fifth of the training documents, held out; the first row is kept")
-        headings = output.METRIC_HEADINGS[: len(output.metric_cells(trials[0].metrics))]
+        headings = output.metric_headings(trials[0].metrics)
         output.print_table([(*trials[0].settings, *headings), *rows], 0)
     checkpoint = out.with_name(f"{out.name}.checkpoint")
     estimator.fit(corpus, checkpoint=checkpoint)

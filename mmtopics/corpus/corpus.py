@@ -67,7 +67,7 @@ class Corpus:
             "reading" how the table or folder was read, as JSON values. Or None.
         paths: The file of each document, or None if the documents were not read from files.
         skipped: The inputs that were left out, each with its reason.
-        extras: Numbers for each document, by name: responses and covariates.
+        extras: Responses and covariates by name, as arrays of numbers, categories or dates.
         partial: Which documents may have more labels than `labels` gives them, or None if none
             may. In any other document, a label that is not given is absent.
         absent: The documents × labels that those documents are known not to have, or None.
@@ -143,8 +143,8 @@ class Corpus:
             tag_names: The name of each tag, or a dict of such names for each modality.
             codebook: A name for the codebook that the visual words come from, so that a model can
                 refuse words from another.
-            extras: A data frame, or a dict of names and arrays of numbers, with one row for each
-                document: responses to predict, and covariates.
+            extras: A data frame, or a dict of names and arrays, with one row for each document:
+                responses to predict, and covariates. Each holds numbers, categories or dates.
 
         Returns:
             The corpus.
@@ -214,8 +214,8 @@ class Corpus:
             tag_names: The name of each tag, or a dict of such names for each modality.
             codebook: A name for the codebook or the embedding that the regions come from, so that a
                 model can refuse those of another.
-            extras: A data frame, or a dict of names and arrays of numbers, with one row for each
-                document: responses to predict, and covariates.
+            extras: A data frame, or a dict of names and arrays, with one row for each document:
+                responses to predict, and covariates. Each holds numbers, categories or dates.
             paths: The picture of each document, for the plots.
 
         Returns:
@@ -352,7 +352,7 @@ class Corpus:
         return replace(self, label_priors=table)
 
     def with_extras(self, extras: Any) -> "Corpus":
-        """Add numbers for each document, such as a response to predict or a covariate.
+        """Add a response to predict, or a covariate: a number, category or date for each document.
 
         Args:
             extras: A data frame, or a dict of names and arrays, with one row for each document in
@@ -503,7 +503,7 @@ class Corpus:
             else:
                 arrays = [np.array(part.shape), part]
             for array in arrays:
-                digest.update(np.ascontiguousarray(array).data)
+                digest.update(np.ascontiguousarray(array).view(np.uint8).data)
         return digest.hexdigest()
 
     def _tables(self) -> dict[str, Any]:

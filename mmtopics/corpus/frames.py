@@ -18,10 +18,10 @@ def unpacked(table: Any, what: str) -> tuple[Any, list[Any] | None]:
     if _is_sparse_frame(table):
         return table.sparse.to_coo(), as_narwhals(table, what).columns
     if (columns := columns_of(table, what)) is None:
-        return _rows(table, what), None
+        return rows_of(table, what), None
     if len(columns) == 1:
         (only,) = columns.values()
-        if np.asarray(only).dtype.kind in "OUST" and lists_words(rows := _rows(only, what)):
+        if np.asarray(only).dtype.kind in "OUST" and lists_words(rows := rows_of(only, what)):
             return rows, None
     arrays = {}
     for name, column in columns.items():
@@ -29,7 +29,7 @@ def unpacked(table: Any, what: str) -> tuple[Any, list[Any] | None]:
             arrays[name] = numbers(column, what)
     if others := [str(name) for name in columns if np.ndim(arrays.get(name, 0)) != 1]:
         if len(columns) == 1:
-            return _rows(only, what), None
+            return rows_of(only, what), None
         raise InputError(
             f"{what}: the columns {listing(others)} do not hold numbers; give "
             "only the counts, or one column of word lists"
@@ -46,7 +46,7 @@ def _is_sparse_frame(table: Any) -> bool:
     return all(not is_missing(fill) and fill == 0 for fill in fills)
 
 
-def _rows(table: Any, what: str) -> Any:
+def rows_of(table: Any, what: str) -> Any:
     """Anything but a frame, as a matrix or a list of rows. A mask stays, or becomes None."""
     if (series := as_narwhals(table, what)) is not None:
         return series.to_list()
@@ -70,7 +70,7 @@ def documents_of(table: Any, what: str) -> Sequence[Any]:
         if len(columns) != 1:
             raise InputError(f"{what}: give a list with an array for each document, or one column")
         (table,) = columns.values()
-    rows: Sequence[Any] = _rows(table, what)
+    rows: Sequence[Any] = rows_of(table, what)
     return rows
 
 

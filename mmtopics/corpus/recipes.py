@@ -46,6 +46,12 @@ def has_reading(recipe: Recipe) -> bool:
     return _READING in recipe
 
 
+def is_of_text(recipe: Recipe | None) -> bool:
+    """Whether the documents' own words were split from texts. A picture's caption is not that."""
+    has_words = not reading_in(recipe).keys().isdisjoint(("text_column", "language"))
+    return has_words and not extraction_in(recipe)
+
+
 def with_reading(recipe: Recipe | None, reading: Remembered) -> dict[str, Any]:
     """The recipe with these entries added to its reading. None removes an entry."""
     both = {**reading_in(recipe), **reading}

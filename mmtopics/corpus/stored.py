@@ -17,12 +17,14 @@ from mmtopics._utils.audience import EVERYONE, Audience
 from mmtopics._utils.temporary import narrowest_integers
 from mmtopics.corpus.corpus import Corpus, Skipped
 from mmtopics.corpus.counts import Counts
+from mmtopics.corpus.extras import kind_of
 from mmtopics.corpus.joining import join
 from mmtopics.corpus.sharded import Documents, ShardedCorpus, audience_of, shards
 from mmtopics.errors import InputError
 
 # Version 2 added extras, unknown labels, and a checksum that covers the header.
-_VERSION = 2
+# Version 3 added extras that are categories or dates.
+_VERSION = 3
 _INDEX, _LOCK = "corpus.safetensors", ".writing"
 _OURS = re.compile(r"corpus\.safetensors|[0-9a-f]{8}-\d{6}\.safetensors|\.[0-9a-f]{16}\.part")
 # The memory that a shard should take, and an allowance for each of its documents, since prediction
@@ -98,7 +100,10 @@ def _write_all(folder: Path, documents: Documents | Iterable[Documents]) -> None
         "skipped": skipped,
     }
     if shard.extras:  # An early shard may hold whole numbers where a later one has fractions.
-        index["extras"] = {name: table.dtype.name for name, table in shard.extras.items()}
+        index["extras"] = {
+            name: "str" if kind_of(table) == "categories" else table.dtype.name
+            for name, table in shard.extras.items()
+        }
     if not all((folder / name).exists() for name in written):  # Some network disks have no locks.
         raise InputError(f"another program has written to {folder} meanwhile; write it again")
     tensors.save(folder / _INDEX, "corpus", _VERSION, {}, index, audience)
@@ -185,11 +190,17 @@ def _write_shard(path: Path, shard: Corpus, audience: Audience) -> None:
         whole |= {f"{key}.{name}": array for name, array in parts.items()}
     arrays = {name: narrowest_integers(array) for name, array in whole.items() if array is not None}
     arrays |= {name: table for name in _TABLES if (table := getattr(shard, name)) is not None}
-    arrays |= {f"extras.{name}": table for name, table in shard.extras.items()}
+    categories = {}
+    for name, table in shard.extras.items():
+        if kind_of(table) == "categories":
+            distinct, table = np.unique(table, return_inverse=True)
+            categories[name] = distinct.tolist()
+        arrays[f"extras.{name}"] = table.astype(np.int64) if kind_of(table) == "dates" else table
     if not isinstance(shard.regions, Counts):
         arrays["vectors"] = shard.regions
     paths = shard.paths and [str(path.absolute()) for path in shard.paths]
-    tensors.save(path, "shard", _VERSION, arrays, {"ids": shard.ids, "paths": paths}, audience)
+    header = {"ids": shard.ids, "paths": paths, "categories": categories}
+    tensors.save(path, "shard", _VERSION, arrays, header, audience)
 
 
 def _read_shard(path: Path, index: Mapping[str, Any]) -> Corpus:
@@ -209,6 +220,10 @@ def _read_shard(path: Path, index: Mapping[str, Any]) -> Corpus:
         rows = starts(f"{key}.lengths")
         return Counts(sparse.csr_array((times, ids, rows), shape=(len(rows) - 1, width)), names)
 
+    def extra(name: str, dtype: str) -> np.ndarray:
+        own = arrays[f"extras.{name}"]
+        return np.array(header["categories"][name])[own] if dtype == "str" else own.astype(dtype)
+
     tables: Any = {name: arrays.get(name) for name in _TABLES}
     tags = (key for key in index["vocabularies"] if key.startswith("tags."))
     return Corpus(
@@ -223,6 +238,6 @@ def _read_shard(path: Path, index: Mapping[str, Any]) -> Corpus:
         codebook=index["codebook"],
         recipe=index["recipe"],
         paths=header["paths"] and tuple(map(Path, header["paths"])),
-        extras={n: arrays[f"extras.{n}"].astype(t) for n, t in index.get("extras", {}).items()},
+        extras={name: extra(name, dtype) for name, dtype in index.get("extras", {}).items()},
         **tables,
     )

@@ -19,12 +19,14 @@ from mmtopics.corpus.names import name_key
 from mmtopics.corpus.recipes import (
     extraction_in,
     identity,
+    is_of_text,
     reading_in,
     suited_codebook,
     with_reading,
 )
 from mmtopics.corpus.sharded import Documents, first_shard, map_shards, shards
 from mmtopics.encoding.codebook import fingerprint, learn_codebook, nearest_words
+from mmtopics.encoding.covariates import Covariates
 from mmtopics.encoding.projection import Projection, warn_of_scales
 from mmtopics.encoding.rescaling import Rescaling
 from mmtopics.encoding.vocabulary import Vocabulary
@@ -61,6 +63,7 @@ class Encoding:
     rescaling: Rescaling | None = None
     # Where the model takes vectors as they were given, their dimensions.
     dimensions: int | None = None
+    covariates: Covariates = field(default_factory=Covariates)
 
     @property
     def word(self) -> str:
@@ -76,11 +79,14 @@ class Encoding:
         seed: int,
         rescaling: Rescaling | None = None,
         as_given: bool = False,
+        formula: str | None = None,
     ) -> tuple["Encoding", Documents]:
         """The encoding of a training corpus, and that corpus in its terms.
 
-        With `as_given`, vectors that stay continuous are not projected.
+        With `as_given`, vectors that stay continuous are not projected. With a `formula`, its
+        design replaces the extras.
         """
+        corpus = map_shards(corpus, covariates := Covariates.learn(corpus, formula))
         centres = projection = embedding = dimensions = None
         if not isinstance((first := first_shard(corpus)).regions, Counts):
             embedding = first.codebook
@@ -109,6 +115,9 @@ class Encoding:
         recipe = first.recipe
         if "tag_column" in reading_in(recipe) and not first.tags:  # So it will not miss them.
             recipe = with_reading(recipe, {"tag_column": None})
+        if covariates.design and "extra_columns" in reading_in(recipe):
+            names = covariates.design.covariates
+            recipe = with_reading(recipe, {"extra_columns": names, "covariates": names})
         blank = cls(
             *(_NO_WORDS, {}, visual, centres, projection, concentration),
             *(first.codebook, recipe, _picture_width(first)),
@@ -116,6 +125,7 @@ class Encoding:
             embedding,
             rescaling,
             dimensions,
+            covariates,
         )
         return reduce(cls._counting, shards(corpus), blank), corpus
 
@@ -156,17 +166,21 @@ class Encoding:
             name: vocabulary.align(corpus.tags.get(name, absent), "tag")
             for name, vocabulary in self.tags.items()
         }
-        labels, extras = self.labels.align(absent, "label"), self._known_extras(corpus)
+        labels, extras = self.labels.align(absent, "label"), self.extras_of(corpus)
         return replace(corpus, labels=labels, tags=tags, extras=extras)
 
-    def _known_extras(self, corpus: Corpus) -> ExtraTables:
+    def extras_of(self, corpus: Corpus) -> ExtraTables:
         """The extras that training also had, with the types that they had then.
 
         A missing one is not an error here, since new documents have no response. It matters only if
         the model reads it.
         """
-        if unused := [name for name in corpus.extras if name not in self.extras]:
+        unused = [name for name in corpus.extras if name not in self.extras]
+        if unused and not self.covariates.design:
             warn(f"ignored {listing(unused)}: training saw no such extra")
+            known = {name: own for name, own in corpus.extras.items() if name not in unused}
+            corpus = replace(corpus, extras=known)
+        corpus = self.covariates(corpus)
         found = {}
         for name in sorted(corpus.extras.keys() & self.extras.keys()):
             table, (kind, shape) = corpus.extras[name], self.extras[name]
@@ -260,7 +274,7 @@ class Encoding:
         if self.visual is None and isinstance(corpus.regions, Counts):
             raise InputError("the model was trained on vectors; it cannot read word counts")
         # A short text may well have no known word. Beside labels, other words are from elsewhere.
-        are_texts = all("text_column" in reading_in(one) for one in (self.recipe, corpus.recipe))
+        are_texts = all(is_of_text(one) for one in (self.recipe, corpus.recipe))
         is_foreign = self.labels.totals.size and not are_texts and self._shares_no_name(corpus)
         if corpus.codebook != self.codebook or is_foreign:
             raise InputError("the corpus was made with another codebook than the model's")

@@ -13,9 +13,11 @@ from sklearn import exceptions
 from sklearn.base import BaseEstimator
 
 from mmtopics.corpus import Corpus
-from mmtopics.corpus.sharded import Documents, in_memory, shards
+from mmtopics.corpus.recipes import reading_in
+from mmtopics.corpus.sharded import Documents, ShardedCorpus, in_memory, shards
 from mmtopics.errors import InputError
 from mmtopics.estimators import display, similarity
+from mmtopics.readers.tokeniser import Tokeniser, are_texts, remembered_in
 from mmtopics.results.empty import one_warning_of_empty
 from mmtopics.results.retrieval import Hit
 from mmtopics.settings.general import Settings
@@ -51,9 +53,11 @@ class Estimator(BaseEstimator, Settings, ABC):  # type: ignore[misc]
         """Learn from a corpus."""
 
     def _documents(self, given: Any, training: bool = False) -> Documents:
-        """The user's documents as a corpus. A subclass may take them in other forms too."""
-        documents: Documents = given
-        return documents
+        """The user's documents as a corpus. Strings are split as the model's own texts were."""
+        if isinstance(given, Corpus | ShardedCorpus) or not are_texts(given):
+            documents: Documents = given
+            return documents
+        return (Tokeniser() if training else self.tokeniser_).corpus(given)
 
     def _begin_afresh(self) -> None:
         """Drop whatever a subclass keeps of an earlier fit, besides what is `Fitted`."""
@@ -148,6 +152,17 @@ class Estimator(BaseEstimator, Settings, ABC):  # type: ignore[misc]
         It is None if nothing is known of that, as for a model that was fitted to arrays.
         """
         return self._state.encoding.recipe
+
+    @property
+    def tokeniser_(self) -> Tokeniser:
+        """What split the model's texts or captions into words. It splits any new strings too."""
+        return remembered_in(reading_in(self.features_))
+
+    @property
+    def categories_(self) -> dict[str, tuple[str, ...]]:
+        """The names in each extra that holds categories. A model sees each one's place in them."""
+        coding = self._state.encoding.covariates
+        return {name: tuple(own) for name, own in coding.categories.items()}
 
     def encode(self, corpus: Documents) -> Corpus:
         """Put a corpus into the model's own terms, as the kernels and drivers need it.
@@ -262,7 +277,7 @@ class Estimator(BaseEstimator, Settings, ABC):  # type: ignore[misc]
         return -math.log(self.perplexity(corpus))
 
     def topics(
-        self, top: int = 10, *, modality: str | None = None
+        self, top: int = 10, *, modality: str | None = None, by: str = "probability"
     ) -> list[list[tuple[str, float]]]:
         """List what each topic is about.
 
@@ -270,11 +285,13 @@ class Estimator(BaseEstimator, Settings, ABC):  # type: ignore[misc]
             top: How many words to list for each topic.
             modality: Whose words: "labels", "regions", or the name of a modality of tags. None is
                 the labels, or the regions if the model has no topics over labels.
+            by: "probability" lists the likeliest words. "frex" lists those that are both likely
+                and rare in other topics (Bischof and Airoldi 2012), which often name it better.
 
         Returns:
-            For each topic, its likeliest words with their probabilities.
+            For each topic, its words in that order, with their probabilities.
         """
-        return display.topic_table(self._state, modality).likeliest(top)
+        return display.topic_table(self._state, modality).likeliest(top, by)
 
     # Notebooks would prefer scikit-learn's `_repr_mimebundle_` to our `_repr_html_`.
     _repr_mimebundle_ = None

@@ -10,7 +10,9 @@ from mmtopics import metrics
 from mmtopics._utils import html
 from mmtopics.errors import InputError, counted, listing
 from mmtopics.models.simulation import as_sites
+from mmtopics.results import topic_words
 from mmtopics.specs.fitted import Fitted
+from mmtopics.specs.spec import Spec
 
 _MOST_TOPICS = 10
 
@@ -41,9 +43,12 @@ class TopicTable(NamedTuple):
     table: Float[np.ndarray, "topics words"]
     words: Sequence[str]
 
-    def likeliest(self, top: int) -> list[list[tuple[str, float]]]:
-        """Each topic's `top` words, with their probabilities."""
-        best = enumerate(metrics.best_labels(self.table, top))
+    def likeliest(self, top: int, by: str = "probability") -> list[list[tuple[str, float]]]:
+        """Each topic's `top` words by their "probability" or "frex", with their probabilities."""
+        if by not in ("probability", "frex"):
+            raise InputError(f"by must be 'probability' or 'frex', not {by!r}")
+        scores = topic_words.frex(self.table) if by == "frex" else self.table
+        best = enumerate(metrics.best_labels(scores, top))
         return [[(self.words[j], float(self.table[k, j])) for j in row] for k, row in best]
 
 
@@ -82,6 +87,17 @@ def topic_table(fitted: Fitted, modality: str | None) -> TopicTable:
     return tables[modality or next(iter(tables))]
 
 
+def topic_names(spec: Spec, fitted: Fitted, n_topics: int) -> tuple[str, ...]:
+    """What to call each topic: the name that the user gave it, or else a few of its words."""
+    tables = (own for own in topic_tables(fitted).values() if len(own.table) == n_topics)
+    # A visual word is only a number.
+    named = (own for own in tables if own.modality != "regions" or not fitted.encoding.codebook)
+    listed = next(named, None)
+    words = listed.likeliest(3, "frex") if listed else [[]] * n_topics
+    given = spec.topic_names()
+    return (*given, *(", ".join(word for word, _ in own) for own in words[len(given) :]))
+
+
 def overview(name: str, fitted: Fitted) -> str:
     """A fitted model as an HTML table, for a notebook."""
     encoding, listed = fitted.encoding, next(iter(topic_tables(fitted).values()), None)
@@ -96,6 +112,10 @@ def overview(name: str, fitted: Fitted) -> str:
     shown = list(informative_topics(topics, n_words).items())[:_MOST_TOPICS]
     if len(shown) < len(topics):
         caption += f" {len(shown)} of its {len(topics):,} topics:"
-    rows = ((k, ", ".join(f"{label} {chance:.2f}" for label, chance in own)) for k, own in shown)
+    own_words = listed.likeliest(5, "frex") if listed else []
+    rows = (
+        (k, ", ".join(f"{w} {p:.2f}" for w, p in own), ", ".join(w for w, _ in own_words[k]))
+        for k, own in shown
+    )
     noun = "labels" if listed and listed.modality == "labels" else "words"
-    return html.table(caption, ("topic", f"likeliest {noun}"), rows)
+    return html.table(caption, ("topic", f"likeliest {noun}", "by FREX"), rows)

@@ -72,7 +72,7 @@ class KernelEstimator(Estimator):
         Returns:
             The estimator itself.
         """
-        spec, corpus = self._spec, self._documents(corpus, training=True)
         fitted = self._fitted if self.__sklearn_is_fitted__() else None
+        spec, corpus = self._spec, self._documents(corpus, training=not fitted)
         self._fitted = incremental.one_more_pass(spec, fitted, corpus, total_documents)
         return self

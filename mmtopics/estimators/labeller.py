@@ -7,6 +7,7 @@ import numpy as np
 
 from mmtopics import metrics
 from mmtopics._utils.machine import require_memory
+from mmtopics.corpus.recipes import reading_in
 from mmtopics.corpus.sharded import Documents, ShardedCorpus, in_memory, shards
 from mmtopics.errors import InputError
 from mmtopics.estimators.base import Estimator, title_of
@@ -37,10 +38,12 @@ class Labeller(Estimator):
         Returns:
             The scores and shares, from which annotations and the items' labels follow.
         """
-        return self._spec.infer(self._state, in_memory(corpus), items, given_labels)
+        return self._spec.infer(
+            self._state, in_memory(self._documents(corpus)), items, given_labels
+        )
 
     def _outcomes(self, corpus: Documents, **options: bool) -> Iterator[Outcome]:
-        return (self.infer(shard, **options) for shard in shards(corpus))
+        return (self.infer(shard, **options) for shard in shards(self._documents(corpus)))
 
     @one_warning_of_empty()
     def predict_proba(self, corpus: Documents) -> LabelTable:
@@ -145,7 +148,8 @@ class Labeller(Estimator):
 
         Args:
             corpus: The documents. Their own labels are not read.
-            query: One or more labels, such as "sunset water". Other words give a warning.
+            query: One or more labels, such as "sunset water", or a sentence that has some. Other
+                words give a warning, apart from stop words.
             top: How many documents to return. None returns all.
 
         Returns:
@@ -170,7 +174,8 @@ class Labeller(Estimator):
         return evaluation.retrieval_curves(self._truth(corpus), scores, columns)
 
     def _query_columns(self, query: str) -> list[int]:
-        return retrieval.columns_of(query, self.labels_, self.label_counts_)
+        reading = reading_in(self.features_)
+        return retrieval.columns_of(query, self.labels_, self.label_counts_, reading)
 
     def _truth(self, corpus: Documents) -> np.ndarray:
         return evaluation.true_counts(corpus, self._state.encoding.labels)

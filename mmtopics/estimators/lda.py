@@ -24,8 +24,8 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimator, LD
     """Latent Dirichlet allocation (Blei, Ng and Jordan 2003), for text and other plain counts.
 
     It can take the place of scikit-learn's `LatentDirichletAllocation`. Wherever a method takes a
-    corpus, it also takes a matrix, a data frame, lists of words or a gensim corpus. Counts may be
-    fractions, as TF-IDF weights are. It ignores labels, and learns its priors unless told not to.
+    corpus, it also takes a matrix, a data frame, strings, lists of words or a gensim corpus. Counts
+    may be fractions, as TF-IDF weights are. It ignores labels, and learns its priors by default.
 
     Args:
         {settings}
@@ -58,7 +58,7 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, KernelEstimator, LD
         return len(self.params_.alpha)
 
     def _documents(self, given: Any, training: bool = False) -> Documents:
-        if isinstance(given, Corpus | ShardedCorpus):
+        if isinstance(given := super()._documents(given, training), Corpus | ShardedCorpus):
             return given
         table, headings = frames.unpacked(given, "documents")
         if word_lists.lists_words(table):

@@ -11,15 +11,19 @@ import numpy as np
 from sklearn.base import clone
 
 from mmtopics.corpus import Corpus
+from mmtopics.corpus.extras import kind_of
 from mmtopics.corpus.sharded import Documents, in_memory
 from mmtopics.corpus.twins import twin_groups
 from mmtopics.errors import DataWarning, InputError, listing
 from mmtopics.estimators.base import Estimator, as_documents, fitted_of, spec_of
+from mmtopics.estimators.display import topic_table, topic_tables
+from mmtopics.results import topic_words
 from mmtopics.settings.declaring import declared
 
 Chosen = TypeVar("Chosen", bound=Estimator)
 
 METRICS = "perplexity", "precision", "recall", "f1", "map", "ap"
+_OF_TOPICS = "coherence", "exclusivity"
 
 
 class Trial(NamedTuple):
@@ -28,6 +32,7 @@ class Trial(NamedTuple):
     Attributes:
         settings: The value that each candidate setting had, by name.
         metrics: Every metric on the held-out documents, as `evaluate` gives under "model".
+            A model that predicts no labels has its "perplexity", "coherence" and "exclusivity".
     """
 
     settings: dict[str, Any]
@@ -66,8 +71,10 @@ def choose(
         corpus: The training documents. They are all held in memory.
         candidates: The values to try for each setting, by name.
         metric: What to compare: "map", "ap", "precision", "recall", "f1" or "perplexity". The
-            lowest perplexity is best, and the highest of any other. A model that predicts no
-            labels is always compared by its `perplexity`.
+            lowest perplexity is best, and the highest of any other. For a model that predicts no
+            labels, all of those mean its `perplexity`. Any model can also be compared by its
+            topics' mean "coherence", which is their NPMI in the documents that train it, or by
+            their mean "exclusivity".
         validation_fraction: The share of the labelled documents to hold out.
         top: How many labels each document is given, for precision, recall and F1.
         balance: As for the estimator's `annotate`.
@@ -86,8 +93,8 @@ def choose(
         raise InputError("choose takes an estimator, such as MMLDA(), with its brackets")
     if not_lists := [name for name, own in candidates.items() if np.isscalar(own) or own is None]:
         raise InputError(f"give a list of candidates for {listing(not_lists)}")
-    if metric not in METRICS:
-        raise InputError(f"metric must be one of {listing(METRICS, 6)}, not {metric!r}")
+    if metric not in (known := METRICS + _OF_TOPICS):
+        raise InputError(f"metric must be one of {listing(known, 8)}, not {metric!r}")
     if unknown := sorted(candidates.keys() - estimator.get_params()):
         raise InputError(f"{type(estimator).__name__} has no setting {listing(unknown)}")
     if not all(map(len, candidates.values())):
@@ -119,15 +126,28 @@ def choose(
                 model = clone(estimator).set_params(**for_training, verbose=False).fit(train)
                 trained = for_training
             tuned = copy.copy(model).set_params(**tried)
-            if spec_of(tuned).predicts_labels(fitted_of(tuned)):
+            if labels := spec_of(tuned).predicts_labels(fitted_of(tuned)):
                 found = tuned.evaluate(test, top, balance=balance)["model"]
             else:
-                found, metric = {"perplexity": tuned.perplexity(test)}, "perplexity"
+                found = {"perplexity": tuned.perplexity(test)}
+                metric = metric if metric in _OF_TOPICS else "perplexity"
+            if metric in _OF_TOPICS or (not labels and topic_tables(fitted_of(tuned))):
+                found |= _of_topics(tuned, train)
             trials.append(Trial(tried, found))
             if estimator.verbose:
                 print(f"held-out {metric} {found[metric]:.4g}: {tried}", file=sys.stderr)
     trials.sort(key=lambda trial: trial.metrics[metric], reverse=metric != "perplexity")
     return Choice(clone(estimator).set_params(**trials[0].settings), trials)
+
+
+def _of_topics(model: Estimator, corpus: Corpus) -> dict[str, float]:
+    """The topics' mean coherence and exclusivity. Few held-out documents would show few pairs."""
+    name, table, words = topic_table(fitted_of(model), None)
+    counts = topic_words.counts_by_modality(model.encode(corpus))[name]
+    # A vocabulary of one word has no pair.
+    npmi = topic_words.coherence(table, [counts], "npmi", 10) if words[1:] else np.zeros(1)
+    scores = np.nan_to_num(npmi, nan=-1), topic_words.exclusivity(table, 10)
+    return {name: float(own.mean()) for name, own in zip(_OF_TOPICS, scores, strict=True)}
 
 
 def _split(corpus: Corpus, share: float, seed: int | None) -> tuple[Corpus, Corpus]:
@@ -139,4 +159,6 @@ def _split(corpus: Corpus, share: float, seed: int | None) -> tuple[Corpus, Corp
         raise InputError(f"cannot hold out {share} of {len(labelled)} labelled documents")
     chosen = np.random.default_rng(seed).permutation(labelled)[: round(share * len(labelled))]
     held = np.isin(groups, chosen)
+    for own in (own for own in corpus.extras.values() if kind_of(own) == "categories"):
+        held &= np.isin(own, own[~held])  # A model refuses a category that it has never seen.
     return corpus[~held], corpus[held & is_labelled]

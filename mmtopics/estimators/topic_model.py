@@ -106,6 +106,6 @@ class TopicModel(KernelEstimator, Labeller, OwnSettings):
         Returns:
             The site's mean for each document. For a class, it is each class's probability.
         """
-        spec, fitted = self._spec, self._state
-        found = [spec.mean(fitted, shard, given_labels, str(site)) for shard in shards(corpus)]
+        spec, fitted, parts = self._spec, self._state, shards(self._documents(corpus))
+        found = [spec.mean(fitted, shard, given_labels, str(site)) for shard in parts]
         return np.concatenate(found, dtype=float)

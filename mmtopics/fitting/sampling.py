@@ -1,6 +1,7 @@
 """Training with a derived sampler, and what any sampler's chains say of the parameters."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from mmtopics.inference.drivers import chains
 from mmtopics.inference.drivers.chains import Lengths
 from mmtopics.inference.drivers.keeping import Kept
 from mmtopics.inference.drivers.run import Run
-from mmtopics.models.simulation import as_sites, from_sites
+from mmtopics.models.simulation import from_sites
 from mmtopics.posterior import diagnostics, relabelling
 from mmtopics.specs.derived import DerivedSpec
 from mmtopics.specs.fitted import Fitted
@@ -21,9 +22,14 @@ RAISE_LENGTHS = "raise n_warmup, and n_draws or thinning"
 
 
 def learn(
-    spec: DerivedSpec, run: Run, encoded: Documents, fitted: Fitted, lengths: Lengths | None = None
+    spec: DerivedSpec,
+    run: Run,
+    encoded: Documents,
+    fitted: Fitted,
+    start: Mapping[str, Any] | None,
+    lengths: Lengths | None,
 ) -> Fitted:
-    """Sample, from the parameters that are fitted so far, if there are any.
+    """Sample, from these values of some shared sites. With none, the chains search for a start.
 
     Without `lengths`, the settings give them, and chains that have nearly mixed run for longer.
     """
@@ -35,7 +41,6 @@ def learn(
 
     advice = RAISE_LENGTHS if lengths else "raise max_iter"
     lengths = lengths or Lengths(spec.settings.n_chains, run.max_iter // 2, -(-run.max_iter // 2))
-    start = None if fitted.params is None else as_sites(fitted.params)
     given = sampled.sampler, sampled.kernel, encoded, sizes, run, lengths, start, how_much_longer
     kept, means, history = chains.sample(*given)
     fitted = fitted._replace(params=spec.params_like(first), history=history)

@@ -21,6 +21,7 @@ from mmtopics.inference.drivers.run import Run
 from mmtopics.inference.drivers.training import Fit
 from mmtopics.inference.numerics.arrays import by_name
 from mmtopics.inference.protocol import Kernel
+from mmtopics.models.simulation import as_sites
 from mmtopics.settings.declaring import Need, require_applicable
 from mmtopics.specs.derived import DerivedSpec
 from mmtopics.specs.fitted import Fitted
@@ -29,7 +30,7 @@ from mmtopics.specs.own import has_no_kernel
 from mmtopics.specs.spec import Spec
 from mmtopics.storage.checkpoints import Resuming
 
-_STARTING_PASSES = 100
+_STARTING_PASSES = 60
 
 
 def fit(spec: KernelSpec, corpus: Documents, resuming: Resuming | None = None) -> Fitted:
@@ -55,12 +56,14 @@ def sample(
     spec: DerivedSpec, run: Run, encoded: Documents, fitted: Fitted, lengths: Lengths | None = None
 ) -> Fitted:
     """Train with the derived sampler, which starts from a variational fit if there can be one."""
-    if not has_no_kernel(fitted):
+    start = spec.chains_start(run, encoded)
+    if start is None and not has_no_kernel(fitted):
         # The sampler does not move a param, so that must have settled.
         has_params = spec.sampled(first_shard(encoded)).params
         most = run.max_iter if has_params else min(run.max_iter, _STARTING_PASSES)
         fitted = learn(spec, replace(run, max_iter=most), encoded, fitted, spec.second_start)
-    return sampling.learn(spec, run, encoded, fitted, lengths)
+        start = as_sites(fitted.params)
+    return sampling.learn(spec, run, encoded, fitted, start or None, lengths)
 
 
 def begin(

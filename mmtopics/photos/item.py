@@ -12,6 +12,7 @@ from mmtopics.corpus import Skipped
 from mmtopics.corpus.names import among, name_key, tidy, union, without
 from mmtopics.corpus.recipes import Remembered
 from mmtopics.photos.media import files
+from mmtopics.readers.extra_columns import Value
 
 # A time span in a video, written as a W3C media fragment: `a.mp4#t=4,6`.
 _MOMENT = re.compile(r"(.*)#t=(\d+(?:\.\d+)?),(\d+(?:\.\d+)?)", re.DOTALL)
@@ -84,7 +85,7 @@ class Item(NamedTuple):
     # The hash that a review table recorded for the file.
     sha256: str = ""
     # From a table's columns of numbers.
-    extras: Mapping[str, int | float] | None = None
+    extras: Mapping[str, Value] | None = None
 
     @property
     def is_video(self) -> bool:

@@ -19,9 +19,12 @@ from matplotlib.patches import Patch, Rectangle
 from scipy.ndimage import binary_erosion
 
 from mmtopics import metrics
+from mmtopics.analysis.typical import examples
 from mmtopics.corpus import Corpus
+from mmtopics.corpus.sharded import Documents, shards
 from mmtopics.errors import InputError
 from mmtopics.estimators.base import Estimator, fitted_of, spec_of
+from mmtopics.estimators.display import topic_names
 from mmtopics.inference.blocks import emission, lda
 from mmtopics.models import pad
 from mmtopics.photos.features.clips import first_frame_length
@@ -192,6 +195,44 @@ def topic_patches(
         best = [j for j in metrics.best_labels(words[[topic]], 3)[0] if words[topic, j] > 0]
         text = f"{topic}: {', '.join(model.labels_[j] for j in best)}"
         own[0].text(-0.15, 0.5, text, transform=own[0].transAxes, ha="right", va="center", size=9)
+    return literal(figure)
+
+
+def topic_pictures(
+    model: Estimator,
+    corpus: Documents,
+    topics: Sequence[int] | None = None,
+    *,
+    top: int = 6,
+    given_labels: bool = False,
+) -> Figure:
+    """Show a sheet of the pictures that give each topic the greatest share.
+
+    Args:
+        model: A fitted model.
+        corpus: Documents that were read from pictures.
+        topics: The numbers of the topics to show. By default, the first 20.
+        top: How many pictures to show for each.
+        given_labels: As for the model's `transform`.
+
+    Returns:
+        The figure, with a row for each topic. Each picture's share of it is written above.
+    """
+    paths = {i: p for own in shards(corpus) for i, p in zip(own.ids, own.paths or (), strict=False)}
+    if not paths:
+        raise InputError("topic_pictures needs a corpus that was read from pictures")
+    found = examples(model, corpus, top, given_labels=given_labels)
+    names = topic_names(spec_of(model), fitted_of(model), len(found))
+    topics, top = chosen_topics(topics, range(len(found)), 20), max(map(len, found))
+    figure, each = panels(len(topics) * top, top, 1.3, 1.3)
+    figure.set_figwidth(1.3 * top + 1.6)
+    for row, topic in enumerate(topics):
+        own = each[row * top : (row + 1) * top]
+        for axes, hit in zip(own, found[topic], strict=True):
+            _show(axes, paths[hit.id])
+            axes.set_title(f"{hit.score:.2f}", fontsize=7, pad=2)
+        text = "\n".join([f"topic {topic}", *filter(None, names[topic].split(", "))])
+        own[0].text(-0.1, 0.5, text, transform=own[0].transAxes, ha="right", va="center", size=9)
     return literal(figure)
 
 

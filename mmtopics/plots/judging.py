@@ -8,11 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy import sparse
 
-from mmtopics.analysis.counting import counts_by_modality
 from mmtopics.analysis.replicates import Replicator
 from mmtopics.errors import InputError
 from mmtopics.estimators.base import Estimator
 from mmtopics.plots.layout import literal, panels
+from mmtopics.results.topic_words import counts_by_modality
 from mmtopics.settings.rules import whole_number
 
 _COMMONEST = 30

@@ -37,7 +37,7 @@ def tokens_of(spec: KernelSpec, fitted: Fitted, corpus: Corpus) -> Tokens:
     given = Corpus.from_counts(
         Counts.of(first_half, encoded.words.names), codebook=encoded.codebook
     )
-    return Tokens("regions", replace(given, extras=encoded.extras), documents[held], words[held])
+    return Tokens("regions", replace(given, extras=corpus.extras), documents[held], words[held])
 
 
 def _listed(counts: Counts) -> tuple[np.ndarray, np.ndarray]:

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
@@ -14,12 +14,13 @@ from mmtopics import metrics
 from mmtopics.corpus import Corpus
 from mmtopics.corpus.sharded import Documents, in_memory
 from mmtopics.errors import DataWarning, InputError, counted, listing, warn
-from mmtopics.inference.derived.kernel import derive_sampler, example_of
+from mmtopics.inference.derived.kernel import Sampled, derive_sampler, example_of
 from mmtopics.inference.reference.numpyro_fits import Draws
 from mmtopics.metrics import LabelTable
 from mmtopics.models.simulation import as_sites, from_sites
 from mmtopics.posterior import arviz_export, diagnostics, pointwise, relabelling
 from mmtopics.posterior.arviz_export import Variable
+from mmtopics.posterior.shares import expected_shares
 from mmtopics.posterior.summary import Summary, estimates_of
 from mmtopics.results.evaluation import true_counts
 from mmtopics.specs.fitted import Fitted
@@ -121,10 +122,7 @@ class Posterior:
         if site == "labels":
             drawn = np.stack(self._shares(corpus), 1)
         else:
-            example = self._fitted.encoding.example()
-            sampled = derive_sampler(
-                spec.model, spec.sizes(example), spec.priors(example), example_of(example)
-            )
+            sampled = self._sampled
             sampled.indices.require_in_range(corpus)
             given = corpus, given_labels, sampled.predictions.predictive_draws, given_labels, site
             each = self._each(
@@ -133,6 +131,12 @@ class Posterior:
             drawn = np.concatenate(each, 1)
         low, high = np.quantile(drawn, [(1 - probability) / 2, (1 + probability) / 2], axis=1)
         return low, high
+
+    @cached_property
+    def _sampled(self) -> Sampled:
+        spec, example = self._spec, self._fitted.encoding.example()
+        given = spec.model, spec.sizes(example), spec.priors(example), example_of(example)
+        return derive_sampler(*given)
 
     def _require_intervals(self, probability: float) -> None:
         if self._method == "SVI":
@@ -286,6 +290,19 @@ class Posterior:
             f"<Posterior of {self._spec.title}: {counted(n_chains, 'chain')} of {n_draws:,} draws "
             f"by {self._method}; {verdict}>"
         )
+
+
+def model_of(posterior: Posterior) -> tuple[KernelSpec, Fitted, Callable[[Any], Documents]]:
+    """The model that was sampled, its state, and what makes a corpus of a user's documents."""
+    return posterior._spec, posterior._fitted, posterior._documents
+
+
+def shares_in(posterior: Posterior, corpora: Iterable[Corpus], probability: float) -> np.ndarray:
+    """The `expected_shares` at a posterior's draws, if they give intervals of this probability."""
+    posterior._require_intervals(probability)
+    posterior._require_kernel()
+    draws = posterior.draws, posterior._whole_draws
+    return expected_shares(posterior._sampled, posterior._fitted, *draws, corpora)
 
 
 def of_sweeps(spec: KernelSpec, fitted: Fitted, documents: Callable[..., Documents]) -> Posterior:

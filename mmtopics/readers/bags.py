@@ -11,10 +11,10 @@ from mmtopics.corpus import Corpus
 from mmtopics.corpus.names import union
 from mmtopics.corpus.recipes import Remembered, feature_order, with_reading
 from mmtopics.errors import InputError, listing, warn
-from mmtopics.readers.captions import common_words
 from mmtopics.readers.header import heading_key
 from mmtopics.readers.number_columns import holds_numbers, numbers_in, require_plain_points
 from mmtopics.readers.sheets import Sheet, sheet_of
+from mmtopics.readers.tokeniser import common_words
 
 # Columns that number the rows or give away their labels. pandas leaves its index unnamed.
 _NOT_FEATURES = {"", "unnamed0", "id", "index", "row", "instance", "instanceid", "instancelabel"}

@@ -1,17 +1,18 @@
 """Turning free-text captions into labels."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 
-from mmtopics.corpus.names import name_key
+from mmtopics.corpus.recipes import Remembered
 from mmtopics.readers.nested import is_bracketed
-from mmtopics.readers.prose import has_stop_words, is_sentence, words_of
+from mmtopics.readers.prose import STOP_WORDS, has_stop_words, is_sentence
+from mmtopics.readers.tokeniser import common_words, remembered_in, tokenised_by, words_of
 
 _PROSE_HEADING = re.compile("caption|comment|description|prompt|sentence|text|title", re.IGNORECASE)
 _LIST_HEADING = re.compile("label|keyword|tag|class|categor", re.IGNORECASE)
 # General lists also drop words that name things in pictures, such as "fire" and "mill".
 _OF_ANY_PICTURE = {"front", "image", "photo", "photograph", "picture", "three", "top", "two"}
+_STOP_WORDS = STOP_WORDS | _OF_ANY_PICTURE
 
 
 def is_prose(heading: str, cells: Sequence[str]) -> bool:
@@ -32,15 +33,15 @@ def is_prose(heading: str, cells: Sequence[str]) -> bool:
 
 
 def caption_words(documents: Sequence[Sequence[str]], min_count: int | None) -> list[list[str]]:
-    """The words of each document's captions, without English stop words and rare words."""
-    found = words_of([" ".join(captions) for captions in documents])
-    words = [sorted(set(own) - _OF_ANY_PICTURE) for own in found]
+    """The words of each document's captions, without stop words and rare words."""
+    found = words_of([" ".join(captions) for captions in documents], _STOP_WORDS)
+    words = [sorted(set(own)) for own in found]
     # Among a handful of captions, every word is rare.
     usual = 1 if len(words) < 10 else min(max(2, len(words) // 500), 50)
     return common_words(words, min_count or usual)
 
 
-def common_words(documents: Sequence[Sequence[str]], min_count: int) -> list[list[str]]:
-    """Each document's words, without those that fewer than `min_count` documents have."""
-    uses = Counter(key for words in documents for key in set(map(name_key, words)))
-    return [[word for word in words if uses[name_key(word)] >= min_count] for words in documents]
+def query_words(text: str, remembered: Remembered) -> list[str]:
+    """The words of a query, split as a model's captions were."""
+    with tokenised_by(remembered_in(remembered)):
+        return words_of([text], _STOP_WORDS)[0]

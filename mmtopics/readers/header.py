@@ -74,15 +74,33 @@ def find_header(
     Each heading among the `extras` gets a role of its own, such as "extra stars". The table must
     have a column for the first of the roles. A `remembered` heading is used if the table has it.
     """
-    taken = {heading_key(name) for name in (*named.values(), *extras) if name}
-    earlier = {
+    header = _header_row(text, named, _earlier(named, extras, remembered))
+    return with_roles(header, named, extras, remembered)
+
+
+def _taken(named: dict[str, str | None], extras: Sequence[str]) -> set[str]:
+    return {heading_key(name) for name in (*named.values(), *extras) if name}
+
+
+def _earlier(
+    named: dict[str, str | None], extras: Sequence[str], remembered: Remembered
+) -> dict[str, str]:
+    """The remembered heading of each role for which the user has given none."""
+    return {
         role: name
         for role in named
         if named[role] is None
         and (name := remembered.get(f"{role}_column"))
-        and heading_key(name) not in taken
+        and heading_key(name) not in _taken(named, extras)
     }
-    key, header = next(iter(named)), _header_row(text, named, earlier)
+
+
+def with_roles(
+    header: Header, named: dict[str, str | None], extras: Sequence[str], remembered: Remembered
+) -> Header:
+    """The header with its `columns`, as `find_header` describes them."""
+    key, taken = next(iter(named)), _taken(named, extras)
+    earlier = _earlier(named, extras, remembered)
     named = named | _among(header.names, earlier)
     if key == "text":  # Beside text, only the columns that are named are read.
         named = {role: name for role, name in named.items() if name}

@@ -1,4 +1,4 @@
-"""Turning a table's columns of numbers into extras."""
+"""Parsing a table's columns of numbers."""
 
 import math
 import re

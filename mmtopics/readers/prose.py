@@ -1,11 +1,9 @@
-"""Splitting prose, in any script, into the words that carry its meaning."""
+"""Splitting prose, in any script, into its terms."""
 
 import unicodedata
-from collections.abc import Sequence
 
 import regex
 
-from mmtopics.errors import warn
 from mmtopics.readers.markup import plain_text
 
 # Scripts that put no space between words.
@@ -43,7 +41,7 @@ _TERM = regex.compile(
 _LETTER = regex.compile(r"\p{L}")
 # A Chinese character or a Korean syllable can be a whole word.
 _WORD_ALONE = regex.compile(r"[\p{Ideographic}\p{Hangul}]")
-_STOP_WORDS = """
+_ENGLISH = """
     a about above across after against all along alongside also among an and another any are around
     as at atop be because been before behind being below beneath beside between both but by can
     could did do does down during each either few for from had has have having he her here hers him
@@ -53,7 +51,8 @@ _STOP_WORDS = """
     underneath up upon us very was we were what when where which while who whose will with within
     without would you your e.g i.e n/a w/o
 """
-_STOPS = frozenset(_STOP_WORDS.split())
+# Those of any English text, a caption included.
+STOP_WORDS = frozenset(_ENGLISH.split())
 # A full stop after a short word may end an abbreviation.
 _END = regex.compile(r"(\w{4}\s*\.|(?!\.)\p{Sentence_Terminal})$")
 # A run of this many characters of an unspaced script is a phrase, and no word.
@@ -70,20 +69,9 @@ def terms_of(text: str) -> list[str]:
     return [term for term in terms if term.isalpha() or _LETTER.search(term)]
 
 
-def words_of(texts: Sequence[str], more_stop_words: Sequence[str] = ()) -> list[list[str]]:
-    """Each text's terms, without English stop words and single letters."""
-    stop = {*_STOPS, *more_stop_words}
-
-    def is_word(term: str) -> bool:
-        return term not in stop and bool(term[1:] or _WORD_ALONE.match(term))
-
-    documents = [list(filter(is_word, terms_of(text))) for text in texts]
-    if phrase := next((w for own in documents for w in own if is_phrase(w)), None):
-        warn(
-            f"{phrase[:30]!r} has no spaces between its words, so it counts as one; split such "
-            "text into words first, with a segmenter for its language"
-        )
-    return documents
+def is_word(term: str) -> bool:
+    """Whether a term is more than a single letter."""
+    return bool(term[1:] or _WORD_ALONE.match(term))
 
 
 def is_phrase(run: str) -> bool:
@@ -93,7 +81,7 @@ def is_phrase(run: str) -> bool:
 
 def has_stop_words(text: str) -> bool:
     """Whether a text has a word such as "the", which a list of keywords seldom has."""
-    return not _STOPS.isdisjoint(text.casefold().split())
+    return not STOP_WORDS.isdisjoint(text.casefold().split())
 
 
 def is_sentence(text: str) -> bool:

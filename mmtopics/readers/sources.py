@@ -11,14 +11,18 @@ from mmtopics.corpus.recipes import Remembered, reading_in, with_reading
 from mmtopics.corpus.sharded import Documents
 from mmtopics.corpus.stored import is_stored, open_corpus
 from mmtopics.errors import InputError, warn
-from mmtopics.readers import lda_c
 from mmtopics.readers.bags import read_bags
+from mmtopics.readers.count_files import holds_counts, read_counts
 from mmtopics.readers.mulan import read_arff
-from mmtopics.readers.text import encoded_in
+from mmtopics.readers.text import encoded_in, read_text, suffix_of
+from mmtopics.readers.text_folder import holds_texts, read_text_folder
 from mmtopics.readers.text_table import read_text_table
+from mmtopics.readers.tokeniser import Tokeniser, remembered_in, tokenised_by
 
 COLUMNS = "file_column", "label_column", "tag_column", "separator", "min_count", "extra_columns"
 _OF_BAGS = "bag_column", "label_column", "tag_column", "separator", "min_count"
+_OF_TEXT = "language", "stop_words", "stem"
+_ALWAYS = *_OF_TEXT, "encoding", "remembered", "tokenised"
 _OTHER_WORKBOOKS = {".numbers", ".ods", ".xls"}
 
 
@@ -37,8 +41,13 @@ class Reading(NamedTuple):
     bag_column: str | None = None
     pictures: str | Path | None = None
     encoding: str | None = None
+    language: str | None = None
+    stop_words: Sequence[str] | Path | None = None
+    stem: bool | None = None
     # If the documents are for a model: how its own were read. The options above win over that.
     remembered: Remembered | None = None
+    # Once `opened` has ended, how any text was split.
+    tokenised: Remembered | None = None
 
     def recalled(self, key: str) -> Any:
         """One entry of what is remembered, or None."""
@@ -51,8 +60,15 @@ class Reading(NamedTuple):
     def allow_only(self, path: Path, *names: str) -> None:
         """Raise InputError if an option is set that is not among `names`."""
         for name, value in self._asdict().items():
-            if value is not None and name not in (*names, "encoding", "remembered"):
+            if value is not None and name not in (*names, *_ALWAYS):
                 raise InputError(f"{path}: {flag_of(name)} does not apply; leave it out")
+
+    def tokeniser(self) -> Tokeniser:
+        """What splits the text: a model's own, with any options that are given."""
+        given = {name: own for name, own in self.only(*_OF_TEXT).items() if own is not None}
+        if isinstance(self.stop_words, Path):
+            given["stop_words"] = read_text(self.stop_words).split()
+        return replace(remembered_in(self.remembered) if self.remembered else Tokeniser(), **given)
 
 
 def flag_of(option: str) -> str:
@@ -62,14 +78,14 @@ def flag_of(option: str) -> str:
 
 def is_finished(path: Path) -> bool:
     """Whether the path holds a ready corpus, so that no features need to be extracted."""
-    return is_stored(path) if path.is_dir() else path.suffix.lower() in {".arff", *lda_c.SUFFIXES}
+    return is_stored(path) if path.is_dir() else suffix_of(path) == ".arff" or holds_counts(path)
 
 
 def holds_documents(path: Path, reading: Reading) -> bool:
-    """Whether the path holds a ready corpus, or is said to be a table of text or of bags."""
+    """Whether the path holds a ready corpus or texts, or is said to be a table of text or bags."""
     columns = "text_column", "bag_column"
     is_named = any(getattr(reading, name) or reading.recalled(name) for name in columns)
-    return is_finished(path) or (is_named and not path.is_dir())
+    return is_finished(path) or (holds_texts(path) if path.is_dir() else is_named)
 
 
 @contextmanager
@@ -90,12 +106,17 @@ def opened(path: Path, reading: Reading) -> Iterator[Reading]:
         if (reading.min_count or 1) > 1:
             warn("--min-count is only for training; a model reads every word that it knows")
         reading = reading._replace(min_count=None if is_finished(path) else 1)
-    with encoded_in(reading.encoding, reading.recalled("encoding")):
-        yield reading
+    with (
+        encoded_in(reading.encoding, reading.recalled("encoding")),
+        tokenised_by(reading.tokeniser()) as noted,
+    ):
+        yield reading._replace(tokenised=noted)
+    if not noted and (unused := [name for name in _OF_TEXT if getattr(reading, name)]):
+        raise InputError(f"{path} has no text to split, so leave out {flag_of(unused[0])}")
 
 
 def read_documents(path: Path, reading: Reading) -> Documents:
-    """Read a ready corpus, a table of text, or else a table of bags."""
+    """Read a ready corpus, a folder or a table of text, or else a table of bags."""
     with opened(path, reading) as own:
         found = _read(path, own)
     if isinstance(found, Corpus):
@@ -108,8 +129,11 @@ def read_documents(path: Path, reading: Reading) -> Documents:
 def _read(path: Path, reading: Reading) -> Documents:
     if is_finished(path):
         reading.allow_only(path)
-        is_arff = path.suffix.lower() == ".arff"
-        return (open_corpus if path.is_dir() else read_arff if is_arff else lda_c.read_lda_c)(path)
+        is_arff = suffix_of(path) == ".arff"
+        return (open_corpus if path.is_dir() else read_arff if is_arff else read_counts)(path)
+    if path.is_dir():
+        reading.allow_only(path, "text_column", "min_count", "extra_columns")
+        return read_text_folder(path, **reading.only("min_count", "extra_columns", "remembered"))
     if column := reading.text_column or reading.recalled("text_column"):
         reading.allow_only(path, "text_column", *COLUMNS)
         return read_text_table(path, text_column=column, **reading.only(*COLUMNS, "remembered"))
@@ -128,5 +152,5 @@ def warn_if_untagged(path: Path, reading: Reading, has_tags: bool) -> None:
 
 def to_remember(noted: Remembered, reading: Reading) -> Remembered:
     """What a reader noted, on top of what was remembered already."""
-    found = {**noted, "encoding": reading.encoding}
+    found = {**noted, **(reading.tokenised or {}), "encoding": reading.encoding}
     return {**(reading.remembered or {}), **{k: own for k, own in found.items() if own is not None}}

@@ -8,21 +8,9 @@ from pathlib import Path
 from mmtopics.corpus import Corpus
 from mmtopics.corpus.recipes import Remembered, with_reading
 from mmtopics.errors import InputError, counted, listing, warn
-from mmtopics.readers.captions import common_words
-from mmtopics.readers.header import Header
-from mmtopics.readers.number_columns import numbers_in
-from mmtopics.readers.prose import words_of
-from mmtopics.readers.sheets import Columns, Sheet, sheet_of
-
-# Running text has these as well as the stop words of a caption.
-_STOP_WORDS = """
-    again already although always am aren't can't cannot couldn't didn't doesn't doing don't else
-    even ever every get got hadn't hasn't haven't he'd herself himself however i'd i'll i'm i've
-    isn't let may might must myself neither never nor now once only ours own per quite rather really
-    said same say says shall should shouldn't since still themselves they'd they'll they're they've
-    though thus until wasn't we'd we'll we're we've well weren't whether whom why won't wouldn't yet
-    you'd you'll you're you've yours yourself
-"""
+from mmtopics.readers.extra_columns import values_in
+from mmtopics.readers.sheets import Sheet, sheet_of
+from mmtopics.readers.tokeniser import common_words, words_of
 
 
 def read_text_table(
@@ -43,15 +31,15 @@ def read_text_table(
     """
     named = {"text": text_column, "file": file_column, "label": label_column, "tag": tag_column}
     with sheet_of(path, named, extra_columns or (), remembered) as sheet:
-        rows = _filled_rows(sheet.header, sheet.columns)
+        rows = _filled_rows(sheet)
         sheet.columns = [tuple(cells[row] for row in rows) for cells in sheet.columns]
         sheet.note_heading("text")
         ids = _ids(sheet, rows)
-        words = common_words(words_of(sheet.cells("text"), _STOP_WORDS.split()), min_count or 1)
+        words = common_words(words_of(sheet.cells("text")), min_count or 1)
         if not any(words) and remembered is None:
             raise InputError(f"the column {text_column!r} has no words, apart from stop words")
         labels, tags = (sheet.lists(role, separator) for role in ("label", "tag"))
-        extras = sheet.extras(extra_columns or (), partial(numbers_in, files=ids))
+        extras = sheet.extras(extra_columns or (), partial(values_in, ids=ids))
         corpus = Corpus.from_counts(words, labels, tags, ids=ids, extras=extras)
         return replace(corpus, recipe=with_reading(None, sheet.noted))
 
@@ -65,9 +53,10 @@ def _ids(sheet: Sheet, rows: Sequence[int]) -> Sequence[str]:
     return [str(row + 1) for row in rows]
 
 
-def _filled_rows(header: Header, columns: Columns) -> Sequence[int]:
+def _filled_rows(sheet: Sheet) -> Sequence[int]:
     """The rows that are documents. In a table of one column, an empty row is an empty text."""
-    if header.width == 1:
+    header, columns = sheet.header, sheet.columns
+    if header.width == 1 or sheet.has_only_records:
         return range(len(columns[0]))
     are_filled = list(map(any, zip(*columns, strict=True)))
     empty = [str(row + 1) for row, is_filled in enumerate(are_filled) if not is_filled]

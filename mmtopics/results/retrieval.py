@@ -10,8 +10,13 @@ from jaxtyping import Float, Int
 
 from mmtopics import metrics
 from mmtopics.corpus.names import name_key
+from mmtopics.corpus.recipes import Remembered
 from mmtopics.errors import InputError, counted, listing, warn
 from mmtopics.metrics import LabelTable
+from mmtopics.readers.captions import query_words
+
+# What may stand around a label in a sentence.
+_MARKS = ".!?:()\"'“”‘’«»"
 
 
 class Hit(NamedTuple):
@@ -54,8 +59,13 @@ def best_of(
     return ids, values.tolist()
 
 
-def columns_of(query: str, names: Sequence[str], totals: Int[np.ndarray, " labels"]) -> list[int]:
-    """The columns of the labels in a query. The longest run of words that is a label wins."""
+def columns_of(
+    query: str, names: Sequence[str], totals: Int[np.ndarray, " labels"], reading: Remembered
+) -> list[int]:
+    """The columns of the labels in a query. The longest run of words that is a label wins.
+
+    What is left is split as the model's captions were, by its `reading`, so a sentence will do.
+    """
     if not isinstance(query, str):
         raise InputError(f"a query is text, such as 'sky water', not {type(query).__name__}")
     if not names:
@@ -66,17 +76,21 @@ def columns_of(query: str, names: Sequence[str], totals: Int[np.ndarray, " label
     if not words:
         raise InputError("the query is empty")
     longest = max(len(re.findall(r"[^\s,;]+", key)) for key in column_of)
-    columns, unknown, start = [], [], 0
+    columns, rest, start = [], [], 0
     while start < len(words):
         for stop in range(min(start + longest, len(words)), start, -1):
             phrase = text[words[start].start() : words[stop - 1].end()]
-            if phrase in column_of:
-                columns.append(column_of[phrase])
+            if known := [own for own in (phrase, phrase.strip(_MARKS)) if own in column_of]:
+                columns.append(column_of[known[0]])
                 start = stop
                 break
         else:
-            unknown.append(words[start].group())
+            rest.append(words[start].group())
             start += 1
+    terms = list(map(name_key, query_words(" ".join(rest), reading))) if rest else []
+    columns += [column_of[term] for term in terms if term in column_of]
+    # Where nothing is known, the message names even stop words.
+    unknown = [term for term in terms if term not in column_of] if columns else terms or rest
     if unknown:
         near = [match for word in unknown for match in difflib.get_close_matches(word, column_of)]
         hint = f"; did you mean {listing(list(dict.fromkeys(near)))}?" if near else ""

@@ -24,11 +24,17 @@ Table = Float[np.ndarray, "topics words"]
 
 def collapsed_fit(run: Run, encoded: Documents, sizes: Sizes, priors: mmlda.Priors) -> Fit | None:
     """The result of the passes, or None if they cannot take these regions, or would not fit."""
-    n_bytes = 4 * sizes.n_topics * sum(map(_entries, shards(encoded)))
-    if n_bytes > min(_MOST_BYTES, usable_memory() / 12):
-        return None
+    return _passes(run, encoded, sizes, priors) if _fits(encoded, sizes) else None
+
+
+def _passes(run: Run, encoded: Documents, sizes: Sizes, priors: mmlda.Priors) -> Fit:
     own = replace(run, max_iter=_PASSES, tol=0)
     return own(mmlda_cvb0.kernel(priors), encoded, sizes, stage="collapsed start")
+
+
+def _fits(encoded: Documents, sizes: Sizes) -> bool:
+    n_bytes = 4 * sizes.n_topics * sum(map(_entries, shards(encoded)))
+    return n_bytes <= min(_MOST_BYTES, usable_memory() / 12)
 
 
 def _entries(corpus: Corpus) -> float:
@@ -38,15 +44,16 @@ def _entries(corpus: Corpus) -> float:
     return float(sizes[:, :3].sum())
 
 
-def distinct_topics(run: Run, encoded: Documents, sizes: Sizes) -> Table | None:
+def distinct_topics(run: Run, encoded: Documents, sizes: Sizes, n_starts: int = 1) -> Table | None:
     """Topics over the regions' words, found by fitting too many and merging the most alike.
 
     A fit with just enough topics often gives one of them two themes, and splits another theme.
     No later pass or sweep undoes that.
     """
     more = sizes._replace(n_topics=sizes.n_topics + sizes.n_topics // 4 + 1)
-    if (fit := collapsed_fit(run, encoded, more, _SPARSE)) is None:
+    if not _fits(encoded, more):
         return None
+    fit = run.best_of(n_starts, lambda own: _passes(own, encoded, more, _SPARSE))
     return merged(np.asarray(fit.state.counts[0], float).T + _SPARSE.visual, sizes.n_topics)
 
 

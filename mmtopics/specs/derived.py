@@ -104,6 +104,10 @@ class DerivedSpec(OwnSpec):
             return False
         return has_hierarchy
 
+    def chains_start(self, run: Run, encoded: Documents) -> Mapping[str, Any] | None:
+        """Where the sampler starts. None is a variational fit, and {} lets the chains search."""
+        return None
+
     def second_start(self, run: Run, encoded: Documents, params: Any) -> Mapping[str, Any] | None:
         """A start from the `distinct_topics`, unless these fitted parameters have them already.
 

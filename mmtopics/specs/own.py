@@ -1,6 +1,6 @@
 """What holds for any model of a user's own, whichever kernel trains it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self, TypeVar
@@ -104,7 +104,7 @@ class OwnSpec(KernelSpec):
 
     def _made(self, make: Callable[..., Made], encoded: Corpus) -> Made:
         """What a back end derives for documents like these. A refusal is remembered too."""
-        sizes, example, priors = self.sizes(encoded), example_of(encoded), self.settings.priors
+        sizes, example, priors = self.sizes(encoded), example_of(encoded), self.priors(encoded)
         types = repr(jax.tree.map(lambda own: (own.shape, own.dtype), example))
 
         def attempt() -> Made | InputError:
@@ -113,10 +113,15 @@ class OwnSpec(KernelSpec):
             except InputError as error:
                 return error
 
-        found = made_once(self.model, priors, (self.occasion, make, sizes, types), attempt)
+        details = self.occasion, make, sizes, types, self._priors_key(priors)
+        found = made_once(self.model, self.settings.priors, details, attempt)
         if isinstance(found, InputError):
             raise found
         return found
+
+    def _priors_key(self, priors: Any) -> Hashable:
+        """What tells apart priors that follow from the corpus, and not only from the settings."""
+        return None
 
     def derived(self, encoded: Corpus) -> Derived:
         """The variational kernel, with all that follows from it."""

@@ -1,7 +1,7 @@
 """What the library needs to know of any model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -56,6 +56,10 @@ class Spec(ABC):
     def has_topic_for_each_label(self) -> bool:
         """Whether the topics of the regions and tags are the labels themselves."""
         return "label_mix" in self.kinds
+
+    def topic_names(self) -> Sequence[str]:
+        """The names that the user has given the first topics."""
+        return ()
 
     def changed(self, **settings: Any) -> Self:
         """The same model with some other settings."""

@@ -94,7 +94,7 @@ class MMLDASpec(StockSpec):
     ignores: ClassVar[Mapping[str, str]] = {
         "tags": "M3LDA",
         "label_priors": "M3LDA",
-        "extras": "a TopicModel of your own",
+        "extras": "StructuralTopicModel, or a TopicModel of your own,",
     }
     learns_without_labels = True
     merges_tokens = True

@@ -12,6 +12,8 @@ from mmtopics._utils import tensors
 from mmtopics._utils.audience import EVERYONE, Audience
 from mmtopics.classifiers.choice import SklearnClassifiers
 from mmtopics.classifiers.kernel_machine import KernelMachine
+from mmtopics.encoding.covariates import Covariates
+from mmtopics.encoding.design import Design
 from mmtopics.encoding.encoding import Encoding
 from mmtopics.encoding.projection import Projection
 from mmtopics.encoding.rescaling import Rescaling
@@ -27,7 +29,7 @@ from mmtopics.storage.origin import Origin
 
 _KIND = "model"
 # Version 2 added users' own models, the background and the rescaling of vectors.
-# Version 3 added vectors that are not projected, and a sampler's draws.
+# Version 3 added vectors that are not projected, a sampler's draws, and coded covariates.
 _VERSION = 3
 
 # Fields of `Fitted` and of `Encoding` whose names are keys of the header.
@@ -75,13 +77,18 @@ def save(path: Path, spec: Spec, fitted: Fitted, origin: Origin) -> None:
         header["embedding"] = encoding.embedding
     if encoding.dimensions is not None:
         header["dimensions"] = encoding.dimensions
+    if encoding.extras:
+        categories, origins, design = vars(encoding.covariates).values()
+        header |= {"document_extras": encoding.extras, "categories": categories, "origins": origins}
+        if design:
+            header["design"] = design.terms
+            groups["design"] = {"means": design.means, "rotation": design.rotation}
     if not origin.is_stock:
         header["code"] = {"class": origin.class_name}
-    if isinstance(spec, OwnSpec):
+    if isinstance(spec, OwnSpec) and spec.name is None:
         kernel = None if spec.settings.kernel is None else name_of(spec.settings.kernel)
         header["code"] |= {"model": spec.title, "kernel": kernel}
         header["priors"] = stored_priors.to_json(spec.settings.priors)
-        header["document_extras"] = encoding.extras
         # A kernel may fail on the made-up documents. `load` then compares only the names.
         with suppress(Exception):
             groups["behaviour"] = fingerprint.behaviour(spec, fitted)
@@ -139,6 +146,9 @@ class ModelFile(NamedTuple):
             return Vocabulary(None if names is None else tuple(names), self.arrays[f"totals.{key}"])
 
         extras = self.header.get("document_extras", {})
+        terms = self.header.get("design")
+        design = Design.of_file(terms, self.group("design")) if terms else None
+        categories, origins = (self.header.get(key, {}) for key in ("categories", "origins"))
         return Encoding(
             vocabulary("labels"),
             {name: vocabulary(f"tags_{i}") for i, name in enumerate(self.header["tags"])},
@@ -150,6 +160,7 @@ class ModelFile(NamedTuple):
             embedding=self.header.get("embedding"),
             rescaling=Rescaling(**self.group("rescaling")) if self.group("rescaling") else None,
             dimensions=self.header.get("dimensions"),
+            covariates=Covariates(categories, origins, design),
         )
 
     def fitted(self, params_type: Any) -> Fitted:

@@ -5,11 +5,12 @@ import unicodedata
 
 import pytest
 
-from mmtopics.readers.prose import words_of
+from mmtopics.readers.prose import STOP_WORDS
+from mmtopics.readers.tokeniser import words_of
 
 
 def words(text):
-    return " ".join(words_of([text])[0])
+    return " ".join(words_of([text], STOP_WORDS)[0])
 
 
 @pytest.mark.parametrize(

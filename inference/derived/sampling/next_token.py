@@ -54,6 +54,10 @@ def _masses(at: At, name: str, n_topics: int | None) -> Float[Array, "documents 
     pick = max(picks, key=lambda own: own.n_choices == n_topics, default=None)
     topics, is_words = at.part(name, "topics"), isinstance(at.part(name, "items"), Words)
 
+    if tokens.is_mixture(at, Tokens(choices, (name,), (), None)):
+        chances = at.part(choices[0], "chances")[:, 0] * (topics.sum(-1) if is_words else 1)
+        return jnp.broadcast_to(chances, (traced.n_documents, n_rows))
+
     def share(own: At) -> Array:
         row = jnp.broadcast_to(own.part(name, "index"), site.shape)[:, 0]
         chance = jnp.exp(sum((own.unweighted(one)[:, 0] for one in choices), jnp.zeros(len(row))))

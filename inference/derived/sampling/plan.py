@@ -99,6 +99,13 @@ class Plan:
             n for n in self.sites if n not in names and not self.reads[n].isdisjoint(names)
         )
 
+    def ancestors(self, names: Collection[str]) -> frozenset[str]:
+        """These sites, and all that they read, directly or through others."""
+        found = set(names)
+        for name, reads in reversed(self.reads.items()):
+            found |= reads if name in found else set()
+        return frozenset(found)
+
     def integrates_out(self, name: str) -> bool:
         """Whether a site is conjugate, and its counts have a probability in closed form."""
         family = self.families.get(name)

@@ -45,15 +45,12 @@ class Predictions:
         self._responses = structure.hidden_sites(traced, labels_too=False)
         self._unseen = structure.hidden_sites(traced, labels_too=True)
         self._plan = cache(partial(Plan, traced, predicts=True))
-        self.reads_labels = LABELS in self._reads(self._plan(self._responses).sites)
-        self.conditions_on_labels = LABELS in self._reads(self._plan(self._unseen).sites)
-
-    def _reads(self, names: Collection[str]) -> frozenset[str]:
-        """All that these sites read, directly or through others."""
-        found = set(names)
-        for name, reads in reversed(self._sampler.plan.reads.items()):
-            found |= reads if name in found else set()
-        return frozenset(found)
+        self.reads_labels = LABELS in self._sampler.plan.ancestors(
+            self._plan(self._responses).sites
+        )
+        self.conditions_on_labels = LABELS in self._sampler.plan.ancestors(
+            self._plan(self._unseen).sites
+        )
 
     @promoting
     def _draws(
@@ -74,7 +71,7 @@ class Predictions:
         """
         sampler, plan = self._sampler, self._plan(self._responses if given_labels else self._unseen)
         shared = sampler.first_shared(as_sites(params)).places
-        reads = self._reads([*plan.sites, *more])
+        reads = self._sampler.plan.ancestors([*plan.sites, *more])
         batches = tuple(without_padding(sampler.model.with_extras(own, reads)) for own in batches)
         if not given_labels:  # The model's priors are then those of a document that has a caption.
             batches = tuple(with_every_label(own, self._sizes.n_labels) for own in batches)
@@ -169,7 +166,7 @@ class Predictions:
             if part_of_response == "mean" or not observed
             else self._sampler.plan.reads[name] - observed
         )
-        if observed & self._reads([*self._plan(self._responses).sites, *reads]):
+        if observed & self._sampler.plan.ancestors([*self._plan(self._responses).sites, *reads]):
             raise InputError(f"the model computes with the values of {name!r}, so needs them given")
         return site, reads
 
@@ -275,7 +272,7 @@ class Predictions:
 
     def predict(self, keys: Keys, params: Any, batch: Batch) -> Prediction:
         """See `Kernel`. A region's shares are those of a document whose regions are all like it."""
-        reads, step = self._reads(["labels"]), self._step_of_regions()
+        reads, step = self._sampler.plan.ancestors(["labels"]), self._step_of_regions()
 
         def shares(key: PRNGKeyArray, plan: Plan, at: At, batch: Batch) -> Array:
             at, _ = completed(self._sampler, key, self._refreshed(key, plan, at), batch)

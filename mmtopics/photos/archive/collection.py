@@ -232,7 +232,7 @@ class Collection:
         """Rank the files for a query. Among other files, a video gives only its best segment."""
         source = self._read(labelled=False)
         assert self._kept.vocabulary is not None
-        columns = retrieval.columns_of(query, *self._kept.vocabulary)
+        columns = retrieval.columns_of(query, *self._kept.vocabulary, self._kept.remembered)
         if not isinstance(source, Source):
             self.source = source
             scored = ((part.corpus.ids, part.outcome.scores) for part in self.parts())

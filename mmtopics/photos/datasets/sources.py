@@ -15,7 +15,6 @@ from mmtopics.photos.datasets.keywords import with_keywords
 from mmtopics.photos.datasets.table import read_table
 from mmtopics.photos.item import Item, Source, relative_id
 from mmtopics.photos.media.files import MEDIA_SUFFIXES
-from mmtopics.readers.captions import common_words
 from mmtopics.readers.header import NoFileColumnError
 from mmtopics.readers.sources import (
     COLUMNS,
@@ -26,6 +25,7 @@ from mmtopics.readers.sources import (
     to_remember,
     warn_if_untagged,
 )
+from mmtopics.readers.tokeniser import common_words
 
 
 def read_source(path: Path, reading: Reading, *, labelled: bool = True) -> Documents | Source:

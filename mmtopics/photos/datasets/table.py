@@ -11,8 +11,8 @@ from mmtopics.errors import InputError, listing, warn
 from mmtopics.photos.datasets import review
 from mmtopics.photos.item import Item, Source, locate, split_moment
 from mmtopics.readers.captions import caption_words, is_prose
+from mmtopics.readers.extra_columns import Value, values_in
 from mmtopics.readers.header import Header, heading_key
-from mmtopics.readers.number_columns import numbers_in
 from mmtopics.readers.sheets import Sheet, sheet_of
 from mmtopics.readers.words import has_three_flags, holds_flags, is_set
 
@@ -44,7 +44,7 @@ def read_table(
             sheet.note_heading("file")
         files = _by_file(path.parent, sheet.cells("file"))
         items = _items(sheet, files, separator, min_count)
-        if extras := sheet.extras(extra_columns or (), partial(_number_of_each, files)):
+        if extras := sheet.extras(extra_columns or (), partial(_value_of_each, files)):
             items = [one._replace(extras={n: extras[n][one.id] for n in extras}) for one in items]
         return Source("a table", items, reading=sheet.noted)
 
@@ -113,17 +113,17 @@ def _has_prose(sheet: Sheet) -> bool:
     return at is not None and is_prose(sheet.header.names[at], sheet.columns[at])
 
 
-def _number_of_each(files: _Files, name: str, cells: Sequence[str]) -> dict[str, int | float]:
-    """Each file's number in a column. Any of a file's rows may give it, but they must agree."""
+def _value_of_each(files: _Files, name: str, cells: Sequence[str], kind: str) -> dict[str, Value]:
+    """Each file's value in a column. Any of a file's rows may give it, but they must agree."""
     pairs = [
         (item.id, cell)
         for item, rows in files
         for cell in [cells[row] for row in rows if cells[row]] or [""]
     ]
-    ids, found = [file for file, _ in pairs], dict[str, int | float]()
-    for file, number in zip(ids, numbers_in(name, [cell for _, cell in pairs], ids), strict=True):
-        if found.setdefault(file, number) != number:
-            raise InputError(f"{file!r} has both {found[file]} and {number} in the column {name!r}")
+    ids, found = [file for file, _ in pairs], dict[str, Value]()
+    for file, value in zip(ids, values_in(name, [own for _, own in pairs], ids, kind), strict=True):
+        if found.setdefault(file, value) != value:
+            raise InputError(f"{file!r} has both {found[file]} and {value} in the column {name!r}")
     return found
 
 

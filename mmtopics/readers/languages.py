@@ -1,0 +1,92 @@
+"""Each language's stop words and stemmer, and telling which language a text is in."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import cache
+
+import snowballstemmer
+import stopwordsiso
+
+from mmtopics.errors import InputError, warn
+from mmtopics.readers import prose
+
+NO_LANGUAGE = "none"
+
+# Running text has these as well as the stop words of a caption.
+_OF_RUNNING_TEXT = """
+    again already although always am aren't can't cannot couldn't didn't doesn't doing don't else
+    even ever every get got hadn't hasn't haven't he'd herself himself however i'd i'll i'm i've
+    isn't let may might must myself neither never nor now once only ours own per quite rather really
+    said same say says shall should shouldn't since still themselves they'd they'll they're they've
+    though thus until wasn't we'd we'll we're we've well weren't whether whom why won't wouldn't yet
+    you'd you'll you're you've yours yourself
+"""
+# Snowball's stemmers, by the languages' ISO 639-1 codes.
+_NAMES = {
+    **{"ar": "arabic", "ca": "catalan", "cs": "czech", "da": "danish", "de": "german"},
+    **{"el": "greek", "en": "english", "eo": "esperanto", "es": "spanish", "et": "estonian"},
+    **{"eu": "basque", "fa": "persian", "fi": "finnish", "fr": "french", "ga": "irish"},
+    **{"hi": "hindi", "hu": "hungarian", "hy": "armenian", "id": "indonesian", "it": "italian"},
+    **{"lt": "lithuanian", "nl": "dutch", "no": "norwegian", "pl": "polish", "pt": "portuguese"},
+    **{"ro": "romanian", "ru": "russian", "sv": "swedish", "tr": "turkish", "uk": "ukrainian"},
+}
+# A text is in a language if its stop words are this share of the terms, and there are so many.
+_LEAST_SHARE, _LEAST_DISTINCT = 0.12, 5
+# English has few words with other letters than ASCII's. Under so many terms, that shows little.
+_MOST_FOREIGN, _LEAST_TERMS = 0.2, 200
+
+
+def codes_of(language: str) -> list[str]:
+    """The code of each language in a text such as "German, en"."""
+    by_name = {name: code for code, name in _NAMES.items()}
+    given = (one.strip().lower() for one in language.split(","))
+    codes = [by_name.get(one, one) for one in given if one != NO_LANGUAGE]
+    if unknown := [code for code in codes if not stopwordsiso.has_lang(code)]:
+        raise InputError(
+            f"there are no stop words for the language {unknown[0]!r}; give {NO_LANGUAGE!r} and a "
+            f"list of your own, or one of {', '.join(sorted(stopwordsiso.langs()))}"
+        )
+    return codes
+
+
+@cache
+def stop_words_of(code: str) -> frozenset[str]:
+    """Those of Stopwords ISO. Its English list has words such as "world", so that is our own."""
+    if code == "en":
+        return prose.STOP_WORDS | frozenset(_OF_RUNNING_TEXT.split())
+    # `prose.terms_of` spells an apostrophe in one way.
+    return frozenset(word.lower().replace("’", "'") for word in stopwordsiso.stopwords(code))
+
+
+def stemmer_of(codes: list[str]) -> Callable[[str], str]:
+    """Snowball's stemmer for the first of these languages."""
+    if (name := _NAMES.get(codes[0]) if codes else None) not in snowballstemmer.algorithms():
+        known = (code for code in _NAMES if _NAMES[code] in snowballstemmer.algorithms())
+        raise InputError(f"stemming needs one of these languages: {', '.join(known)}")
+    stem: Callable[[str], str] = snowballstemmer.stemmer(name).stemWord
+    return stem
+
+
+def language_of(uses: Counter[str]) -> str:
+    """The language of a text with these terms. It is English, or else a warning says what it is."""
+    english, least = stop_words_of("en"), _LEAST_SHARE * uses.total()
+
+    def count(words: frozenset[str]) -> int:
+        found = [uses[word] for word in words if word in uses and prose.is_word(word)]
+        return sum(found) * (len(found) >= _LEAST_DISTINCT)
+
+    others = {code: count(stop_words_of(code) - english) for code in sorted(stopwordsiso.langs())}
+    if others[best := max(others, key=others.__getitem__)] > least:
+        found = best + ",en" * (count(english - stop_words_of(best)) > least)
+        warn(
+            f"the text is not plain English, so it loses the stop words of the language {found!r}; "
+            "--language (language=) settles that"
+        )
+        return found
+    n_foreign = sum(n for term, n in uses.items() if not term.isascii())
+    if uses.total() >= _LEAST_TERMS and n_foreign > _MOST_FOREIGN * uses.total():
+        warn(
+            "the text is not English, and no list of stop words suits it, so it keeps them; give "
+            f"--stop-words (stop_words=), and --language {NO_LANGUAGE}"
+        )
+    return "en"
