@@ -37,7 +37,8 @@ nav:
       - notebooks/5-accelerators.md
       - notebooks/6-gallery.md
       - notebooks/7-analysis.md
-  - Guide: [choosing.md, analysis.md, extending.md, posteriors.md, gallery.md, kernels.md, inputs.md, archive.md, photo-managers.md, photographs.md, scale.md]
+      - notebooks/8-study.md
+  - Guide: [choosing.md, analysis.md, study.md, extending.md, posteriors.md, gallery.md, kernels.md, inputs.md, archive.md, photo-managers.md, photographs.md, scale.md]
   - Evidence: [checks.md, derivations.md, papers.md, figures.md]
   - Reference:
       - reference.md

@@ -32,7 +32,7 @@ def beside_hand_derived(data: Path) -> None:
     for module, stock in (clda, CorrLDA), (trmmlda, TrMMLDA):
         by_hand = stock(50, method="gibbs")
         betas = by_hand.topic_smoothing, by_hand.visual_smoothing, by_hand.label_smoothing
-        priors = module.Priors(*betas, *[by_hand.ridge] if stock is TrMMLDA else [])
+        priors = module.Priors(*betas, *[0.02] if stock is TrMMLDA else [])
         for name, model in (
             ("by hand", by_hand),
             ("derived", TopicModel(module.model, 50, priors=priors)),

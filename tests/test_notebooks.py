@@ -17,6 +17,7 @@ REDUCED = {
     "5-accelerators": "N_SHARDS, SHARD, N_TOPICS, N_PASSES = 2, 500, 4, 3",
     "6-gallery": "N_DOCUMENTS, MAX_ITER, CHECKS = 40, 2, ['padding']",
     "7-analysis": "EVERY, CANDIDATES, MAX_ITER, N_RUNS = 10, [4], 5, 1",
+    "8-study": "EVERY, CANDIDATES, N_TOPICS, MAX_ITER = 10, [3], 3, 20",
 }
 NOTEBOOKS = pytest.mark.parametrize("path", sorted(FOLDER.glob("*.ipynb")), ids=lambda p: p.stem)
 

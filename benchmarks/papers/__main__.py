@@ -2,17 +2,20 @@ import argparse
 import warnings
 from pathlib import Path
 
-from benchmarks.papers import blobs, flickr, perplexity, retrieval
+from benchmarks.papers import blobs, flickr, perplexity, retrieval, sentences
 from benchmarks.papers.folder import Folder
 from mmtopics import DataWarning
 
 PARTS = {"perplexity": perplexity, "retrieval": retrieval, "blobs": blobs, "flickr": flickr}
+PARTS["sentences"] = sentences
 
 parser = argparse.ArgumentParser(
     "python -m benchmarks.papers",
     description="Reproduce both papers. Repeat the command to resume; empty --out to start anew.",
 )
-parser.add_argument("data", type=Path, help="the folder that holds corel5k/ and mirflickr/")
+parser.add_argument(
+    "data", type=Path, help="the folder that holds corel5k/, mirflickr/ and flickr8k/"
+)
 parser.add_argument("--out", type=Path, default=Path("papers-output"))
 parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
 arguments = parser.parse_args()

@@ -159,7 +159,7 @@ def fit_gibbs(
         n_chains: How many independent chains to run.
         n_warmup: The sweeps that each chain discards. A derived sampler may take several for each.
         n_draws: The draws that each chain then keeps.
-        thinning: How many sweeps to run for each draw that is kept. None is 1, or up to 8 for a
+        thinning: How many sweeps to run for each draw that is kept. None is 1, or up to 6 for a
             derived sampler on a small corpus.
 
     Returns:

@@ -111,6 +111,7 @@ class Encoding:
                 # The caller still holds the vectors as they were given, which training never reads.
                 release_pages(first.regions)
                 first = first_shard(corpus)
+        concentration = concentration if projection else None
         visual = _NO_WORDS if isinstance(first.regions, Counts) else None
         recipe = first.recipe
         if "tag_column" in reading_in(recipe) and not first.tags:  # So it will not miss them.

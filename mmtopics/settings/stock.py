@@ -67,8 +67,16 @@ class TrMMLDASettings(MMLDASettings):
         whole_number(most=MAX_TOPICS, optional=True),
         flag="--text-topics",
     )
-    ridge: float = setting(
-        0.02, "ρ, the precision of the Normal prior on the regression.", number()
+    ridge: float | None = setting(
+        None,
+        "ρ, the precision of the Normal prior on the regression. None is 0.02 for words, and 0.1 "
+        "for continuous regions.",
+        number(optional=True),
+    )
+    concentration: float | None = setting(
+        None,
+        "κ, the precision of a continuous region, as a unit vector, about its topic. None is 300, "
+        "so that a picture has several topics for the regression to read.",
     )
 
 

@@ -42,6 +42,9 @@ Kernels = Mapping[str, Callable[..., Kernel]]
 _START_PASSES, _START_DOCUMENTS, _BURN_IN_PASSES = 30, 50_000, 10
 # With so many words or more, mmLDA starts from collapsed passes.
 _MANY_WORDS = 1000
+# tr-mmLDA's ρ, and its κ. With the usual κ, one topic takes most of a picture, and the regression
+# learns the captions of those few pictures by heart.
+_RIDGE_OF_WORDS, _RIDGE_OF_VECTORS, _SHARP = 0.02, 0.1, 300.0
 
 
 @dataclass(frozen=True)
@@ -185,7 +188,12 @@ class TrMMLDASpec(MMLDASpec):
     informed_by_labels = ("text_topics",)
 
     def priors(self, encoded: Corpus) -> trmmlda.Priors:
-        return trmmlda.Priors(*self.smoothing(encoded), float(self.settings.ridge))
+        usual = _RIDGE_OF_WORDS if isinstance(encoded.regions, Counts) else _RIDGE_OF_VECTORS
+        return trmmlda.Priors(*self.smoothing(encoded), float(self.settings.ridge or usual))
+
+    def learn_encoding(self, corpus: Documents, seed: int) -> tuple[Encoding, Documents]:
+        own = self.settings
+        return Encoding.learn(corpus, own.n_visual_words, own.concentration or _SHARP, seed)
 
     def sizes(self, encoded: Corpus) -> Sizes:
         return Sizes.of(encoded, self.settings.n_topics, self.settings.n_text_topics)

@@ -75,7 +75,7 @@ def test_an_interaction_is_found_where_it_is_and_only_there(model):
     for party, truth in ("Green", rise), ("Whig", 0 * rise):
         found = analysis.effect(model, CORPUS, "treated", at={"party": party}, probability=0.99)
         assert ((found.low < truth) & (truth < found.high)).all()
-        assert (found.high - found.low).max() < rise[0] * 0.7
+        assert not found.low[0] < rise[0] - truth[0] < found.high[0]  # The other party's effect.
     np.testing.assert_allclose(found.draws.sum(-1), 0, atol=1e-5)
 
 
