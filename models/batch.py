@@ -224,6 +224,8 @@ def with_every_label(batch: Batch, n_labels: int) -> Batch:
 def pad_extras(extras: ExtraTables, rows: int) -> Extras:
     """A corpus's extras as a batch holds them. Padding is 0."""
     types = {"f": jnp.result_type(float), "i": np.int32}
+    if uncoded := [name for name, own in extras.items() if own.dtype.kind not in types]:
+        raise InputError(f"the extra {uncoded[0]!r} holds no numbers; use a fitted model's encode")
     return Extras({n: _more_rows(t, rows, types[t.dtype.kind])[:, None] for n, t in extras.items()})
 
 

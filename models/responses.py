@@ -43,7 +43,7 @@ class DrawResponses(handlers.Messenger):  # type: ignore[misc]
         extras = _MarkingExtras(batch.extras)
         try:
             return super().__call__(batch._replace(extras=extras), *arguments)
-        except (AttributeError, TypeError, ValueError) as error:
+        except (AttributeError, IndexError, TypeError, ValueError) as error:
             covariates = sorted({*extras.asked} - self._site_of.keys())
             if not covariates or isinstance(error, InputError):
                 raise

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from mmtopics._utils.precision import with_own_constants
 from mmtopics.corpus import Corpus
-from mmtopics.corpus.extras import ExtraTables, checked_extras
+from mmtopics.corpus.extras import ExtraTables, checked_extras, kind_of
 from mmtopics.errors import InputError, listing
 from mmtopics.models.batch import Bags, Batch, Extras, Sizes, Vectors, Words, pad, pad_extras
 from mmtopics.models.probing import Model, has_labels_site, takes_vectors
@@ -124,7 +124,10 @@ def simulate(
 def given_extras(extras: Mapping[str, Any] | None) -> ExtraTables:
     """The extras that have values. None in place of one asks for it to be drawn."""
     named = {} if extras is None else dict(extras)
-    return checked_extras({name: values for name, values in named.items() if values is not None})
+    found = checked_extras({name: values for name, values in named.items() if values is not None})
+    if others := [name for name, own in found.items() if kind_of(own) != "numbers"]:
+        raise InputError(f"extras: give {listing(others)} as numbers, as the model sees them")
+    return found
 
 
 def blank_for(

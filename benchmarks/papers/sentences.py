@@ -3,13 +3,7 @@
 from benchmarks.papers.folder import Folder
 from mmtopics import MMLDA, CorrLDA, TrMMLDA
 
-MODELS = {
-    "tr-mmLDA": TrMMLDA(100),
-    # It was chosen on a fifth of the training pictures.
-    "tr-mmLDA, L = 50": TrMMLDA(100, n_text_topics=50),
-    "mmLDA": MMLDA(100),
-    "cLDA": CorrLDA(100),
-}
+MODELS = {"tr-mmLDA": TrMMLDA(100), "mmLDA": MMLDA(100), "cLDA": CorrLDA(100)}
 
 
 def run(folder: Folder) -> None:

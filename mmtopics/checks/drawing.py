@@ -28,7 +28,7 @@ from mmtopics.inference.reference.target import Target, precisely
 from mmtopics.models import pad
 from mmtopics.models.simulation import as_sites
 from mmtopics.posterior import diagnostics
-from mmtopics.posterior.posterior import Posterior, of_sweeps
+from mmtopics.posterior.posterior import Posterior, at_draw, of_sweeps
 from mmtopics.specs.derived import DerivedSpec
 from mmtopics.specs.fitted import Fitted
 from mmtopics.specs.kernel_spec import KernelSpec
@@ -306,6 +306,8 @@ def _fit(
     shared = {name: drawn.draws[name] for name in target.shared}
     for name, own in diagnostics.of_sites(shared, target.roots).items():
         quantities[name] = np.dstack([quantities[name], own]) if name in quantities else own
+    if not why_no_kernel:  # The first chain's topics then number and name an effect's.
+        fitted = at_draw(fitted, {name: own[0].mean(0) for name, own in drawn.draws.items()})
     model = spec, fitted, documents, target.fixed, why_no_kernel
     if drawn.diverging is None:
         # A guide's draws are independent however wrong it is, so figures would only flatter it.

@@ -55,7 +55,8 @@ for command in (
     check.check,
     cache.cache,
 ):
-    app.command()(command)
+    # A covariate's value, such as -1, is no option.
+    app.command(context_settings={"ignore_unknown_options": command is study.effect})(command)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

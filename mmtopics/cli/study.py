@@ -54,6 +54,8 @@ def effect(
             return text
         return {"true": 1, "yes": 1, "false": 0, "no": 0}.get(text.lower(), settings.parsed(text))
 
+    if unknown := [own for own in (covariate, *(values or ())) if own.startswith("--")]:
+        raise InputError(f"No such option: {unknown[0]}")
     if odd := [own for own in at or () if "=" not in own]:
         raise InputError(f"--at takes a covariate and its value, as in party=Green; not {odd[0]!r}")
     held = {name: value(name, text) for name, text in (own.split("=", 1) for own in at or ())}

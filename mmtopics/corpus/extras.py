@@ -1,5 +1,6 @@
 """Checking and joining a corpus's extras: each document's numbers, categories and dates."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ ExtraTables = Mapping[str, np.ndarray]
 # The one extra that a model with a formula is given.
 DESIGN = "design matrix"
 _LONGEST_CATEGORY = 200
+_NUMBER = re.compile(r"[-+−$€£¥\s]*[.,]?\d[\d.,'_\s]*([eE][-+−]?\d+)?\s?[%$€£]?|[-+]?(inf|Inf)")
 
 
 class Category(str):
@@ -45,10 +47,19 @@ def _checked(values: Any, what: str) -> Shaped[np.ndarray, "documents *_"]:
     try:
         array = numbers(values, what)
     except InputError:
-        if (found := _categories_or_dates(rows_of(values, what), what)) is None:
+        rows = rows_of(values, what)
+        if _is_declared_categorical(values):
+            rows = [own if is_missing(own) else Category(own) for own in rows]
+        if (found := _categories_or_dates(rows, what)) is None:
             raise
         return found
     return _checked_numbers(array, what)
+
+
+def _is_declared_categorical(column: Any) -> bool:
+    """Whether pandas, Polars or Arrow holds it as categories."""
+    kind = str(getattr(column, "dtype", getattr(column, "type", "")))
+    return kind.lower().startswith(("categor", "enum", "dictionary"))
 
 
 def _categories_or_dates(rows: Any, what: str) -> np.ndarray | None:
@@ -71,7 +82,7 @@ def _categories_or_dates(rows: Any, what: str) -> np.ndarray | None:
     if not all(isinstance(own, Category) for own in rows):
         if dates.look_like_dates(texts):
             return _dates_in(texts, what)
-        if 2 * sum(map(_spells_number, texts)) > len(texts):
+        if look_like_numbers(texts):
             return None
     if (row := first_row(np.array(list(map(len, texts))) > _LONGEST_CATEGORY)) is not None:
         raise InputError(
@@ -80,12 +91,9 @@ def _categories_or_dates(rows: Any, what: str) -> np.ndarray | None:
     return np.array(texts, str)
 
 
-def _spells_number(text: str) -> bool:
-    try:
-        float(text.replace(",", "."))
-    except ValueError:
-        return False
-    return True
+def look_like_numbers(texts: Sequence[str]) -> bool:
+    """Whether most texts are written as numbers, plain or not, such as "1.234,5" or "$12"."""
+    return 2 * sum(bool(_NUMBER.fullmatch(text)) for text in texts) > len(texts)
 
 
 def _dates_in(texts: Sequence[str], what: str) -> np.ndarray:
@@ -103,9 +111,9 @@ def _checked_numbers(array: np.ndarray, what: str) -> Num[np.ndarray, "documents
         raise InputError(f"{what}: expected a number or a row of them for each document")
     if (row := first_row(np.isnan(array))) is not None:
         raise InputError(
-            f"{what}: row {row} holds nan or another mark of a missing value; fill it with any "
-            "number, mark it in a second extra that is true where the value is known, and for a "
-            "response pass that to numpyro.sample as obs_mask="
+            f"{what}: row {row} holds nan or another mark of a missing value; fill it in, or leave "
+            "the document out. A response may instead hold any number there, if a second extra "
+            "marks the known ones and is passed to numpyro.sample as obs_mask="
         )
     is_whole = array.dtype.kind != "f"
     # JAX holds them in 32 bits, so they must fit.

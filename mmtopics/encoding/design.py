@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import reduce
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,7 +38,7 @@ class Basis(NamedTuple):
     points: Sequence[float]
 
     @classmethod
-    def learn(cls, factor: Factor, values: np.ndarray) -> "Basis":
+    def learn(cls, factor: Factor, values: np.ndarray, is_centred: bool) -> "Basis":
         """The basis that suits training's values, whatever their units."""
         name, function, df, degree = factor
         if function in ("C", "bs", "poly") and values[0].size > 1:
@@ -49,9 +50,10 @@ class Basis(NamedTuple):
             points = np.pad(inner, degree, "edge")
         else:
             own = _transformed(name, function, values)
-            # A flag becomes 0 or 1. Any other number gets a flag's spread (Gelman 2008).
+            # A flag becomes ±½, and any other number gets that spread too (Gelman 2008).
             is_flag = np.array([len(np.unique(column)) < 3 for column in own.T])
-            origins = np.where(is_flag, own.min(0), own.mean(0))
+            middles = np.where(is_flag, (own.min(0) + own.max(0)) / 2, own.mean(0))
+            origins = middles * (is_centred or function == "poly")
             units = np.where(is_flag, np.ptp(own, 0), 2 * own.std(0))
             points = np.append(origins, np.where(units > 0, units, 1))
         return cls(name, function, degree, points.astype(float).tolist())
@@ -98,8 +100,9 @@ class Design(NamedTuple):
     """Every term's columns, centred, and rotated to their principal axes.
 
     Each category has a column, so that no result depends on which one is the baseline. The rotation
-    leaves an even prior as it is. It drops what the columns repeat, and makes the rest
-    uncorrelated, so that their effects mix quickly.
+    leaves an even prior as it is, and makes the columns uncorrelated, so that their effects mix
+    quickly. Axes along which training does not vary stay too. Their effects keep their priors, and
+    so widen the interval of any contrast that the data cannot settle.
     """
 
     terms: Sequence[Sequence[Basis]]
@@ -109,7 +112,10 @@ class Design(NamedTuple):
     @classmethod
     def learn(cls, terms: Sequence[Term], coded: Coded) -> "Design":
         """The design for training's covariates."""
-        bases = [[Basis.learn(own, coded[own.covariate]) for own in term] for term in terms]
+        bases = [
+            [Basis.learn(own, coded[own.covariate], _can_centre(term, terms)) for own in term]
+            for term in terms
+        ]
         if (n := sum(np.prod([own.width for own in term]) for term in bases)) > _MOST_COLUMNS:
             raise InputError(
                 f"prevalence needs {n:,} columns, over the limit of {_MOST_COLUMNS:,}; join rare "
@@ -117,8 +123,7 @@ class Design(NamedTuple):
             )
         columns = _columns(bases, coded)
         centred = columns - columns.mean(0)
-        variances, axes = np.linalg.eigh(centred.T @ centred)
-        return cls(bases, columns.mean(0), axes[:, variances > 1e-10 * variances.max()][:, ::-1])
+        return cls(bases, columns.mean(0), np.linalg.eigh(centred.T @ centred)[1][:, ::-1])
 
     @property
     def covariates(self) -> list[str]:
@@ -133,6 +138,14 @@ class Design(NamedTuple):
     def of_file(cls, terms: Any, arrays: Mapping[str, np.ndarray]) -> "Design":
         """A design from its terms as JSON values, and its arrays by name."""
         return cls([[Basis(*own) for own in term] for term in terms], **arrays)
+
+
+def _can_centre(term: Term, terms: Sequence[Term]) -> bool:
+    """Whether the formula has every term that moving these numbers' origins would add."""
+    numbers = [own for own in term if own.function in ("", "log", "sqrt")]
+    present = {frozenset[Factor](), *map(frozenset, terms)}
+    dropped = (own for n in range(len(numbers)) for own in combinations(numbers, n + 1))
+    return all(frozenset(term).difference(own) in present for own in dropped)
 
 
 def _columns(terms: Sequence[Sequence[Basis]], coded: Coded) -> Columns:

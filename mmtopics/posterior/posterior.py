@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
@@ -258,13 +258,11 @@ class Posterior:
         """Measure the model at so many evenly spaced draws, one chain after another."""
         fitted, draws, found = self._fitted, self._whole_draws, []
         numbers = np.unique(np.linspace(0, math.prod(self._shape) - 1, most).round().astype(int))
-        likes = {name: own for name, own in as_sites(fitted.params).items() if name in self.draws}
         with warnings.catch_warnings():
             for index in numbers.tolist():
                 at = np.unravel_index(index, self._shape)
-                drawn = {name: _as_parameter(draws[name][at], likes[name]) for name in likes}
-                params = fitted.params._replace(**from_sites(fitted.params, drawn))
-                found.append(measure(fitted._replace(params=params, seed=fitted.seed + index)))
+                drawn = at_draw(fitted, {name: own[at] for name, own in draws.items()})
+                found.append(measure(drawn._replace(seed=fitted.seed + index)))
                 warnings.simplefilter("ignore", DataWarning)  # The first draw has warned.
         return found
 
@@ -318,6 +316,13 @@ def of_sweeps(spec: KernelSpec, fitted: Fitted, documents: Callable[..., Documen
     return Posterior(
         dict(kept.sites), *figures, "Gibbs", spec, fitted, documents, fixed, None, kept.whole
     )
+
+
+def at_draw(fitted: Fitted, draw: Mapping[str, np.ndarray]) -> Fitted:
+    """The state with those of its parameters that this draw has."""
+    likes = {name: own for name, own in as_sites(fitted.params).items() if name in draw}
+    drawn = {name: _as_parameter(draw[name], like) for name, like in likes.items()}
+    return fitted._replace(params=fitted.params._replace(**from_sites(fitted.params, drawn)))
 
 
 def _as_parameter(draw: np.ndarray, like: Any) -> np.ndarray:

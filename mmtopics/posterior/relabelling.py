@@ -26,7 +26,7 @@ def matched(draws: ByChain, means: ByChain) -> tuple[dict[str, np.ndarray], dict
     draws, means = dict(draws), dict(means)
     for chain in range(1, len(next(iter(means.values())))):
         tables = (own for name, own in means.items() if own.ndim == 3 and _is_topics(name, own))
-        orders = [linear_sum_assignment(_distances(own[0], own[chain]))[1] for own in tables]
+        orders = [order_of(own[0], own[chain]) for own in tables]
         if not (orders := [own for own in orders if (own != np.arange(len(own))).any()]):
             continue
         best = {name: _nearest(own[0], own[chain], orders) for name, own in means.items()}
@@ -54,9 +54,11 @@ def _is_topics(name: str, table: np.ndarray) -> bool:
     return "topics" in name or _has_shares(table)
 
 
-def _distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def order_of(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """For each row of one table of topics, the matching row of another."""
     is_positive = min(first.min(initial=0), second.min(initial=0)) >= 0
-    return np.asarray(cdist(*(np.sqrt(own) if is_positive else own for own in (first, second))))
+    distances = cdist(*(np.sqrt(own) if is_positive else own for own in (first, second)))
+    return np.asarray(linear_sum_assignment(distances)[1])
 
 
 def _ordered(array: np.ndarray, orders: Orders) -> np.ndarray:

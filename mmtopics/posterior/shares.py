@@ -19,8 +19,8 @@ from mmtopics.posterior import relabelling
 from mmtopics.specs.fitted import Fitted
 
 _ROWS_IN_A_CALL = 4096
-# Where a document's own sites must be drawn, the draws of each. Their noise can only widen an
-# interval: that of a share by an eighth at most, and that of a contrast by far less.
+# Where documents' own sites must be drawn, the draws for each document of training. Their noise can
+# only widen an interval: that of a share by about an eighth at most, and of a contrast by far less.
 _REPEATS = 4
 
 
@@ -45,8 +45,7 @@ def expected_shares(
     if not (names and any(name.startswith(EXTRA) for name in shares.reads)):
         raise InputError("in this model, no covariate sets the topics' shares")
     is_thinned = len({draws[name].shape[1] for name in names}) > 1
-    drawn = {name: own for name, own in (whole if is_thinned else draws).items() if name in fixed}
-    drawn = relabelling.matched(drawn, {name: own.mean(1) for name, own in drawn.items()})[0]
+    drawn = whole if is_thinned else draws
     shape = drawn[names[0]].shape[:2]
     varying = {n: drawn[n].reshape(-1, *fixed[n].shape).astype(fixed[n].dtype) for n in names}
     values, found = jax.device_put((fixed, varying)), []
@@ -54,16 +53,29 @@ def expected_shares(
         for corpus in corpora:
             blank, weights = _made_up(fitted, corpus, shares)
             sampled.indices.require_in_range(blank)
-            parts = []
+            n_repeats = max(-(-_REPEATS * fitted.n_documents // len(corpus)), _REPEATS)
+            n_repeats, parts = 1 if shares.is_exact else n_repeats, []
             for start in range(0, len(blank), _ROWS_IN_A_CALL):
                 rows = slice(start, start + _ROWS_IN_A_CALL)
                 # Every corpus gets the same random numbers, which then cancel in a difference.
                 given = jax.random.key(start), values, pad(blank[rows]), weights[rows]
-                sums = shares.summed(*given, 1 if shares.is_exact else _REPEATS)
-                parts.append(np.asarray(sums, float))
+                parts.append(np.asarray(shares.summed(*given, n_repeats), float))
             found.append(np.sum(parts, 0).reshape(*shape, -1))
             warnings.simplefilter("ignore", DataWarning)  # The first has warned.
-    return np.stack(found, 2)
+    return _renumbered(np.stack(found, 2), fixed.get("visual_topics"), whole.get("visual_topics"))
+
+
+def _renumbered(
+    shares: np.ndarray, topics: np.ndarray | None, drawn: np.ndarray | None
+) -> np.ndarray:
+    """The shares with each chain's topics numbered as the fitted ones are.
+
+    The effects themselves cannot always be renumbered, since their axes need not be the topics.
+    """
+    if topics is None or drawn is None or np.shape(topics)[:-1] != shares.shape[-1:]:
+        return shares
+    orders = (relabelling.order_of(np.asarray(topics), own) for own in drawn.mean(1))
+    return np.stack([own[..., order] for own, order in zip(shares, orders, strict=True)])
 
 
 def _made_up(fitted: Fitted, corpus: Corpus, shares: PriorShares) -> tuple[Corpus, np.ndarray]:

@@ -6,10 +6,10 @@ from typing import Any, cast
 import numpy as np
 
 from mmtopics.corpus import dates
-from mmtopics.corpus.extras import Category
+from mmtopics.corpus.extras import Category, look_like_numbers
 from mmtopics.corpus.names import tidy
 from mmtopics.errors import InputError, warn
-from mmtopics.readers.number_columns import holds_numbers, numbers_in
+from mmtopics.readers.number_columns import numbers_in
 
 Value = int | float | Category | np.datetime64
 
@@ -27,7 +27,7 @@ def kind_of_column(cells: Sequence[str], remembered: str | None) -> str:
     if remembered or (filled and dates.look_like_dates(filled)):
         return dates.order_of(filled) or remembered or "dates"
     others = [cell for cell in filled if cell.casefold() not in _YES_OR_NO]
-    return "numbers" if not others or holds_numbers(others) else "categories"
+    return "numbers" if not others or look_like_numbers(others) else "categories"
 
 
 def values_in(heading: str, cells: Sequence[str], ids: Sequence[str], kind: str) -> Sequence[Value]:

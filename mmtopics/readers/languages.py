@@ -21,6 +21,27 @@ _OF_RUNNING_TEXT = """
     though thus until wasn't we'd we'll we're we've well weren't whether whom why won't wouldn't yet
     you'd you'll you're you've yours yourself
 """
+# Words in six of the published lists that can be what a text is about. They are kept.
+_MEANINGFUL = {
+    "de": """beispiel dasein ehrlich ende ernst gott jahr jahre jahren mann mensch menschen mittel
+        ordnung recht rechte rechten rechter rechtes sache tag tage tagen tat wissen zeit""",
+    "es": """acuerdo cuenta empleais emplean emplear empleas empleo estado estados general horas
+        informo lugar mayor medio pais pasado poder sal tiempo trabaja trabajais trabajamos trabajan
+        trabajar trabajas trabajo uso valor verdad""",
+    "fr": """droite effet essai état force gens mine mot naturel naturelle naturelles parole passé
+        personnes pièce retour sein sujet valeur voie""",
+    "it": """anni anno attesa caso citta città comprare consiglio forza futuro generale gente giorni
+        giorno gruppo luogo mesi miliardi milioni mondo nome paese persone posto registrazione scopo
+        stati stato tempo titolo uomo vita""",
+    "pt": """ano anos apoio área caminho conselho corrente custa direita dúvida estado falta grupo
+        local lugar maioria maiorias meses noite nome nível número obra pessoas poder posição povo
+        questão relação sistema tempo trabalhar trabalho valor verdade viagem""",
+    "ru": """белый вечер взгляд вода война вопрос времени время глаз год года году голова голос
+        город дверь дело день деньги дом дорога друг душа жена женщина жизнь жить земля имя книга
+        комната конец лицо любить люди мать машина место минута мир мира москва народ нога ночь окно
+        отец писать плечо пол правда процентов путь работа работать ребенок россия рука русский свет
+        сила слово случай советский старый стол сторона страна товарищ улица утро час человек""",
+}
 # Snowball's stemmers, by the languages' ISO 639-1 codes.
 _NAMES = {
     **{"ar": "arabic", "ca": "catalan", "cs": "czech", "da": "danish", "de": "german"},
@@ -55,7 +76,8 @@ def stop_words_of(code: str) -> frozenset[str]:
     if code == "en":
         return prose.STOP_WORDS | frozenset(_OF_RUNNING_TEXT.split())
     # `prose.terms_of` spells an apostrophe in one way.
-    return frozenset(word.lower().replace("’", "'") for word in stopwordsiso.stopwords(code))
+    listed = frozenset(word.lower().replace("’", "'") for word in stopwordsiso.stopwords(code))
+    return listed.difference(_MEANINGFUL.get(code, "").split())
 
 
 def stemmer_of(codes: list[str]) -> Callable[[str], str]:
@@ -80,7 +102,7 @@ def language_of(uses: Counter[str]) -> str:
         found = best + ",en" * (count(english - stop_words_of(best)) > least)
         warn(
             f"the text is not plain English, so it loses the stop words of the language {found!r}; "
-            "--language (language=) settles that"
+            "--language (language=) settles that, and --stop-words can keep any of them"
         )
         return found
     n_foreign = sum(n for term, n in uses.items() if not term.isascii())

@@ -3,7 +3,7 @@
 import datetime
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +22,8 @@ class Table(NamedTuple):
     names: list[str]
     n_rows: int
     values: Callable[[str], list[Any]]
+    # The fields that the file itself marks as categories.
+    categorical: Collection[str] = ()
 
     def cells(self, name: str) -> tuple[str, ...]:
         """A field's values, as a CSV file would spell them."""
@@ -50,7 +52,8 @@ def _parquet(path: Path) -> Table:
         table: Any = narwhals.read_parquet(str(path), backend="pyarrow").to_native().flatten()
     except (OSError, ValueError, pyarrow.ArrowException) as error:
         raise InputError(f"{path}: cannot be read as Parquet ({error})") from error
-    return Table(table.column_names, table.num_rows, lambda name: table[name].to_pylist())
+    marked = [own.name for own in table.schema if pyarrow.types.is_dictionary(own.type)]
+    return Table(table.column_names, table.num_rows, lambda n: table[n].to_pylist(), marked)
 
 
 def _json(path: Path) -> Table:

@@ -118,6 +118,11 @@ def _of_records(
     read = header.columns.values() if "text" in header.columns else range(len(table.names))
     blank = ("",) * table.n_rows
     columns = [table.cells(name) if at in read else blank for at, name in enumerate(table.names)]
+    marked = (role for role, at in header.columns.items() if table.names[at] in table.categorical)
+    kinds = {
+        role.removeprefix("extra "): "categories" for role in marked if role.startswith("extra ")
+    }
+    remembered = {**remembered, "extra_kinds": kinds | remembered.get("extra_kinds", {})}
     return Sheet(header, columns, remembered, has_only_records=True)
 
 

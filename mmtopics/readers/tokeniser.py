@@ -31,7 +31,7 @@ class Tokeniser:
         language: Whose stop words to drop: a code or a name, such as "de" or "German"; several,
             as in "de,en"; or "none". None is English, unless the texts are plainly in another
             language, which a warning then names.
-        stop_words: More words to drop. One that begins with "-", such as "-recht", is kept,
+        stop_words: More words to drop. One that begins with "-", such as "-gut", is kept,
             although the language's list has it.
         stem: Cut each word to its stem, by Snowball's stemmer for the first language.
 

@@ -56,6 +56,15 @@ def test_a_missing_one_is_named_with_its_row(column):
         THREE.with_extras({"x": column})
 
 
+def test_declared_categories_may_look_like_numbers(tmp_path):
+    frame = pd.DataFrame({"text": ["owl"] * 3, "x": pd.Categorical(["01", "1", "10"])})
+    frame.to_parquet(tmp_path / "t.parquet")
+    read = read_corpus(tmp_path / "t.parquet", text_column="text", extra_columns=["x"])
+    for corpus in read, THREE.with_extras(frame), THREE.with_extras(pl.from_pandas(frame)):
+        assert corpus.extras["x"].tolist() == ["01", "1", "10"]
+    assert THREE.with_extras({"x": pd.cut([1, 5, 9], [0, 4, 9])}).extras["x"][0] == "(0, 4]"
+
+
 def test_they_go_through_a_corpus_on_disk(tmp_path):
     corpus = THREE.with_extras(BOTH)
     assert_has_both(write_corpus(tmp_path / "c", [corpus[:1], corpus[1:]]).load())
@@ -95,6 +104,8 @@ def test_a_table_gives_the_same_dates_however_it_writes_them(tmp_path, form):
         (["2024-01-02", "soon", "2024-01-05"], "for '2'.*no date"),
         (["3/1/21", "3/25/21"], "no century"),
         (["Green", "", "Blue"], "needs a category for '2'"),
+        (["$1,200", "$35"], "needs a number for '1'"),
+        (["45%", "3,5 %"], "needs a number for '1'"),
         (["1", "NA", "3"], "needs a number for '2'"),
     ],
 )

@@ -36,29 +36,41 @@ def design(formula, frame=FRAME):
         "party / treated + np.log(age)",
         "treated:party + C(`wave no`)",
         "poly(age, 3) * treated",
+        "age + treated:age",
+        "treated:age + party:age",
         "bs(age, df=4, degree=1) + `wave no`",
     ],
 )
 def test_it_spans_what_formulaics_own_matrix_does(formula):
     theirs, ours = formulaic.model_matrix(formula, FRAME).to_numpy(float), design(formula)
-    both = np.hstack([np.ones((80, 1)), ours, theirs])
-    assert np.linalg.matrix_rank(both) == np.linalg.matrix_rank(theirs) == ours.shape[1] + 1
+    ours = np.hstack([np.ones((80, 1)), ours])
+    assert len(set(map(np.linalg.matrix_rank, (ours, theirs, np.hstack([ours, theirs]))))) == 1
 
 
 def test_the_prior_is_the_same_in_any_units_and_with_any_baseline():
     other = FRAME.assign(
-        treated=FRAME["treated"] * 5 + 1,
+        treated=7 - FRAME["treated"] * 5,
         party=FRAME["party"].replace("Farmers", "Yeomen"),
         age=pd.Timestamp("1950-01-01") + pd.to_timedelta(FRAME["age"] * 365, "D"),
     )
-    formula = "treated * party + treated:age + s(age)"
+    formula = "treated * party + treated * age + s(age)"
     first, second = design(formula), design(formula, other)
     np.testing.assert_allclose(first @ first.T, second @ second.T, atol=1e-6)
 
 
+def test_a_contrast_that_training_cannot_settle_keeps_its_prior():
+    frame = pd.DataFrame({"treated": np.arange(40) % 2, "site": list("abcd") * 10})
+    coding = Covariates.learn(corpus := corpus_of(frame), "treated + site")
+    rows = [coding(corpus.with_extras({"treated": [own] * 40})).extras[DESIGN] for own in (0, 1)]
+    unseen = np.abs(coding(corpus).extras[DESIGN]).max(0) < 1e-9
+    assert np.square(rows[1] - rows[0])[0, unseen].sum() == pytest.approx(0.5)
+
+
 def test_a_new_documents_row_depends_on_it_alone():
     coding = Covariates.learn(corpus := corpus_of(FRAME), "party * bs(age, df=4)")
-    np.testing.assert_allclose(coding(corpus[7]).extras[DESIGN], coding(corpus).extras[DESIGN][[7]])
+    np.testing.assert_allclose(
+        coding(corpus[7]).extras[DESIGN], coding(corpus).extras[DESIGN][[7]], atol=1e-12
+    )
     oldest = corpus[int(FRAME["age"].argmax())]
     with pytest.warns(DataWarning, match="beyond training's range"):
         beyond = coding(oldest.with_extras({"age": [200]}))

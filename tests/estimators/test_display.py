@@ -37,7 +37,7 @@ def test_a_model_shows_its_topics_once_fitted_and_a_plot_needs_no_pyplot():
     assert shown(model) == {"text/plain": "MMLDA(max_iter=30, n_topics=3)"}
     model.fit(Corpus.from_counts(9 * np.eye(3), [[label] for label in LABELS]))
     first = [f"{label} {chance:.2f}" for (label, chance), *_ in model.topics()]
-    assert [words.split(", ")[0] for _, words in cells(model)[1:]] == first
+    assert [words.split(", ")[0] for _, words, _ in cells(model)[1:]] == first
     assert Image.open(io.BytesIO(shown(plots.convergence(model))["image/png"])).width > 200
 
 

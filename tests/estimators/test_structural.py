@@ -3,6 +3,7 @@
 import csv
 import shlex
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import jax.numpy as jnp
@@ -93,6 +94,25 @@ def test_an_effect_is_the_change_in_the_expected_share(model):
     np.testing.assert_allclose(found.mean, expected.mean((0, 1)), atol=0.002)
 
 
+def test_one_document_gives_as_narrow_an_interval_as_many_like_it(model):
+    at = {"party": "Whig", "day": "2021-01-01"}
+    one, many = (analysis.effect(model, own, "treated", [1], at=at) for own in (CORPUS[0], CORPUS))
+    np.testing.assert_allclose(one.high - one.low, many.high - many.low, rtol=0.15)
+
+
+def test_a_chain_that_numbers_its_topics_otherwise_gives_the_same_effect(model):
+    posterior, order = model.posterior_, [1, 2, 0]
+    draws = {name: np.array(own) for name, own in posterior.draws.items()}
+    for name in "intercept", "effects":
+        draws[name][1] = (draws[name][1] @ helmert(3))[..., order] @ helmert(3).T
+    for name in "scale", "visual_topics":
+        draws[name][1] = draws[name][1][:, order]
+    found = [
+        analysis.effect(own, CORPUS, "party") for own in (model, replace(posterior, draws=draws))
+    ]
+    np.testing.assert_allclose(found[0].mean, found[1].mean, atol=0.003)
+
+
 def test_a_curve_along_a_date_is_a_table_and_a_plot(model):
     found = analysis.effect(model, CORPUS, "day")
     assert found.values[[0, -1]].tolist() == [FRAME["day"].min(), FRAME["day"].max()]
@@ -158,6 +178,7 @@ def test_the_command_gives_the_same(model, tmp_path, monkeypatch, capsys):
     np.testing.assert_allclose([float(row["low"]) for row in rows], found.low, atol=1e-6)
     assert Path("e.png").read_bytes().startswith(b"\x89PNG")
     assert "0,sport,2020-06-01," in run("effect m t.csv day 2020-06-01").out
+    assert "treated -1 to 1" in run("effect m t.csv treated -1 1").err
     assert len(run("examples m t.csv --top 2").out.splitlines()) == 7
     assert run("topics m --frex").out.count("FREX") == 3
     FRAME[:3].assign(party=["Green", "", "Whig"]).to_csv("t.csv", index=False)
