@@ -14,7 +14,7 @@ from mmtopics.readers.number_columns import numbers_in
 Value = int | float | Category | np.datetime64
 
 # What R, pandas, SQL and spreadsheets write for a missing value. Each may also name a category.
-_MARKS_OF_MISSING = {"NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "NULL", "."}
+_MARKS_OF_MISSING = {"na", "n/a", "#n/a", "<na>", "nan", "null", ".", "-"}
 # Among more categories, these are answers and no numbers.
 _YES_OR_NO = {"true", "yes", "false", "no"}
 
@@ -23,7 +23,7 @@ def kind_of_column(cells: Sequence[str], remembered: str | None) -> str:
     """Either "numbers", "categories", "dates", or dates with the "day first" or "month first"."""
     if remembered in ("numbers", "categories"):
         return remembered
-    filled = [cell for cell in cells if cell and cell not in _MARKS_OF_MISSING]
+    filled = [cell for cell in cells if cell and cell.lower() not in _MARKS_OF_MISSING]
     if remembered or (filled and dates.look_like_dates(filled)):
         return dates.order_of(filled) or remembered or "dates"
     others = [cell for cell in filled if cell.casefold() not in _YES_OR_NO]
@@ -49,7 +49,7 @@ def values_in(heading: str, cells: Sequence[str], ids: Sequence[str], kind: str)
             raise InputError(
                 f"the column {heading!r} needs a {noun} for {name!r}, but {error}"
             ) from None
-        if cell in _MARKS_OF_MISSING:
+        if cell.lower() in _MARKS_OF_MISSING:
             warn(
                 f"{cell!r} in the column {heading!r} is read as a category, first for {name!r}; "
                 "if it marks a missing value, fill it in or remove those rows"

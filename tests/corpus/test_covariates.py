@@ -107,6 +107,7 @@ def test_a_table_gives_the_same_dates_however_it_writes_them(tmp_path, form):
         (["$1,200", "$35"], "needs a number for '1'"),
         (["45%", "3,5 %"], "needs a number for '1'"),
         (["1", "NA", "3"], "needs a number for '2'"),
+        (["n/a", "4"], "needs a number for '1'"),
     ],
 )
 def test_a_doubtful_cell_is_refused_by_its_row(tmp_path, cells, message):
