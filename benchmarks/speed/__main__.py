@@ -5,7 +5,7 @@ from pathlib import Path
 
 import jax
 
-from benchmarks.speed import cold_start, kernels, numerics, pairs
+from benchmarks.speed import cold_start, kernels, numerics, pairs, real_corpora
 from mmtopics._utils.machine import usable_cores
 
 PARTS = {
@@ -18,8 +18,9 @@ PARTS = {
     "kernels": kernels.shares_of_the_limits,
     "numerics": numerics.ours_and_jaxs,
     "cold-start": cold_start.whole_scripts,
-    "real": lambda: pairs.real_corpora(options.data, 50),
-    "real-500": lambda: pairs.real_corpora(options.data, 500),
+    "real": lambda: real_corpora.beside_peers(options.data, 50),
+    "real-500": lambda: real_corpora.beside_peers(options.data, 500),
+    "real-2000": lambda: real_corpora.beside_peers(options.data, 2000),
 }
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """Our whole `fit` against a peer's training call, with held-out perplexity beside each time."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from statistics import median
 from typing import Any
 from unittest import mock
@@ -9,7 +8,7 @@ from unittest import mock
 import jax
 from sklearn.base import clone
 
-from benchmarks import corpora, peers, real
+from benchmarks import corpora, peers
 from benchmarks.peers import Point, seconds_of
 from benchmarks.quality import ALPHA, BETA, completion_perplexity
 from mmtopics import M3LDA, MMLDA, Corpus, TrMMLDA
@@ -26,7 +25,10 @@ class Race:
 
     def ours(self, model: Any, stops: Sequence[int], repeats: int = 1) -> Iterator[Point]:
         """Each stop is a fit of its own. The time is the median of the `repeats`."""
-        name, short = f"{type(model).__name__} {model.method}", clone(model).set_params(max_iter=2)
+        name, short = (
+            f"{type(model).__name__} {model.method or 'by default'}",
+            clone(model).set_params(max_iter=2),
+        )
         jax.clear_caches()
         first, second = (seconds_of(lambda: short.fit(self.train)) for _ in range(2))
         print(f"  {name}: compiling takes {first - second:.1f} s, once")
@@ -42,15 +44,11 @@ class Race:
         print(f"  {point.name:32}{timing}  perplexity {quality:.2f}{ratio}", flush=True)
         return quality
 
-    def to_equal(self, theirs: Sequence[Point], ours: Sequence[Point], slack: float = 0) -> None:
-        """For each of their points, our quickest that is as good, to within a share of `slack`."""
+    def to_equal(self, theirs: Sequence[Point], ours: Sequence[Point]) -> None:
+        """For each of their points, our quickest that is as good."""
         levels, reached = ([self.show(point) for point in side] for side in (theirs, ours))
         for peer, level in zip(theirs, levels, strict=True):
-            good = [
-                own
-                for own, found in zip(ours, reached, strict=True)
-                if found <= level * (1 + slack)
-            ]
+            good = [own for own, found in zip(ours, reached, strict=True) if found <= level]
             best = min(good, key=lambda own: own.seconds, default=None)
             verdict = (
                 f"{peer.seconds / best.seconds:.1f}x by {best.name}" if best else "not reached"
@@ -93,18 +91,6 @@ def equal_perplexity() -> None:
     race.to_equal([*theirs, peers.gensim(race.train, 100, 10)], ours)
 
 
-def real_corpora(data: Path, n_topics: int) -> None:
-    """Plain LDA, to within 0.5% of the perplexity of tomotopy's 200 sweeps."""
-    for name in ("text/ap", "text/newsgroups", "labelme-scenes"):
-        train, test = (Corpus.from_counts(own.visual_counts()) for own in real.lda_c(data / name))
-        race = Race(f"{name}, K = {n_topics}", train, test[:500])
-        stops = {"cavi": (1, 3, 8), "gibbs": (10, 30)} if "text" in name else {"cavi": (45, 60)}
-        theirs = [*peers.tomotopy(train, n_topics, [200])]
-        models = {method: MMLDA(n_topics, method=method, **PRIORS) for method in stops}
-        ours = [point for method in stops for point in race.ours(models[method], stops[method])]
-        race.to_equal(theirs, ours, slack=0.005)
-
-
 def numpyro() -> None:
     race = _corel_sized("K = 100")
     theirs = [peers.numpyro_svi(race.train, 100, 200, 0.3)]
@@ -117,9 +103,10 @@ def large_vocabulary() -> None:
     )
     race = Race("K = 100; 4,500 × 128, V = 50,000", train, test)
     race.show(peer := peers.scikit_learn(train, 100, 10))
-    race.show(*race.ours(MMLDA(100, **PRIORS), [10]), peer)
+    model = MMLDA(100, method="cavi", **PRIORS)
+    race.show(*race.ours(model, [10]), peer)
     race.train = train[:1000]
     print("  On 1,000 of the documents: the form that the library picks, then dense products")
-    race.show(*(picked := [*race.ours(MMLDA(100, **PRIORS), [2])]))
+    race.show(*(picked := [*race.ours(model, [2])]))
     with mock.patch.object(emission, "DENSE_UP_TO", 10**6):
-        race.show(*race.ours(MMLDA(100, **PRIORS), [2]), *picked)
+        race.show(*race.ours(model, [2]), *picked)

@@ -18,7 +18,7 @@ from mmtopics.models.batch import Batch
 from mmtopics.models.parts import Gaussian
 
 # Counts that are all alike have their optimum at infinity, and an unused topic at 0.
-_LEAST, _MOST = 1e-3, 1e3
+LEAST, MOST = 1e-3, 1e3
 
 
 class Gains(NamedTuple):
@@ -43,7 +43,7 @@ def gains(counts: Num[Array, "rows columns"], prior: Float[Array, " columns"]) -
 
 def update_alpha(found: Gains) -> Float[Array, " topics"]:
     """α_k ← α_k Σ_d [ψ(n_dk + α_k) − ψ(α_k)] / Σ_d [ψ(n_d + Σα) − ψ(Σα)]; `each` has the α_k."""
-    return jnp.clip(found.each / found.total, _LEAST, _MOST)
+    return jnp.clip(found.each / found.total, LEAST, MOST)
 
 
 def update_beta(beta: Any, *tables: Any) -> Any:
@@ -53,7 +53,7 @@ def update_beta(beta: Any, *tables: Any) -> Any:
     found = [gains(table, jnp.full(table.shape[1], beta)) for table in tables]
     above = sum(one.each.sum() for one in found)
     below = sum(one.total * one.each.size for one in found)
-    return jnp.where(below > 0, jnp.clip(beta * above / below, _LEAST, _MOST), beta)
+    return jnp.where(below > 0, jnp.clip(beta * above / below, LEAST, MOST), beta)
 
 
 def _local_step(

@@ -1,15 +1,17 @@
 """Deriving a variational `Kernel` or a sampler from a NumPyro model."""
 
+from collections.abc import Sequence
 from copy import deepcopy
 from functools import cached_property, partial
 from math import prod
 from typing import Any
 
+import jax
 import numpy as np
 
 from mmtopics._utils.made_once import made_once
 from mmtopics.corpus import Corpus
-from mmtopics.inference.derived.analysis import structure
+from mmtopics.inference.derived.analysis import fields, structure
 from mmtopics.inference.derived.analysis.analysed import TAGS
 from mmtopics.inference.derived.analysis.indices import Indices
 from mmtopics.inference.derived.reading.sites import refuse
@@ -23,6 +25,8 @@ from mmtopics.inference.derived.variational.ascent import Climber
 from mmtopics.inference.derived.variational.derivation import Derivation
 from mmtopics.inference.derived.variational.groups import drawn_sites, groups_of
 from mmtopics.inference.derived.variational.labels import Labels
+from mmtopics.inference.derived.variational.parameters import Stats
+from mmtopics.inference.derived.variational.plain import Plain, as_plain
 from mmtopics.inference.derived.variational.predictions import Predictions
 from mmtopics.inference.derived.variational.steps import Training
 from mmtopics.inference.derived.variational.terms import is_mixture
@@ -84,6 +88,23 @@ class Derived:
         traced = self.derivation.on()
         drawn = drawn_sites(traced, groups_of(traced))
         return not (drawn or self.derivation.treatments.stepped)
+
+    @cached_property
+    def plain(self) -> Plain | None:
+        """The model's parts, if it is plain mmLDA or LDA."""
+        return as_plain(self.derivation, self._sizes)
+
+    def from_plain(self, topics: Sequence[Any], counts: Sequence[Any]) -> tuple[Any, Stats]:
+        """A plain model's Params and Stats, from tables for the regions and for the labels."""
+        assert self.plain is not None
+        sites = {field: own.topics for field, own in self.plain.modalities.items()}
+
+        def by_site(tables: Sequence[Any]) -> dict[str, Any]:
+            by_field = dict(zip(("regions", "labels"), tables, strict=True))
+            return {site: by_field[field] for field, site in sites.items()}
+
+        params = fields.as_params(self.derivation.on(), jax.device_put(by_site(topics)))
+        return params, Stats(by_site(counts), {})
 
     @property
     def shared_sites(self) -> list[str]:

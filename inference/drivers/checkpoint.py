@@ -76,6 +76,10 @@ class Checkpoint:
         warn(f"{self._path} is from mmtopics 0.2; training begins again from its parameters")
         return jax.tree.unflatten(jax.tree.structure(state), (named | saved).values())
 
+    def passes(self, stage: str) -> int:
+        """How many passes of a stage have been saved."""
+        return len(self._stages.get(stage, {}).get("history", ()))
+
     def resume(
         self, stage: str, name: str, like: Any, place: Placement
     ) -> tuple[Any, list[float], bool]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jaxtyping import PRNGKeyArray
 
 from mmtopics.corpus.sharded import Documents
 from mmtopics.inference.drivers import stochastic, training
@@ -38,6 +39,16 @@ class Run:
     # Added to each stage's name, such as ", fold 1", so that stages differ in the checkpoint.
     part: str = ""
 
+    @property
+    def key(self) -> PRNGKeyArray:
+        """The random key of this start."""
+        key = jax.random.key(np.uint32(self.seed))
+        return jax.random.fold_in(key, self.restart) if self.restart else key
+
+    def named(self, stage: str) -> str:
+        """A stage's whole name, in the progress display and in the checkpoint."""
+        return stage + self.part + (f", start {self.restart + 1}" if self.restart else "")
+
     def __call__(
         self,
         kernel: Kernel,
@@ -49,7 +60,7 @@ class Run:
         **for_driver: Any,
     ) -> training.Fit:
         """Train a kernel. `stage` names this part of the run, and `most` caps its passes."""
-        key, driver = jax.random.key(np.uint32(self.seed)), partial(training.fit)
+        driver = partial(training.fit)
         if self.steps:
             size, rate = self.steps
             schedule = rate if rate is None or callable(rate) else lambda step: rate
@@ -58,12 +69,12 @@ class Run:
             kernel,
             corpus,
             sizes,
-            jax.random.fold_in(key, self.restart) if self.restart else key,
+            self.key,
             max_iter=min(self.max_iter, most or self.max_iter),
             tol=self.tol,
             devices=self.devices,
             checkpoint=self.checkpoint,
-            stage=stage + self.part + (f", start {self.restart + 1}" if self.restart else ""),
+            stage=self.named(stage),
             verbose=self.verbose,
             **for_driver,
         )

@@ -177,7 +177,7 @@ def fit_gibbs(
     counts = _counts(n_chains=n_chains, n_warmup=n_warmup, n_draws=n_draws)
     counts |= {} if thinning is None else _counts(thinning=thinning)
     lengths, (spec, documents) = Lengths(**counts, most_bytes=_MOST_BYTES), _unfitted(estimator)
-    if spec.settings.method in (None, "cavi", "svi"):
+    if spec.settings.method in (None, "cavi", "svi", "cvb0"):
         spec = spec.changed(method="gibbs")
     encoded, fitted = spec.prepare(*steps.begin(spec, documents(corpus, training=True)))
     if isinstance(spec, DerivedSpec) and spec.samples(encoded, fitted):

@@ -7,7 +7,7 @@ from mmtopics.estimators.kernel_estimator import KernelEstimator
 from mmtopics.estimators.labeller import Labeller
 from mmtopics.estimators.topic_model import TopicModel
 from mmtopics.settings.declaring import checked, with_settings
-from mmtopics.settings.stock import M3LDASettings, MMLDASettings, TrMMLDASettings
+from mmtopics.settings.stock import CorrLDASettings, M3LDASettings, MMLDASettings, TrMMLDASettings
 from mmtopics.specs.m3lda import M3LDASpec
 from mmtopics.specs.stock import CorrLDASpec, MMLDASpec, TrMMLDASpec
 
@@ -39,7 +39,7 @@ class MMLDA(KernelEstimator, Labeller, MMLDASettings):
 
 @TopicModel.register
 @with_settings
-class CorrLDA(KernelEstimator, Labeller, MMLDASettings):
+class CorrLDA(KernelEstimator, Labeller, CorrLDASettings):
     """Correspondence LDA (Blei and Jordan 2003): each label takes the topic of one region.
 
     Before its own passes, it runs up to 30 of mmLDA to start from.
@@ -57,7 +57,7 @@ class CorrLDA(KernelEstimator, Labeller, MMLDASettings):
 
     @property
     def _spec(self) -> CorrLDASpec:
-        return CorrLDASpec(checked(MMLDASettings, self))
+        return CorrLDASpec(checked(CorrLDASettings, self))
 
 
 @TopicModel.register

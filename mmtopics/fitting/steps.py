@@ -25,7 +25,7 @@ from mmtopics.models.simulation import as_sites
 from mmtopics.settings.declaring import Need, require_applicable
 from mmtopics.specs.derived import DerivedSpec
 from mmtopics.specs.fitted import Fitted
-from mmtopics.specs.kernel_spec import KernelSpec
+from mmtopics.specs.kernel_spec import BY_HEURISTIC, KernelSpec
 from mmtopics.specs.own import has_no_kernel
 from mmtopics.specs.spec import Spec
 from mmtopics.storage.checkpoints import Resuming
@@ -136,8 +136,10 @@ def learn(
             return max(fit, again, key=lambda own: own.objective)
         return fit
 
+    if heuristic := spec.heuristic(run, encoded):
+        fitted = fitted._replace(notes={**(fitted.notes or {}), BY_HEURISTIC: True})
     with diagnosed(spec, encoded):
-        best = run.best_of(spec.settings.n_init, train)
+        best = run.best_of(spec.settings.n_init, heuristic or train)
     n_documents = best.running.visited // len(best.history)
     return recorded(spec, fitted, best, spec.priors(first))._replace(n_documents=n_documents)
 

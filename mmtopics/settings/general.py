@@ -155,10 +155,11 @@ class OwnSettings(KernelSettings, _ModelFirst):
     )
     method: str | None = setting(
         None,
-        '"cavi" is variational EM, "svi" takes an M-step after each minibatch, "gibbs" samples. '
-        "None runs a kernel of your own as it is. Otherwise it samples if the model has a "
-        'hierarchy or no variational kernel, and is "cavi" for the rest.',
-        one_of("cavi", "svi", "gibbs", optional=True),
+        '"cavi" is variational EM, "svi" takes an M-step after each minibatch, "gibbs" samples, '
+        'and "cvb0" is a fast heuristic for a model that is plain LDA or mmLDA. None runs a kernel '
+        "of your own as it is. Otherwise it samples if the model has a hierarchy or no variational "
+        'kernel, is "cvb0" where `LDA` would be, and is "cavi" for the rest.',
+        one_of("cavi", "svi", "gibbs", "cvb0", optional=True),
     )
     n_chains: int = setting(
         2,

@@ -42,8 +42,21 @@ class StockSettings(Smoothing, KernelSettings):
     """What every stock model has, if one kernel trains it."""
 
 
+@dataclass(eq=False, kw_only=True)
+class PlainSettings(StockSettings):
+    """What LDA and mmLDA have, which the collapsed heuristic can train."""
+
+    method: str | None = setting(
+        None,
+        'How to train: "cavi" is variational EM, "svi" is the same with an M-step after each '
+        'minibatch, "gibbs" samples, and "cvb0" is a fast heuristic for words. None is "cvb0" for '
+        '1,000 words or more if it fits in memory, and otherwise "cavi".',
+        one_of("cavi", "svi", "gibbs", "cvb0", optional=True),
+    )
+
+
 @dataclass(eq=False)
-class LDASettings(StockSettings):
+class LDASettings(PlainSettings):
     """The settings of `LDA`."""
 
     n_topics: int = 10
@@ -53,12 +66,17 @@ class LDASettings(StockSettings):
 
 
 @dataclass(eq=False, kw_only=True)
-class MMLDASettings(LabelSmoothing, StockSettings):
-    """The settings of `MMLDA` and `CorrLDA`."""
+class MMLDASettings(LabelSmoothing, PlainSettings):
+    """The settings of `MMLDA`."""
 
 
 @dataclass(eq=False, kw_only=True)
-class TrMMLDASettings(MMLDASettings):
+class CorrLDASettings(LabelSmoothing, StockSettings):
+    """The settings of `CorrLDA`."""
+
+
+@dataclass(eq=False, kw_only=True)
+class TrMMLDASettings(CorrLDASettings):
     """The settings of `TrMMLDA`."""
 
     n_text_topics: int | None = setting(
@@ -189,7 +207,7 @@ class M3LDASettings(M3LDAPriors, StockSettings):
 # By each model's name in the command and in its files.
 STOCK: dict[str, type[Settings]] = {
     "mmlda": MMLDASettings,
-    "clda": MMLDASettings,
+    "clda": CorrLDASettings,
     "trmmlda": TrMMLDASettings,
     "m3lda": M3LDASettings,
     "lda": LDASettings,

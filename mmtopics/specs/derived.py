@@ -15,10 +15,12 @@ from mmtopics.inference.derived.kernel import Derived, Sampled, some_documents
 from mmtopics.inference.derived.reading.sites import NeedsSamplerError
 from mmtopics.inference.drivers import prediction
 from mmtopics.inference.drivers.run import Run
+from mmtopics.inference.drivers.training import Fit
 from mmtopics.inference.protocol import Kernel
-from mmtopics.specs.collapsed_start import distinct_topics
+from mmtopics.models import mmlda
+from mmtopics.specs import collapsed
 from mmtopics.specs.fitted import Fitted
-from mmtopics.specs.kernel_spec import Predictor
+from mmtopics.specs.kernel_spec import BY_HEURISTIC, Heuristic, Predictor
 from mmtopics.specs.own import NO_KERNEL, OwnSpec, has_no_kernel, require_suited_regions
 
 # Two topics are the same one if Σ √(p q) over their words is above this.
@@ -43,7 +45,11 @@ class DerivedSpec(OwnSpec):
         return self.sampled(encoded).kernel
 
     def method(self, fitted: Fitted) -> str:
-        return "gibbs" if fitted.draws else "svi" if self.settings.method == "svi" else "cavi"
+        if fitted.draws:
+            return "gibbs"
+        if BY_HEURISTIC in (fitted.notes or {}):
+            return "cvb0"
+        return "svi" if self.settings.method == "svi" else "cavi"
 
     def prepare(self, encoded: Documents, fitted: Fitted) -> tuple[Documents, Fitted]:
         """Refuse a model that cannot be fitted rightly, and leave out tags that it ignores."""
@@ -104,6 +110,31 @@ class DerivedSpec(OwnSpec):
             return False
         return has_hierarchy
 
+    def heuristic(self, run: Run, encoded: Documents) -> Heuristic | None:
+        """It serves a model that is plain mmLDA or LDA, and it starts such a model's sampler."""
+        first, method = first_shard(encoded), self.settings.method
+        sizes, derived = self.sizes(first), self.derived(first)
+        if not collapsed.is_chosen(None if method == "gibbs" else method, run, encoded, sizes):
+            return None
+        if not (plain := derived.plain):
+            if method == "cvb0":
+                raise InputError(
+                    f'method="cvb0" is for plain LDA or mmLDA with symmetric priors, and '
+                    f"{self.title} is another model; leave out the method"
+                )
+            return None
+        words, labels = plain.modalities["regions"], plain.modalities.get("labels")
+        priors = mmlda.Priors(plain.alpha, words.beta, labels.beta if labels else 1.0)
+
+        def train(run: Run) -> Fit:
+            fit = collapsed.whole_fit(run, encoded, sizes, priors, with_labels=bool(labels))
+            params, stats = derived.from_plain(fit.params[1:], fit.running.stats)
+            return fit._replace(
+                state=None, params=params, running=fit.running._replace(stats=stats)
+            )
+
+        return train
+
     def chains_start(self, run: Run, encoded: Documents) -> Mapping[str, Any] | None:
         """Where the sampler starts. None is a variational fit, and {} lets the chains search."""
         return None
@@ -118,7 +149,7 @@ class DerivedSpec(OwnSpec):
         has_topics = np.shape(own) == (sizes.n_topics, sizes.n_visual_words)
         if not (has_topics and np.min(own) >= 0 and np.allclose(np.sum(own, 1), 1, atol=1e-3)):
             return None
-        if (topics := distinct_topics(run, encoded, sizes)) is None:
+        if (topics := collapsed.distinct_topics(run, encoded, sizes)) is None:
             return None
         likeness = np.sqrt(np.asarray(own)) @ np.sqrt(topics).T
         pairs = linear_sum_assignment(likeness, maximize=True)

@@ -42,6 +42,8 @@ class HandDerivedSpec(OwnSpec):
         kernel = made_once(make, priors, self.occasion, partial(make, priors))
         if not isinstance(kernel, Kernel):
             raise InputError(f"{name_of(make)}(priors) must return a Kernel")
+        if method == "cvb0":
+            raise InputError('method="cvb0" would not run your kernel; leave out one of the two')
         if method and kernel.samples != (method == "gibbs"):
             asker = "partial_fit, or " * (method == "svi") + f"method={method!r}"
             kind = "a sampler" if kernel.samples else "a variational kernel"

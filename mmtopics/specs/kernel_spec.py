@@ -14,6 +14,7 @@ from mmtopics.encoding.encoding import Encoding
 from mmtopics.errors import InputError
 from mmtopics.inference.drivers import prediction
 from mmtopics.inference.drivers.run import Run, Steps
+from mmtopics.inference.drivers.training import Fit
 from mmtopics.inference.protocol import Kernel
 from mmtopics.metrics import LabelTable
 from mmtopics.models import Sizes
@@ -25,6 +26,11 @@ from mmtopics.settings.general import KernelSettings
 from mmtopics.specs import labelling
 from mmtopics.specs.fitted import Fitted
 from mmtopics.specs.spec import Spec
+
+# What makes a whole fit from one start, in place of the kernel.
+Heuristic = Callable[[Run], Fit]
+# The note in a model's file which says that it was fitted in that way.
+BY_HEURISTIC = "fitted by cvb0"
 
 
 class Predictor(NamedTuple):
@@ -85,7 +91,9 @@ class KernelSpec(Spec):
         return replace(super().run(seed), steps=steps if self.settings.method == "svi" else None)
 
     def method(self, fitted: Fitted) -> str:
-        """The `method` of the settings or, if that is None, what the kernel does."""
+        """The `method` of the settings or, if that is None, what was chosen."""
+        if BY_HEURISTIC in (fitted.notes or {}):
+            return "cvb0"
         return self.settings.method or (
             "gibbs" if self.kernel(fitted.encoding.example()).samples else "cavi"
         )
@@ -93,6 +101,10 @@ class KernelSpec(Spec):
     def prepare(self, encoded: Documents, fitted: Fitted) -> tuple[Documents, Fitted]:
         """Work between the encoding and the kernel, such as training a classifier."""
         return encoded, fitted
+
+    def heuristic(self, run: Run, encoded: Documents) -> Heuristic | None:
+        """The collapsed heuristic, if that is to train the model."""
+        return None
 
     def start(self, run: Run, encoded: Documents) -> Mapping[str, Any] | None:
         """Starting values for some parameters, by name."""

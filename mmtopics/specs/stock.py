@@ -29,9 +29,9 @@ from mmtopics.inference.protocol import Kernel
 from mmtopics.models import Gaussian, Sizes, clda, mmlda, trmmlda
 from mmtopics.models.probing import Model
 from mmtopics.settings.stock import LabelSmoothing, StockSettings, TrMMLDASettings
-from mmtopics.specs.collapsed_start import collapsed_fit
+from mmtopics.specs import collapsed
 from mmtopics.specs.fitted import Fitted
-from mmtopics.specs.kernel_spec import KernelSpec, halving
+from mmtopics.specs.kernel_spec import Heuristic, KernelSpec, halving
 from mmtopics.specs.spec import Completed, Proportions
 
 # For each method, what makes a kernel from the priors. "svi" uses that of "cavi".
@@ -40,8 +40,6 @@ Kernels = Mapping[str, Callable[..., Kernel]]
 # Limits on the short mmLDA fit that other models start from: its passes, the documents that it
 # visits with stochastic steps, and its passes when it starts mmLDA's own sampler.
 _START_PASSES, _START_DOCUMENTS, _BURN_IN_PASSES = 30, 50_000, 10
-# With so many words or more, mmLDA starts from collapsed passes.
-_MANY_WORDS = 1000
 # tr-mmLDA's ρ, and its κ. With the usual κ, one topic takes most of a picture, and the regression
 # learns the captions of those few pictures by heart.
 _RIDGE_OF_WORDS, _RIDGE_OF_VECTORS, _SHARP = 0.02, 0.1, 300.0
@@ -106,11 +104,18 @@ class MMLDASpec(StockSpec):
     # The kinds of proportions that a document's labels inform, even if it has no region.
     informed_by_labels: ClassVar[tuple[str, ...]] = ("topics",)
 
+    def heuristic(self, run: Run, encoded: Documents) -> Heuristic | None:
+        own, sizes = self.settings, self.sizes(first := first_shard(encoded))
+        if not collapsed.is_chosen(own.method, run, encoded, sizes):
+            return None
+        given = encoded, sizes, self.smoothing(first)
+        return lambda run: collapsed.whole_fit(run, *given, learns=own.learn_smoothing)
+
     def start(self, run: Run, encoded: Documents) -> Mapping[str, Any] | None:
         """Collapsed passes, where words are rare. Otherwise only the sampler needs a start."""
         sizes = self.sizes(first := first_shard(encoded))
-        has_rare_words = sizes.n_visual_words >= _MANY_WORDS and not run.steps
-        if has_rare_words and (fit := collapsed_fit(run, encoded, sizes, self.smoothing(first))):
+        if not run.steps and collapsed.suits(run, encoded, sizes):
+            fit = collapsed.start(run, encoded, sizes, self.smoothing(first))
             return dict(fit.params._asdict())
         if self.settings.method != "gibbs":
             return None

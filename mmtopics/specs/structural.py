@@ -19,7 +19,7 @@ from mmtopics.models import Gaussian, mmlda, structural
 from mmtopics.readers.tokeniser import remembered_in
 from mmtopics.settings.general import OwnSettings
 from mmtopics.settings.structural import StructuralSettings, named_seeds
-from mmtopics.specs.collapsed_start import distinct_topics
+from mmtopics.specs.collapsed import distinct_topics
 from mmtopics.specs.derived import DerivedSpec
 from mmtopics.specs.fitted import Fitted
 

@@ -29,6 +29,8 @@ class Resuming:
         if callable(schedule := given.get("learning_rate")):
             given["learning_rate"] = [float(schedule(2**power - 1)) for power in range(20)]
         # Defaults are left out, so that a release with a new setting still resumes an older run.
+        if is_stock and given.get("method") == "cavi" and defaults["method"] is None:
+            del given["method"]  # It was the default of version 0.2.
         chosen = sorted((k, v) for k, v in given.items() if k in arguments and v != defaults[k])
         digests = "".join(shard._digest() for shard in shards(encoded))
         identity = f"{name}{chosen}{fitted.seed}{digests}"

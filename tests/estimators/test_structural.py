@@ -34,7 +34,7 @@ from mmtopics import (
 from mmtopics.cli import main
 from mmtopics.corpus.extras import DESIGN
 from mmtopics.models import parts, structural
-from mmtopics.specs.collapsed_start import merged
+from mmtopics.specs.collapsed import merged
 
 pytestmark = [pytest.mark.numpyro, pytest.mark.filterwarnings("ignore:the chains have not mixed")]
 

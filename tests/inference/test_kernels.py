@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from numpyro import handlers
 
-from mmtopics import LDA
 from mmtopics.corpus import Corpus, Counts
 from mmtopics.inference import (
     clda_cavi,
@@ -16,7 +15,6 @@ from mmtopics.inference import (
     m3lda_cavi,
     m3lda_gibbs,
     mmlda_cavi,
-    mmlda_cvb0,
     mmlda_gibbs,
     trmmlda_cavi,
     trmmlda_gibbs,
@@ -155,36 +153,6 @@ def test_cldas_fast_step_is_its_three_updates(n_labels, float64):
         return fast[1:], plain
 
     assert_trees_close(*both(uneven_state(kernel, Sizes.of(corpus, 3))))
-
-
-def test_a_collapsed_pass_leaves_each_token_out_of_its_own_counts(float64, monkeypatch):
-    monkeypatch.setattr(mmlda_cvb0, "_MOMENTUM", 0)
-    corpus, kernel = scenes(6)[0], mmlda_cvb0.kernel(mmlda.Priors(0.3, 0.2, 0.1))
-    state, batch = kernel.init_global(KEY, Sizes.of(corpus, 3)), pad(corpus, merge=True)
-    local, stats, _ = one_step(kernel, state, batch)
-    moved = jax.jit(kernel.local_step)(KEY, kernel.global_step(KEY, state, stats), local, batch)[0]
-    (mass, of_labels), words = jax.device_get((local.mass, stats[0]))
-    np.testing.assert_allclose(words.sum(1), corpus.visual_counts().sum(0))
-    for row, at in zip(*np.nonzero(batch.regions.weights), strict=True):
-        copies, word = batch.regions.weights[row, at], batch.regions.ids[row, at]
-        own, in_document = mass[row, at] / copies, mass[row].sum(0) + of_labels[row].sum(0)
-        odds = (in_document - own + 0.3) * (words[word] - own + 0.2) / (words + 0.2).sum(0)
-        np.testing.assert_allclose(np.asarray(moved.mass[0])[row, at], copies * odds / odds.sum())
-
-
-@pytest.mark.slow
-def test_collapsed_passes_free_the_rare_words_of_a_large_vocabulary(monkeypatch):
-    rng = np.random.default_rng(0)
-    words = rng.dirichlet(np.full(8, 0.3), 300) @ rng.dirichlet(np.full(2000, 0.1), 8)
-    counts = rng.multinomial(60, words)
-
-    def likelihood():
-        model = LDA(8, max_iter=10, learn_smoothing=False).fit(counts[:200])
-        return model.score(counts[200:])
-
-    collapsed = likelihood()
-    monkeypatch.setattr("mmtopics.specs.collapsed_start._MOST_BYTES", 0)
-    assert collapsed > likelihood() + 0.05
 
 
 @pytest.mark.slow
