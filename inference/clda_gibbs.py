@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from mmtopics.inference import clda_cavi, mmlda_gibbs
-from mmtopics.inference.blocks import emission, gibbs, lda, sweeps
+from mmtopics.inference.blocks import at_once, emission, gibbs, lda, sweeps
 from mmtopics.inference.blocks.gibbs import Global
 from mmtopics.inference.blocks.sweeps import Sweep
 from mmtopics.inference.mmlda_cavi import Stats
@@ -56,6 +56,21 @@ def regions(state: Global, local: Local, batch: Batch) -> Sweep:
     return Sweep(local.z, batch.regions.weights, params.alpha.size, odds_at)
 
 
+def regions_at_once(
+    key: PRNGKeyArray, state: Global, local: Local, batch: Batch
+) -> Int[Array, "documents width"]:
+    """Draw θ, then p(z_n = k | θ, y) ∝ θ_k p(r_n | k) Π β(k, w_m) over the words that pick n."""
+    params, words = state.params, lda.caption(batch)
+    counts = mmlda_gibbs.region_topic_counts(state, local, batch)
+    has_picked = (words.weights > 0) & (local.y != sweeps.UNASSIGNED)
+    by_word = jnp.where(
+        has_picked[..., None], emission.log_likelihood(params.label_topics, words), 0
+    )
+    logs = emission.log_likelihood(params.visual_topics, batch.regions)
+    logs = logs.at[jnp.arange(len(logs))[:, None], local.y].add(by_word)
+    return at_once.redraw(key, counts, params.alpha, logs)
+
+
 def picks(state: Global, local: Local, batch: Batch) -> Float[Array, "documents caption width"]:
     """p(y_m = n | z) ∝ β(z_n, w_m)."""
     words = jnp.asarray(batch.labels.ids)[..., None]
@@ -73,7 +88,10 @@ def local_step(
 ) -> tuple[Local, Stats, Info]:
     """Redraw the regions' topics, and then the region that each caption word picks."""
     region_key, pick_key = jax.random.split(key)
-    local = local._replace(z=regions(state, local, batch).redraw(region_key))
+    if at_once.is_wanted():
+        local = local._replace(z=regions_at_once(region_key, state, local, batch))
+    else:
+        local = local._replace(z=regions(state, local, batch).redraw(region_key))
     y = draws.categorical(uniform(pick_key, local.y.shape), picks(state, local, batch))
     s = jnp.take_along_axis(local.z, y, axis=1)
     counts = mmlda_gibbs.region_topic_counts(state, local, batch)
@@ -95,7 +113,8 @@ def kernel(priors: Priors) -> Kernel:
         p(z_n = k | the rest) ∝ (N_k + α_k) p(r_n | k) Π_m (Σ_j N_j β(j, w_m) + β(k, w_m))
         p(y_m = n | z) ∝ β(z_n, w_m)
 
-    N counts the document's other regions by topic. The topics are then drawn as in mmLDA.
+    N counts the document's other regions by topic. The topics are then drawn as in mmLDA. On an
+    accelerator, a sweep draws θ, and then all the regions at once given y.
 
     Args:
         priors: The model's `Priors`.

@@ -148,7 +148,7 @@ def local_step(
         local = local._replace(slots=(*local.slots[:m], drawn, *local.slots[m + 1 :]))
     # No draw above reads θ′ or the φ that `global_step` draws. They complete the posterior sample.
     mix = draws.dirichlet(mix_key, m3lda_gibbs.mix_posterior(tag_weights, state, local, batch))
-    z = m3lda_gibbs.label_topics(state, local, batch).redraw(topic_key)
+    z = m3lda_gibbs.label_topics(state, local, batch).redraw(topic_key, is_caption=True)
     local = local._replace(z=z, mix=mix)
     return local, m3lda_gibbs.statistics(state, local, batch), Info(jnp.zeros(len(z)))
 

@@ -97,7 +97,7 @@ def local_step(
 ) -> tuple[Local, Stats, Info]:
     """Draw the labels' topics, then θ′, then the slot of every region and tag."""
     topic_key, mix_key, *keys = jax.random.split(key, 2 + len(local.slots))
-    z = label_topics(state, local, batch).redraw(topic_key)
+    z = label_topics(state, local, batch).redraw(topic_key, is_caption=True)
     mix = draws.dirichlet(mix_key, mix_posterior(tag_weights, state, local, batch))
     local = local._replace(z=z, mix=mix)
     slots = (

@@ -86,7 +86,7 @@ def local_step(
     """Redraw the topic of every region, and then of every label."""
     region_key, label_key = jax.random.split(key)
     local = local._replace(z=regions(state, local, batch).redraw(region_key))
-    local = local._replace(s=labels(state, local, batch).redraw(label_key))
+    local = local._replace(s=labels(state, local, batch).redraw(label_key, is_caption=True))
     counts = topic_counts(state, local, batch)
     return local, *summarise(state.params, local.z, batch.regions, local.s, batch.labels, counts)
 
@@ -128,7 +128,8 @@ def kernel(priors: Priors) -> Kernel:
         β(k, ·) ~ Dirichlet(prior + the counts of the words assigned to k)
 
     N_k counts the document's other regions and labels that have topic k. The fitted parameters are
-    posterior means under the counts averaged over sweeps.
+    posterior means under the counts averaged over sweeps. On an accelerator, a sweep draws θ, and
+    then all the regions at once.
 
     Args:
         priors: The model's `Priors`.

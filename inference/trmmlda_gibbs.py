@@ -10,7 +10,7 @@ from jax.tree_util import Partial
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from mmtopics.inference import mmlda_cavi, mmlda_gibbs, trmmlda_cavi
-from mmtopics.inference.blocks import emission, gibbs, lda, regression, sweeps, topics
+from mmtopics.inference.blocks import at_once, emission, gibbs, lda, regression, sweeps, topics
 from mmtopics.inference.blocks.gibbs import Global
 from mmtopics.inference.blocks.sweeps import Sweep
 from mmtopics.inference.numerics import draws
@@ -24,6 +24,8 @@ from mmtopics.models.trmmlda import Priors
 
 # x has many dimensions and a slice step moves along one ellipse, so a sweep takes several.
 _SLICE_STEPS = 2
+# An accelerator draws the regions in at most so many blocks. More would mix faster.
+_N_BLOCKS = 8
 
 
 class Local(NamedTuple):
@@ -52,6 +54,52 @@ def regions(state: Global, local: Local, batch: Batch) -> Sweep:
     return Sweep(local.z, batch.regions.weights, params.alpha.size, odds_at)
 
 
+def regions_in_blocks(
+    key: PRNGKeyArray, state: Global, local: Local, batch: Batch
+) -> Int[Array, "documents width"]:
+    """Draw θ, and then the regions' topics, a block of m regions at a time.
+
+    What x owes to a block is split at random into parts u_i ~ Normal(A e(z_i)/n, Λ⁻¹/m), one for
+    each region. Given those parts, the regions are independent.
+    """
+    params, share = state.params, per_region(batch)[:, None, None]
+    (n_rows, width), n_topics = local.z.shape, params.alpha.size
+    n_blocks, keys = min(_N_BLOCKS, -(-width // 2)), jax.random.split(key)
+    counts = gibbs.count_assignments(local.z, batch.regions.weights, n_topics)
+    logs = emission.log_likelihood(params.visual_topics, batch.regions)
+    logs += at_once.log_theta(keys[0], counts, params.alpha)[:, None]
+    # In these units, x has a precision of 1.
+    root = jnp.sqrt(params.precision)[None]
+    effects, x = params.regression.T * root, (local.x - params.intercept[None]) * root
+
+    def in_blocks(array: Any) -> Array:
+        more = [(0, 0), (0, -width % n_blocks)] + [(0, 0)] * (array.ndim - 2)
+        return jnp.moveaxis(
+            jnp.pad(array, more).reshape(n_rows, -1, n_blocks, *array.shape[2:]), 2, 0
+        )
+
+    def visit(residual: Array, block: Any) -> tuple[Array, Array]:
+        key, old, present, logs = block
+        noise_key, token_key = jax.random.split(key)
+        m = jnp.maximum(present.sum(1), 1)[:, None, None]
+
+        def means(z: Array) -> Array:
+            return share * effects[z] * (present * (z != sweeps.UNASSIGNED))[..., None]
+
+        noise = draws.normal(noise_key, (*old.shape, x.shape[1])) * present[..., None] / jnp.sqrt(m)
+        parts = means(old) + noise + (residual - noise.sum(1))[:, None] / m
+        # XLA fails to compile this product for a GPU if it joins it to what follows.
+        pull = jax.lax.optimization_barrier(dot(parts, effects.T))
+        from_x = share * pull - share**2 * (effects**2).sum(1)[None, None] / 2
+        new = at_once.choices(token_key, logs + m * from_x)
+        return residual + (means(old) - means(new)).sum(1), new
+
+    blocks = map(in_blocks, (local.z, batch.regions.weights, logs))
+    residual = x - share[:, 0] * dot(counts, effects)
+    _, drawn = jax.lax.scan(visit, residual, (jax.random.split(keys[1], n_blocks), *blocks))
+    return jnp.moveaxis(drawn, 0, 2).reshape(n_rows, -1)[:, :width]
+
+
 def draw_x(
     key: PRNGKeyArray, state: Global, x: PerTextTopic, z_mean: Array, batch: Batch
 ) -> PerTextTopic:
@@ -62,7 +110,10 @@ def draw_x(
 
     def log_likelihood(x: Float[Array, "text_topics documents"]) -> Array:
         odds = sweeps.odds_from(jnp.ones((1, 1)), x)
-        totals = jax.lax.map(lambda own: column_sums(own * odds), by_word)
+        if at_once.is_wanted():
+            totals = (by_word * odds[None]).sum(1)
+        else:
+            totals = jax.lax.map(lambda own: column_sums(own * odds), by_word)
         chances = totals / column_sums(odds)[None]
         return column_sums(lda.safe_log(chances) * words.weights.T)
 
@@ -104,7 +155,10 @@ def local_step(
 ) -> tuple[Local, Stats, Info]:
     """Redraw z, then x, then s, and collect the counts and the regression's moments."""
     region_key, x_key, text_key = jax.random.split(key, 3)
-    z = regions(state, local, batch).redraw(region_key)
+    if at_once.is_wanted():
+        z = regions_in_blocks(region_key, state, local, batch)
+    else:
+        z = regions(state, local, batch).redraw(region_key)
     counts = gibbs.count_assignments(z, batch.regions.weights, state.params.alpha.size)
     z_mean = counts * per_region(batch)[:, None]
     local = local._replace(z=z, x=draw_x(x_key, state, local.x, z_mean, batch))
@@ -158,7 +212,8 @@ def kernel(priors: Priors) -> Kernel:
         p(s_m = l | x) ∝ exp(x_l) β(l, w_m)
 
     x moves by elliptical slice sampling (Murray, Adams and MacKay 2010). The topics, A, μ and Λ are
-    then drawn from their conjugate posteriors.
+    then drawn from their conjugate posteriors. On an accelerator, a sweep draws θ, and then the
+    regions in eight blocks.
 
     Args:
         priors: The model's `Priors`.

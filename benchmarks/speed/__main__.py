@@ -5,7 +5,7 @@ from pathlib import Path
 
 import jax
 
-from benchmarks.speed import cold_start, kernels, numerics, pairs, real_corpora
+from benchmarks.speed import cold_start, kernels, mixing, numerics, pairs, real_corpora
 from mmtopics._utils.machine import usable_cores
 
 PARTS = {
@@ -17,6 +17,7 @@ PARTS = {
     "prediction": kernels.prediction,
     "kernels": kernels.shares_of_the_limits,
     "numerics": numerics.ours_and_jaxs,
+    "mixing": mixing.both_forms,
     "cold-start": cold_start.whole_scripts,
     "real": lambda: real_corpora.beside_peers(options.data, 50),
     "real-500": lambda: real_corpora.beside_peers(options.data, 500),

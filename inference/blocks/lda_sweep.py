@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from mmtopics.inference.blocks import emission, gibbs
+from mmtopics.inference.blocks import at_once, emission, gibbs
 from mmtopics.inference.blocks.emission import Topics
 from mmtopics.inference.blocks.gibbs import Assignments, Tokens
 from mmtopics.inference.numerics import draws
@@ -47,11 +47,18 @@ class LdaTokens(NamedTuple):
         """Each token's distribution given all the others."""
         return self.plain().conditionals()
 
-    def redraw(self, key: PRNGKeyArray) -> Assignments:
-        """Draw a new topic for each position in turn, in all the documents at once."""
+    def redraw(self, key: PRNGKeyArray, *, is_caption: bool = False) -> Assignments:
+        """Draw a new topic for each position in turn, in all the documents at once.
+
+        An accelerator draws all the positions at once too, unless they are a short caption.
+        """
         n_topics, weights = len(self.topics), self.items.weights
         if not self.topics.size:  # A corpus may have no labels.
             return self.assignments
+        counts = self.others + gibbs.count_assignments(self.assignments, weights, n_topics)
+        if at_once.is_wanted() and not (is_caption and weights.shape[1] <= at_once.SHORT):
+            logs = emission.log_likelihood(self.topics, self.items)
+            return at_once.redraw(key, counts, self.alpha, logs)
         if n_topics > MOST_TOPICS:
             return self.plain().redraw(key)
         if isinstance(self.items, Words):
@@ -59,7 +66,6 @@ class LdaTokens(NamedTuple):
         else:
             table = emission.likelihood(self.topics, self.items)[0].reshape(-1, n_topics)
             ids = jnp.arange(len(table)).reshape(weights.shape)
-        counts = self.others + gibbs.count_assignments(self.assignments, weights, n_topics)
         weights, alpha = jnp.asarray(weights), self.alpha[None]
         return sweep(key, table, ids, weights, self.assignments, counts, alpha)
 

@@ -18,6 +18,7 @@ from mmtopics.inference.drivers.devices import Placement
 from mmtopics.inference.drivers.keeping import MOST_BYTES, Keeper, Kept
 from mmtopics.inference.drivers.run import Run
 from mmtopics.inference.drivers.threads import ChunkThreads, calls_lapack
+from mmtopics.inference.numerics import loops
 from mmtopics.inference.protocol import Kernel, Stage
 from mmtopics.models.batch import Sizes
 
@@ -141,6 +142,16 @@ def _chunks(
     return plan
 
 
+def stacked(sampler: Sweeper, plan: ChunkPlan, corpus: Documents) -> tuple[Any, ...]:
+    """The chunks of each shape, as one array with a leading axis."""
+    groups: dict[int, list[Any]] = {}
+    for (shape, _), batch in zip(plan.contents(), plan.batches(corpus, None), strict=True):
+        groups.setdefault(shape, []).append(batch)
+    return tuple(
+        sampler.stacked(jax.tree.map(lambda *own: np.stack(own), *own)) for own in groups.values()
+    )
+
+
 class _Chains:
     """The chains' states and draws."""
 
@@ -156,13 +167,7 @@ class _Chains:
     ) -> None:
         self._sampler, self._lengths, self._searches = sampler, lengths, start is None
         self._thinning = lengths.thinning or n_sweeps
-        groups: dict[int, list[Any]] = {}
-        for (shape, _), batch in zip(plan.contents(), plan.batches(corpus, None), strict=True):
-            groups.setdefault(shape, []).append(batch)
-        data = tuple(
-            sampler.stacked(jax.tree.map(lambda *own: np.stack(own), *own))
-            for own in groups.values()
-        )
+        data = stacked(sampler, plan, corpus)
         # In a cluster, each host runs all the chains on its own devices, and finds the same.
         local = [own for own in run.devices or () if own in jax.local_devices()] or [None]
         self._devices = [local[number % len(local)] for number in range(lengths.n_chains)]
@@ -248,10 +253,11 @@ class _Chains:
     def _advance(
         self, chain: int, number: int, n_sweeps: int, stage: Stage
     ) -> tuple[Any, Any, float]:
-        given = self._chains[chain], self._data[chain], self._keys[chain]
-        self._chains[chain], draw, averaged, logs = self._sampler.advance(
-            *given, number, n_sweeps, int(stage)
-        )
+        given = self._data[chain], self._keys[chain], number
+        for last in [n_sweeps] if loops.on_cpu() else range(1, n_sweeps + 1):
+            self._chains[chain], draw, averaged, logs = self._sampler.advance(
+                self._chains[chain], *given, last, int(stage)
+            )
         logs = {name: float(own) for name, own in logs.items()}
         if unfit := [name for name, own in logs.items() if not np.isfinite(own)]:
             raise InputError(

@@ -102,8 +102,12 @@ def plan_chunks(
         choices = max(sizes.n_topics, sizes.n_text_topics or 0, kernel.n_choices)
         n_slots = shape_widths[2] + sizes.n_background
         depth = max(n_slots if kernel.picks_labels else choices, dimensions, 1)
-        if kernel.samples and not (kernel.picks_labels or dimensions or shape_widths[1]):
-            depth = -(-depth // 4)  # A sweep works on one position at a time.
+        if (
+            kernel.samples
+            and loops.on_cpu()
+            and not (kernel.picks_labels or dimensions or shape_widths[1])
+        ):
+            depth = -(-depth // 4)  # There, a sweep works on one position at a time.
         # Each chunk reads and writes whole tables of topics, so it should be larger than they are.
         tables = (sizes.n_labels if kernel.picks_labels else choices) * sizes.n_visual_words
         cells_per_row = int(max(depth * entries(shape_widths), choices * shape_widths[2]))

@@ -6,7 +6,8 @@ forms give the same result.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, TypeVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -39,6 +40,13 @@ def up_to(needed: Any, step: Step[State], start: State, most: int) -> State:
     """Repeat `step(number, state)` at least `needed` times, which is at most `most`."""
     end: State = jax.lax.fori_loop(0, needed if on_cpu() else most, step, start)
     return end
+
+
+def only_if(is_wanted: Bool[Array, ""], change: Callable[[], State], otherwise: State) -> State:
+    """What `change` gives, if that is wanted. An accelerator computes it either way."""
+    if on_cpu():
+        return cast(State, jax.lax.cond(is_wanted, change, lambda: otherwise))
+    return cast(State, jax.tree.map(partial(jnp.where, is_wanted), change(), otherwise))
 
 
 def in_turn(

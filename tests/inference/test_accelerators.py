@@ -12,6 +12,7 @@ import pytest
 
 from mmtopics import M3LDA, MMLDA, Corpus, DataWarning, InputError, TopicModel, write_corpus
 from mmtopics.inference import Checkpoint, fit, fit_stochastic, predict
+from mmtopics.inference.blocks import at_once
 from mmtopics.inference.drivers import chunking, compiling, devices
 from mmtopics.inference.numerics import loops
 from mmtopics.inference.predictors import five_steps
@@ -63,7 +64,9 @@ def test_a_derived_kernel_does_too(accelerator):
 @pytest.mark.parametrize(
     "name", [pytest.param(n, marks=[pytest.mark.slow] * (n != "clda-gibbs")) for n in KERNELS]
 )
-def test_both_forms_of_a_loop_give_the_same_result(name, accelerator):
+def test_both_forms_of_a_loop_give_the_same_result(name, accelerator, monkeypatch):
+    monkeypatch.setattr(at_once, "is_wanted", lambda: False)
+
     def result():
         function, batch = everything(KERNELS[name], ragged())
         return jax.jit(function)(batch)

@@ -22,6 +22,7 @@ from mmtopics.inference.derived.sampling.factoring import FactoredModel
 from mmtopics.inference.derived.sampling.hamiltonian import Tuning
 from mmtopics.inference.derived.sampling.plan import Plan
 from mmtopics.inference.derived.sampling.shared import Chunks, Whole, over_chunks
+from mmtopics.inference.numerics import loops
 from mmtopics.inference.protocol import Stage
 from mmtopics.models.batch import Batch
 from mmtopics.models.simulation import as_sites
@@ -174,19 +175,25 @@ class ModelSampler:
         given = _keys(own_key, data), data, chain.documents, chain.own_tunings
         own, tunings = zip(*over_chunks(of_chunk, *given)[0], strict=True)
         chain = chain._replace(documents=own, own_tunings=tunings)
-        return jax.lax.cond(stage == Stage.SETTLING, lambda own: own, of_shared, chain)  # type: ignore[no-any-return]
+        return loops.only_if(stage != Stage.SETTLING, lambda: of_shared(chain), chain)
 
     @promoting
     def _advance(
         self, chain: Chain, data: Data, key: PRNGKeyArray, number: Any, n_sweeps: Any, stage: Any
     ) -> tuple[Chain, Arrays, Arrays, dict[str, Float[Array, ""]]]:
-        """The chain after a pass; its draw; what to average; and each site's log-likelihood."""
+        """The chain after a pass; its draw; what to average; and each site's log-likelihood.
+
+        An accelerator makes only the last of the sweeps, so it must be called for each in turn.
+        """
         key = jax.random.fold_in(key, number)
 
         def sweep(index: Array, chain: Chain) -> Chain:
             return self.sweep(jax.random.fold_in(key, index), chain, data, jnp.asarray(stage))
 
-        chain = jax.lax.fori_loop(0, n_sweeps, sweep, chain)
+        if loops.on_cpu():
+            chain = jax.lax.fori_loop(0, n_sweeps, sweep, chain)
+        else:
+            chain = sweep(n_sweeps - 1, chain)
         whole = Whole(self.model, self.plan, data, chain.shared, chain.documents, {})
 
         def measure(chunk: Chunks, own: Arrays) -> tuple[None, Any]:

@@ -15,7 +15,7 @@ from mmtopics.inference.derived.sampling.density import At
 from mmtopics.inference.derived.sampling.factoring import FactoredModel
 from mmtopics.inference.derived.sampling.hamiltonian import Rows, Target, Tuning
 from mmtopics.inference.derived.sampling.plan import Block, Conditional, Names, Plan
-from mmtopics.inference.numerics import draws
+from mmtopics.inference.numerics import draws, loops
 from mmtopics.inference.numerics.arrays import add
 from mmtopics.inference.protocol import Stage
 from mmtopics.models.batch import Batch
@@ -267,7 +267,7 @@ def moved(
 
     if any(name not in whole.shared for name in block.carried):
         is_taken = (draws.uniform(chance_key, ()) <= _CHANCE_OF_CARRYING) | (stage < Stage.DRAWING)
-        found = jax.lax.cond(is_taken, take, lambda: (whole.shared, whole.documents, tuning))
+        found = loops.only_if(is_taken, take, (whole.shared, whole.documents, tuning))
     else:
         found = take()
     return whole._replace(shared=found[0], documents=found[1]), found[2]

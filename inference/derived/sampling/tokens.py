@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from mmtopics.inference.blocks import emission, lda_sweep
+from mmtopics.inference.blocks import at_once, emission, lda_sweep
 from mmtopics.inference.derived.analysis.positions import axes_of_positions, summed_axes
 from mmtopics.inference.derived.families.family import Arrays, Conjugate, like_rows
 from mmtopics.inference.derived.reading.tracing import Run
@@ -35,10 +35,11 @@ _N_BLOCKS = 16
 def integrates_theta(at: At, step: Tokens) -> bool:
     """Whether the step visits positions in turn with θ integrated out, which mixes faster."""
     site = at.traced.sites[step.choices[0]]
+    if not step.theta or at_once.is_wanted():
+        return False
     if step.later:
-        return bool(step.theta) and site.shape[1] <= _LONGEST_WITH_LATER
-    is_small = site.shape[1] <= _LONGEST_IN_TURN and site.n_choices <= lda_sweep.MOST_TOPICS
-    return bool(step.theta) and is_small and loops.on_cpu()
+        return site.shape[1] <= _LONGEST_WITH_LATER
+    return site.shape[1] <= _LONGEST_IN_TURN and site.n_choices <= lda_sweep.MOST_TOPICS
 
 
 def combination(at: At, names: Names, number: Array) -> dict[str, Array]:
@@ -182,7 +183,8 @@ class _Later:
 def _in_blocks(plan: Plan, step: Tokens, key: PRNGKeyArray, at: At, proposed: Choices) -> Choices:
     """Accept choices that were drawn without regard to the later sites, a few at a time."""
     later, (n_rows, width) = _Later(plan, step, at), proposed.shape
-    most = width // _N_BLOCKS if width > _LONGEST_WITH_LATER else 1
+    is_long = width > _LONGEST_WITH_LATER or at_once.is_wanted()
+    most = max(width // _N_BLOCKS, 1) if is_long else 1
     size = max(n for n in range(1, most + 1) if width % n == 0)
     u = draws.uniform(key, (width // size, n_rows))
 

@@ -1,0 +1,1 @@
+"""Compiling every hot program for an NVIDIA H100, on a machine that has none."""
