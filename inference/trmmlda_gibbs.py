@@ -84,12 +84,13 @@ def regions_in_blocks(
         m = jnp.maximum(present.sum(1), 1)[:, None, None]
 
         def means(z: Array) -> Array:
-            return share * effects[z] * (present * (z != sweeps.UNASSIGNED))[..., None]
+            is_counted = present * (z != sweeps.UNASSIGNED)
+            return jnp.asarray(share * effects[z] * is_counted[..., None])
 
         noise = draws.normal(noise_key, (*old.shape, x.shape[1])) * present[..., None] / jnp.sqrt(m)
         parts = means(old) + noise + (residual - noise.sum(1))[:, None] / m
-        # XLA fails to compile this product for a GPU if it joins it to what follows.
-        pull = jax.lax.optimization_barrier(dot(parts, effects.T))
+        # Written the other way round, XLA fails to compile this for a GPU at some shapes.
+        pull = dot(effects[None], parts.mT).mT
         from_x = share * pull - share**2 * (effects**2).sum(1)[None, None] / 2
         new = at_once.choices(token_key, logs + m * from_x)
         return residual + (means(old) - means(new)).sum(1), new

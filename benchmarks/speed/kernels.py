@@ -1,6 +1,7 @@
 """Each kernel by itself. Nothing here needs a peer, so it runs on any accelerator."""
 
 import time
+import warnings
 from functools import partial
 from typing import Any
 
@@ -10,11 +11,12 @@ import numpy as np
 
 from benchmarks import corpora
 from benchmarks.peers import seconds_of
-from mmtopics import M3LDA, MMLDA, CorrLDA, TopicModel, TrMMLDA
+from mmtopics import LDA, M3LDA, MMLDA, Corpus, CorrLDA, DataWarning, TopicModel, TrMMLDA
+from mmtopics.checks import fit_gibbs
 from mmtopics.inference import fit
 from mmtopics.inference.blocks import lda
 from mmtopics.inference.numerics.arrays import dot
-from mmtopics.models import Batch, Sizes, mmlda, pad
+from mmtopics.models import Batch, Sizes, clda, mmlda, pad
 
 # An accelerator needs a larger corpus to be busy.
 _SCALE = 1 if jax.default_backend() == "cpu" else 32
@@ -44,9 +46,36 @@ def derived() -> None:
     kernel = TopicModel(mmlda.model, _K, priors=mmlda.Priors())._spec.kernel(corpus)
     run = partial(fit, kernel, corpus, Sizes.of(corpus, _K), jax.random.key(0), tol=0)
     cold, one = (seconds_of(partial(run, max_iter=1)) for _ in range(2))
-    each = _a_pass(run)
+    _show("derived mmLDA", cold - one, _a_pass(run), corpus)
+
+
+def derived_sampler() -> None:
+    """cLDA's, in one chain. Its time is that of a longer fit less that of a shorter one."""
+    corpus, lengths = corpora.captioned(4500 * _SCALE), (2, 2, 2 + _PASSES)
+    model = TopicModel(clda.model, _K, priors=mmlda.Priors(0.1, 0.1, 0.1))
+    options = {"n_chains": 1, "n_warmup": 2, "thinning": 1}
+    with warnings.catch_warnings(action="ignore", category=DataWarning):  # So few draws do not mix.
+        cold, short, long = (
+            seconds_of(partial(fit_gibbs, model, corpus, n_draws=n, **options)) for n in lengths
+        )
+    _show("derived cLDA gibbs", cold - short, (long - short) / _PASSES, corpus)
+
+
+def many_topics() -> None:
+    """LDA with K = 1,024 and V = 20,000."""
+    text = Corpus.from_counts(corpora.captioned(1000 * _SCALE, 200, 20_000).visual_counts())
+    kernel, sizes = LDA(method="gibbs")._spec.kernel(text), Sizes.of(text, 1024)
+    run = partial(fit, kernel, text, sizes, jax.random.key(0), tol=0)
+    cold, one = (seconds_of(partial(run, max_iter=1)) for _ in range(2))
+    _show("LDA gibbs, K = 1,024", cold - one, _a_pass(run), text)
+    models = (LDA(1024, max_iter=n, tol=0) for n in (4, 4, 4 + 4 * _PASSES))
+    cold, short, long = (seconds_of(partial(model.fit, text)) for model in models)
+    _show("LDA cvb0, K = 1,024", cold - short, (long - short) / (4 * _PASSES), text)
+
+
+def _show(name: str, compiling: float, each: float, corpus: Corpus, more: str = "") -> None:
     rate = corpus.region_totals().sum() / each / 1e6
-    print(f"{'derived mmLDA':14}{cold - one:11.1f}{1000 * each:10.1f}{rate:12.1f}")
+    print(f"{name:22}{compiling:11.1f}{1000 * each:10.1f}{rate:12.1f}{more}", flush=True)
 
 
 def _best_rate(amount: float, function: Any, array: Any) -> float:
@@ -83,7 +112,7 @@ def shares_of_the_limits() -> None:
     most_operations, most_bytes = _limits()
     print(f"limits: {most_operations / 1e9:,.0f} GFLOP/s, {most_bytes / 1e9:,.0f} GB/s; K = {_K}")
     print(
-        f"{'':14}{'compile, s':>11}{'pass, ms':>10}{'M tokens/s':>12}{'products':>10}{'memory':>8}"
+        f"{'':22}{'compile, s':>11}{'pass, ms':>10}{'M tokens/s':>12}{'products':>10}{'memory':>8}"
     )
     captioned = corpora.captioned(4500 * _SCALE)
     labelled = corpora.labelled(4500 * _SCALE, 144, 5, 260, 256)
@@ -96,11 +125,8 @@ def shares_of_the_limits() -> None:
             cold, one = (seconds_of(partial(run, max_iter=1)) for _ in range(2))
             each, batch = _a_pass(run), pad(corpus[:500], merge=method == "cavi")
             work = np.array(_least_work(kind, method, batch, sizes)) * len(corpus) / each
-            rate = corpus.region_totals().sum() / each / 1e6
-            name = f"{kind.__name__} {method}"
-            print(
-                f"{name:14}{cold - one:11.1f}{1000 * each:10.1f}{rate:12.1f}"
-                f"{work[0] / most_operations:10.0%}{work[1] / most_bytes:8.0%}",
-                flush=True,
-            )
+            shares = f"{work[0] / most_operations:10.0%}{work[1] / most_bytes:8.0%}"
+            _show(f"{kind.__name__} {method}", cold - one, each, corpus, shares)
     derived()
+    derived_sampler()
+    many_topics()

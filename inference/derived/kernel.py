@@ -92,7 +92,7 @@ class Derived:
     @cached_property
     def plain(self) -> Plain | None:
         """The model's parts, if it is plain mmLDA or LDA."""
-        return as_plain(self.derivation, self._sizes)
+        return as_plain(self.derivation, self._sizes) if self.is_conjugate else None
 
     def from_plain(self, topics: Sequence[Any], counts: Sequence[Any]) -> tuple[Any, Stats]:
         """A plain model's Params and Stats, from tables for the regions and for the labels."""

@@ -138,6 +138,36 @@ def test_only_a_model_with_mmldas_density_is_plain(own, is_plain, corpus):
     assert bool(derive(own, Sizes.of(corpus, 4), PRIORS, example_of(corpus)).plain) == is_plain
 
 
+def mixture(topics=lambda own: own, theta=lambda own: own, weights=lambda own: own):
+    def own(batch, sizes, priors):
+        table = parts.draw_topics("visual_topics", sizes.n_topics, sizes.n_visual_words, 0.1)
+        with parts.documents(batch):
+            mix = numpyro.sample("theta", dist.Dirichlet(jnp.full(sizes.n_topics, 0.1)))
+            numpyro.deterministic("by_year", mix * batch.extras["year"][..., None])
+            words = batch.regions._replace(weights=weights(batch.regions.weights))
+            parts.emit_from_mixture("regions", topics(table), theta(mix), words)
+
+    return own
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {},
+        {"weights": lambda own: jnp.minimum(own, 3)},
+        {"weights": lambda own: own * (own.sum(1, keepdims=True) <= 5000)},
+        {"weights": lambda own: own * own},
+        {"weights": lambda own: own * 1.01},
+        {"topics": lambda own: jnp.maximum(own, 1e-9)},
+        {"theta": lambda own: 0.99 * own + 0.01 / own.shape[-1]},
+    ],
+)
+def test_a_change_that_few_documents_would_show_is_not_plain(change):
+    corpus = Corpus.from_counts(np.ones((3, 1200), int), extras={"year": np.arange(3.0)})
+    derived = derive(mixture(**change), Sizes(1000, 1200, 1), None, example_of(corpus))
+    assert bool(derived.plain) == (not change)
+
+
 @pytest.mark.numpyro
 def test_a_plain_model_of_a_users_own_gets_the_same_fit(model, corpus):
     own = TopicModel(mmlda.model, 4, priors=PRIORS).fit(corpus)

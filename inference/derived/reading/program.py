@@ -21,7 +21,7 @@ REARRANGING = frozenset(
     | {"squeeze", "tile", "transpose", "unstack"}
 )
 _REDUCING = {"reduce_max", "reduce_sum"}
-_KEEPING_ORDER = {"broadcast_in_dim", "convert_element_type", "copy", "reshape", "squeeze"}
+KEEPING_ORDER = {"broadcast_in_dim", "convert_element_type", "copy", "reshape", "squeeze"}
 
 
 class Step(NamedTuple):
@@ -120,7 +120,7 @@ class Program:
     def source(self, node: int) -> tuple[int, Step | None]:
         """The node whose entries this one holds in the same order, and the step that made that."""
         step = next((step for step in self.steps if node in step.outputs), None)
-        if step and step.equation.primitive.name in _KEEPING_ORDER:
+        if step and step.equation.primitive.name in KEEPING_ORDER:
             before, after = self.types[step.inputs[0]], self.types[node]
             if before.size == after.size and before.dtype == after.dtype:
                 return self.source(step.inputs[0])

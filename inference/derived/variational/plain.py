@@ -13,7 +13,8 @@ from numpyro.infer.util import log_density
 
 from mmtopics.corpus import Corpus
 from mmtopics.inference.derived.analysis import structure
-from mmtopics.inference.derived.analysis.analysed import LABELS, REGIONS, is_data
+from mmtopics.inference.derived.analysis.analysed import LABELS, REGIONS, Analysed, is_data
+from mmtopics.inference.derived.reading.program import KEEPING_ORDER
 from mmtopics.inference.derived.reading.sites import Argument, Site
 from mmtopics.inference.derived.variational.derivation import Derivation
 from mmtopics.models.batch import Batch, Sizes, Words, pad
@@ -39,9 +40,36 @@ class Plain(NamedTuple):
 
 
 def as_plain(derivation: Derivation, sizes: Sizes) -> Plain | None:
-    """The parts of a model that has mmLDA's sites, and its density too. Otherwise None."""
+    """The parts of a conjugate model that has mmLDA's sites, and its density too. Otherwise None.
+
+    Conjugacy makes a token's probability a polynomial, so one random point tells it from any other.
+    """
     plain = _by_its_sites(derivation, sizes)
-    return plain if plain and _has_plain_density(derivation, plain, sizes) else None
+    if not (plain and _takes_counts_as_they_are(derivation.on())):
+        return None
+    return plain if _has_plain_density(derivation, plain, sizes) else None
+
+
+def _takes_counts_as_they_are(traced: Analysed) -> bool:
+    """Whether the batch's weights reach the densities unchanged, or only times a constant.
+
+    No few documents could show that, since a model may cap counts, or leave out long documents.
+    """
+    program = traced.program
+    fields = (node for node, path in traced.fields.items() if str(path[-1]) == ".weights")
+    counts = set[int]().union(*map(program.after, fields))
+    changed = set[int]()
+    for equation, inputs, outputs in program.steps:
+        name, n_counts = equation.primitive.name, sum(node in counts for node in inputs)
+        is_kept = n_counts == 1 and name in {"mul", *KEEPING_ORDER}
+        if (n_counts and not is_kept) or not changed.isdisjoint(inputs):
+            changed.update(outputs)
+    for site in traced.with_role("choice", "observed"):
+        for part in site.parts.keys() & {"positions", *structure.density_parts(site)}:
+            ruled_out = changed if part in ("positions", "weights", "items") else counts
+            if not ruled_out.isdisjoint(site.parts[part].nodes):
+                return False
+    return True
 
 
 def _by_its_sites(derivation: Derivation, sizes: Sizes) -> Plain | None:
@@ -90,13 +118,18 @@ def _has_plain_density(derivation: Derivation, plain: Plain, sizes: Sizes) -> bo
         np.stack([np.ones(n, int), 2 * (rng.random(n) < 0.1), np.arange(n) == 0])
         for n in (sizes.n_visual_words, sizes.n_labels)
     )
-    batch = pad(Corpus.from_counts(*counts))
+    batch = derivation.with_extras(pad(Corpus.from_counts(*counts)), ())
     shape = derivation.on().sites[plain.theta].shape
-    point = {plain.theta: rng.dirichlet(np.ones(sizes.n_topics), (3, *shape[1:-1]))}
+
+    def sparse_rows(*shape: int) -> np.ndarray:
+        """Their entries differ widely, so that even a little smoothing in the model shows."""
+        rows = np.exp(-15 * rng.random(shape, np.float32))
+        return np.asarray(rows / rows.sum(-1, keepdims=True))
+
+    point = {plain.theta: sparse_rows(3, *shape[1:])}
     for field, own in plain.modalities.items():
         n_words = sizes.n_visual_words if field == "regions" else sizes.n_labels
-        table = 0.1 + rng.random((sizes.n_topics, n_words), np.float32) ** 4
-        point[own.topics] = table / table.sum(1, keepdims=True)
+        point[own.topics] = sparse_rows(sizes.n_topics, n_words)
         if own.choice:
             point[own.choice] = rng.integers(sizes.n_topics, size=getattr(batch, field).ids.shape)
 
