@@ -210,6 +210,7 @@ def kernel(priors: Priors) -> Kernel:
         prior_term,
         explain=explain,
         settled_local=settled_local,
+        sums_by_products=True,
         topic_counts=lda.expected_topic_counts,
         variational=Variational(_init_plain, updates, m_step, bound, statistics, guides.mmlda),
     )

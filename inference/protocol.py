@@ -100,6 +100,8 @@ class Kernel(NamedTuple):
         pending_gain: For a kernel that takes gradient steps: `Global ->` what they may still gain,
             in nats for each document. Training goes on until that is small too.
         ascent: For a derived kernel: the part of its M-step that reads the documents again.
+        sums_by_products: True if a step sums over the tokens by matrix products, and stores no φ.
+            On a CPU it then gets larger chunks.
     """
 
     init_global: Callable[[PRNGKeyArray, Sizes], Any]
@@ -123,6 +125,7 @@ class Kernel(NamedTuple):
     n_choices: int = 0
     pending_gain: Callable[[Any], Float[Array, ""]] | None = None
     ascent: "Ascent | None" = None
+    sums_by_products: bool = False
 
 
 class Sample(NamedTuple):

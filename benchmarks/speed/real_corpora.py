@@ -1,7 +1,7 @@
 """Default fits on real corpora, beside the fastest peers, with α = 5/K and β = 0.01."""
 
 from pathlib import Path
-from statistics import median
+from statistics import mean
 from typing import Any
 
 from benchmarks import peers, real
@@ -14,10 +14,10 @@ _BETA = 0.01
 
 
 def _ours(name: str, model: Any, corpus: Corpus) -> Point:
-    """The median of three fits, after one that compiles."""
-    first, *later = (seconds_of(lambda: model.fit(corpus)) for _ in range(4))
-    name = f"{name}, {model.method_} (+{first - median(later):.0f} s)"
-    return Point(name, model.n_iter_, median(later), model.params_.visual_topics)
+    """The mean of two fits, after one that compiles."""
+    first, *later = (seconds_of(lambda: model.fit(corpus)) for _ in range(3))
+    name = f"{name}, {model.method_} (+{first - mean(later):.0f} s)"
+    return Point(name, model.n_iter_, mean(later), model.params_.visual_topics)
 
 
 def beside_peers(data: Path, n_topics: int) -> None:
@@ -29,8 +29,8 @@ def beside_peers(data: Path, n_topics: int) -> None:
         train = Corpus.from_counts(labelled.visual_counts())
         race = Race(f"{name}, K = {n_topics}", train, test, alpha)
         race.show(peer := peers.topica(train, n_topics, alpha, _BETA, learns=False))
-        race.show(peers.topica(train, n_topics, alpha, _BETA, learns=True), peer)
         if n_topics <= 500:
+            race.show(peers.topica(train, n_topics, alpha, _BETA, learns=True), peer)
             race.show(*peers.tomotopy(train, n_topics, [200], alpha=alpha, eta=_BETA), peer)
         race.show(_ours("LDA", LDA(n_topics, **priors), train), peer)
         own = TopicModel(mmlda.model, n_topics, priors=mmlda.Priors(alpha, _BETA))

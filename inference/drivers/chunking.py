@@ -108,6 +108,8 @@ def plan_chunks(
             and not (kernel.picks_labels or dimensions or shape_widths[1])
         ):
             depth = -(-depth // 4)  # There, a sweep works on one position at a time.
+        if kernel.sums_by_products and loops.on_cpu() and not (dimensions or shape_widths[1]):
+            depth = -(-depth // 4)
         # Each chunk reads and writes whole tables of topics, so it should be larger than they are.
         tables = (sizes.n_labels if kernel.picks_labels else choices) * sizes.n_visual_words
         cells_per_row = int(max(depth * entries(shape_widths), choices * shape_widths[2]))
