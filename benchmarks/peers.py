@@ -107,7 +107,7 @@ def tomotopy(
         yield Point(f"tomotopy, workers={workers}", stop, seconds, topics)
 
 
-def topica(corpus: Corpus, n_topics: int, alpha: float, beta: float, learns: bool) -> Point:
+def topica(corpus: Corpus, n_topics: int, alpha: float, beta: float) -> Point:
     """SparseLDA's 200 sweeps. It then averages five samples, over 125 more."""
     import topica
 
@@ -115,13 +115,11 @@ def topica(corpus: Corpus, n_topics: int, alpha: float, beta: float, learns: boo
     tokens = np.repeat(counts.indices, counts.data).astype(str)
     documents = np.split(tokens, np.cumsum(counts.sum(1))[:-1])
     given = topica.Corpus.from_documents([own.tolist() for own in documents])
-    settings = {"num_threads": usable_cores()} | ({} if learns else {"optimize_interval": 0})
-    peer = topica.LDA(n_topics, alpha_sum=alpha * n_topics, beta=beta, **settings)
+    peer = topica.LDA(n_topics, alpha_sum=alpha * n_topics, beta=beta, num_threads=usable_cores())
     seconds = seconds_of(partial(peer.fit, given, iters=200, keep_theta_draws=False))
     topics = np.zeros((n_topics, counts.shape[1]))
     topics[:, list(map(int, peer.vocabulary))] = peer.topic_word
-    name = "topica" + ", learning priors" * learns
-    return Point(name, 200, seconds, topics[:, : corpus.words.n_words])
+    return Point("topica", 200, seconds, topics[:, : corpus.words.n_words])
 
 
 def gensim(corpus: Corpus, n_topics: int, passes: int) -> Point:

@@ -192,6 +192,7 @@ def kernel(priors: Priors) -> Kernel:
     )
     m_step = (mmlda_cavi.topics_update(priors),)
     return mmlda_cavi.kernel(priors)._replace(
+        sums_by_products=False,
         init_local=init_kept,
         local_step=local_step,
         predict=predict,

@@ -21,16 +21,15 @@ def _ours(name: str, model: Any, corpus: Corpus) -> Point:
 
 
 def beside_peers(data: Path, n_topics: int) -> None:
-    """A speed-up is over topica with fixed priors. In brackets is the time to compile, once."""
+    """A speed-up is over topica. In brackets is the time to compile, once."""
     alpha = 5 / n_topics
     priors: Any = {"topic_smoothing": alpha, "visual_smoothing": _BETA}
     for name in ("text/ap", "text/newsgroups", *["labelme-scenes"] * (n_topics <= 50)):
         labelled, test = real.lda_c(data / name)
         train = Corpus.from_counts(labelled.visual_counts())
         race = Race(f"{name}, K = {n_topics}", train, test, alpha)
-        race.show(peer := peers.topica(train, n_topics, alpha, _BETA, learns=False))
+        race.show(peer := peers.topica(train, n_topics, alpha, _BETA))
         if n_topics <= 500:
-            race.show(peers.topica(train, n_topics, alpha, _BETA, learns=True), peer)
             race.show(*peers.tomotopy(train, n_topics, [200], alpha=alpha, eta=_BETA), peer)
         race.show(_ours("LDA", LDA(n_topics, **priors), train), peer)
         own = TopicModel(mmlda.model, n_topics, priors=mmlda.Priors(alpha, _BETA))

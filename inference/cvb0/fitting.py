@@ -21,11 +21,14 @@ from mmtopics.inference.drivers.run import Run
 from mmtopics.inference.drivers.training import finite, has_levelled
 
 # An entry holds at most so many numbers. Vector instructions want a multiple of `_LANES`.
-_WIDEST, _LANES = BLOCK * KEPT, 16
+_WIDEST, _LANES = BLOCK * KEPT, 8
 # The passes for topics that will be split, and for the last topics. With no split, it is their sum.
 _COARSE_PASSES, _FINE_PASSES = 20, 25
 # With this α, topics that will be split take whole documents, which gives better topics in the end.
 _COARSE_ALPHA = 1e-5
+# With no split, α and β fall to their values from at least these, over so many passes. Topics then
+# settle on broad themes first.
+_FIRST_ALPHA, _FIRST_BETA, _FALLING_PASSES = 1.0, 0.3, 35
 # Passes that round are compared between means over so many. Split topics are less certain.
 _WINDOW, _WINDOW_AFTER_SPLITS = 10, 16
 # Every so many passes join the average, in which the counts before any rounding weigh as so many.
@@ -105,6 +108,8 @@ def fit(
     def before(number: int, state: State | None) -> State:
         state = counting.begun(begins[number], state) if number in begins else state
         assert state is not None
+        if len(levels) == 1 and number <= _FALLING_PASSES:
+            state = state._replace(prior=_raised(begins[0], 1 - number / _FALLING_PASSES))
         return counting.averaged(state, 1.0) if number == n_plain else state
 
     def after(n_rounded: int, state: State) -> State:
@@ -139,6 +144,14 @@ def fit(
     found = counting.word_counts(state._replace(shares=[], documents=[])), *learned
     counts, alphas, new_betas = jax.tree.map(lambda own: place.of_each_host(own)[0], found)
     return Result(counts, alphas, new_betas, np.array(history[n_plain:]), is_done(), history[-1])
+
+
+def _raised(prior: Prior, share: float) -> Prior:
+    """The prior, this share of the way up to the first α and β, on a log scale."""
+    alpha = prior.alpha * max(_FIRST_ALPHA / float(prior.alpha.max()), 1) ** share
+    return prior._replace(
+        alpha=alpha, beta=prior.beta * np.maximum(_FIRST_BETA / prior.beta, 1) ** share
+    )
 
 
 def _resumed(
