@@ -60,9 +60,9 @@ def test_max_iter_limits_the_passes_that_round(corpus):
 
 
 @pytest.mark.parametrize("n_passes", [7, 45, 51])
-def test_an_interrupted_fit_resumes_to_the_same_result(
-    model, corpus, n_passes, tmp_path, monkeypatch
-):
+def test_an_interrupted_fit_resumes_to_the_same_result(corpus, n_passes, tmp_path, monkeypatch):
+    # The fixture may be compiled with other optimisations, and so round differently.
+    model = MMLDA(4).fit(corpus)
     numbers, passed = [], Counting.passed
 
     def interrupted(self, state, number, rounds):
@@ -169,7 +169,8 @@ def test_a_change_that_few_documents_would_show_is_not_plain(change):
 
 
 @pytest.mark.numpyro
-def test_a_plain_model_of_a_users_own_gets_the_same_fit(model, corpus):
+def test_a_plain_model_of_a_users_own_gets_the_same_fit(corpus):
+    model = MMLDA(4).fit(corpus)
     own = TopicModel(mmlda.model, 4, priors=PRIORS).fit(corpus)
     assert own.method_ == "cvb0"
     for found, expected in zip(own.params_, model.params_, strict=True):
