@@ -31,6 +31,8 @@ _COARSE_ALPHA = 1e-5
 _FIRST_ALPHA, _FIRST_BETA, _FALLING_PASSES = 1.0, 0.3, 35
 # Passes that round are compared between means over so many. Split topics are less certain.
 _WINDOW, _WINDOW_AFTER_SPLITS = 10, 16
+# Every other one of the first so many moves the priors. They would creep on for hundreds of passes.
+_LEARNING_PASSES = 32
 # Every so many passes join the average, in which the counts before any rounding weigh as so many.
 _THINNING, _FIRST_WEIGHT = 4, 3
 
@@ -115,7 +117,7 @@ def fit(
     def after(n_rounded: int, state: State) -> State:
         if n_rounded % _THINNING == 0:
             state = counting.averaged(state, 1 / (_FIRST_WEIGHT + n_rounded // _THINNING))
-        is_due = learns and n_rounded % 2 == 0
+        is_due = learns and n_rounded % 2 == 0 and n_rounded <= _LEARNING_PASSES
         return counting.with_learned_prior(state, n_rounded // 2) if is_due else state
 
     def is_done() -> bool:
