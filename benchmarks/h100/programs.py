@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks.h100.card import MEMORY
 from mmtopics import Corpus
 from mmtopics.inference.blocks import smoothing
-from mmtopics.inference.cvb0 import fitting, learning, passes, tiles
+from mmtopics.inference.cvb0 import fitting, learning, passes, schedule, tiles
 from mmtopics.inference.drivers import chains, chunking, prediction, training
 from mmtopics.inference.drivers.chunk_store import ChunkStore, init_global
 from mmtopics.inference.drivers.devices import Placement
@@ -83,9 +83,11 @@ def derived_sweep(spec: Any, corpus: Corpus, devices: Sequence[Any]) -> Step:
 def heuristic(corpus: Corpus, n_topics: int, devices: Sequence[Any]) -> Iterator[tuple[str, Step]]:
     """The steps of the last level, on one of its four cells."""
     tables = corpus.visual_counts(), corpus.labels.matrix
-    tiled, levels = tiles.Tiled(tables, np.random.default_rng(0)), fitting.layouts(n_topics)
+    tiled, levels = tiles.Tiled(tables, np.random.default_rng(0)), schedule.levels(n_topics)
     cell = _typed(tiled.cells[0][0], devices)
-    priors = [_typed(passes.Prior(1.0 * own, np.ones(2), np.ones(2)), devices) for own in levels]
+    priors = [
+        _typed(passes.Prior(np.ones(own.shape), np.ones(2), np.ones(2)), devices) for own in levels
+    ]
     shares, making = passes.first_shares.eval_shape(KEY, cell, priors[0]), []
     for coarser, prior in zip(priors, priors[1:], strict=False):  # noqa: RUF007
         making = [passes.split.lower(KEY, cell, _typed(shares, devices), coarser, prior)]

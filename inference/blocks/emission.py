@@ -200,6 +200,9 @@ class _Dense(NamedTuple):
 
     topics: Topics
     counts: Float[Array, "documents words"]
+    # Where each entry lies in the flattened counts, and its own count.
+    cells: Int[Array, "documents width"]
+    entries: Float[Data, "documents width"]
 
     def _ratios(self, weights: TopicWeights) -> Float[Array, "documents words"]:
         return self.counts / dot(weights.linear, self.topics)
@@ -211,7 +214,8 @@ class _Dense(NamedTuple):
         return self.topics * dot(weights.linear.T, self._ratios(weights))
 
     def log_evidence(self, weights: TopicWeights) -> Float[Array, " documents"]:
-        return row_sums(self.counts * jnp.log(dot(weights.linear, self.topics)))
+        totals = take(dot(weights.linear, self.topics).ravel(), self.cells)
+        return row_sums(jnp.log(totals) * self.entries)
 
 
 class _Gathered(NamedTuple):
@@ -266,6 +270,7 @@ def evidence(topics: Topics, items: Items) -> Evidence:
     if not isinstance(items, Words):
         return _Logged(log_likelihood(topics, items), items, n_words)
     if n_words > DENSE_UP_TO * width:
-        return _Gathered(topics.T[items.ids], items, n_words)
-    rows = jnp.arange(n_documents)[:, None]
-    return _Dense(topics, jnp.zeros((n_documents, n_words)).at[rows, items.ids].add(items.weights))
+        return _Gathered(take(topics.T, items.ids), items, n_words)
+    cells = _cells(n_words, jnp.arange(n_documents)[:, None], items.ids)
+    counts = add_at(jnp.zeros(n_documents * n_words), cells, items.weights)
+    return _Dense(topics, counts.reshape(n_documents, n_words), cells, items.weights)

@@ -9,10 +9,10 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from mmtopics.inference.blocks import dirichlet, emission
-from mmtopics.inference.blocks.dirichlet import dirichlet_divergence
 from mmtopics.inference.blocks.emission import Evidence, PerTopic, Topics
 from mmtopics.inference.numerics import loops
 from mmtopics.inference.numerics.arrays import dot, row_sums, softmax, stored
+from mmtopics.inference.numerics.special import log_gamma
 from mmtopics.models.batch import Batch, Items, Words
 
 Gamma = Float[Array, "documents topics"]
@@ -65,14 +65,18 @@ def _approach(
     return gamma
 
 
-def bound_at_best_phi(
-    alpha: Alpha, modalities: Sequence[Evidence], gamma: Gamma, n_tokens: Array
+def _bound_after_step(
+    alpha: Alpha, modalities: Sequence[Evidence], gamma: Gamma
 ) -> Float[Array, " documents"]:
-    """Σ_n log Σ_k β(k, w_n) exp E[log θ_k] − KL(q(θ) ‖ p(θ))."""
+    """Σ_n log Σ_k β(k, w_n) exp E[log θ_k] − KL(q(θ) ‖ p(θ)), which is the bound at the best φ.
+
+    After a step, Σ_k (γ_k − α_k) is the number of tokens. So the weights can stand for exp E[log θ]
+    in both terms, since their factor cancels.
+    """
     weights = dirichlet.weights(gamma)
-    log_factor = dirichlet.expected_log(gamma).max(-1) - weights.log.max(-1)
     tokens = sum(modality.log_evidence(weights) for modality in modalities)
-    return tokens + n_tokens * log_factor - dirichlet_divergence(gamma, alpha)
+    by_topic = log_gamma(gamma) - log_gamma(alpha)[None] - (gamma - alpha[None]) * weights.log
+    return tokens + row_sums(stored(by_topic)) + log_gamma(alpha.sum()) - log_gamma(row_sums(gamma))
 
 
 def best_of_two(
@@ -83,7 +87,7 @@ def best_of_two(
     A fresh start finds far better optima; the other keeps the bound from ever falling.
     """
     both = jnp.stack([from_even_start(alpha, modalities, n_tokens), step(alpha, modalities, gamma)])
-    bounds = jax.lax.map(lambda g: bound_at_best_phi(alpha, modalities, g, n_tokens), both)
+    bounds = jax.lax.map(lambda g: _bound_after_step(alpha, modalities, g), both)
     # The fresh start has not converged, so it must not win by rounding alone.
     is_fresh = bounds[0] > bounds[1] + _ROUNDING * jnp.abs(bounds[1])
     gamma = jnp.where(is_fresh[:, None], both[0], both[1])

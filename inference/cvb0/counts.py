@@ -31,12 +31,18 @@ class State(NamedTuple):
     # The words' tables, averaged over the passes that round. It is empty before those.
     means: list[Rows]
 
+    def topic_totals(self) -> Float[np.ndarray, " topics"]:
+        """Each topic's tokens, through all the modalities."""
+        is_topic = np.ravel(self.prior.alpha) > 0
+        totals = np.asarray(self.totals, float).reshape(-1, is_topic.size).sum(0)
+        return np.asarray(np.maximum(totals[is_topic], 0))
+
 
 class Counting:
     """The steps of a fit on one corpus."""
 
     def __init__(self, tiled: Tiled, key: PRNGKeyArray) -> None:
-        self._tiled, self._cells = tiled, jax.device_put(tiled.cells)
+        self.tiled, self._cells = tiled, jax.device_put(tiled.cells)
         self._parts, self._threads = range(tiled.n_parts), ChunkThreads()
         keys = np.asarray(jax.random.key_data(jax.random.split(key, (tiled.n_parts,) * 2)))
         self._keys = [list(map(jax.random.wrap_key_data, row)) for row in keys]
@@ -54,7 +60,7 @@ class Counting:
         n_blocks, width = prior.alpha.shape
         documents, words = (
             [jnp.zeros((n * n_blocks, width)) for _ in self._parts]
-            for n in (self._tiled.n_documents, self._tiled.n_words)
+            for n in (self.tiled.n_documents, self.tiled.n_words)
         )
 
         def visit(i: int, j: int) -> Any:
@@ -86,7 +92,7 @@ class Counting:
         for turn in self._parts:
             moved, found = zip(*self._each(visit, turn), strict=True)
             totals, terms = _add(totals, *moved), [*terms, *found]
-        lengths = self._tiled.lengths
+        lengths = self.tiled.lengths
         others = np.maximum(lengths - 1, 0) + np.sum(prior.alpha, dtype=float)
         objective = np.sum(jax.device_get(terms), dtype=float) - lengths @ np.log(others)
         return state._replace(totals=totals), float(objective)
@@ -108,8 +114,8 @@ class Counting:
 
             return _add(*map(of_cell, self._parts)), learning.uses(state.documents[i], prior.alpha)
 
-        found = jax.device_get(list(self._threads.map(of_part, self._parts)))
-        sums = jax.tree.map(lambda *own: np.sum(own, 0), *found)
+        found = self._threads.map(of_part, self._parts)
+        sums = jax.device_get(_add(*found))
         return state._replace(prior=learning.updated(state.prior, *sums))
 
     def averaged(self, state: State, weight: float) -> State:
@@ -123,7 +129,7 @@ class Counting:
 
     def word_counts(self, state: State) -> list[Table]:
         """For each modality, how often each topic has each word."""
-        tiled, is_topic = self._tiled, np.ravel(state.prior.alpha) > 0
+        tiled, is_topic = self.tiled, np.ravel(state.prior.alpha) > 0
         counts = np.empty((len(tiled.word_rows), is_topic.sum()), state.totals.dtype)
         for j, table in enumerate(state.means or state.words):
             own = np.flatnonzero(tiled.word_parts == j)

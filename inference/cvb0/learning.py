@@ -13,12 +13,10 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from mmtopics.inference.blocks.smoothing import LEAST, MOST
-from mmtopics.inference.cvb0.passes import ONE_CORE, Prior, Rows, Shares, Tables
+from mmtopics.inference.cvb0.passes import ONE_CORE, TINY, Prior, Rows, Shares, Tables, positive
 from mmtopics.inference.cvb0.tiles import Cell
 from mmtopics.inference.numerics.arrays import column_sums, dot, row_sums, stored, take
 from mmtopics.models.batch import Data
-
-_TINY = 1e-30
 
 
 class Owed(NamedTuple):
@@ -53,7 +51,7 @@ def owed(
 
     def of_others(table: Rows, owners: Array) -> Array:
         rows = take(table.reshape(-1, *prior.alpha.shape), owners).at[own_places].add(-own)
-        return jnp.where(rows > 0, rows, 0).reshape(n_entries, n_places)
+        return positive(rows).reshape(n_entries, n_places)
 
     alpha, beta = jnp.reshape(prior.alpha, (1, -1)), jnp.asarray(prior.beta)[modalities, None]
     strengths = jnp.multiply(prior.beta, prior.vocabularies)[:, None]
@@ -61,7 +59,7 @@ def owed(
     in_document = stored(of_others(tables.documents, documents) + alpha)
     in_topic = stored((of_others(tables.words, words) + beta) * per_token)
     odds = stored(in_document * in_topic)
-    each = weights / (row_sums(odds) + _TINY)
+    each = weights / (row_sums(odds) + TINY)
     to_alpha = each * dot(in_topic, alpha[0]), weights * alpha.sum() / row_sums(in_document)
     to_beta = (
         each * row_sums(stored(in_document * per_token * beta)),
@@ -76,15 +74,16 @@ def owed(
 def uses(documents: Rows, alpha: Float[Array, "blocks block"]) -> Float[Array, "blocks block"]:
     """For each topic, Σ_d α_k n_dk / (n_dk − 1 + α_k): about how many documents have it."""
     counts, flat = jnp.maximum(documents.reshape(-1, alpha.size), 0), alpha.reshape(1, -1)
-    return column_sums(flat * counts / (jnp.maximum(counts - 1, 0) + flat + _TINY)).reshape(
+    return column_sums(flat * counts / (jnp.maximum(counts - 1, 0) + flat + TINY)).reshape(
         alpha.shape
     )
 
 
 def updated(prior: Prior, debts: Owed, used: Float[np.ndarray, "blocks block"]) -> Prior:
     """Scale Σα and each β by what they are owed, and share out Σα as the topics are used."""
-    ratios = np.where(debts.expected > 0, debts.found / (debts.expected + _TINY), 1)
-    alpha = used * (ratios[0] * prior.alpha.sum() / (used.sum() + _TINY))
+    ratios = np.where(debts.expected > 0, debts.found / (debts.expected + TINY), 1)
+    # The plain step in Σα creeps, as EM does. One of twice its length still converges.
+    alpha = used * (ratios[0] ** 2 * prior.alpha.sum() / (used.sum() + TINY))
     alpha = np.clip(alpha, LEAST, MOST) * (prior.alpha > 0)
     beta = np.clip(prior.beta * ratios[1:], LEAST, MOST)
     return prior._replace(alpha=alpha.astype(prior.alpha.dtype), beta=beta.astype(prior.beta.dtype))

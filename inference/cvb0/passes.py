@@ -20,7 +20,7 @@ from mmtopics.models.batch import Data
 BLOCK = KEPT = 8
 # How far a step overshoots, from 0 to 1. This much needs a third of the passes.
 _OVERSHOOT = 0.8
-_TINY = 1e-30
+TINY = 1e-30
 # XLA would share each tile between the cores, which are busy with cells of their own.
 ONE_CORE = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
 
@@ -54,14 +54,14 @@ class Prior(NamedTuple):
     vocabularies: Float[Data, " modalities"]
 
 
-def rows_in_table(
+def _rows_in_table(
     owners: Int[Array, "*entries"], blocks: Int[Array, "*entries kept"], n: int
 ) -> Array:
     """The row of each entry's blocks, in a table that has `n` rows for each owner."""
     return (owners[..., None] * n + blocks).reshape(*owners.shape[:-1], -1)
 
 
-def _positive(values: Array) -> Array:
+def positive(values: Array) -> Array:
     """Like `jnp.maximum` with 0, without its slow care for NaN."""
     return jnp.where(values > 0, values, 0)
 
@@ -87,7 +87,7 @@ def split(key: PRNGKeyArray, cell: Cell, shares: Shares, coarser: Prior, prior: 
     mass, places = jax.lax.top_k(shares.mass.reshape(n_tiles * n_entries, -1), KEPT)
     old_blocks = jnp.take_along_axis(shares.blocks.reshape(len(mass), -1), places // width, 1)
     topics = take(jnp.cumsum(coarser.alpha.ravel() > 0) - 1, old_blocks * width + places % width)
-    mass *= cell.weights.reshape(-1, 1) / (mass.sum(1, keepdims=True) + _TINY)
+    mass *= cell.weights.reshape(-1, 1) / (mass.sum(1, keepdims=True) + TINY)
     is_topic = take(jnp.asarray(prior.alpha), topics.reshape(n_tiles, -1)) > 0
     spread = _at_random(key, mass.reshape(n_tiles, -1), is_topic)
     return Shares(topics.reshape(n_tiles, n_entries, KEPT), spread)
@@ -95,7 +95,7 @@ def split(key: PRNGKeyArray, cell: Cell, shares: Shares, coarser: Prior, prior: 
 
 def _at_random(key: PRNGKeyArray, amounts: Float[Array, "tiles rows"], is_topic: Array) -> Array:
     odds = is_topic / draws.uniform(key, (*amounts.shape, is_topic.shape[-1]))
-    return odds * (amounts / (row_sums(odds) + _TINY))[..., None]
+    return odds * (amounts / (row_sums(odds) + TINY))[..., None]
 
 
 @partial(jax.jit, donate_argnames="tables", compiler_options=ONE_CORE)
@@ -104,7 +104,7 @@ def count(cell: Cell, shares: Shares, tables: Tables, prior: Prior) -> tuple[Tab
     n_blocks, width = prior.alpha.shape
     totals = jnp.zeros((len(prior.beta) * n_blocks, width))
     *both, totals = (
-        add_at(table, rows_in_table(jnp.asarray(owners), shares.blocks, n_blocks), shares.mass)
+        add_at(table, _rows_in_table(jnp.asarray(owners), shares.blocks, n_blocks), shares.mass)
         for table, owners in zip((*tables, totals), cell[:3], strict=True)
     )
     return Tables(*both), totals
@@ -143,7 +143,7 @@ def sweep(
         noise = u[:, :n_entries], u[:, n_entries:]
 
     def rows_of(tile: Array) -> list[Array]:
-        return [rows_in_table(_tile(own, tile), _tile(blocks, tile), n_blocks) for own in cell[:3]]
+        return [_rows_in_table(_tile(own, tile), _tile(blocks, tile), n_blocks) for own in cell[:3]]
 
     def new_mass(tile: Array, old: Array, counts: tuple[Rows, ...]) -> tuple[Array, Array]:
         weights, beta = _tile(cell.weights, tile), take(betas, _tile(cell.modalities, tile))
@@ -156,10 +156,10 @@ def sweep(
         if n_blocks > 1:
             alpha = take(alpha, _tile(blocks, tile).ravel()).reshape(shape)
         own = old * stored(1 / jnp.maximum(weights, 1))[:, None]
-        in_document = _positive(in_document - own) + alpha
-        in_topic = _positive(in_topic - own) + stored(beta)[:, None]
+        in_document = positive(in_document - own) + alpha
+        in_topic = positive(in_topic - own) + stored(beta)[:, None]
         odds = stored(in_document * in_topic * per_token)
-        sums = row_sums(odds) + _TINY
+        sums = row_sums(odds) + TINY
         if rounds:
             by_entry, by_topic = (_tile(own, tile) for own in noise)
             shift = by_entry[:, None] + by_topic[None]
@@ -167,8 +167,8 @@ def sweep(
             tokens = odds * (jnp.maximum(weights, 1) / sums)[:, None]
             return jnp.floor(tokens + shift) * stored(jnp.minimum(weights, 1))[:, None], sums
         aim = odds * (weights / sums)[:, None]
-        beyond = aim * aim / ((1 - _OVERSHOOT) * aim + _OVERSHOOT * old + _TINY)
-        return beyond * (weights / (row_sums(beyond) + _TINY))[:, None], sums
+        beyond = aim * aim / ((1 - _OVERSHOOT) * aim + _OVERSHOOT * old + TINY)
+        return beyond * (weights / (row_sums(beyond) + TINY))[:, None], sums
 
     def written(tile: Array, mass: Array, counts: tuple[Rows, ...], change: Array) -> Any:
         change = change.reshape(-1, width)

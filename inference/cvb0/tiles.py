@@ -15,7 +15,8 @@ from scipy import sparse
 from mmtopics.inference.numerics import loops
 from mmtopics.models.batch import Data
 
-# A smaller cell would be done sooner than Python can start the next one.
+# A smaller cell would be done sooner than Python can start the next one. A cell's number must fit
+# in a byte, which is the fastest to sort.
 _FEWEST_IN_CELL, _MOST_PARTS = 12_000, 16
 # A tile's arrays should stay in a core's cache. An accelerator takes as many as it can.
 _MOST_IN_TILE = 512

@@ -173,9 +173,7 @@ class _Chains:
         self._devices = [local[number % len(local)] for number in range(lengths.n_chains)]
         copies = {device: jax.device_put(data, device) for device in self._devices}
         self._data = [copies[device] for device in self._devices]
-        keys = jax.random.split(
-            jax.random.fold_in(jax.random.key(np.uint32(run.seed)), 2**31), (lengths.n_chains, 2)
-        )
+        keys = jax.random.split(jax.random.fold_in(run.key, 2**31), (lengths.n_chains, 2))
         self._keys: Sequence[PRNGKeyArray] = list(keys[:, 0])
         self._chains = [
             sampler.begin(key, dict(start or {}), own)

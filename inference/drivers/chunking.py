@@ -102,13 +102,9 @@ def plan_chunks(
         choices = max(sizes.n_topics, sizes.n_text_topics or 0, kernel.n_choices)
         n_slots = shape_widths[2] + sizes.n_background
         depth = max(n_slots if kernel.picks_labels else choices, dimensions, 1)
-        if (
-            kernel.samples
-            and loops.on_cpu()
-            and not (kernel.picks_labels or dimensions or shape_widths[1])
-        ):
-            depth = -(-depth // 4)  # There, a sweep works on one position at a time.
-        if kernel.sums_by_products and loops.on_cpu() and not (dimensions or shape_widths[1]):
+        # Neither a CPU's sweep nor a product of matrices holds every position's topics at once.
+        is_narrow = (kernel.samples and not kernel.picks_labels) or kernel.sums_by_products
+        if is_narrow and loops.on_cpu() and not (dimensions or shape_widths[1]):
             depth = -(-depth // 4)
         # Each chunk reads and writes whole tables of topics, so it should be larger than they are.
         tables = (sizes.n_labels if kernel.picks_labels else choices) * sizes.n_visual_words

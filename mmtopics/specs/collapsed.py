@@ -61,7 +61,7 @@ def _has_single_words(encoded: Documents) -> bool:
     """A region of several words gives them all one topic, which the passes cannot do."""
 
     def of_shard(regions: Any) -> bool:
-        return isinstance(regions, Counts) and bool((regions.row_totals() == 1).all())
+        return isinstance(regions, Counts) and bool(np.isin(regions.row_totals(), (0, 1)).all())
 
     return all(of_shard(shard.regions) for shard in shards(encoded))
 

@@ -81,6 +81,24 @@ def test_an_interrupted_fit_resumes_to_the_same_result(corpus, n_passes, tmp_pat
     assert len(numbers) == 45 + model.n_iter_ + 1
 
 
+def test_a_fit_resumes_with_the_topics_that_its_split_chose(corpus, tmp_path, monkeypatch):
+    whole, numbers, passed = MMLDA(70, max_iter=2).fit(corpus), [], Counting.passed
+
+    def interrupted(self, state, number, rounds):
+        numbers.append(number)
+        if len(numbers) == 24:
+            raise KeyboardInterrupt
+        return passed(self, state, number, rounds)
+
+    monkeypatch.setattr(Counting, "passed", interrupted)
+    monkeypatch.setattr(Checkpoint, "due", lambda *_: len(numbers) == 23)
+    with pytest.raises(KeyboardInterrupt):
+        MMLDA(70, max_iter=2).fit(corpus, checkpoint=tmp_path / "run")
+    resumed = MMLDA(70, max_iter=2).fit(corpus, checkpoint=tmp_path / "run")
+    assert numbers[23:25] == [23, 23]
+    np.testing.assert_array_equal(resumed.params_.visual_topics, whole.params_.visual_topics)
+
+
 def test_a_checkpoint_of_em_goes_on_by_em(corpus, tmp_path):
     by_em = MMLDA(4, max_iter=2, method="cavi").fit(corpus, checkpoint=tmp_path / "run")
     resumed = MMLDA(4, max_iter=2).fit(corpus, checkpoint=tmp_path / "run")
@@ -94,6 +112,8 @@ def test_what_it_cannot_take_is_refused_or_left_to_em(corpus, monkeypatch):
     bags = Corpus.from_regions([np.array([[2, 1, 0], [0, 1, 1]])] * 3, [["sky"]] * 3)
     with pytest.raises(InputError, match="one word each"):
         MMLDA(2, method="cvb0").fit(bags)
+    with_empty_region = Corpus.from_regions([np.array([[0, 1, 0], [0, 0, 0]])] * 3, [["sky"]] * 3)
+    assert MMLDA(2, method="cvb0", max_iter=1).fit(with_empty_region).method_ == "cvb0"
     monkeypatch.setattr("mmtopics.inference.cvb0.fitting.bytes_needed", lambda *_: 1e15)
     with pytest.raises(InputError, match="GB of memory"):
         MMLDA(4, method="cvb0").fit(corpus)
@@ -190,10 +210,12 @@ def test_a_plain_model_of_a_users_own_goes_on_learning(corpus):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("n_topics", [8, 100])
-def test_it_learns_the_true_priors_and_beats_em(n_topics, monkeypatch):
-    corpus, _ = drawn(40 * n_topics, n_topics, 2000, 100)
+def test_it_finds_the_true_topics_and_priors_and_beats_em(n_topics, monkeypatch):
+    corpus, topics = drawn(40 * n_topics, n_topics, 2000, 100)
     train, test = corpus[50:], corpus[:50]
     model = LDA(n_topics).fit(train)
+    likeness = np.sqrt(topics) @ np.sqrt(model.components_).T
+    assert (likeness.max(1) > 0.9).mean() > 0.85
     assert 0.5 < model.params_.alpha.sum() / 0.8 < 2
     assert 0.5 < model.smoothing_["visual"] / 0.05 < 2
     monkeypatch.setattr("mmtopics.specs.collapsed.MANY_WORDS", 10**6)

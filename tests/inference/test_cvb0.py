@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from mmtopics.inference.cvb0 import fitting, learning, passes, tiles
+from mmtopics.inference.cvb0 import learning, passes, schedule, tiles
 from mmtopics.inference.cvb0.counts import Counting
 
 KEY = jax.random.key(0)
@@ -22,7 +22,8 @@ def tables_of(seed, n_documents=14, sizes=(30, 5), rate=0.5):
 def begun(tables, n_topics):
     tiled, state = tiles.Tiled(tables, np.random.default_rng(0)), None
     counting = Counting(tiled, KEY)
-    for layout in fitting.layouts(n_topics):
+    for level in schedule.levels(n_topics):
+        layout = schedule.places(np.ones(level.shape[0]), level)
         alpha = layout * np.linspace(0.1, 0.5, layout.size).reshape(layout.shape)
         state = counting.begun(passes.Prior(alpha, BETAS, tiled.vocabularies * 1.0), state)
     return tiled, counting, state
@@ -52,13 +53,20 @@ def test_cells_hold_every_entry_once(seed, monkeypatch):
 
 
 def test_every_number_of_topics_has_a_layout():
+    rng = np.random.default_rng(0)
     for n_topics in [*range(1, 600), *range(600, 10_001, 47)]:
-        levels = fitting.layouts(n_topics)
-        assert levels[-1].sum() == n_topics
-        assert levels[0].size <= 64
-        for coarse, fine in pairwise(levels):
+        levels = schedule.levels(n_topics)
+        layouts = [schedule.places(rng.poisson(1, own.shape[0]) ** 4.0, own) for own in levels]
+        assert layouts[-1].sum() == n_topics
+        assert layouts[0].size <= 64
+        for coarse, fine in pairwise(layouts):
             assert len(fine) == coarse.sum() >= passes.KEPT
             assert fine.any(1).all()
+
+
+def test_a_topic_gets_children_in_proportion_to_its_tokens():
+    found = schedule.places(np.array([100.0, 0, 290, 5000, 210]), schedule.Level(15, (5, 8)))
+    assert found.sum(1).tolist() == [1, 1, 3, 8, 2]
 
 
 @pytest.mark.parametrize("n_topics", [5, 70])
