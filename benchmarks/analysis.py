@@ -1,6 +1,6 @@
 """Plain LDA and its tools on real data: python -m benchmarks.analysis DATA [PART ...]
 
-The parts are coherence, priors and scenes.
+The parts are coherence, priors, recovery and scenes.
 """
 
 import sys
@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 
 from benchmarks import real
-from mmtopics import LDA, DataWarning, analysis, read_corpus
+from mmtopics import LDA, Corpus, DataWarning, analysis, read_corpus
 
 
 def coherence(data: Path) -> None:
@@ -40,6 +40,18 @@ def priors(data: Path) -> None:
         print(f"learn_smoothing={learned}: perplexity {model.perplexity(test):.0f}")
 
 
+def recovery(data: Path) -> None:
+    """Generated documents of 100 words, 40 for each topic, with Σα = 0.8 and β = 0.05."""
+    for n_topics in (10, 50, 100, 200, 500):
+        rng = np.random.default_rng(n_topics)
+        topics = rng.dirichlet(np.full(2000, 0.05), n_topics)
+        theta = rng.dirichlet(np.full(n_topics, 0.8 / n_topics), 40 * n_topics)
+        model = LDA(n_topics).fit(Corpus.from_counts(rng.multinomial(100, theta @ topics)))
+        found = ((np.sqrt(topics) @ np.sqrt(model.components_).T).max(1) > 0.9).sum()
+        learned = f"Σα {model.params_.alpha.sum():.2f}, β {model.smoothing_['visual']:.3f}"
+        print(f"K = {n_topics}: {found} topics found; {learned}", flush=True)
+
+
 def scene_accuracy(lda, train, test) -> float:
     """Logistic regression on the proportions, with its penalty chosen on the training rows."""
     first, second = (own.visual_counts() for own in (train, test))
@@ -62,7 +74,7 @@ def scenes(data: Path) -> None:
             print(f"K = {n_topics}, {name}: {np.mean(found):.3f}", np.round(found, 3), flush=True)
 
 
-PARTS = {"coherence": coherence, "priors": priors, "scenes": scenes}
+PARTS = {"coherence": coherence, "priors": priors, "recovery": recovery, "scenes": scenes}
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", DataWarning)

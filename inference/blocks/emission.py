@@ -269,6 +269,7 @@ def evidence(topics: Topics, items: Items) -> Evidence:
     n_words = topics.shape[1]
     if not isinstance(items, Words):
         return _Logged(log_likelihood(topics, items), items, n_words)
+    assert items.ids is not None
     if n_words > DENSE_UP_TO * width:
         return _Gathered(take(topics.T, items.ids), items, n_words)
     cells = _cells(n_words, jnp.arange(n_documents)[:, None], items.ids)

@@ -65,8 +65,9 @@ class Schedule:
     def __init__(
         self, counting: Counting, n_topics: int, alpha: float, betas: Sequence[float], learns: bool
     ) -> None:
-        self._counting, self._alpha, self._betas, self._learns = counting, alpha, betas, learns
-        self._levels = levels(n_topics)
+        self._counting, self._learns, self._levels = counting, learns, levels(n_topics)
+        # Rounded first, so that priors which were read from a traced model give the same fit.
+        self._alpha, *self._betas = map(float, np.array([alpha, *betas], jnp.result_type(float)))
         n_splits = len(self._levels) - 1
         self.n_plain = _FINE_PASSES + _COARSE_PASSES * max(n_splits, 1)
         self.window = _WINDOW_AFTER_SPLITS if n_splits else _WINDOW
