@@ -1,3 +1,3 @@
 """The version, which the packaging reads from here too."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

@@ -15,8 +15,8 @@ from mmtopics.inference.drivers.threads import ChunkThreads
 from mmtopics.inference.numerics.arrays import add
 
 Table = Float[np.ndarray, "topics words"]
-# The entries × topics that a step in the priors looks at.
-_SAMPLED = 2**23
+# A step in the priors looks at no more entries than this, and no more entries × topics.
+_SAMPLED_ENTRIES, _SAMPLED_ODDS = 2**15, 2**23
 _add = jax.jit(add)
 
 
@@ -100,7 +100,8 @@ class Counting:
     def with_learned_prior(self, state: State, number: int) -> State:
         """Take a step in α and each β, on a sample of entries that differs with the `number`."""
         n_in_cell, prior = self._cells[0][0].weights.size, jax.device_put(state.prior)
-        n_entries = min(n_in_cell, max(_SAMPLED // (prior.alpha.size * len(self._parts) ** 2), 64))
+        n_in_all = min(_SAMPLED_ENTRIES, _SAMPLED_ODDS // prior.alpha.size)
+        n_entries = min(n_in_cell, max(n_in_all // len(self._parts) ** 2, 64))
         first = number * n_entries % (n_in_cell - n_entries + 1)
 
         def of_part(i: int) -> tuple[Any, Array]:
