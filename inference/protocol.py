@@ -64,6 +64,9 @@ class Kernel(NamedTuple):
     Its Stats are sufficient statistics, which add over documents. In each pass, a driver calls
     `local_step` on every batch, adds up the Stats, and calls `global_step`.
 
+    The first six fields are the algorithm, and all that a kernel needs. `variational` and `sampler`
+    are forms that only the checks read. The rest are optional steps, or hints for the drivers.
+
     Drivers compile once for each function, so define the functions at module level and bind
     settings with `jax.tree_util.Partial`, whose arguments are traced rather than compiled in. Give
     the fields after `prior_term` by name.

@@ -44,6 +44,7 @@ def effect(
     """Estimate how a covariate changes each topic's share, with intervals, as CSV."""
     from mmtopics import analysis, plots
     from mmtopics.analysis.effects import columns_of, shown, title_of
+    from mmtopics.readers.number_columns import YES_OR_NO
 
     _require_writable(out, plot, model_file, data, given["review"])
     collection = options.collection(model_file, data, **given)
@@ -52,7 +53,7 @@ def effect(
     def value(name: str, text: str) -> Any:
         if name in model.categories_:
             return text
-        return {"true": 1, "yes": 1, "false": 0, "no": 0}.get(text.lower(), settings.parsed(text))
+        return YES_OR_NO.get(text.casefold(), settings.parsed(text))
 
     if unknown := [own for own in (covariate, *(values or ())) if own.startswith("--")]:
         raise InputError(f"No such option: {unknown[0]}")

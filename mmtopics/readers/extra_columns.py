@@ -9,14 +9,12 @@ from mmtopics.corpus import dates
 from mmtopics.corpus.extras import Category, look_like_numbers
 from mmtopics.corpus.names import tidy
 from mmtopics.errors import InputError, warn
-from mmtopics.readers.number_columns import numbers_in
+from mmtopics.readers.number_columns import YES_OR_NO, numbers_in
 
 Value = int | float | Category | np.datetime64
 
 # What R, pandas, SQL and spreadsheets write for a missing value. Each may also name a category.
 _MARKS_OF_MISSING = {"na", "n/a", "#n/a", "<na>", "nan", "null", ".", "-"}
-# Among more categories, these are answers and no numbers.
-_YES_OR_NO = {"true", "yes", "false", "no"}
 
 
 def kind_of_column(cells: Sequence[str], remembered: str | None) -> str:
@@ -26,7 +24,8 @@ def kind_of_column(cells: Sequence[str], remembered: str | None) -> str:
     filled = [cell for cell in cells if cell and cell.lower() not in _MARKS_OF_MISSING]
     if remembered or (filled and dates.look_like_dates(filled)):
         return dates.order_of(filled) or remembered or "dates"
-    others = [cell for cell in filled if cell.casefold() not in _YES_OR_NO]
+    # Among more categories, yes and no are answers and no numbers.
+    others = [cell for cell in filled if cell.casefold() not in YES_OR_NO]
     return "numbers" if not others or look_like_numbers(others) else "categories"
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from mmtopics.errors import InputError
 
-_YES_OR_NO = {"true": 1, "yes": 1, "false": 0, "no": 0}
+YES_OR_NO = {"true": 1, "yes": 1, "false": 0, "no": 0}
 # "1,234" is 1234 in some countries and 1.234 in others.
 _DOUBTFUL_COMMA = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+([eE][+-]?\d+)?")
@@ -50,6 +50,6 @@ def holds_numbers(cells: Sequence[str]) -> bool:
 
 def _number(text: str) -> float:
     try:
-        return float(_YES_OR_NO.get(text.casefold(), text))
+        return float(YES_OR_NO.get(text.casefold(), text))
     except ValueError:
         return math.nan

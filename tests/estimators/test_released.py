@@ -1,4 +1,4 @@
-"""What a release stored of a model with a derived kernel opens, and goes on training."""
+"""What a release stored of a derived model, or of the heuristic, opens and goes on training."""
 
 import shutil
 from pathlib import Path
@@ -6,7 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mmtopics import DataWarning, TopicModel, load
+from mmtopics import LDA, DataWarning, TopicModel, load
+from mmtopics.inference.cvb0.counts import Counting
+from mmtopics.inference.drivers.chains import _Chains
 from tests.estimators.released import POINTS, REVIEWS, gaussian, rated
 
 pytestmark = pytest.mark.numpyro
@@ -41,3 +43,33 @@ def test_the_parameters_in_a_checkpoint_of_format_2_carry_over(name, method, tmp
     shutil.copy(FIXTURES / f"{name}.checkpoint", tmp_path / "c")
     with pytest.warns(DataWarning, match="starts afresh"):
         TopicModel(gaussian, 2, max_iter=1).fit(POINTS, checkpoint=tmp_path / "c")
+
+
+def numbers_given_to(kind, method, place, monkeypatch):
+    numbers, original = [], getattr(kind, method)
+
+    def watched(*given, **named):
+        numbers.append(given[place])
+        return original(*given, **named)
+
+    monkeypatch.setattr(kind, method, watched)
+    return numbers
+
+
+def test_the_heuristics_checkpoint_of_format_3_goes_on_from_its_pass(tmp_path, monkeypatch):
+    shutil.copy(FIXTURES / "cvb0-3.checkpoint", tmp_path / "c")
+    passes = numbers_given_to(Counting, "passed", 2, monkeypatch)
+    model = LDA(2, method="cvb0", max_iter=10)
+    model.fit(REVIEWS.visual_counts(), checkpoint=tmp_path / "c")
+    assert passes == [50, 51, 52, 53, 54]
+    np.testing.assert_allclose(np.sort(model.components_[:, 0]), [0, 0.5], atol=0.02)
+
+
+@pytest.mark.slow
+def test_the_chains_in_a_checkpoint_of_format_3_go_on_from_their_pass(tmp_path, monkeypatch):
+    shutil.copy(FIXTURES / "chains-3.checkpoint", tmp_path / "c")
+    firsts = numbers_given_to(_Chains, "go_on", 1, monkeypatch)
+    model = TopicModel(rated, 2, method="gibbs", max_iter=200)
+    model.fit(REVIEWS, checkpoint=tmp_path / "c")
+    assert firsts[0] == 150
+    np.testing.assert_allclose(np.sort(model.params_.weights), WEIGHTS, atol=0.1)
