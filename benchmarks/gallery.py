@@ -1,6 +1,6 @@
 """Derived kernels on real data: python -m benchmarks.gallery DATA [PART ...]
 
-The parts are mmlda, tomotopy, scenes and svi. Our times are of a second `fit`, so they leave out
+The parts are mmlda, tomotopy and svi. Our times are of a second `fit`, so they leave out
 compiling, which is given beside them.
 """
 
@@ -18,9 +18,6 @@ import numpyro
 import optax
 from numpyro.infer import SVI, Trace_ELBO, init_to_uniform
 from numpyro.infer.autoguide import AutoNormal
-from sklearn.decomposition import LatentDirichletAllocation
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV
 
 from benchmarks import peers, real
 from benchmarks.peers import seconds_of
@@ -30,7 +27,7 @@ from mmtopics._utils.machine import usable_cores
 from mmtopics.models import Sizes, mmlda, pad
 from notebooks import gallery
 
-N_TOPICS, SWEEPS, SEEDS = 20, 200, range(5)
+N_TOPICS, SWEEPS = 20, 200
 
 
 def timed(model: Any, corpus: Corpus) -> tuple[float, float]:
@@ -116,40 +113,6 @@ def beside_tomotopy(data: Path) -> None:
         )
 
 
-def scene_accuracy(data: Path) -> None:
-    """Each side chooses its penalty on the training rows. Each figure is the mean of five seeds."""
-    train, test = real.lda_c(data / "labelme-scenes")
-    kind, truth = real.classes(train), real.classes(test)
-    train, is_held = train.with_extras({"kind": kind}), np.arange(len(train)) % 4 == 0
-    unlabelled = [Corpus.from_counts(own.visual_counts()) for own in (train, test)]
-
-    def supervised(spread: float, train: Corpus, test: Corpus) -> list[float]:
-        function = partial(gallery.classifying, spread=spread)
-        models = (TopicModel(function, N_TOPICS, random_state=seed).fit(train) for seed in SEEDS)
-        named = (model.predictive_mean(test, "kind").argmax(1) for model in models)
-        return [np.mean(own == real.classes(test)) for own in named]
-
-    def then_regression(make_lda: Callable[..., Any], inputs: list[Any]) -> Iterator[float]:
-        penalties = {"C": np.logspace(-1, 4, 11)}
-        for seed in SEEDS:
-            first, second = map(make_lda(random_state=seed).fit(inputs[0]).transform, inputs)
-            classifier = GridSearchCV(LogisticRegression(max_iter=2000), penalties).fit(first, kind)
-            yield classifier.score(second, truth)
-
-    def show(name: str, scores: list[float]) -> None:
-        print(f"{name}: {np.mean(scores):.3f}, from {min(scores):.3f} to {max(scores):.3f}")
-
-    parts = train[~is_held], train[is_held]
-    spread = max((3, 10, 30), key=lambda own: np.mean(supervised(own, *parts)))
-    show(f"supervised LDA, spread {spread}", supervised(spread, train, test))
-    ours = partial(TopicModel, mmlda.model, N_TOPICS, priors=mmlda.Priors(ALPHA, BETA))
-    show("our LDA, then logistic regression", list(then_regression(ours, unlabelled)))
-    priors = {"doc_topic_prior": ALPHA, "topic_word_prior": BETA}
-    theirs = partial(LatentDirichletAllocation, N_TOPICS, max_iter=50, **priors)
-    counts = [own.visual_counts() for own in unlabelled]
-    show("scikit-learn's LDA, then logistic regression", list(then_regression(theirs, counts)))
-
-
 def _svi(function: Any, corpus: Corpus, rate: float, stops: list[int]) -> Iterator[Any]:
     """NumPyro's SVI with a Normal guide and Adam: the seconds and the topics at each stop."""
     given = pad(corpus, merge=True), Sizes.of(corpus, N_TOPICS), None
@@ -190,13 +153,12 @@ def beside_svi(data: Path) -> None:
     level = max(ours[-1][1], np.nanmin([curve[-1][1] for curve in curves.values()]))
     theirs = [point for curve in curves.values() for point in curve]
     slow, quick = (min(t for t, found in own if found <= level) for own in (theirs, ours))
-    print(f"to {level:.2f}: SVI {slow:.1f} s, derived {quick:.2f} s; {slow / quick:.0f} times")
+    print(f"to {level:.2f}: SVI {slow:.1f} s, derived {quick:.2f} s; {slow / quick:.1f} times")
 
 
 PARTS = {
     "mmlda": beside_hand_derived,
     "tomotopy": beside_tomotopy,
-    "scenes": scene_accuracy,
     "svi": beside_svi,
 }
 
