@@ -24,6 +24,8 @@ from mmtopics.models import Sizes, mmlda
 MANY_WORDS = 1000
 # A corpus in shards is meant to need little memory, so it is loaded only if it needs this little.
 _MOST_BYTES_FOR_SHARDS = 1.5e9
+# Starts are cheap while they visit no more entries × topics than this between them.
+_CHEAP_WORK, _MOST_CHEAP_STARTS = 2**22, 8
 _SPARSE = mmlda.Priors(0.1, 0.1, 0.1)
 
 
@@ -66,10 +68,13 @@ def _has_single_words(encoded: Documents) -> bool:
     return all(of_shard(shard.regions) for shard in shards(encoded))
 
 
+def _n_entries(encoded: Documents) -> int:
+    return sum(own.visual_counts().nnz + own.labels.matrix.nnz for own in shards(encoded))
+
+
 def _bytes_needed(encoded: Documents, sizes: Sizes) -> int:
-    n_entries = sum(own.visual_counts().nnz + own.labels.matrix.nnz for own in shards(encoded))
     n_words = sizes.n_visual_words + sizes.n_labels
-    return fitting.bytes_needed(n_entries, len(encoded), n_words, sizes.n_topics)
+    return fitting.bytes_needed(_n_entries(encoded), len(encoded), n_words, sizes.n_topics)
 
 
 def whole_fit(
@@ -114,15 +119,21 @@ def start(run: Run, encoded: Documents, sizes: Sizes, priors: mmlda.Priors) -> F
     return whole_fit(replace(run, max_iter=0), encoded, sizes, priors, stage="first passes")
 
 
-def distinct_topics(run: Run, encoded: Documents, sizes: Sizes, n_starts: int = 1) -> Table | None:
+def distinct_topics(
+    run: Run, encoded: Documents, sizes: Sizes, n_starts: int = 1, *, more_if_cheap: bool = False
+) -> Table | None:
     """Topics over the regions' words, found by fitting too many and merging the most alike.
 
     A fit with just enough topics often gives one of them two themes, and splits another theme.
-    No later pass or sweep undoes that.
+    No later pass or sweep undoes that. The best of `n_starts` is taken, or of `more_if_cheap`,
+    since a small corpus has many poor optima.
     """
     more = sizes._replace(n_topics=sizes.n_topics + sizes.n_topics // 4 + 1)
     if not _fits(run, encoded, more):
         return None
+    if more_if_cheap:
+        n_cheap = _CHEAP_WORK // max(_n_entries(encoded) * more.n_topics, 1)
+        n_starts = max(n_starts, min(n_cheap, _MOST_CHEAP_STARTS))
     fit = run.best_of(n_starts, lambda own: start(own, encoded, more, _SPARSE))
     counts = np.asarray(fit.running.stats.visual, float) * len(encoded)
     return merged(counts + _SPARSE.visual, sizes.n_topics)

@@ -84,7 +84,7 @@ class StructuralSpec(DerivedSpec):
         Each seeded topic takes the one that has most of its seeds.
         """
         sizes, n_starts = self.sizes(first := first_shard(encoded)), self.settings.n_init
-        if (topics := distinct_topics(run, encoded, sizes, n_starts)) is None:
+        if (topics := distinct_topics(run, encoded, sizes, n_starts, more_if_cheap=True)) is None:
             visual = Gaussian() if self.takes_vectors(first) else _SMOOTHING
             kernel = mmlda_cavi.kernel(mmlda.Priors(_SMOOTHING, visual, _SMOOTHING))
             how: Any = {"most": _START_PASSES, "stage": "starting topics"}
