@@ -34,6 +34,7 @@ from mmtopics import (
 from mmtopics.cli import main
 from mmtopics.corpus.extras import DESIGN
 from mmtopics.models import parts, structural
+from mmtopics.specs import collapsed
 from mmtopics.specs.collapsed import merged
 
 pytestmark = [pytest.mark.numpyro, pytest.mark.filterwarnings("ignore:the chains have not mixed")]
@@ -231,6 +232,20 @@ def test_frex_puts_a_topics_own_words_before_common_ones():
     np.testing.assert_allclose(analysis.exclusivity(lda, top=1), 1 / (0.7 / 0.7 + 0.3 / 1))
     best, trials = choose(LDA(n_init=3), texts, {"n_topics": [1, 3]}, metric="exclusivity")
     assert (best.n_topics, [*trials[0].metrics]) == (3, ["perplexity", "coherence", "exclusivity"])
+
+
+@pytest.mark.parametrize(("cheap", "n_init", "n_starts"), [(2**22, 1, 8), (0, 1, 1), (0, 3, 3)])
+def test_a_small_study_tries_more_starts(cheap, n_init, n_starts, monkeypatch):
+    def stop(counts, n_topics):
+        raise KeyboardInterrupt
+
+    starts, start = [], collapsed.start
+    monkeypatch.setattr(collapsed, "_CHEAP_WORK", cheap)
+    monkeypatch.setattr(collapsed, "start", lambda run, *a: starts.append(run) or start(run, *a))
+    monkeypatch.setattr(collapsed, "merged", stop)
+    with pytest.raises(KeyboardInterrupt):
+        StructuralTopicModel(3, prevalence="treated", n_init=n_init).fit(CORPUS)
+    assert [run.restart for run in starts] == list(range(n_starts))
 
 
 def test_merging_joins_the_halves_of_a_split_topic():
