@@ -108,7 +108,8 @@ def by_topica(counts: np.ndarray, treated: np.ndarray) -> tuple[np.ndarray, np.n
 def surveys(data: Path, n_surveys: int = 200, methods=(by_ours, by_topica)) -> None:
     """400 answers of 20 words each. With no effect, both groups are as the control is."""
     treated = np.arange(400) % 2
-    for has_effect, (name, shares) in ((on, own) for on in (1, 0) for own in SHARES.items()):
+    for has_effect, name in (1, "Dirichlet"), (1, "logistic-normal"), (0, "Dirichlet"):
+        shares = SHARES[name]
         many = [
             shares(np.random.default_rng(0), np.full(10**6, arm))[:, 0].mean() for arm in (0, 1)
         ]
