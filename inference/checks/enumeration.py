@@ -131,7 +131,7 @@ def check_invariance(subject: Subject) -> list[Result]:
         index = np.indices([len(nodes[name]) for name in discrete]).reshape(len(discrete), -1)
         every = np.hstack([nodes[n][i, 0] for n, i in zip(discrete, index, strict=True)])
         counted = np.concatenate([real[name][row] for name in discrete])
-        place_values = counted * np.cumprod(np.append(1, every.max(0)[:-1] + 1))
+        place_values = counted * np.cumprod([1, *(every.max(0)[:-1] + 1)], dtype=np.int64)
         seen = np.hstack([end[name] for name in discrete]) @ place_values
         cells = every @ place_values
         scores[f"assignments of document {row}"] = chi_square_z(seen, cells, marginal)

@@ -99,7 +99,7 @@ def _transform(site: Site) -> Any:
         refuse(site["name"], f"has the support {support}, which has no real coordinates", way_on)
 
 
-class _Correlating(dist.transforms.Transform):  # type: ignore[misc]
+class _Correlating:
     """NumPyro's `LowerCholeskyAffine`, for a factor that may differ between documents."""
 
     def __init__(self, mean: Any, root: Any) -> None:
@@ -107,6 +107,9 @@ class _Correlating(dist.transforms.Transform):  # type: ignore[misc]
 
     def __call__(self, free: Any) -> Any:
         return self._mean + (self._root * free[..., None, :]).sum(-1)
+
+    def inverse_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        return shape
 
     def log_abs_det_jacobian(self, free: Any, value: Any) -> Any:
         return jnp.broadcast_to(jnp.log(jnp.diagonal(self._root, 0, -2, -1)), value.shape)

@@ -86,7 +86,8 @@ def by_number(quantity: Quantity) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         folded = _normal_scores(np.abs(own - np.median(own, (0, 1))))
         with np.errstate(divide="ignore", invalid="ignore"):
             r_hat[varies] = np.fmax(*map(split_gelman_rubin, (scores, folded)))
-            sizes = effective_sample_size(scores)
+            # NumPyro 0.21 gives NaN if one of the chains stands still.
+            sizes = np.nan_to_num(effective_sample_size(scores), nan=1.0)
         # Draws that alternate can make the estimate huge, or negative.
         most = n_chains * n_draws * max(np.log10(n_chains * n_draws), 1)
         effective[varies] = np.where(sizes < 0, most, np.minimum(sizes, most))
