@@ -149,10 +149,12 @@ def cache_folder(part: str = "") -> Path:
 
     It is the folder that `MMTOPICS_CACHE` names, or else the user's usual one for caches.
     """
-    import platformdirs
+    if chosen := os.environ.get("MMTOPICS_CACHE"):
+        folder = Path(chosen).expanduser()
+    else:
+        import platformdirs
 
-    chosen = os.environ.get("MMTOPICS_CACHE")
-    folder = Path(chosen).expanduser() if chosen else Path(platformdirs.user_cache_dir("mmtopics"))
+        folder = Path(platformdirs.user_cache_dir("mmtopics"))
     with suppress(OSError):
         folder.mkdir(0o700, parents=True, exist_ok=True)
         (folder / part).mkdir(0o700, exist_ok=True)

@@ -4,9 +4,6 @@ from collections import Counter
 from collections.abc import Callable
 from functools import cache
 
-import snowballstemmer
-import stopwordsiso
-
 from mmtopics.errors import InputError, warn
 from mmtopics.readers import prose
 
@@ -59,6 +56,8 @@ _MOST_FOREIGN, _LEAST_TERMS = 0.2, 200
 
 def codes_of(language: str) -> list[str]:
     """The code of each language in a text such as "German, en"."""
+    import stopwordsiso
+
     by_name = {name: code for code, name in _NAMES.items()}
     given = (one.strip().lower() for one in language.split(","))
     codes = [by_name.get(one, one) for one in given if one != NO_LANGUAGE]
@@ -73,6 +72,8 @@ def codes_of(language: str) -> list[str]:
 @cache
 def stop_words_of(code: str) -> frozenset[str]:
     """Those of Stopwords ISO. Its English list has words such as "world", so that is our own."""
+    import stopwordsiso
+
     if code == "en":
         return prose.STOP_WORDS | frozenset(_OF_RUNNING_TEXT.split())
     # `prose.terms_of` spells an apostrophe in one way.
@@ -82,6 +83,8 @@ def stop_words_of(code: str) -> frozenset[str]:
 
 def stemmer_of(codes: list[str]) -> Callable[[str], str]:
     """Snowball's stemmer for the first of these languages."""
+    import snowballstemmer
+
     if (name := _NAMES.get(codes[0]) if codes else None) not in snowballstemmer.algorithms():
         known = (code for code in _NAMES if _NAMES[code] in snowballstemmer.algorithms())
         raise InputError(f"stemming needs one of these languages: {', '.join(known)}")
@@ -91,6 +94,8 @@ def stemmer_of(codes: list[str]) -> Callable[[str], str]:
 
 def language_of(uses: Counter[str]) -> str:
     """The language of a text with these terms. It is English, or else a warning says what it is."""
+    import stopwordsiso
+
     english, least = stop_words_of("en"), _LEAST_SHARE * uses.total()
 
     def count(words: frozenset[str]) -> int:
