@@ -25,10 +25,16 @@ def _shifted(x: Array) -> tuple[Array, Array, Array]:
     return jnp.where(small, x + 4, x), small, jnp.minimum(x, _LARGE)
 
 
+def _apart(values: Array) -> Array:
+    """Keep JAX's long series out of a softmax. XLA takes a minute to fuse the two for a GPU."""
+    kept: Array = jax.lax.optimization_barrier(values)
+    return kept
+
+
 def log_gamma(x: Any) -> Array:
     """Stirling's series at x + 4, less log x(x + 1)(x + 2)(x + 3)."""
     if (x := jnp.asarray(x, jnp.result_type(x, float))).dtype != jnp.float32 or not loops.on_cpu():
-        return special.gammaln(x)
+        return _apart(special.gammaln(x))
     y, small, x = _shifted(x)
     r, pairs = 1 / y, x * (x + 3)
     series = r * (1 / 12 + r * r * (-1 / 360 + r * r / 1260)) + math.log(2 * math.pi) / 2
@@ -38,7 +44,7 @@ def log_gamma(x: Any) -> Array:
 def digamma(x: Array) -> Array:
     """The asymptotic series at x + 4, less Σ_(i<4) 1/(x + i)."""
     if x.dtype != jnp.float32 or not loops.on_cpu():
-        return special.digamma(x)
+        return _apart(special.digamma(x))
     y, small, x = _shifted(x)
     r, pairs = 1 / y, x * (x + 3)
     series = r * (1 / 2 + r * (1 / 12 + r * r * (-1 / 120 + r * r / 252)))
