@@ -132,5 +132,6 @@ def kernel(priors: Priors) -> Kernel:
         predict=clda_cavi.predict,
         explain=clda_cavi.explain,
         topic_counts=mmlda_gibbs.region_topic_counts,
+        sums_by_products=False,
         sampler=Sampler(mmlda_gibbs.to_sites, from_sites, conditionals),
     )

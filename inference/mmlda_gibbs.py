@@ -148,5 +148,6 @@ def kernel(priors: Priors) -> Kernel:
         explain=mmlda_cavi.explain,
         topic_counts=topic_counts,
         samples=True,
+        sums_by_products=True,
         sampler=Sampler(to_sites, from_sites, conditionals),
     )

@@ -103,8 +103,8 @@ class Kernel(NamedTuple):
         pending_gain: For a kernel that takes gradient steps: `Global ->` what they may still gain,
             in nats for each document. Training goes on until that is small too.
         ascent: For a derived kernel: the part of its M-step that reads the documents again.
-        sums_by_products: True if a step sums over the tokens by matrix products, and stores no φ.
-            On a CPU it then gets larger chunks.
+        sums_by_products: True if a step on single words adds up products of θ and the topics, and
+            never stores each token's odds of each topic. It may then get larger chunks.
     """
 
     init_global: Callable[[PRNGKeyArray, Sizes], Any]

@@ -57,6 +57,9 @@ class LdaTokens(NamedTuple):
             return self.assignments
         counts = self.others + gibbs.count_assignments(self.assignments, weights, n_topics)
         if at_once.is_wanted() and not (is_caption and weights.shape[1] <= at_once.SHORT):
+            if isinstance(self.items, Words):
+                given = self.topics, jnp.asarray(self.items.ids), self.assignments
+                return at_once.redraw_words(key, counts, self.alpha, *given)
             logs = emission.log_likelihood(self.topics, self.items)
             return at_once.redraw(key, counts, self.alpha, logs)
         if n_topics > MOST_TOPICS:

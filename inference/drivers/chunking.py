@@ -10,6 +10,7 @@ from jaxtyping import Int
 from mmtopics.corpus import Corpus, Counts
 from mmtopics.corpus.sharded import Documents, shards
 from mmtopics.errors import InputError
+from mmtopics.inference.blocks import at_once
 from mmtopics.inference.numerics import loops
 from mmtopics.inference.protocol import Kernel
 from mmtopics.models.batch import Batch, Sizes, pad, widths
@@ -102,10 +103,8 @@ def plan_chunks(
         choices = max(sizes.n_topics, sizes.n_text_topics or 0, kernel.n_choices)
         n_slots = shape_widths[2] + sizes.n_background
         depth = max(n_slots if kernel.picks_labels else choices, dimensions, 1)
-        # Neither a CPU's sweep nor a product of matrices holds every position's topics at once.
-        is_narrow = (kernel.samples and not kernel.picks_labels) or kernel.sums_by_products
-        if is_narrow and loops.on_cpu() and not (dimensions or shape_widths[1]):
-            depth = -(-depth // 4)
+        if not (dimensions or shape_widths[1]):
+            depth = _cells_for_a_word(kernel, int(depth), int(entries(shape_widths)))
         # Each chunk reads and writes whole tables of topics, so it should be larger than they are.
         tables = (sizes.n_labels if kernel.picks_labels else choices) * sizes.n_visual_words
         cells_per_row = int(max(depth * entries(shape_widths), choices * shape_widths[2]))
@@ -121,6 +120,18 @@ def plan_chunks(
         members[rows] = index
     ends = np.cumsum([len(own) for own, _ in found])
     return ChunkPlan(merge, shapes, np.split(members, ends[:-1]), n_tokens)
+
+
+def _cells_for_a_word(kernel: Kernel, n_choices: int, n_entries: int) -> int:
+    """About how many numbers a step holds at once for each entry, if those are single words."""
+    if loops.on_cpu():
+        # Neither a CPU's sweep nor a product of matrices holds every position's topics at once.
+        is_narrow = (kernel.samples and not kernel.picks_labels) or kernel.sums_by_products
+        return -(-n_choices // 4) if is_narrow else n_choices
+    if kernel.samples and kernel.sums_by_products:
+        # A sum for each group of topics, and a share of its document's θ.
+        return at_once.grid(n_choices)[0] + -(-n_choices // n_entries)
+    return n_choices
 
 
 def _most_rows(cells_per_row: int, tables: int) -> int:

@@ -61,7 +61,10 @@ class Keeper:
         return self._stride if name in self._large else 1
 
     def add(self, chain: int, number: int, draw: Mapping[str, Any], log_likelihood: float) -> None:
-        """Keep a chain's draw with this number, in place of its oldest."""
+        """Keep a chain's draw with this number, in place of its oldest.
+
+        A site stays on its device unless it is kept, since a large one is slow to copy.
+        """
         for name, own in {**draw, "log likelihood": log_likelihood}.items():
             slot, rest = divmod(number, self._stride_of(name))
             if not rest:

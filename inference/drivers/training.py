@@ -128,7 +128,7 @@ def fit(
     window, least_gain = _SAMPLER_WINDOW if kernel.samples else 1, tol * store.plan.n_tokens
     history, ended = list[float](), False
     locals_: Any = None
-    keeper = _Recent(kernel, state, place) if kernel.sampler else None
+    keeper = _Recent(kernel, state) if kernel.sampler else None
     if checkpoint:
         saved, history, ended = checkpoint.resume(stage, "global", (state, store.stats_type), place)
     if checkpoint and history:
@@ -180,9 +180,9 @@ def fit(
 class _Recent(Keeper):
     """The draws of a sampler's last two windows, between which its objective has levelled off."""
 
-    def __init__(self, kernel: Kernel, state: Any, place: Placement) -> None:
+    def __init__(self, kernel: Kernel, state: Any) -> None:
         assert kernel.sampler is not None
-        self._draw, self._place, self._first = kernel.sampler.draw, place, 0
+        self._draw, self._first = kernel.sampler.draw, 0
         super().__init__(as_sites(jax.eval_shape(self._draw, state)), 1, 2 * _SAMPLER_WINDOW)
 
     def resume(self, saved: Any, n_sweeps: int) -> None:
@@ -192,7 +192,7 @@ class _Recent(Keeper):
 
     def watch(self, state: Any, history: list[float]) -> None:
         """Keep the latest sweep's draw."""
-        self.add(0, len(history) - 1, self._place.to_host(as_sites(self._draw(state))), history[-1])
+        self.add(0, len(history) - 1, as_sites(self._draw(state)), history[-1])
 
     def latest(self, n_sweeps: int) -> Kept | None:
         """The draws that are held, or None if a resumed run has not made a whole one."""

@@ -102,19 +102,23 @@ def log_gamma(key: PRNGKeyArray, shape: Float[Array, "*cells"]) -> Float[Array, 
     d = padded.reshape(n_rows, -1) + 2 / 3
     key, first_key, boost_key = jax.random.split(key, 3)
 
-    def attempt(number: Array, drawn: Array) -> Array:
-        own, is_served = d[-1], jnp.isinf(drawn)
-        if n_rows > 1:
-            served = jnp.full(d.shape[1], -1, jnp.int32)
-            for row in range(n_rows):
-                served = jnp.where(jnp.isinf(drawn[row]), row, served)
-            own = jnp.take_along_axis(d, (served := computed_once(served))[None], 0, mode="clip")[0]
-            is_served = jnp.arange(n_rows)[:, None] == served[None]
-        return jnp.where(is_served, _attempt(jax.random.fold_in(key, number), own)[None], drawn)
+    columns = jnp.arange(d.shape[1])
 
-    start = _attempt(first_key, d) if n_rows > 1 else jnp.full(d.shape, jnp.inf, d.dtype)
-    log_v = loops.until(lambda drawn: drawn.max() < jnp.inf, attempt, start, _MOST_ATTEMPTS)
-    logs = (jnp.log(d) + jnp.where(jnp.isinf(log_v), 0, log_v)).ravel()
+    # A column's `waiting` has a bit for each of its rows that has no draw yet.
+    def attempt(number: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        log_v, waiting = carry
+        row = jnp.maximum(31 - jax.lax.clz(waiting), 0)
+        cells = row * len(columns) + columns
+        new = _attempt(jax.random.fold_in(key, number), take(d.ravel(), cells))
+        new = jnp.where(waiting > 0, new, jnp.inf)
+        log_v = log_v.at[cells].min(new, mode="promise_in_bounds", unique_indices=True)
+        return log_v, waiting - jnp.where(new < jnp.inf, 1 << row, 0)
+
+    first = _attempt(first_key, d) if n_rows > 1 else jnp.full(d.shape, jnp.inf, d.dtype)
+    waiting = sum(jnp.isinf(own).astype(jnp.int32) << row for row, own in enumerate(first))
+    start = first.ravel(), jnp.asarray(waiting)
+    log_v, _ = loops.until(lambda carry: ~carry[1].any(), attempt, start, _MOST_ATTEMPTS)
+    logs = jnp.log(d).ravel() + jnp.where(jnp.isinf(log_v), 0, log_v)
     logs += jnp.log(uniform(boost_key, padded.shape)) / padded
     return logs[: shape.size].reshape(shape.shape)
 

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from functools import partial
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -14,6 +15,7 @@ from mmtopics import M3LDA, MMLDA, Corpus, DataWarning, InputError, TopicModel, 
 from mmtopics.inference import Checkpoint, fit, fit_stochastic, predict
 from mmtopics.inference.blocks import at_once
 from mmtopics.inference.drivers import chunking, compiling, devices
+from mmtopics.inference.drivers.keeping import Keeper
 from mmtopics.inference.numerics import loops
 from mmtopics.inference.predictors import five_steps
 from mmtopics.models import Sizes, mmlda, pad
@@ -90,6 +92,40 @@ def test_m3ldas_chunks_count_its_topics(accelerator):
     corpus = CORPUS[np.arange(200_000) % len(CORPUS)]
     plan = chunking.plan_chunks(KERNELS["m3lda-cavi"], corpus, Sizes.of(corpus, 1000))
     assert max(4 * 1000 * own.n_rows * own.widths[2] for own in plan.shapes) < 1e9
+
+
+def test_ldas_sampler_gets_large_chunks_however_many_its_topics(accelerator):
+    accelerator()
+    corpus = Corpus.from_counts(np.full((8000, 4), 50))
+    lean, whole = (
+        chunking.plan_chunks(KERNELS[name], corpus, Sizes.of(corpus, 1024)).shapes[0].n_documents
+        for name in ("mmlda-gibbs", "clda-gibbs")
+    )
+    assert lean >= 8000 > 10 * whole
+
+
+def test_a_large_table_leaves_its_device_only_when_it_is_kept():
+    copies = []
+
+    class OnDevice:
+        def __array__(self, *given, **named):
+            copies.append(self)
+            return np.ones(100)
+
+    keeper = Keeper({"topics": np.ones(100)}, 1, 100, most_bytes=1600)
+    for number in range(100):
+        keeper.add(0, number, {"topics": OnDevice()}, 0.0)
+    assert len(copies) == len(keeper.kept(0, 100).whole) == 2
+
+
+def test_the_benchmark_needs_none_of_the_libraries_that_only_read_files():
+    absent = "arff av openpyxl pi_heif platformdirs rawpy snowballstemmer stopwordsiso"
+    script = (
+        f"import sys; sys.modules.update(dict.fromkeys({absent.split()}));"
+        "import benchmarks.accelerator, mmtopics.checks.stock;"
+        "from benchmarks.speed import kernels; kernels.LDA(2, max_iter=1).fit([[1, 2], [3, 0]])"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=Path(__file__).parents[2])
 
 
 @pytest.mark.slow

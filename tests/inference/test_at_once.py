@@ -61,6 +61,34 @@ def test_mmldas_regions_reach_their_posterior():
     assert_reaches(step, local, lambda counts: 0)
 
 
+@pytest.mark.parametrize(
+    ("n_topics", "margin"),
+    [(1, None), (37, None), (37, 1.5), pytest.param(2100, 1.5, marks=pytest.mark.slow)],
+)
+def test_a_word_takes_a_topic_by_its_odds_or_else_keeps_its_own(n_topics, margin, monkeypatch):
+    rng, n_tokens = np.random.default_rng(0), 200_000
+    theta, topics = 0.3 + rng.random((2, n_topics)), 0.3 + rng.random((n_topics, 3))
+    monkeypatch.setattr(at_once, "log_theta", lambda *given: jnp.log(theta))
+    if margin:
+        monkeypatch.setattr(at_once, "_MARGIN", margin)
+    ids, old = (jnp.tile(jnp.array(own)[:, None], n_tokens) for own in ([2, 1], [0, -1]))
+    given = jnp.ones((2, n_topics)), jnp.ones(n_topics), jnp.array(topics), ids, old
+    drawn = np.asarray(jax.jit(at_once.redraw_words)(jax.random.key(0), *given))
+    assert 0 <= drawn.min() <= drawn.max() < n_topics
+    rounded = (topics[:, 2].astype("f") * at_once._MARGIN).astype(jnp.bfloat16).astype(float)
+    chances = theta[0] * topics[:, 2] / (theta[0] @ rounded)
+    chances[0] += 1 - chances.sum()
+    seen = np.bincount(drawn[0], minlength=n_topics)
+    assert n_topics == 1 or stats.chisquare(seen, n_tokens * chances).pvalue > 1e-3
+
+
+def test_the_rounded_table_is_never_below_the_table_nor_far_above():
+    # Every float32 from 1 to 2, which stands for every power of two.
+    table = np.arange(0x3F800000, 0x40000000, dtype=np.uint32).view(np.float32)
+    ratios = np.asarray((jnp.array(table) * at_once._MARGIN).astype(jnp.bfloat16), float) / table
+    assert 1 <= ratios.min() < ratios.max() < 1.01
+
+
 def test_cldas_regions_reach_their_posterior():
     kernel, state, local, batch = started(clda_gibbs, mmlda.Priors())
     assert_reaches(

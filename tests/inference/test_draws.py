@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from mmtopics.inference.blocks import dirichlet, emission
+from mmtopics.inference.blocks import at_once, dirichlet, emission
 from mmtopics.inference.blocks.lda_sweep import LdaTokens
 from mmtopics.inference.numerics import draws, loops
 from mmtopics.inference.numerics.special import digamma, log_gamma
@@ -124,7 +124,8 @@ def test_the_unrolled_choice_is_the_plain_one():
 
 
 @pytest.mark.parametrize("n_topics", [37, pytest.param(300, marks=pytest.mark.slow)])
-def test_the_grid_sweep_draws_each_token_from_its_conditional(n_topics):
+def test_the_grid_sweep_draws_each_token_from_its_conditional(n_topics, monkeypatch):
+    monkeypatch.setattr(at_once, "is_wanted", lambda: False)
     rng, n_rows = np.random.default_rng(0), 100_000
     topics, alpha = (jnp.array(0.3 + rng.random(s)) for s in ((n_topics, 3), n_topics))
     words = Words(np.tile([2, 0, 0], (n_rows, 1)), np.tile(np.float32([1, 1, 0]), (n_rows, 1)))
