@@ -5,6 +5,7 @@ slowly than a sweep with θ integrated out, which a CPU keeps.
 """
 
 import math
+from functools import reduce
 
 import jax
 import jax.numpy as jnp
@@ -85,10 +86,11 @@ def redraw_words(
         (theta, table, theta.mT, (table.mT * _MARGIN).astype(jnp.bfloat16))
     )
     rough, (u, v) = rough.reshape(-1, n_groups), draws.uniform(token_key, (2, *ids.shape))
-    bounds = sum(
+    terms = (
         theta_across[:, None, member] * take(rough, ids * n_members + member).astype(theta.dtype)
         for member in range(n_members)
     )
+    bounds = reduce(jnp.add, terms)
     if n_groups <= 2 * draws.MOST_UNROLLED:
         group = draws.among(u, jnp.unstack(bounds, axis=-1))
     else:

@@ -30,9 +30,14 @@ class Sums(NamedTuple):
 TopicStats = Num[Array, "topics words"] | Sums
 
 
-def _cells(table_width: int, topic: Int[Data, "..."], ids: Int[Data, "..."] | None) -> Array:
+def _ids(items: Words | Bags) -> Int[Data, "..."]:
+    """The items' words. Only a model that is generating them has none."""
+    assert items.ids is not None
+    return items.ids
+
+
+def _cells(table_width: int, topic: Int[Data, "..."], ids: Int[Data, "..."]) -> Array:
     """Where each topic's word lies in a flattened table."""
-    assert ids is not None
     return jnp.asarray(topic * table_width + ids)
 
 
@@ -63,26 +68,24 @@ def log_likelihood(topics: Topics, items: Items) -> PerTopic:
     """
     if isinstance(items, Vectors):
         return _normal(topics[None], items)
-    by_word = jnp.log(topics).T[items.ids]
+    by_word = jnp.log(topics).T[_ids(items)]
     return (by_word * items.counts[..., None]).sum(-2) if isinstance(items, Bags) else by_word
 
 
 def likelihood(topics: Topics, items: Items) -> tuple[PerTopic, Float[Array, "documents width"]]:
     """p(item | topic) divided by a factor for each item, and the logarithm of that factor."""
     if isinstance(items, Words):
-        return topics.T[items.ids], jnp.zeros(items.weights.shape)
+        return topics.T[_ids(items)], jnp.zeros(items.weights.shape)
     return _rescaled(log_likelihood(topics, items))
 
 
 def slot_log_likelihood(topics: Topics, items: Items, slots: Words) -> ItemSlots:
     """`log_likelihood` for only the topics that each document lists in `slots`."""
-    assert slots.ids is not None
     if isinstance(items, Vectors):
-        return _normal(topics[slots.ids], items)
-    assert items.ids is not None
+        return _normal(topics[_ids(slots)], items)
     if isinstance(items, Words):
-        return jnp.log(topics)[slots.ids[:, None], items.ids[..., None]]
-    by_word = jnp.log(topics)[slots.ids[:, None, None], items.ids[..., None]]
+        return jnp.log(topics)[_ids(slots)[:, None], _ids(items)[..., None]]
+    by_word = jnp.log(topics)[_ids(slots)[:, None, None], _ids(items)[..., None]]
     return (by_word * items.counts[..., None]).sum(-2)
 
 
@@ -90,10 +93,8 @@ def slot_likelihood(
     topics: Topics, items: Items, slots: Words
 ) -> tuple[ItemSlots, Float[Array, "documents width"]]:
     """`likelihood` for only the topics that each document lists in `slots`."""
-    assert slots.ids is not None
     if isinstance(items, Words):
-        assert items.ids is not None
-        return topics[slots.ids[:, None], items.ids[..., None]], jnp.zeros(items.weights.shape)
+        return topics[_ids(slots)[:, None], _ids(items)[..., None]], jnp.zeros(items.weights.shape)
     logs = slot_log_likelihood(topics, items, slots)
     return _rescaled(jnp.where(slots.weights[:, None] > 0, logs, -1e30))
 
@@ -105,8 +106,8 @@ def slot_columns(topics: Topics, items: Items, slots: Words) -> list[Array]:
     """
     if not isinstance(items, Words):
         return list(jnp.unstack(slot_likelihood(topics, items, slots)[0], axis=-1))
-    labels = jnp.unstack(jnp.asarray(slots.ids)[:, None], axis=-1)
-    return [take(topics.ravel(), _cells(topics.shape[1], label, items.ids)) for label in labels]
+    labels = jnp.unstack(jnp.asarray(_ids(slots))[:, None], axis=-1)
+    return [take(topics.ravel(), _cells(topics.shape[1], label, _ids(items))) for label in labels]
 
 
 def _rescaled(logs: Float[Array, "documents width choices"]) -> tuple[Array, Array]:
@@ -135,27 +136,26 @@ def expected_counts(
         return Sums(dot(flat, values(items).reshape(-1, n_words)), flat.sum(1, keepdims=True))
     if isinstance(items, Bags):
         mass = mass[:, :, None] * items.counts[..., None]
-    return jnp.zeros((n_words, mass.shape[-1])).at[items.ids].add(mass).T
+    return add_at(jnp.zeros((n_words, mass.shape[-1])), _ids(items), mass).T
 
 
 def slot_counts(
     responsibilities: ItemSlots, items: Items, slots: Words, shape: tuple[int, ...]
 ) -> TopicStats:
     """`expected_counts` for responsibilities over each document's `slots`."""
-    assert slots.ids is not None
-    mass, topic = responsibilities * items.weights[..., None], slots.ids[:, None]
+    mass, topic = responsibilities * items.weights[..., None], _ids(slots)[:, None]
     if isinstance(items, Vectors):
-        return _gathered(slots.ids, dot(mass.mT, values(items)), mass.sum(1), shape[0])
-    assert items.ids is not None
+        return _gathered(_ids(slots), dot(mass.mT, values(items)), mass.sum(1), shape[0])
     if isinstance(items, Bags):
         mass, topic = mass[:, :, None] * items.counts[..., None], topic[:, None]
-    return jnp.zeros(shape).at[topic, items.ids[..., None]].add(mass)
+    cells = _cells(shape[1], topic, _ids(items)[..., None])
+    return add_at(jnp.zeros(shape).ravel(), cells, mass).reshape(shape)
 
 
 def _gathered(topic: Data, vectors: Array, count: Data, n_topics: int) -> Sums:
     return Sums(
-        jnp.zeros((n_topics, vectors.shape[-1])).at[topic].add(vectors),
-        jnp.zeros(n_topics).at[topic].add(count)[:, None],
+        add_at(jnp.zeros((n_topics, vectors.shape[-1])), topic, vectors),
+        add_at(jnp.zeros(n_topics), topic, count)[:, None],
     )
 
 
@@ -185,7 +185,7 @@ def assigned_counts(
         return _gathered(topic, values(items) * times[..., None], times, n_topics)
     if isinstance(items, Bags):
         topic, times = topic[..., None], times[..., None] * items.counts
-    table, cells = jnp.zeros(n_topics * n_words, jnp.int32), _cells(n_words, topic, items.ids)
+    table, cells = jnp.zeros(n_topics * n_words, jnp.int32), _cells(n_words, topic, _ids(items))
     return add_at(table, cells, times.astype(jnp.int32)).reshape(n_topics, n_words)
 
 
@@ -269,9 +269,8 @@ def evidence(topics: Topics, items: Items) -> Evidence:
     n_words = topics.shape[1]
     if not isinstance(items, Words):
         return _Logged(log_likelihood(topics, items), items, n_words)
-    assert items.ids is not None
     if n_words > DENSE_UP_TO * width:
-        return _Gathered(take(topics.T, items.ids), items, n_words)
-    cells = _cells(n_words, jnp.arange(n_documents)[:, None], items.ids)
+        return _Gathered(take(topics.T, _ids(items)), items, n_words)
+    cells = _cells(n_words, jnp.arange(n_documents)[:, None], _ids(items))
     counts = add_at(jnp.zeros(n_documents * n_words), cells, items.weights)
     return _Dense(topics, counts.reshape(n_documents, n_words), cells, items.weights)

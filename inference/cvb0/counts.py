@@ -33,7 +33,7 @@ class State(NamedTuple):
 
     def topic_totals(self) -> Float[np.ndarray, " topics"]:
         """Each topic's tokens, through all the modalities."""
-        is_topic = np.ravel(self.prior.alpha) > 0
+        is_topic = np.ravel(self.prior.is_topic)
         totals = np.asarray(self.totals, float).reshape(-1, is_topic.size).sum(0)
         return np.asarray(np.maximum(totals[is_topic], 0))
 
@@ -130,7 +130,7 @@ class Counting:
 
     def word_counts(self, state: State) -> list[Table]:
         """For each modality, how often each topic has each word."""
-        tiled, is_topic = self.tiled, np.ravel(state.prior.alpha) > 0
+        tiled, is_topic = self.tiled, np.ravel(state.prior.is_topic)
         counts = np.empty((len(tiled.word_rows), is_topic.sum()), state.totals.dtype)
         for j, table in enumerate(state.means or state.words):
             own = np.flatnonzero(tiled.word_parts == j)

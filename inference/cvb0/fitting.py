@@ -90,8 +90,8 @@ def fit(
                 checkpoint.save(stage, trees, history, ended, place)
             report(min(len(history), total))
     assert state is not None
-    alphas = np.asarray(state.prior.alpha)
-    found = counting.word_counts(state), alphas[alphas > 0], state.prior.beta
+    alphas = np.asarray(state.prior.alpha)[np.asarray(state.prior.is_topic)]
+    found = counting.word_counts(state), alphas, state.prior.beta
     counts, alphas, new_betas = jax.tree.map(lambda own: place.of_each_host(own)[0], found)
     return Result(counts, alphas, new_betas, np.array(history[n_plain:]), is_done(), history[-1])
 

@@ -84,6 +84,6 @@ def updated(prior: Prior, debts: Owed, used: Float[np.ndarray, "blocks block"]) 
     ratios = np.where(debts.expected > 0, debts.found / (debts.expected + TINY), 1)
     # The plain step in Σα creeps, as EM does. One of twice its length still converges.
     alpha = used * (ratios[0] ** 2 * prior.alpha.sum() / (used.sum() + TINY))
-    alpha = np.clip(alpha, LEAST, MOST) * (prior.alpha > 0)
+    alpha = np.clip(alpha, LEAST, MOST) * prior.is_topic
     beta = np.clip(prior.beta * ratios[1:], LEAST, MOST)
     return prior._replace(alpha=alpha.astype(prior.alpha.dtype), beta=beta.astype(prior.beta.dtype))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from mmtopics.inference.cvb0.tiles import Cell
 from mmtopics.inference.numerics import draws
@@ -53,6 +53,11 @@ class Prior(NamedTuple):
     beta: Float[Data, " modalities"]
     vocabularies: Float[Data, " modalities"]
 
+    @property
+    def is_topic(self) -> Bool[Data, "blocks block"]:
+        """Which places hold a topic."""
+        return self.alpha > 0
+
 
 def _rows_in_table(
     owners: Int[Array, "*entries"], blocks: Int[Array, "*entries kept"], n: int
@@ -76,7 +81,7 @@ def _tile(array: Data, number: Array) -> Array:
 @partial(jax.jit, compiler_options=ONE_CORE)
 def first_shares(key: PRNGKeyArray, cell: Cell, prior: Prior) -> Shares:
     """Spread each entry at random over the one block."""
-    mass = _at_random(key, jnp.asarray(cell.weights), jnp.asarray(prior.alpha)[None] > 0)
+    mass = _at_random(key, jnp.asarray(cell.weights), jnp.asarray(prior.is_topic)[None])
     return Shares(jnp.zeros((*cell.weights.shape, 1), jnp.int32), mass)
 
 
@@ -86,9 +91,9 @@ def split(key: PRNGKeyArray, cell: Cell, shares: Shares, coarser: Prior, prior: 
     (n_tiles, n_entries), width = cell.weights.shape, shares.mass.shape[-1]
     mass, places = jax.lax.top_k(shares.mass.reshape(n_tiles * n_entries, -1), KEPT)
     old_blocks = jnp.take_along_axis(shares.blocks.reshape(len(mass), -1), places // width, 1)
-    topics = take(jnp.cumsum(coarser.alpha.ravel() > 0) - 1, old_blocks * width + places % width)
+    topics = take(jnp.cumsum(coarser.is_topic.ravel()) - 1, old_blocks * width + places % width)
     mass *= cell.weights.reshape(-1, 1) / (mass.sum(1, keepdims=True) + TINY)
-    is_topic = take(jnp.asarray(prior.alpha), topics.reshape(n_tiles, -1)) > 0
+    is_topic = take(jnp.asarray(prior.is_topic), topics.reshape(n_tiles, -1))
     spread = _at_random(key, mass.reshape(n_tiles, -1), is_topic)
     return Shares(topics.reshape(n_tiles, n_entries, KEPT), spread)
 

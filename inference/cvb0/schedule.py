@@ -101,7 +101,7 @@ class Schedule:
         """The user's priors, this share of the way up to the first α and β, on a log scale."""
         alpha = self._alpha * max(_FIRST_ALPHA / self._alpha, 1) ** share
         betas = [beta * max(_FIRST_BETA / beta, 1) ** share for beta in self._betas]
-        return self._prior((np.asarray(prior.alpha) > 0) * alpha, betas)
+        return self._prior(np.asarray(prior.is_topic) * alpha, betas)
 
     def _prior(self, alpha: np.ndarray, betas: Sequence[float]) -> Prior:
         fields = alpha, betas, self._counting.tiled.vocabularies

@@ -10,12 +10,15 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from mmtopics._utils.precision import with_own_constants
+from mmtopics.inference.numerics import loops
 from mmtopics.models.batch import Data
 
 # GPUs and TPUs round matrix products to 10 bits or fewer by default, which would bias a bound.
 dot = partial(jnp.matmul, precision="highest")
 # The longest sum that is written out in the compiled code.
 MOST_TERMS = 8
+# For `add_at`: the additions that a copy's row should get, and cells that stay in a GPU's cache.
+_FEWEST_IN_ROW, _MOST_COPIED, _MOST_COPIES = 4, 2**22, 256
 
 
 def row_sums(table: Float[Array, "*rows columns"]) -> Float[Array, "*rows"]:
@@ -65,8 +68,19 @@ def take(table: Array, rows: Int[Data, "*shape"]) -> Array:
 
 
 def add_at(table: Array, rows: Int[Data, "*shape"], amounts: Data) -> Array:
-    """`table.at[rows].add(amounts)` without the range checks."""
-    return table.at[rows].add(amounts, mode="promise_in_bounds", wrap_negative_indices=False)
+    """`table.at[rows].add(amounts)` without the range checks.
+
+    On a GPU, additions to one row wait for each other, as those of padding or of a common word do.
+    So there they are dealt between copies of a small table, which also loses less to rounding.
+    """
+    per_row = rows.size // max(len(table), 1)
+    n_copies = min(per_row // _FEWEST_IN_ROW, _MOST_COPIED // max(table.size, 1), _MOST_COPIES)
+    if n_copies < 2 or loops.on_cpu():
+        return table.at[rows].add(amounts, mode="promise_in_bounds", wrap_negative_indices=False)
+    turns = jnp.arange(rows.size).reshape(rows.shape) % n_copies
+    copies = jnp.zeros((n_copies * len(table), *table.shape[1:]), table.dtype)
+    copies = copies.at[turns * len(table) + rows].add(amounts, mode="promise_in_bounds")
+    return table + copies.reshape(n_copies, *table.shape).sum(0, dtype=table.dtype)
 
 
 def compiled(function: Callable[..., Any]) -> Any:

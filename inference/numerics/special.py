@@ -1,12 +1,12 @@
 """log Γ and ψ of positive numbers, at the cost of only two logarithms.
 
 JAX's versions also handle negative numbers, and `python -m benchmarks.speed numerics` shows them to
-be slower on a CPU. They serve other backends, and double precision: the series here are accurate
-only to float32 rounding.
+be slower, on a CPU and on a GPU. They serve a TPU, where that has not been measured, and double
+precision: the series here are accurate only to float32 rounding.
 """
 
 import math
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -25,31 +25,35 @@ def _shifted(x: Array) -> tuple[Array, Array, Array]:
     return jnp.where(small, x + 4, x), small, jnp.minimum(x, _LARGE)
 
 
+def _takes_series(x: Array) -> bool:
+    return x.dtype == jnp.float32 and jax.default_backend() != "tpu"
+
+
 def _apart(values: Array) -> Array:
-    """Keep JAX's long series out of a softmax. XLA takes a minute to fuse the two for a GPU."""
-    kept: Array = jax.lax.optimization_barrier(values)
-    return kept
+    """Keep a long series out of a softmax. XLA can take minutes to fuse the two for a GPU."""
+    return values if loops.on_cpu() else cast(Array, jax.lax.optimization_barrier(values))
 
 
 def log_gamma(x: Any) -> Array:
     """Stirling's series at x + 4, less log x(x + 1)(x + 2)(x + 3)."""
-    if (x := jnp.asarray(x, jnp.result_type(x, float))).dtype != jnp.float32 or not loops.on_cpu():
+    if not _takes_series(x := jnp.asarray(x, jnp.result_type(x, float))):
         return _apart(special.gammaln(x))
     y, small, x = _shifted(x)
     r, pairs = 1 / y, x * (x + 3)
     series = r * (1 / 12 + r * r * (-1 / 360 + r * r / 1260)) + math.log(2 * math.pi) / 2
-    return (y - 0.5) * jnp.log(y) - y + series - jnp.log(jnp.where(small, pairs * (pairs + 2), 1))
+    shifts = jnp.where(small, pairs * (pairs + 2), 1)
+    return (y - 0.5) * jnp.log(y) - y + series - jnp.log(shifts)
 
 
 def digamma(x: Array) -> Array:
     """The asymptotic series at x + 4, less Σ_(i<4) 1/(x + i)."""
-    if x.dtype != jnp.float32 or not loops.on_cpu():
+    if not _takes_series(x):
         return _apart(special.digamma(x))
     y, small, x = _shifted(x)
     r, pairs = 1 / y, x * (x + 3)
     series = r * (1 / 2 + r * (1 / 12 + r * r * (-1 / 120 + r * r / 252)))
     reciprocals = (2 * x + 3) / pairs * (2 * pairs + 2) / (pairs + 2)
-    return jnp.log(y) - series - jnp.where(small, reciprocals, 0)
+    return _apart(jnp.log(y) - series - jnp.where(small, reciprocals, 0))
 
 
 @jax.custom_jvp

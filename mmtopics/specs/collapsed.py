@@ -125,8 +125,8 @@ def distinct_topics(
     """Topics over the regions' words, found by fitting too many and merging the most alike.
 
     A fit with just enough topics often gives one of them two themes, and splits another theme.
-    No later pass or sweep undoes that. The best of `n_starts` is taken, or of `more_if_cheap`,
-    since a small corpus has many poor optima.
+    No later pass or sweep undoes that. The best of `n_starts` fits is taken. A small corpus has
+    many poor optima, so with `more_if_cheap` it gets up to eight.
     """
     more = sizes._replace(n_topics=sizes.n_topics + sizes.n_topics // 4 + 1)
     if not _fits(run, encoded, more):

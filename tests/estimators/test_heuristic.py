@@ -59,10 +59,8 @@ def test_max_iter_limits_the_passes_that_round(corpus):
     assert (short.n_iter_, short.converged_, long.n_iter_) == (3, False, 40)
 
 
-@pytest.mark.parametrize("n_passes", [7, 45, 51])
-def test_an_interrupted_fit_resumes_to_the_same_result(corpus, n_passes, tmp_path, monkeypatch):
-    # The fixture may be compiled with other optimisations, and so round differently.
-    model = MMLDA(4).fit(corpus)
+def interrupt(model, corpus, n_passes, path, monkeypatch):
+    """Save a fit after so many passes, and stop it. Give the list of the passes that are begun."""
     numbers, passed = [], Counting.passed
 
     def interrupted(self, state, number, rounds):
@@ -74,7 +72,15 @@ def test_an_interrupted_fit_resumes_to_the_same_result(corpus, n_passes, tmp_pat
     monkeypatch.setattr(Counting, "passed", interrupted)
     monkeypatch.setattr(Checkpoint, "due", lambda *_: len(numbers) == n_passes)
     with pytest.raises(KeyboardInterrupt):
-        MMLDA(4).fit(corpus, checkpoint=tmp_path / "run")
+        model.fit(corpus, checkpoint=path)
+    return numbers
+
+
+@pytest.mark.parametrize("n_passes", [7, 45, 51])
+def test_an_interrupted_fit_resumes_to_the_same_result(corpus, n_passes, tmp_path, monkeypatch):
+    # The fixture may be compiled with other optimisations, and so round differently.
+    model = MMLDA(4).fit(corpus)
+    numbers = interrupt(MMLDA(4), corpus, n_passes, tmp_path / "run", monkeypatch)
     for _ in range(2):
         resumed = MMLDA(4).fit(corpus, checkpoint=tmp_path / "run")
         np.testing.assert_array_equal(resumed.params_.visual_topics, model.params_.visual_topics)
@@ -82,18 +88,8 @@ def test_an_interrupted_fit_resumes_to_the_same_result(corpus, n_passes, tmp_pat
 
 
 def test_a_fit_resumes_with_the_topics_that_its_split_chose(corpus, tmp_path, monkeypatch):
-    whole, numbers, passed = MMLDA(70, max_iter=2).fit(corpus), [], Counting.passed
-
-    def interrupted(self, state, number, rounds):
-        numbers.append(number)
-        if len(numbers) == 24:
-            raise KeyboardInterrupt
-        return passed(self, state, number, rounds)
-
-    monkeypatch.setattr(Counting, "passed", interrupted)
-    monkeypatch.setattr(Checkpoint, "due", lambda *_: len(numbers) == 23)
-    with pytest.raises(KeyboardInterrupt):
-        MMLDA(70, max_iter=2).fit(corpus, checkpoint=tmp_path / "run")
+    whole = MMLDA(70, max_iter=2).fit(corpus)
+    numbers = interrupt(MMLDA(70, max_iter=2), corpus, 23, tmp_path / "run", monkeypatch)
     resumed = MMLDA(70, max_iter=2).fit(corpus, checkpoint=tmp_path / "run")
     assert numbers[23:25] == [23, 23]
     np.testing.assert_array_equal(resumed.params_.visual_topics, whole.params_.visual_topics)

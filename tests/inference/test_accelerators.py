@@ -17,6 +17,7 @@ from mmtopics.inference.blocks import at_once
 from mmtopics.inference.drivers import chunking, compiling, devices
 from mmtopics.inference.drivers.keeping import Keeper
 from mmtopics.inference.numerics import loops
+from mmtopics.inference.numerics.arrays import add_at
 from mmtopics.inference.predictors import five_steps
 from mmtopics.models import Sizes, mmlda, pad
 from tests.inference.test_kernels import KEY, SAMPLERS, VARIATIONAL, assert_trees_close
@@ -268,3 +269,14 @@ def test_many_fits_do_not_use_up_the_memory_mappings(monkeypatch):
     MMLDA(7, max_iter=1).fit(corpus)
     one_fit = compiling.share_of_mappings_used() - used[-1]
     assert abs(used[-1] - used[0]) < one_fit
+
+
+@pytest.mark.parametrize("shape", [(7,), (7, 3), (5000,)])
+def test_additions_that_are_dealt_between_copies_give_the_same_sums(shape, accelerator):
+    accelerator()
+    rng = np.random.default_rng(0)
+    table, rows = rng.integers(9, size=shape), rng.integers(shape[0], size=(300, 11))
+    amounts = rng.integers(9, size=(300, 11, *shape[1:]))
+    found = add_at(jax.numpy.array(table), rows, amounts)
+    np.add.at(table, rows, amounts)
+    np.testing.assert_array_equal(found, table)

@@ -6,7 +6,7 @@ from scipy import special, stats
 
 from mmtopics.inference.blocks import at_once, dirichlet, emission
 from mmtopics.inference.blocks.lda_sweep import LdaTokens
-from mmtopics.inference.numerics import draws, loops
+from mmtopics.inference.numerics import draws
 from mmtopics.inference.numerics.special import digamma, log_gamma
 from mmtopics.models import Words
 
@@ -101,9 +101,9 @@ def test_the_unrolled_cipher_is_jaxs_own():
     assert stats.kstest(drawn, stats.norm.cdf).pvalue > 1e-4
 
 
-def test_another_backend_gets_jaxs_own_functions(monkeypatch):
+def test_a_tpu_gets_jaxs_own_functions(monkeypatch):
     x, u = jnp.geomspace(0.01, 100, 50), draws.uniform(KEY, (7, 33))
-    monkeypatch.setattr(loops, "on_cpu", lambda: False)
+    monkeypatch.setattr(jax, "default_backend", lambda: "tpu")
     monkeypatch.delattr(draws, "_cipher")
     assert np.array_equal(draws.uniform(KEY, (7, 33)), u)
     assert np.array_equal(log_gamma(x), jax.scipy.special.gammaln(x))

@@ -29,7 +29,9 @@ def first_state(plan: Plan, key: PRNGKeyArray, at: At) -> At:
     """Each continuous site in the middle of its prior, and each choice drawn from its own."""
     for number, site in enumerate(at.traced.latent(plan.sites)):
         if site.role == "local":
-            at = at.moved({site.name: plan.families[site.name].first_place(at.run, site)})
+            # XLA would spend seconds on folding a constant for every document.
+            place = jax.lax.optimization_barrier(plan.families[site.name].first_place(at.run, site))
+            at = at.moved({site.name: place})
         elif site.role == "choice":
             chances = at.part(site.name, "chances")
             u = draws.uniform(jax.random.fold_in(key, number), site.shape)
