@@ -42,3 +42,13 @@ def labelled(
     mix = np.zeros((n_documents, n_labels))
     np.put_along_axis(mix, chosen, rng.dirichlet(np.full(own_labels, 4.0), n_documents), axis=1)
     return Corpus.from_counts(_draw(rng, mix, _topics(n_labels, n_words, 0.05), n_regions), mix > 0)
+
+
+def with_larger_regions(n_documents: int) -> dict[str, Corpus]:
+    """Pictures of 20 regions, as bags of words and as vectors. Only their shapes mean anything."""
+    rng, labels = np.random.default_rng(0), captioned(n_documents).labels
+    bags, vectors = rng.poisson(0.1, (n_documents, 20, 256)), rng.normal(size=(n_documents, 20, 64))
+    return {
+        "bags": Corpus.from_regions(list(bags), labels),
+        "vectors": Corpus.from_regions(None, labels, vectors=list(vectors)),
+    }

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax.nn import softmax
-from jax.scipy.special import digamma, gammaln
+from jax.scipy.special import gammaln
 from jax.tree_util import Partial
 from jaxtyping import Array, Float, PRNGKeyArray
 
@@ -14,6 +14,7 @@ from mmtopics.inference.blocks.dirichlet import dirichlet_divergence
 from mmtopics.inference.blocks.label_slots import PerSlot, Stats, TagWeights, modalities
 from mmtopics.inference.mmlda_cavi import Global, params
 from mmtopics.inference.numerics.loops import in_turn
+from mmtopics.inference.numerics.special import digamma
 from mmtopics.inference.predictors import five_steps, five_steps_blocked
 from mmtopics.inference.protocol import Info, Kernel, Update, Variational, as_arrays
 from mmtopics.inference.reference import guides

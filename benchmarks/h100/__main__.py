@@ -54,6 +54,10 @@ def _steps(times: int) -> Iterator[tuple[str, int, Callable[[], Step]]]:
         yield name, 1, partial(programs.derived_sweep, spec, captioned, one)
     if times > 1:
         return
+    for items, corpus in corpora.with_larger_regions(2000).items():
+        for name, (model, _) in specs.items():
+            if not isinstance(model, LDA):
+                yield f"{name}, {items}", 1, partial(programs.one_pass, model._spec, corpus, one)
     for n_topics in _K, 1024:
         for name, step in programs.heuristic(text, n_topics, one):
             yield f"cvb0, K = {n_topics:,}: {name}", 1, lambda step=step: step

@@ -18,9 +18,9 @@ from mmtopics.inference.blocks import lda
 from mmtopics.inference.numerics.arrays import dot
 from mmtopics.models import Batch, Sizes, clda, mmlda, pad
 
-# An accelerator needs a larger corpus to be busy.
+# An accelerator needs a larger corpus to be busy, and more passes to be timed.
 _SCALE = 1 if jax.default_backend() == "cpu" else 32
-_K, _PASSES = 50, 10
+_K, _PASSES = 50, 10 if _SCALE == 1 else 100
 
 
 def prediction() -> None:

@@ -178,7 +178,7 @@ def cells_per_chunk() -> int:
 
     A CPU is fastest on chunks that stay in its cache, an accelerator on large ones.
     """
-    return 2**21 if loops.on_cpu() else 2**28
+    return 2**21 if loops.on_cpu() else 2**29
 
 
 def prediction_chunks(
