@@ -7,7 +7,7 @@ import os
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from multiprocessing import get_context
 
 from mmtopics._utils.machine import usable_cores
@@ -32,10 +32,14 @@ def main() -> int:
     print(f"{jax.devices()[0].device_kind}, {usable_cores()} cores, jax {jax.__version__}")
     kernels.shares_of_the_limits()
     kernels.prediction()
-    names = list(zip(*stock.stock_kernels(vectors=False), strict=True))
-    with ProcessPoolExecutor(min(usable_cores(), len(names[0])), get_context("spawn")) as pool:
-        # A TPU serves only one process.
-        for ok, text in (map if jax.default_backend() == "tpu" else pool.map)(_check, *names):
+    names = stock.stock_kernels(vectors=False)
+    with ProcessPoolExecutor(min(usable_cores(), len(names)), get_context("spawn")) as pool:
+        if jax.default_backend() == "tpu":  # It serves only one process.
+            results = (_check(*name) for name in names)
+        else:
+            jobs = [pool.submit(_check, *name) for name in names]
+            results = (job.result() for job in as_completed(jobs))
+        for ok, text in results:
             passed &= ok
             print(text, flush=True)
     print(f"{time.monotonic() - began:.0f} s in all")

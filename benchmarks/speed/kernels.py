@@ -85,7 +85,7 @@ def _best_rate(amount: float, function: Any, array: Any) -> float:
 
 def _limits() -> tuple[float, float]:
     """Full-precision operations a second in a matrix product, and bytes a second in a sum."""
-    side, length = 2048 if _SCALE == 1 else 8192, 2**26
+    side, length = (2048, 2**26) if _SCALE == 1 else (8192, 2**29)
     products = _best_rate(2 * side**3, lambda a: dot(a, a), jnp.ones((side, side)))
     return products, _best_rate(4 * length, jnp.sum, jnp.ones(length))
 

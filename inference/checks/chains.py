@@ -108,9 +108,11 @@ class Chains:
 
         def nuts(thinning: int) -> Sites:
             assert subject.summed_model is not None
-            with precisely():
+            with precisely(), jax.default_device(_host()):
                 draws = numpyro_fits.nuts(
-                    Target(subject.summed_model, (batch, subject.sizes, subject.priors)),
+                    Target(
+                        subject.summed_model, (jax.device_get(batch), subject.sizes, subject.priors)
+                    ),
                     subject.key(6),
                     n_chains=_NUTS_CHAINS,
                     n_warmup=_NUTS_WARMUP * thinning,
@@ -147,6 +149,14 @@ class Chains:
         if split_gelman_rubin(theirs[..., theirs.std((0, 1)) >= _CONSTANT]).max() > _R_HAT:
             theirs = summary(nuts(_LONGER), 8, _NUTS_CHAINS)
         return _compare(gibbs, theirs)
+
+
+def _host() -> Any:
+    """The CPU, unless JAX is told not to use it. A GPU would wait for it at every step of NUTS."""
+    try:
+        return jax.local_devices(backend="cpu")[0]
+    except RuntimeError:
+        return None
 
 
 def _compare(*samplers: np.ndarray) -> list[Result]:
