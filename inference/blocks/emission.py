@@ -172,7 +172,7 @@ def assigned_counts(
     """How often each topic emitted each word, given one draw of the assignments.
 
     Args:
-        topic: Each item's topic, as documents × positions.
+        topic: Each item's topic, as documents × positions. It must be below `n_topics`.
         items: A batch's regions, labels, or one modality of its tags. Padding adds nothing.
         n_topics: The number of topics.
         n_words: The size of the vocabulary, or the dimensions of a vector.

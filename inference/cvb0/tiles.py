@@ -18,10 +18,12 @@ from mmtopics.models.batch import Data
 # A smaller cell would be done sooner than Python can start the next one. A cell's number must fit
 # in a byte, which is the fastest to sort.
 _FEWEST_IN_CELL, _MOST_PARTS = 12_000, 16
-# A tile's arrays should stay in a core's cache. An accelerator takes as many as it can.
+# A tile's arrays should stay in a core's cache.
 _MOST_IN_TILE = 512
 # Entries that are updated together do not see each other's changes, so a cell has a few tiles.
 _FEWEST_TILES = 4
+# An accelerator wants them large. With fewer than this, its topics are worse than a CPU's.
+_ACCELERATOR_TILES = 16
 
 
 class Cell(NamedTuple):
@@ -89,5 +91,6 @@ def _dealt(owners: np.ndarray, n_owners: int, n_parts: int) -> tuple[np.ndarray,
 
 def _tiles_for(n_entries: int) -> tuple[int, int]:
     """The number of tiles, and the entries in each."""
-    n_tiles = max(_FEWEST_TILES, -(-n_entries // _MOST_IN_TILE) if loops.on_cpu() else 0)
+    n_tiles = max(_FEWEST_TILES, -(-n_entries // _MOST_IN_TILE))
+    n_tiles = n_tiles if loops.on_cpu() else _ACCELERATOR_TILES
     return n_tiles, max(-(-n_entries // n_tiles), 1)

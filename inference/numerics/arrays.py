@@ -68,7 +68,7 @@ def take(table: Array, rows: Int[Data, "*shape"]) -> Array:
 
 
 def add_at(table: Array, rows: Int[Data, "*shape"], amounts: Data) -> Array:
-    """`table.at[rows].add(amounts)` without the range checks.
+    """`table.at[rows].add(amounts)`, for rows that are known to be in range.
 
     On a GPU, additions to one row wait for each other, as those of padding or of a common word do.
     So there they are dealt between copies of a small table, which also loses less to rounding.
