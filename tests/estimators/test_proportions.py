@@ -168,7 +168,7 @@ def test_proportions_agree_with_nuts(kind, given_labels):
     batch = batch._replace(
         labels=batch.labels._replace(weights=batch.labels.weights * given_labels)
     )
-    sampler = NUTS(handlers.condition(definition.summed_model, truth))
+    sampler = NUTS(handlers.condition(spec.summed_model, truth))
     chain = MCMC(sampler, num_warmup=300, num_samples=3000, progress_bar=False)
     with numpyro.validation_enabled(False):
         chain.run(jax.random.key(0), batch, sizes, priors)
