@@ -4,7 +4,6 @@ Given a draw of θ, the tokens no longer wait for each other. That is exact too,
 slowly than a sweep with θ integrated out, which a CPU keeps.
 """
 
-import math
 from functools import reduce
 
 import jax
@@ -52,12 +51,6 @@ def redraw(
     return choices(token_key, logs + log_theta(theta_key, counts, alpha)[:, None])
 
 
-def grid(n_topics: int) -> tuple[int, int]:
-    """The groups into which `redraw_words` cuts the topics, and the topics in each."""
-    n_members = min(math.isqrt(n_topics - 1) + 1, draws.MOST_UNROLLED)
-    return 8 * -(-n_topics // (8 * n_members)), n_members
-
-
 def redraw_words(
     key: PRNGKeyArray,
     counts: Float[Array, "rows topics"],
@@ -74,7 +67,7 @@ def redraw_words(
     1% and does not depend on the old topic, so the step is still exact.
     """
     theta_key, token_key = jax.random.split(key)
-    n_groups, n_members = grid(len(alpha))
+    n_groups, n_members = draws.grid(len(alpha))
     theta, table = (
         jnp.pad(own, ((0, 0), (0, n_groups * n_members - len(alpha)))).reshape(
             -1, n_groups, n_members

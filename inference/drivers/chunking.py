@@ -10,8 +10,7 @@ from jaxtyping import Int
 from mmtopics.corpus import Corpus, Counts
 from mmtopics.corpus.sharded import Documents, shards
 from mmtopics.errors import InputError
-from mmtopics.inference.blocks import at_once
-from mmtopics.inference.numerics import loops
+from mmtopics.inference.numerics import draws, loops
 from mmtopics.inference.protocol import Kernel
 from mmtopics.models.batch import Batch, Sizes, pad, widths
 
@@ -130,7 +129,7 @@ def _cells_for_a_word(kernel: Kernel, n_choices: int, n_entries: int) -> int:
         return -(-n_choices // 4) if is_narrow else n_choices
     if kernel.samples and kernel.sums_by_products:
         # A sum for each group of topics, and a share of its document's θ.
-        return at_once.grid(n_choices)[0] + -(-n_choices // n_entries)
+        return draws.grid(n_choices)[0] + -(-n_choices // n_entries)
     return n_choices
 
 

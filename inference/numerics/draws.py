@@ -165,6 +165,15 @@ def among(
     return computed_once(sum(passed, start=jnp.zeros(u.shape, jnp.int32)))
 
 
+def grid(n_choices: int) -> tuple[int, int]:
+    """How many groups an accelerator cuts so many choices into, and how many are in each.
+
+    The members are written out, and the groups fill whole vector instructions.
+    """
+    n_members = min(math.isqrt(n_choices - 1) + 1, MOST_UNROLLED)
+    return 8 * -(-n_choices // (8 * n_members)), n_members
+
+
 def down_columns(
     u: Float[Array, "2 *columns"], weights: Float[Array, "choices *columns"]
 ) -> tuple[Int[Array, "*columns"], Float[Array, "*columns"]]:
