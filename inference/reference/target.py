@@ -38,10 +38,15 @@ def precisely() -> Iterator[None]:
         yield
 
 
-def _widened(leaf: Any) -> Any:
-    if not (hasattr(leaf, "dtype") and jnp.issubdtype(leaf.dtype, jnp.floating)):
-        return leaf
-    return (jnp if isinstance(leaf, Array) else np).asarray(leaf, jnp.result_type(float))
+def widened(tree: Any) -> Any:
+    """The same tree, with its arrays of floats in the precision that is now set."""
+
+    def of_leaf(leaf: Any) -> Any:
+        if not (hasattr(leaf, "dtype") and jnp.issubdtype(leaf.dtype, jnp.floating)):
+            return leaf
+        return (jnp if isinstance(leaf, Array) else np).asarray(leaf, jnp.result_type(float))
+
+    return jax.tree.map(of_leaf, tree)
 
 
 class Target:
@@ -56,7 +61,7 @@ class Target:
     """
 
     def __init__(self, model: Model, arguments: tuple[Any, ...]) -> None:
-        self._model, self._arguments = model, jax.tree.map(_widened, arguments)
+        self._model, self._arguments = model, widened(arguments)
         self._require_indices_in_range()
         self._sum = summing.Sum(model, self._arguments).checked()
         self._idle: dict[str, Bool[np.ndarray, "..."]] = {}

@@ -35,7 +35,7 @@ class Resuming:
         digests = "".join(shard._digest() for shard in shards(encoded))
         identity = f"{name}{chosen}{fitted.seed}{digests}"
         if not is_stock and isinstance(spec, KernelSpec):
-            identity += fingerprint.program_digest(spec, fitted.encoding)
+            identity += fingerprint.code_digest(spec, fitted.encoding)
         saved = Checkpoint(self._path, hashlib.sha256(identity.encode()).hexdigest())
         saved._audience = fitted.audience
         return saved

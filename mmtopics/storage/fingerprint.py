@@ -1,20 +1,25 @@
 """Telling one user's model from another, although a saved file holds none of their code."""
 
 import hashlib
+import math
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
+from jaxtyping import Array
 from numpyro import handlers
+from numpyro.distributions import biject_to, constraints
 
 from mmtopics.encoding.encoding import Encoding
 from mmtopics.inference.drivers import prediction
-from mmtopics.models import pad
-from mmtopics.models.probing import any_value
+from mmtopics.inference.reference.target import precisely, widened
+from mmtopics.models import Batch, pad
+from mmtopics.models.probing import any_value, call
 from mmtopics.models.simulation import as_sites
 from mmtopics.specs.derived import DerivedSpec
 from mmtopics.specs.fitted import Fitted
@@ -65,8 +70,60 @@ def differences(saved: Mapping[str, np.ndarray], found: Mapping[str, np.ndarray]
     ]
 
 
-def program_digest(spec: KernelSpec, encoding: Encoding) -> str:
-    """Hash the computation of one training pass, priors included, to identify a checkpoint."""
+def code_digest(spec: KernelSpec, encoding: Encoding) -> str:
+    """Hash a user's code, priors included, to identify a checkpoint."""
+    if isinstance(spec, DerivedSpec):
+        # A model may not run in float64, or have a site with no real coordinates.
+        with suppress(TypeError, NotImplementedError):
+            return _density_digest(spec, encoding)
+    return _program_digest(spec, encoding)
+
+
+def _density_digest(spec: DerivedSpec, encoding: Encoding) -> str:
+    """Hash each site's log density at made-up values. No release or device should change those."""
+    example = encoding.example()
+    sizes, priors = spec.sizes(example), spec.priors(example)
+
+    def densities(batch: Batch) -> dict[str, Array]:
+        filled = handlers.substitute(handlers.seed(spec.model, 0), substitute_fn=_uneven_value)
+        sites = call(handlers.trace(filled).get_trace, widened(batch), sizes, widened(priors))
+        kinds = "sample", "deterministic"
+        return {name: _total(site) for name, site in sites.items() if site["type"] in kinds}
+
+    batch = pad(example)
+    with precisely():
+        found = jax.device_get(jax.jit(densities)(batch))
+    text = " ".join(f"{name}={found[name] + 0:.8e}" for name in sorted(found))
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _total(site: Any) -> Array:
+    """The sum of a site's log densities, or of a deterministic site's values."""
+    terms = site["fn"].log_prob(site["value"]) if site["type"] == "sample" else site["value"]
+    scale = 1.0 if site.get("scale") is None else site["scale"]
+    # One impossible value must not hide the rest.
+    return jnp.nan_to_num(jnp.asarray(terms) * scale, neginf=1, posinf=2).sum()
+
+
+def _uneven_value(site: Any) -> Any:
+    """Like `any_value`, and for a param too. Zeros or equal shares would hide many a change."""
+    if site["type"] == "param":
+        first, support = site["args"][0], site["kwargs"].get("constraint", constraints.real)
+        if not isinstance(first, Array | np.ndarray | float):
+            return None
+    elif (first := any_value(site)) is None:
+        return None
+    else:
+        support = site["fn"].support
+    if support.is_discrete:
+        chosen = jnp.arange(np.size(first)).reshape(np.shape(first)) % 5
+        return first if support.event_dim else jnp.where(support(chosen), chosen, first)
+    shape = (transform := biject_to(support)).inverse_shape(np.shape(first))
+    return transform(jnp.cos(jnp.arange(math.prod(shape))).reshape(shape))
+
+
+def _program_digest(spec: KernelSpec, encoding: Encoding) -> str:
+    """Hash the computation of one training pass, since a user's kernel may do anything."""
     example, key = encoding.example(), jax.random.key(0)
     kernel, sizes = spec.kernel(example), spec.sizes(example)
 

@@ -1,14 +1,21 @@
 """What a release stored of a derived model, or of the heuristic, opens and goes on training."""
 
 import shutil
+from functools import partial
 from pathlib import Path
 
+import jax.numpy as jnp
 import numpy as np
+import numpyro
+import numpyro.distributions as dist
 import pytest
 
 from mmtopics import LDA, DataWarning, TopicModel, load
 from mmtopics.inference.cvb0.counts import Counting
 from mmtopics.inference.drivers.chains import _Chains
+from mmtopics.inference.numerics import loops
+from mmtopics.models import parts
+from mmtopics.storage import fingerprint
 from tests.estimators.released import POINTS, REVIEWS, gaussian, rated
 
 pytestmark = pytest.mark.numpyro
@@ -73,3 +80,44 @@ def test_the_chains_in_a_checkpoint_of_format_3_go_on_from_their_pass(tmp_path, 
     model.fit(REVIEWS, checkpoint=tmp_path / "c")
     assert firsts[0] == 150
     np.testing.assert_allclose(np.sort(model.params_.weights), WEIGHTS, atol=0.1)
+
+
+def variant(batch, sizes, priors, seed=0.3, spread=0.5, power=1, last=1.0, scale=1.0):
+    prior = jnp.full((2, sizes.n_visual_words), 0.3).at[1, -1].set(seed)
+    topics = numpyro.sample("visual_topics", dist.Dirichlet(prior).to_event(1))
+    weights = numpyro.param("weights", jnp.zeros(2))
+    with parts.documents(batch):
+        theta = numpyro.sample("theta", dist.Dirichlet(jnp.full(2, 0.1)))
+        parts.emit_from_mixture("regions", topics, theta, batch.regions)
+        mean = theta**power @ weights + jnp.array([0, last])[parts.assign("y", theta)]
+        with numpyro.handlers.scale(scale=scale):
+            numpyro.sample("stars", dist.Normal(mean, spread), obs=batch.extras["stars"])
+
+
+def digest_of(function):
+    spec = TopicModel(function, 2)._spec
+    return fingerprint.code_digest(spec, spec.learn_encoding(REVIEWS, 0)[0])
+
+
+def test_a_checkpoint_knows_a_model_by_its_density_and_not_by_our_code(monkeypatch):
+    changes = {"seed": 0.3001}, {"spread": 0.5001}, {"power": 2}, {"last": 1.001}, {"scale": 2.0}
+    digests = [digest_of(partial(variant, **change)) for change in ({}, *changes)]
+    assert len(set(digests)) == 6
+    monkeypatch.setattr(loops, "on_cpu", lambda: False)
+    assert digest_of(lambda *given: variant(*given)) == digests[0]
+
+
+def test_a_model_that_holds_a_numpy_array_resumes(tmp_path):
+    prior = np.array([0.1, 0.2])
+
+    def model(batch, sizes, priors):
+        topics = parts.draw_topics("visual_topics", 2, sizes.n_visual_words, 0.3)
+        with parts.documents(batch):
+            theta = numpyro.sample("theta", dist.Dirichlet(prior))
+            parts.emit_from_mixture("regions", topics, theta, batch.regions)
+
+    first = TopicModel(model, 2, max_iter=3).fit(REVIEWS, checkpoint=tmp_path / "c")
+    written = (tmp_path / "c").stat().st_mtime_ns
+    again = TopicModel(model, 2, max_iter=3).fit(REVIEWS, checkpoint=tmp_path / "c")
+    assert (tmp_path / "c").stat().st_mtime_ns == written
+    np.testing.assert_array_equal(again.params_.visual_topics, first.params_.visual_topics)
