@@ -61,17 +61,16 @@ def redraw_words(
 ) -> Int[Array, "rows width"]:
     """`redraw` for single words, without storing every token's odds of every topic.
 
-    A token draws a group of topics, and then a topic in that group. Nearly all the time goes on
+    A token draws a group of topics, and then a topic in that group. The largest cost is
     reading the table for the groups' sums, so those come from a copy of half the size, rounded up.
     A draw that falls in what the rounding added keeps its `old` topic. The chance of that is under
     1% and does not depend on the old topic, so the step is still exact.
     """
     theta_key, token_key = jax.random.split(key)
     n_groups, n_members = draws.grid(len(alpha))
+    missing = (0, 0), (0, n_groups * n_members - len(alpha))
     theta, table = (
-        jnp.pad(own, ((0, 0), (0, n_groups * n_members - len(alpha)))).reshape(
-            -1, n_groups, n_members
-        )
+        jnp.pad(own, missing).reshape(-1, n_groups, n_members)
         for own in (scaled_exp(log_theta(theta_key, counts, alpha))[0], topics.T)
     )
     # Each step reads its own layout. The barrier makes XLA store them, and not derive them anew.
@@ -92,9 +91,8 @@ def redraw_words(
     def in_group(array: Array, owners: Array) -> Array:
         return take(array.reshape(-1, n_members), owners * n_groups + group)
 
-    odds = jnp.unstack(
-        in_group(theta, jnp.arange(len(ids))[:, None]) * in_group(table, ids), axis=-1
-    )
+    rows = jnp.arange(len(ids))[:, None]
+    odds = jnp.unstack(in_group(theta, rows) * in_group(table, ids), axis=-1)
     bound = jnp.take_along_axis(bounds, group[..., None], -1, mode="promise_in_bounds")[..., 0]
     # A token that has no topic yet must take one.
     added = jnp.where(old >= 0, jnp.maximum(bound - sum(odds), 0), 0)

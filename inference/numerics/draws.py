@@ -101,7 +101,6 @@ def log_gamma(key: PRNGKeyArray, shape: Float[Array, "*cells"]) -> Float[Array, 
     padded = jnp.pad(shape.ravel(), (0, -shape.size % (64 * n_rows)), constant_values=1)
     d = padded.reshape(n_rows, -1) + 2 / 3
     key, first_key, boost_key = jax.random.split(key, 3)
-
     columns = jnp.arange(d.shape[1])
 
     # A column's `waiting` has a bit for each of its rows that has no draw yet.
