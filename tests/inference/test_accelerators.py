@@ -97,12 +97,12 @@ def test_m3ldas_chunks_count_its_topics(accelerator):
 
 def test_ldas_sampler_gets_large_chunks_however_many_its_topics(accelerator):
     accelerator()
-    corpus = Corpus.from_counts(np.full((8000, 4), 50))
+    corpus = Corpus.from_counts(np.full((20_000, 4), 50))
     lean, whole = (
-        chunking.plan_chunks(KERNELS[name], corpus, Sizes.of(corpus, 1024)).shapes[0].n_documents
+        chunking.plan_chunks(KERNELS[name], corpus, Sizes.of(corpus, 1024)).contents()[0][1]
         for name in ("mmlda-gibbs", "clda-gibbs")
     )
-    assert lean >= 8000 > 10 * whole
+    assert lean == 20_000 > 10 * whole
 
 
 def test_a_large_table_leaves_its_device_only_when_it_is_kept():
