@@ -40,6 +40,7 @@ _ENTRY_BY_ENTRY = frozenset(
         "lgamma",
         "log",
         "log1p",
+        "log2",
         "logistic",
         "lt",
         "max",

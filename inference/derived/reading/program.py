@@ -93,6 +93,11 @@ class Program:
         name = equation.primitive.name
         if name == "jit":
             return self._inline(equation.params["jaxpr"], inputs)
+        # From jax 0.12 a softmax has a derivative of its own, which would hide what it does.
+        if name == "custom_jvp_call":
+            inner = equation.params["call_jaxpr"]
+            if inner.jaxpr.debug_info.func_name == "_softmax":
+                return self._inline(inner, inputs)
         if name == "sub" and inputs[1] in self.complements and self._is_one(inputs[0]):
             return [self.complements[inputs[1]]]
         outputs = self._step(equation, inputs)
