@@ -15,7 +15,7 @@ from typing import Any, Literal, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from mmtopics.inference.derived.analysis.analysed import Analysed
 from mmtopics.inference.derived.reading.sites import Part, Site
@@ -263,7 +263,7 @@ def like_rows(values: Array, array: Array) -> Array:
     return jnp.expand_dims(values, range(1, array.ndim))
 
 
-def paired(first: Array, second: Array) -> Array:
+def paired(first: ArrayLike, second: ArrayLike) -> Array:
     """Two parameters on a new last axis."""
     return jnp.stack(jnp.broadcast_arrays(first, second), -1)
 
