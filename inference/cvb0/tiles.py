@@ -22,7 +22,7 @@ _FEWEST_IN_CELL, _MOST_PARTS = 12_000, 16
 _MOST_IN_TILE = 512
 # Entries that are updated together do not see each other's changes, so a cell has a few tiles.
 _FEWEST_TILES = 4
-# An accelerator wants them large. With fewer than this, its topics are worse than a CPU's.
+# An accelerator wants them large. With only four, its topics are worse than a CPU's.
 _ACCELERATOR_TILES = 16
 
 
@@ -91,6 +91,8 @@ def _dealt(owners: np.ndarray, n_owners: int, n_parts: int) -> tuple[np.ndarray,
 
 def _tiles_for(n_entries: int) -> tuple[int, int]:
     """The number of tiles, and the entries in each."""
-    n_tiles = max(_FEWEST_TILES, -(-n_entries // _MOST_IN_TILE))
-    n_tiles = n_tiles if loops.on_cpu() else _ACCELERATOR_TILES
+    if loops.on_cpu():
+        n_tiles = max(_FEWEST_TILES, -(-n_entries // _MOST_IN_TILE))
+    else:
+        n_tiles = _ACCELERATOR_TILES
     return n_tiles, max(-(-n_entries // n_tiles), 1)
