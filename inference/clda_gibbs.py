@@ -38,6 +38,7 @@ def regions(state: Global, local: Local, batch: Batch) -> Sweep:
     """
     params, words = state.params, lda.caption(batch)
     visual = sweeps.logs_by_position(params.visual_topics, batch.regions)
+    alpha = gibbs.sweep_alpha(params.alpha, local.z)
     # Padding is a word that every topic explains equally well.
     by_word = emission.likelihood(params.label_topics, words)[0]
     by_word = jnp.where(words.weights[..., None] > 0, by_word / by_word.max(-1, keepdims=True), 1)
@@ -51,7 +52,7 @@ def regions(state: Global, local: Local, batch: Batch) -> Sweep:
             return logs + lda.safe_log(jnp.asarray(product)), None
 
         logs, _ = jax.lax.scan(with_words, visual[n], factors)
-        return sweeps.odds_from(others + params.alpha[:, None], logs)
+        return sweeps.odds_from(others + alpha[:, None], logs)
 
     return Sweep(local.z, batch.regions.weights, params.alpha.size, odds_at)
 

@@ -43,13 +43,14 @@ def regions(state: Global, local: Local, batch: Batch) -> Sweep:
     """
     params, share = state.params, per_region(batch)[None]
     visual = sweeps.logs_by_position(params.visual_topics, batch.regions)
+    alpha = gibbs.sweep_alpha(params.alpha, local.z)
     coupling = regression.coupling(params)
     pull = dot((local.x - params.intercept[None]) * params.precision[None], params.regression).T
     fixed = share * pull - share**2 * jnp.diag(coupling)[:, None] / 2
 
     def odds_at(n: Array, others: Array) -> Array:
         from_x = fixed - share**2 * dot(coupling, others)
-        return sweeps.odds_from(others + params.alpha[:, None], visual[n] + from_x)
+        return sweeps.odds_from(others + alpha[:, None], visual[n] + from_x)
 
     return Sweep(local.z, batch.regions.weights, params.alpha.size, odds_at)
 

@@ -16,6 +16,8 @@ from mmtopics.models.batch import Data, Items
 
 # Sweep t has a weight of about t³ in the average, so early sweeps fade and no burn-in need be set.
 _RECENCY = 3
+# A prior that is worth so many tokens holds θ at its mean.
+_HOLDING = 1e6
 
 # (position, the row's counts without that token) -> the probabilities to draw from
 ConditionalAt = Callable[[Array, Array], Array]
@@ -89,6 +91,18 @@ class Tokens(NamedTuple):
 def unassigned(items: Items) -> Assignments:
     """Assignments that mark every item as not yet drawn."""
     return jnp.full(items.weights.shape, UNASSIGNED, jnp.int32)
+
+
+def sweep_alpha(
+    alpha: Float[Array, " topics"], assignments: Assignments
+) -> Float[Array, " topics"]:
+    """α, except in a first sweep, which gets a prior that holds θ at its mean.
+
+    Under a small α, a document's first tokens would pull all the others into their topics,
+    whatever those are, and later sweeps would hardly free them.
+    """
+    is_first = (assignments == UNASSIGNED).all()
+    return jnp.where(is_first, alpha * (_HOLDING / alpha.sum()), alpha)
 
 
 def log_prior(

@@ -62,15 +62,15 @@ class LdaTokens(NamedTuple):
                 return at_once.redraw_words(key, counts, self.alpha, *given)
             logs = emission.log_likelihood(self.topics, self.items)
             return at_once.redraw(key, counts, self.alpha, logs)
+        alpha = self.alpha if is_caption else gibbs.sweep_alpha(self.alpha, self.assignments)
         if n_topics > MOST_TOPICS:
-            return self.plain().redraw(key)
+            return self._replace(alpha=alpha).plain().redraw(key)
         if isinstance(self.items, Words):
             table, ids = self.topics.T, jnp.asarray(self.items.ids)
         else:
             table = emission.likelihood(self.topics, self.items)[0].reshape(-1, n_topics)
             ids = jnp.arange(len(table)).reshape(weights.shape)
-        weights, alpha = jnp.asarray(weights), self.alpha[None]
-        return sweep(key, table, ids, weights, self.assignments, counts, alpha)
+        return sweep(key, table, ids, jnp.asarray(weights), self.assignments, counts, alpha[None])
 
 
 def sweep(

@@ -202,3 +202,16 @@ def test_predictions_are_near_the_models_own_conditional(module):
     seen = np.array([np.eye(4)[labels[(regions == pair).all(1)]].mean((0, 1)) for pair in pairs])
     # The fold-in is an approximation; the label frequencies alone are several times further off.
     assert np.abs(shares - seen).max() < np.abs(seen.mean(0) - seen).max() / 3
+
+
+@pytest.mark.parametrize("name", ["mmlda-gibbs", "clda-gibbs", "trmmlda-gibbs"])
+def test_a_first_sweep_does_not_trap_a_document_in_one_topic(name):
+    kernel, corpus = SAMPLERS[name], Corpus.from_counts(np.full((200, 4), 5), np.ones((200, 2)))
+    alpha, batch = np.array([1e-3, 3e-3]), pad(corpus)
+    flat = {"visual_topics": np.full((2, 4), 0.25), "label_topics": np.full((2, 2), 0.5)}
+    state = kernel.init_global(KEY, Sizes.of(corpus, 2, 2))
+    state = kernel.with_params(state, jax.tree.map(jnp.asarray, {"alpha": alpha, **flat}))
+    counts = np.asarray(one_step(kernel, state, batch)[0].z)[:, :20].sum(1)
+    # The words favour no topic, so these are Binomial(20, 0.75). Trapped, their variance is 75.
+    assert counts.mean() == pytest.approx(15, abs=0.5)
+    assert counts.var() == pytest.approx(3.75, abs=1.2)
