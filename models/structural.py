@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
 from jax.nn import softmax
+from jax.scipy.special import betaln
 from jaxtyping import Array, Float
 from scipy.linalg import helmert
 
@@ -24,8 +25,8 @@ class Priors(NamedTuple):
 
     Attributes:
         spread: The standard deviation of each intercept and each effect, on the log-odds.
-        seeds: By the name of a site of topics, the counts to add to its Dirichlet prior, as
-            topics × words.
+        seeds: By the name of a site of topics, the counts of words that each topic is taken to
+            have emitted already, as topics × words.
     """
 
     spread: float = 1.5
@@ -47,7 +48,10 @@ def model(batch: Batch, sizes: Sizes, priors: Priors) -> None:
 
     def draw_topics(name: str, n_words: int) -> Float[Array, "topics words"]:
         beta = numpyro.sample(name.replace("topics", "smoothing"), dist.LogNormal(np.log(0.1), 1))
-        prior = jnp.full((n_topics, n_words), beta) + priors.seeds.get(name, 0)
+        prior = jnp.full((n_topics, n_words), beta)
+        if (seeds := priors.seeds.get(name)) is not None:
+            prior += seeds
+            numpyro.factor(name.replace("topics", "seeds"), _log_chance_of_seeds(seeds, beta))
         return jnp.asarray(numpyro.sample(name, dist.Dirichlet(prior).to_event(1)))
 
     if isinstance(batch.regions, Vectors):
@@ -74,3 +78,13 @@ def model(batch: Batch, sizes: Sizes, priors: Priors) -> None:
         theta = numpyro.deterministic("theta", softmax(eta))
         for name, (topics, items) in modalities.items():
             parts.emit_from_mixture(name, topics, theta, items)
+
+
+def _log_chance_of_seeds(seeds: Float[np.ndarray, "topics words"], beta: Any) -> Float[Array, ""]:
+    """log p(the seeds | β), with the topics integrated out, up to a constant.
+
+    Without it, β would grow until the seeds hardly mattered, and blur every topic.
+    """
+    totals = seeds.sum(1)
+    of_topics = betaln(seeds.shape[1] * beta, totals[totals > 0]).sum()
+    return of_topics - betaln(beta, seeds[seeds > 0]).sum()

@@ -25,6 +25,8 @@ from mmtopics.specs.fitted import Fitted
 
 # For the mmLDA that gives the chains their start.
 _SMOOTHING, _START_PASSES = 0.1, 30
+# With more, seeds crowd a topic's other words out. With less, a topic drifts from its seeds.
+_SEED_WEIGHT = 0.25
 
 
 @dataclass(frozen=True)
@@ -99,12 +101,12 @@ class StructuralSpec(DerivedSpec):
         return {"visual_topics": topics}
 
     def priors(self, encoded: Corpus) -> structural.Priors:
-        """A seed counts in its topic as often as the corpus uses it."""
+        """A seed counts in its topic in proportion to how often the corpus uses it."""
         seeds, places = dict[str, np.ndarray](), self._places(encoded)
         for topic, words in enumerate(self.seeds.values()):
             for site, totals, column in (place for word in words for place in places[word]):
                 blank = np.zeros((self.settings.n_topics, len(totals)), np.float32)
-                seeds.setdefault(site, blank)[topic, column] = totals[column]
+                seeds.setdefault(site, blank)[topic, column] = _SEED_WEIGHT * totals[column]
         return structural.Priors(seeds=seeds)
 
     def _priors_key(self, priors: structural.Priors) -> Hashable:

@@ -12,6 +12,8 @@ import numpyro
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
+from numpyro import handlers
+from numpyro.infer.util import log_density
 from scipy.linalg import helmert
 from scipy.special import softmax
 
@@ -33,7 +35,7 @@ from mmtopics import (
 )
 from mmtopics.cli import main
 from mmtopics.corpus.extras import DESIGN
-from mmtopics.models import parts, structural
+from mmtopics.models import Sizes, pad, parts, structural
 from mmtopics.specs import collapsed
 from mmtopics.specs.collapsed import merged
 
@@ -68,6 +70,27 @@ def model():
 def test_seeds_name_and_number_the_topics(model):
     assert [{word for word, _ in own} for own in model.topics(3)] == list(map(set, THEMES))
     assert analysis.effect(model, CORPUS, "party").topics[:2] == ("sport", "politics")
+
+
+def test_seeds_do_not_blur_the_topics(model):
+    assert min(sum(chance for _, chance in own) for own in model.topics(3)) > 0.8
+    np.testing.assert_allclose(model.params_.scale, 1, atol=0.4)
+
+
+def test_seeds_are_words_that_their_topics_have_emitted(float64):
+    corpus, rng = replace(CORPUS[:2], extras={}), np.random.default_rng(0)
+    given, seeds = (pad(corpus), Sizes.of(corpus, 3)), np.zeros((3, 9))
+    seeds[0, :2], seeds[2, 1] = (3, 800), 40
+    gaps = []
+    for beta in 0.02, 0.5, 90.0:
+        topics = rng.dirichlet(np.ones(9), 3)
+        at = {"visual_smoothing": jnp.array(beta), "visual_topics": jnp.array(topics)}
+        seeded, plain = (
+            log_density(handlers.seed(structural.model, 0), (*given, priors), {}, at)[0]
+            for priors in (structural.Priors(seeds={"visual_topics": seeds}), structural.Priors())
+        )
+        gaps.append(seeded - plain - (seeds * np.log(topics)).sum())
+    np.testing.assert_allclose(gaps, gaps[0], atol=1e-4)
 
 
 def test_an_interaction_is_found_where_it_is_and_only_there(model):
