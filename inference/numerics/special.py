@@ -56,21 +56,27 @@ def digamma(x: Array) -> Array:
     return _apart(jnp.log(y) - series - jnp.where(small, reciprocals, 0))
 
 
-@jax.custom_jvp
 def log_rising(x: Array, count: Array) -> Array:
     """log Γ(x + count) − log Γ(x), without cancellation at large x. The count has no gradient."""
+    count = jax.lax.stop_gradient(count)
+    return log_rising_excess(x, count) + count * (jnp.log(jnp.maximum(count, 1)) - 1)
+
+
+@jax.custom_jvp
+def log_rising_excess(x: Array, count: Array) -> Array:
+    """`log_rising` less a term of the count alone, beside which float32 would lose x's effect."""
 
     def series(y: Array) -> Array:
         r = 1 / y
         return r * (1 / 12 + r * r * (-1 / 360 + r * r / 1260))
 
-    y = x + 4
-    stirling = (y - 0.5) * jnp.log1p(count / y) + count * (jnp.log(y + count) - 1)
+    y, unit = x + 4, jnp.maximum(count, 1)
+    stirling = (y - 0.5) * jnp.log1p(count / y) + count * jnp.log1p((y + (count - unit)) / unit)
     shifts = math.prod(1 + count / (x + shift) for shift in range(4))
     return stirling + series(y + count) - series(y) - jnp.log(shifts)
 
 
-@log_rising.defjvp
+@log_rising_excess.defjvp
 def _slope(given: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
     x, count = given
-    return log_rising(x, count), (digamma(x + count) - digamma(x)) * tangents[0]
+    return log_rising_excess(x, count), (digamma(x + count) - digamma(x)) * tangents[0]

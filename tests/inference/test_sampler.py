@@ -135,6 +135,27 @@ def test_the_log_rising_factorial_is_accurate_for_tiny_and_huge_numbers():
     np.testing.assert_allclose(found, gammaln(x + count) - gammaln(x), 1e-5, 1e-5)
 
 
+def test_float32_shows_a_small_change_of_smoothing_on_a_large_vocabulary():
+    rng, sizes = np.random.default_rng(0), TINY._replace(n_visual_words=100_000)
+    counts = rng.multinomial(10**6, rng.dirichlet(np.full(100_000, 0.05), sizes.n_topics))
+    example = example_of(sampler_of(models.learned_smoothing)[1])
+    sampler = derive_sampler(models.learned_smoothing, sizes, None, example).sampler
+    outside = sampler.first_shared({})._replace(counts={"visual_topics": jnp.array(counts, float)})
+
+    @jax.jit
+    def rise(*betas):
+        new, old = (outside.given({"beta": own}).logs("visual_topics") for own in betas)
+        return (new - old).sum()
+
+    def exact(beta):
+        by_word = gammaln(counts[counts > 0] + beta) - gammaln(beta)
+        return by_word.sum() - len(counts) * (gammaln(1e5 * beta + 1e6) - gammaln(1e5 * beta))
+
+    betas = np.linspace(0.049, 0.051, 9, dtype="f")
+    expected = [exact(float(own)) - exact(float(betas[0])) for own in betas]
+    np.testing.assert_allclose([rise(own, betas[0]) for own in betas], expected, atol=0.2)
+
+
 def test_large_sites_keep_fewer_draws_and_all_stay_in_step():
     like = {"small": np.zeros(2, "f"), "large": np.zeros(1000, "f")}
     keeper = Keeper(like, 1, 100, most_bytes=50_000)
@@ -222,6 +243,7 @@ BUGS = {
     "a trajectory ignores its momentum": (models.logistic_normal, "geweke", "step", "(momentum**2 - last**2) / 2", "0 * last"),
     "a carried site has no Jacobian": (models.non_centred, "geweke", "restored", "jnp.log(jnp.abs(stretch))", "0 * stretch"),
     "θ is integrated out wrongly": (models.learned_smoothing, "geweke", "log_marginal", "by_row - log_rising(", "by_row - 0.8 * log_rising("),
+    "topics are integrated out wrongly": (models.learned_smoothing, "geweke", "log_marginal", "-log_rising_excess(", "-0.8 * log_rising_excess("),
 }
 # fmt: on
 

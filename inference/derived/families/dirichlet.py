@@ -29,7 +29,7 @@ from mmtopics.inference.derived.reading.sites import Argument, Part, Site
 from mmtopics.inference.derived.reading.tracing import ByChoices, Run
 from mmtopics.inference.numerics import arrays, draws
 from mmtopics.inference.numerics.arrays import row_sums
-from mmtopics.inference.numerics.special import digamma, log_gamma, log_rising
+from mmtopics.inference.numerics.special import digamma, log_gamma, log_rising, log_rising_excess
 
 # What a very precise response may add to γ. Beyond it, float32 cannot compute the bound.
 _MOST_PULLED = 1e5
@@ -143,6 +143,11 @@ class Dirichlet(Conjugate):
 
     def log_marginal(self, run: Run, site: Site, counts: Array) -> Array:
         alpha = self.shared_prior(run, site)
+        if not site.in_documents:
+            # Summed over a vocabulary, these would be too large for float32 to show a change in α.
+            totals = (own.sum(-1, keepdims=True) for own in (alpha, counts))
+            terms = arrays.stored(log_rising_excess(alpha, counts)), -log_rising_excess(*totals)
+            return jnp.concatenate(terms, -1)
         by_row = row_sums(arrays.stored(log_rising(alpha, counts)))
         return by_row - log_rising(row_sums(alpha), row_sums(counts))
 

@@ -169,7 +169,10 @@ class Exact(Family):
         """A place, drawn from the prior times the densities that have an `entry`."""
 
     def log_marginal(self, run: Run, site: Site, counts: Array) -> Array:
-        """If it `integrates_out`: the log probability of the counts, as terms to add up."""
+        """If it `integrates_out`: the log probability of the counts, as terms to add up.
+
+        A shared site may leave out terms that depend on the counts alone.
+        """
         raise NotImplementedError
 
 
