@@ -153,7 +153,7 @@ def topic_prior(alpha: Float[Array, "#topics"] | Scalar, n_topics: int) -> Float
     return recorded
 
 
-def assign(name: str, probabilities: Float[Array, "... choices"]) -> Int[Array, "documents _"]:
+def assign(name: str, probabilities: Float[Array, "... choices"]) -> Int[Array, "..."]:
     """Draw an explicit assignment, such as each token's topic.
 
     The site is marked so that NUTS refuses it. Otherwise, where funsor is installed, NUTS would
@@ -165,7 +165,7 @@ def assign(name: str, probabilities: Float[Array, "... choices"]) -> Int[Array, 
         probabilities: The probability of each choice, on the last axis.
 
     Returns:
-        The choices, as documents × positions.
+        The choices. Inside `documents`, they are documents × positions.
     """
     marked = {"enumerate": "sequential"}
     choice: Array = numpyro.sample(name, dist.Categorical(probabilities), infer=marked)
