@@ -108,11 +108,10 @@ class Chains:
 
         def nuts(thinning: int) -> Sites:
             assert subject.summed_model is not None
+            arguments = jax.device_get(batch), subject.sizes, subject.priors
             with precisely(), jax.default_device(_host()):
                 draws = numpyro_fits.nuts(
-                    Target(
-                        subject.summed_model, (jax.device_get(batch), subject.sizes, subject.priors)
-                    ),
+                    Target(subject.summed_model, arguments, little_data=True),
                     subject.key(6),
                     n_chains=_NUTS_CHAINS,
                     n_warmup=_NUTS_WARMUP * thinning,

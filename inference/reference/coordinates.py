@@ -43,13 +43,13 @@ def start(site: Site, key: PRNGKeyArray, radius: Any) -> Float[Array, "..."]:
     return centre + jax.random.uniform(key, shape, minval=-radius, maxval=radius)
 
 
-def point(site: Site, free: Float[Array, "..."]) -> Point:
+def point(site: Site, free: Float[Array, "..."], *, little_data: bool = False) -> Point:
     """The value of a continuous latent site or a param. A param has no Jacobian."""
     if site["type"] == "param":
         return Point(jnp.asarray(_transform(site)(free)), jnp.zeros(()))
     if _has_shares(site):
         return _shares(free, is_beta=isinstance(base_of(site), dist.Beta))
-    transform = _transform(site)
+    transform = _transform(site, little_data)
     value = transform(free)
     return Point(value, by_draw(site, transform.log_abs_det_jacobian(free, value)))
 
@@ -82,15 +82,17 @@ def _shares(free: Float[Array, "*batch shares"], is_beta: bool) -> Point:
     return Point(value, log_jacobian, logs)
 
 
-def _transform(site: Site) -> Any:
+def _transform(site: Site, little_data: bool = False) -> Any:
     if site["type"] == "param":
         support = site["kwargs"].get("constraint", constraints.real)
     else:
         support = (base := base_of(site)).support
         # One document says little of its own Normal, so that follows its prior's mean and spread.
-        if in_documents(site) and type(base) is dist.Normal:
+        # With little data, so does a shared one.
+        follows_prior = little_data or in_documents(site)
+        if follows_prior and type(base) is dist.Normal:
             return dist.transforms.AffineTransform(base.loc, base.scale)
-        if in_documents(site) and type(base) is dist.MultivariateNormal:
+        if follows_prior and type(base) is dist.MultivariateNormal:
             return _Correlating(base.loc, base.scale_tril)
     try:
         return biject_to(support)

@@ -52,6 +52,8 @@ def widened(tree: Any) -> Any:
 class Target:
     """The density of a model's continuous sites. Its names are kept apart from NumPyro's own.
 
+    With `little_data`, no Normal is centred, since a learned spread would then make a funnel.
+
     Attributes:
         params: The names of the model's params.
         shared: Those of the latent sites outside the plate of documents.
@@ -60,8 +62,10 @@ class Target:
         fixed: Those among them that nothing can change.
     """
 
-    def __init__(self, model: Model, arguments: tuple[Any, ...]) -> None:
-        self._model, self._arguments = model, widened(arguments)
+    def __init__(
+        self, model: Model, arguments: tuple[Any, ...], *, little_data: bool = False
+    ) -> None:
+        self._model, self._arguments, self._little_data = model, widened(arguments), little_data
         self._require_indices_in_range()
         self._sum = summing.Sum(model, self._arguments).checked()
         self._idle: dict[str, Bool[np.ndarray, "..."]] = {}
@@ -119,7 +123,7 @@ class Target:
             if is_choice(site):
                 return summing.some_value(site)
             name, own = site["name"], free(site)
-            points[name] = point = coordinates.point(site, own)
+            points[name] = point = coordinates.point(site, own, little_data=self._little_data)
             if name in self._idle:
                 normal = coordinates.by_draw(site, -(own**2) / 2)
                 added = jnp.where(self._idle[name], normal, point.log_jacobian)
