@@ -12,14 +12,20 @@ install_import_hook([f"mmtopics.{name}" for name in CHECKED], "tests.conftest.ty
 
 pytest_plugins = ["tests.archive_fixtures"]
 
+# At optimisation level 0, the later code generator gives NaN for a gradient that is right at
+# levels 1 and above, from the same optimised program. That was seen with jax 0.12.2.
+HAS_OLD_GENERATOR = jax.__version_info__ < (0, 11)
+
 
 def pytest_configure(config):
     # The quick tests mostly wait for the compiler, and these flags halve that. The other tests
     # keep XLA's usual code generator, as do all tests from jax 0.11, which has no other.
     if "not slow" in config.option.markexpr:
         flags = [os.environ.get("XLA_FLAGS", ""), "--xla_cpu_parallel_codegen_split_count=1"]
-        if jax.__version_info__ < (0, 11):
+        if HAS_OLD_GENERATOR:
             flags.append("--xla_cpu_use_fusion_emitters=false")
+        else:
+            flags.append("--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=1")
         os.environ["XLA_FLAGS"] = " ".join(flags).strip()
 
 
@@ -46,7 +52,7 @@ def _no_rank_promotion(request):
 def _quick_compilation(request):
     # On a quick test's tiny data, optimising a program takes longer than it saves.
     slow = request.node.get_closest_marker("slow")
-    jax.config.update("jax_disable_most_optimizations", not slow)
+    jax.config.update("jax_disable_most_optimizations", HAS_OLD_GENERATOR and not slow)
 
 
 @pytest.fixture(autouse=True)
