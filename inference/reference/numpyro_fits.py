@@ -45,9 +45,15 @@ def nuts(
     n_draws: int,
     target_accept_prob: float = 0.95,
     max_tree_depth: int = 10,
+    thinning: int = 1,
+    how_much_longer: Callable[[Drawn], int] = lambda drawn: 1,
     jit: Callable[..., Any] = jax.jit,
 ) -> Drawn:
-    """Run NUTS, one chain after another."""
+    """Run NUTS, one chain after another, with `thinning` steps for each draw.
+
+    `how_much_longer` judges the draws. Above 1, they are dropped, and the chains draw again with
+    that many times the steps.
+    """
     for name in target.params:
         fault = "is a numpyro.param, which NUTS cannot learn"
         refuse(name, fault, "give it a prior with numpyro.sample, or use fit_svi")
@@ -56,21 +62,30 @@ def nuts(
         target_accept_prob=target_accept_prob,
         max_tree_depth=max_tree_depth,
     )
-    step, kept = jit(lambda state: sampler.sample(state, (), {})), []
+    step, states = jit(lambda state: sampler.sample(state, (), {})), []
     for chain_key in jax.random.split(key, n_chains):
         start_key, steps_key = jax.random.split(chain_key)
         state = sampler.init(steps_key, n_warmup, target.start(start_key)[0], (), {})
         # Without weak types, the first step's program serves all the others.
         state = jax.tree.map(lambda own: jnp.asarray(own, jnp.asarray(own).dtype), state)
-        for index in range(n_warmup + n_draws):
+        for _ in range(n_warmup):
             state = step(state)
-            if index >= n_warmup:
-                kept.append(jax.device_get((state.z, state.diverging, state.num_steps)))
-    latent, diverging, n_steps = (
-        np.reshape(own, (n_chains, n_draws, *own[0].shape)) for own in zip(*kept, strict=True)
-    )
-    drawn = _measured(target, jnp.asarray(latent), jnp.zeros(0))
-    return drawn._replace(diverging=diverging, cut_short=n_steps >= 2**max_tree_depth - 1)
+        states.append(state)
+
+    def draw(n_steps_apart: int) -> Drawn:
+        kept = []
+        for chain, _ in np.ndindex(n_chains, n_draws):
+            for _ in range(n_steps_apart):
+                states[chain] = state = step(states[chain])
+            kept.append(jax.device_get((state.z, state.diverging, state.num_steps)))
+        latent, diverging, n_steps = (
+            np.reshape(own, (n_chains, n_draws, *own[0].shape)) for own in zip(*kept, strict=True)
+        )
+        drawn = _measured(target, jnp.asarray(latent), jnp.zeros(0))
+        return drawn._replace(diverging=diverging, cut_short=n_steps >= 2**max_tree_depth - 1)
+
+    factor = how_much_longer(first := draw(thinning))
+    return first if factor == 1 else draw(thinning * factor)
 
 
 def svi(

@@ -45,6 +45,7 @@ def fit_nuts(
     n_chains: int = 2,
     n_warmup: int = 300,
     n_draws: int = 300,
+    thinning: int | None = None,
     target_accept_prob: float = 0.95,
     max_tree_depth: int = 10,
 ) -> Posterior:
@@ -61,6 +62,8 @@ def fit_nuts(
         n_chains: How many independent chains to run.
         n_warmup: The steps that each chain spends on adapting, and then discards.
         n_draws: The draws that each chain keeps.
+        thinning: How many steps to take for each draw that is kept. With None it is 1, but chains
+            that have nearly mixed then draw once more, with up to 6.
         target_accept_prob: The mean acceptance to which the step size is tuned. Nearer 1, steps
             are shorter, and fewer trajectories diverge.
         max_tree_depth: A trajectory takes fewer than 2 to this power steps.
@@ -69,6 +72,7 @@ def fit_nuts(
         The draws, which can also predict.
     """
     lengths = _counts(n_chains=n_chains, n_warmup=n_warmup, n_draws=n_draws)
+    lengths |= {} if thinning is None else _counts(thinning=thinning)
     depth = _counts(max_tree_depth=max_tree_depth)["max_tree_depth"]
     if depth > _MOST_DEPTH:
         raise InputError(f"max_tree_depth must be at most {_MOST_DEPTH}, not {depth}")
@@ -77,8 +81,19 @@ def fit_nuts(
     def sample(target: Target, key: Any) -> Drawn:
         if "diverging" in target.recorded:
             refuse("diverging", "has the name under which fit_nuts marks divergences", "rename it")
+
+        def how_much_longer(drawn: Drawn) -> int:
+            if thinning:
+                return 1
+            return diagnostics.how_much_longer(_judged_by(target, drawn).values())
+
         return numpyro_fits.nuts(
-            target, key, target_accept_prob=acceptance, max_tree_depth=depth, **lengths
+            target,
+            key,
+            target_accept_prob=acceptance,
+            max_tree_depth=depth,
+            how_much_longer=how_much_longer,
+            **lengths,
         )
 
     posterior, drawn = _fit(estimator, corpus, sample)
@@ -279,6 +294,18 @@ def _require_drawn(fields: dict[str, Any], target: Target) -> None:
         refuse(name, fault, "give them one shape, or different names")
 
 
+def _judged_by(target: Target, drawn: Drawn) -> dict[str, diagnostics.Quantity]:
+    """The quantities that show whether the chains have mixed."""
+    quantities = {
+        diagnostics.LIKELIHOOD: drawn.log_likelihood[..., None],
+        "documents": drawn.by_document[..., diagnostics.spaced(drawn.by_document.shape[-1])],
+    }
+    shared = {name: drawn.draws[name] for name in target.shared}
+    for name, own in diagnostics.of_sites(shared, target.roots).items():
+        quantities[name] = np.dstack([quantities[name], own]) if name in quantities else own
+    return quantities
+
+
 def _fit(
     estimator: KernelEstimator, corpus: Corpus, method: Callable[[Target, Any], Drawn]
 ) -> tuple[Posterior, Drawn]:
@@ -299,13 +326,7 @@ def _fit(
             why_no_kernel = str(error)
         drawn = method(target, jax.random.key(np.uint32(fitted.seed)))
     _require_finite(drawn.draws)
-    quantities = {
-        diagnostics.LIKELIHOOD: drawn.log_likelihood[..., None],
-        "documents": drawn.by_document[..., diagnostics.spaced(len(corpus))],
-    }
-    shared = {name: drawn.draws[name] for name in target.shared}
-    for name, own in diagnostics.of_sites(shared, target.roots).items():
-        quantities[name] = np.dstack([quantities[name], own]) if name in quantities else own
+    quantities = _judged_by(target, drawn)
     if not why_no_kernel:  # The first chain's topics then number and name an effect's.
         fitted = at_draw(fitted, {name: own[0].mean(0) for name, own in drawn.draws.items()})
     model = spec, fitted, documents, target.fixed, why_no_kernel

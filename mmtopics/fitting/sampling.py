@@ -37,7 +37,7 @@ def learn(
     sampled, sizes, extends = spec.sampled(first), spec.sizes(first), run.tol and not lengths
 
     def how_much_longer(kept: Kept, is_small: bool) -> int:
-        return diagnostics.how_much_longer(kept, sizes, is_small) if extends else 1
+        return diagnostics.how_many_more_sweeps(kept, sizes, is_small) if extends else 1
 
     advice = RAISE_LENGTHS if lengths else "raise max_iter"
     lengths = lengths or Lengths(spec.settings.n_chains, run.max_iter // 2, -(-run.max_iter // 2))

@@ -1,7 +1,7 @@
 """Whether chains have mixed, judged by quantities that relabelling the topics cannot change."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 from jaxtyping import Float
@@ -127,18 +127,22 @@ def of_sweeps(kept: Kept, sizes: Sizes) -> dict[str, Quantity]:
     return {LIKELIHOOD: kept.log_likelihood[..., None]} | found
 
 
-def how_much_longer(kept: Kept, sizes: Sizes, is_cheap: bool) -> int:
-    """How many times as long the chains should be. It is 1 if they have mixed.
-
-    Unless sweeps are cheap, only effects and spreads count, and only if that could be enough.
-    """
+def how_many_more_sweeps(kept: Kept, sizes: Sizes, is_cheap: bool) -> int:
+    """`how_much_longer` for a Gibbs sampler. Unless it is cheap, only effects and spreads count."""
     quantities = of_sweeps(kept, sizes)
     effects = [
         n for n in quantities if n in kept.sites and not lies_along_words(kept.sites[n], sizes)
     ]
-    if not (
-        each := [by_number(quantities[name]) for name in (quantities if is_cheap else effects)]
-    ):
+    counted = [quantities[name] for name in (quantities if is_cheap else effects)]
+    return how_much_longer(counted, is_cheap)
+
+
+def how_much_longer(quantities: Iterable[Quantity], is_cheap: bool = False) -> int:
+    """How many times as long the chains should be.
+
+    It is 1 if they have mixed, or if steps are not cheap and the longest run could not be enough.
+    """
+    if not (each := [by_number(own) for own in quantities]):
         return 1
     varies, r_hat, effective = map(np.concatenate, zip(*each, strict=True))
     r_hat, effective = r_hat[varies], effective[varies]

@@ -1,6 +1,7 @@
 """NUTS and SVI on a user's own model: right posteriors, any names, and honest figures."""
 
 import warnings
+from functools import partial
 
 import jax.numpy as jnp
 import numpy as np
@@ -213,6 +214,7 @@ def test_nuts_refuses_by_name(name):
         *(("target_accept_prob", value) for value in (0, 1, np.nan, "high")),
         *(("max_tree_depth", value) for value in (0, 2.5, 31, True)),
         ("n_draws", 1.5),
+        ("thinning", 0),
     ],
 )
 def test_a_wrong_setting_is_refused(name, value):
@@ -244,6 +246,18 @@ def test_the_defaults_mix_on_the_gallery(name):
     assert {"log likelihood", "documents", "visual_topics"} <= posterior.r_hat.keys()
     assert r_hat < 1.05
     assert f"r-hat up to {r_hat:.2f}" in repr(posterior)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:the chains have not mixed")
+def test_chains_that_have_nearly_mixed_draw_again_unless_thinning_is_given():
+    # One leapfrog step to a trajectory makes a random walk, whose draws follow each other closely.
+    fit = partial(checks.fit_nuts, unigram(), CORPUS, max_tree_depth=1, n_draws=100)
+    steps = fit(n_draws=700, thinning=1).draws["visual_topics"]
+    with pytest.warns(DataWarning, match="not mixed"):
+        np.testing.assert_allclose(fit(thinning=1).draws["visual_topics"], steps[:, :100])
+    np.testing.assert_allclose(fit(thinning=7).draws["visual_topics"], steps[:, 6::7])
+    np.testing.assert_allclose(fit().draws["visual_topics"], steps[:, 105::6])
 
 
 @pytest.mark.slow
