@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.scipy.special import betaln, gammaln
 from jax.tree_util import Partial
 from jaxtyping import Array, Float, Int, Num, PRNGKeyArray
 
@@ -19,6 +18,7 @@ from mmtopics.inference.blocks.gibbs import Global
 from mmtopics.inference.blocks.label_slots import Stats, TagWeights, modalities
 from mmtopics.inference.m3lda_gibbs import Local
 from mmtopics.inference.numerics import draws
+from mmtopics.inference.numerics.special import log_rising
 from mmtopics.inference.predictors import five_steps
 from mmtopics.inference.protocol import Info, Kernel
 from mmtopics.models.batch import Bags, Batch
@@ -53,20 +53,14 @@ def region_conditional(
         totals: The same, summed over the whole vocabulary.
         bag: x_ic, how often the region has each of its words.
     """
-    numerator = _log_rising(by_word, bag[None]).sum(1)
-    denominator = _log_rising(totals, bag.sum())
+    numerator = log_rising(by_word, bag[None]).sum(1)
+    denominator = log_rising(totals, bag.sum())
     return jnp.log(in_document) + numerator - denominator
 
 
 def tag_conditional(in_document: PerSlot, by_word: PerSlot, totals: PerSlot) -> PerSlot:
     """Eq. 3: log p(g_i = y | the rest), with N(TL) and β(t). Eq. 2 for one word has this form."""
     return jnp.log(in_document * by_word / totals)
-
-
-def _log_rising(start: Array, n: Array) -> Array:
-    """log Π_(j<n) (start + j). A difference of two large log Γ would be mostly rounding."""
-    some = jnp.maximum(n, 1).astype(start.dtype)
-    return jnp.where(n > 0, gammaln(some) - betaln(some, start), 0)
 
 
 def _redraw_modality(

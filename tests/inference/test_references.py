@@ -75,7 +75,7 @@ def test_eq_2_and_3_leave_the_posterior_invariant():
 @pytest.mark.parametrize(
     ("right", "wrong"),
     [
-        ("_log_rising(by_word, bag[None])", "(bag[None] * jnp.log(by_word))"),
+        ("log_rising(by_word, bag[None])", "(bag[None] * jnp.log(by_word))"),
         (" - denominator", ""),
         ("jnp.log(in_document)", "0"),
     ],
