@@ -1,6 +1,6 @@
 """The driver of a derived sampler: several chains, each on a thread or a device of its own."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import jax
@@ -44,7 +44,7 @@ class Sweeper(Protocol):
     def cells_for_a_document(self) -> int:
         """It limits the rows of a chunk."""
 
-    def retuned(self, chain: Any, data: Any) -> Any:
+    def retuned(self, chain: Any, data: Any, later: Iterable[Any]) -> Any:
         """The chain with its steps tuned anew."""
 
 
@@ -221,12 +221,20 @@ class _Chains:
 
         def passes(chain: int) -> list[float]:
             if first in retuning:
-                self._chains[chain] = self._sampler.retuned(self._chains[chain], self._data[chain])
+                given = self._chains[chain], self._data[chain]
+                later = self._looking_ahead(chain) if first == retuning[-1] else ()
+                self._chains[chain] = self._sampler.retuned(*given, later)
             return [self._pass(chain, number) for number in numbers]
 
         logs = np.array(list(self._threads.map(passes, everyone)))
         self._latest = logs.mean(1)
         return list(map(float, logs.mean(0)))
+
+    def _looking_ahead(self, chain: int) -> Iterator[Any]:
+        """The chain's state after each of a few more passes, which are made only when asked for."""
+        for number in range(1, _PASSES_AT_ONCE):
+            self._advance(chain, 2**30 + number, self._thinning, Stage.WARMING)
+            yield self._chains[chain]
 
     def _pass(self, chain: int, number: int) -> float:
         drawn, n_sweeps = number - self._lengths.n_warmup, self._thinning * self.longer

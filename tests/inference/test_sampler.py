@@ -156,6 +156,20 @@ def test_float32_shows_a_small_change_of_smoothing_on_a_large_vocabulary():
     np.testing.assert_allclose([rise(own, betas[0]) for own in betas], expected, atol=0.2)
 
 
+@pytest.mark.slow
+def test_steps_are_not_tuned_to_a_spread_that_is_passing_close_to_zero():
+    sampler, corpus = sampler_of(models.random_effects)
+    data = (sampler.stacked(jax.tree.map(lambda own: own[None], pad(corpus))),)
+    neck, narrow, usual, wide = (
+        sampler.begin(jax.random.key(0), {"spread": own}, data) for own in (1e-3, 0.1, 0.3, 0.9)
+    )
+    misled, right = (sampler.retuned(own, data).tunings[0].root for own in (neck, usual))
+    assert np.abs(misled[-1]).max() < np.abs(right[-1]).max() / 50
+    found = sampler.retuned(neck, data, [neck, wide, usual, narrow, wide])
+    np.testing.assert_allclose(found.tunings[0].root, right)
+    assert found.shared["spread"] == neck.shared["spread"]
+
+
 def test_large_sites_keep_fewer_draws_and_all_stay_in_step():
     like = {"small": np.zeros(2, "f"), "large": np.zeros(1000, "f")}
     keeper = Keeper(like, 1, 100, most_bytes=50_000)

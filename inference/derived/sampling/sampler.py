@@ -1,6 +1,6 @@
 """A model's sampler: starting a chain, sweeping it, and reading its draws."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import wraps
 from math import prod
 from typing import Any, NamedTuple, TypeVar, cast
@@ -224,12 +224,28 @@ class ModelSampler:
             shared.Step(whole, own).curvature() if own.dense else None for own in self.plan.blocks
         ]
 
-    def retuned(self, chain: Chain, data: Data) -> Chain:
-        """The chain with each block's steps shaped by the curvature where it now stands."""
+    def _typical(self, states: Iterable[Chain]) -> Arrays:
+        """The shared effects and their spreads, from the state whose spreads are most usual."""
+        for block in self.plan.blocks:
+            effects = [name for name in block.carried if not self.plan.sites[name].in_documents]
+            if not effects:
+                continue
+            spreads = block.dense + block.diagonal
+            if seen := [{n: own.shared[n] for n in (*spreads, *effects)} for own in states]:
+                rows = np.vstack([hamiltonian.as_rows(own, spreads, 1) for own in seen])
+                return seen[int(np.abs(rows - np.median(rows, 0)).max(1).argmin())]
+        return {}
+
+    def retuned(self, chain: Chain, data: Data, later: Iterable[Chain] = ()) -> Chain:
+        """The chain with each block's steps shaped by the curvature where it now stands.
+
+        A learned spread of shared effects may be passing close to 0, where their steps would come
+        out far too short. So those sites are taken from a typical one of the `later` states.
+        """
         if not any(block.dense for block in self.plan.blocks):
             return chain
-        tunings = []
-        for tuning, found in zip(chain.tunings, self._curvatures(chain, data), strict=True):
+        tunings, typical = [], chain._replace(shared={**chain.shared, **self._typical(later)})
+        for tuning, found in zip(chain.tunings, self._curvatures(typical, data), strict=True):
             if tuning and found:
                 root = hamiltonian.root_of(*map(np.asarray, found)).astype(tuning.root.dtype)
                 tuning = tuning._replace(root=tuning.root.at[:].set(root))
