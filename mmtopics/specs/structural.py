@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
+from jaxtyping import Float
 from scipy.optimize import linear_sum_assignment
 
 from mmtopics.corpus import Corpus, Counts
@@ -14,6 +15,7 @@ from mmtopics.corpus.sharded import Documents, first_shard, in_memory
 from mmtopics.encoding.encoding import Encoding
 from mmtopics.errors import InputError, listing, warn
 from mmtopics.inference import mmlda_cavi
+from mmtopics.inference.drivers import prediction
 from mmtopics.inference.drivers.run import Run
 from mmtopics.models import Gaussian, mmlda, structural
 from mmtopics.readers.tokeniser import remembered_in
@@ -83,7 +85,7 @@ class StructuralSpec(DerivedSpec):
     def chains_start(self, run: Run, encoded: Documents) -> Mapping[str, Any]:
         """Plain mmLDA's topics. A variational fit of this model would take longer than sampling.
 
-        Each seeded topic takes the one that has most of its seeds.
+        Each seeded topic takes the one that has most of its seeds, be they words, labels or tags.
         """
         sizes, n_starts = self.sizes(first := first_shard(encoded)), self.settings.n_init
         if (topics := distinct_topics(run, encoded, sizes, n_starts, more_if_cheap=True)) is None:
@@ -92,12 +94,13 @@ class StructuralSpec(DerivedSpec):
             how: Any = {"most": _START_PASSES, "stage": "starting topics"}
             fit = run.best_of(n_starts, lambda own: own(kernel, encoded, sizes, **how))
             topics = np.asarray(fit.params.visual_topics)
-        seeds = self.priors(first).seeds
-        if "visual_topics" in seeds:
-            gains = (seeds["visual_topics"] > 0) @ np.sqrt(topics / topics.sum(0)).T
+        if seeds := self.priors(first).seeds:
+            gains = 0
+            for site, counts in seeds.items():
+                table = topics if site == "visual_topics" else _implied(topics, first, site)
+                shares = table / np.maximum(table.sum(0), np.finfo(np.float32).tiny)
+                gains += (counts > 0) @ np.sqrt(shares).T
             topics = topics[linear_sum_assignment(gains, maximize=True)[1]]
-        elif seeds:  # Only the chains' own search can tell which topic suits a seeded caption.
-            return {}
         return {"visual_topics": topics}
 
     def priors(self, encoded: Corpus) -> structural.Priors:
@@ -118,8 +121,7 @@ class StructuralSpec(DerivedSpec):
         if not (found := {word: [] for words in self.seeds.values() for word in words}):
             return found
         tokenised = remembered_in(reading_in(encoded.recipe))(list(found))
-        tables = {f"tag_topics_{number}": own for number, own in enumerate(encoded.tags.values())}
-        tables["label_topics"] = encoded.labels
+        tables = _captions(encoded)
         if isinstance(encoded.regions, Counts):
             tables["visual_topics"] = Counts(encoded.visual_counts(), encoded.regions.names)
         for site, counts in tables.items():
@@ -129,3 +131,22 @@ class StructuralSpec(DerivedSpec):
                 keys = (key for key in map(name_key, (word, " ".join(terms))) if key in column_of)
                 found[word] += [(site, totals, column_of[key]) for key in keys][:1]
         return found
+
+
+def _captions(encoded: Corpus) -> dict[str, Counts]:
+    """The tags and the labels, by the name of their site of topics."""
+    tags = {f"tag_topics_{number}": own for number, own in enumerate(encoded.tags.values())}
+    return tags | {"label_topics": encoded.labels}
+
+
+def _implied(
+    visual_topics: np.ndarray, encoded: Corpus, site: str
+) -> Float[np.ndarray, "topics words"]:
+    """Topics of labels or tags: each document shares its words out as its regions suggest."""
+    n_topics = len(visual_topics)
+    # With one label for each topic, what mmLDA predicts is θ.
+    params = mmlda.Params._make([np.full(n_topics, _SMOOTHING), visual_topics, np.eye(n_topics)])
+    regions = replace(encoded, labels=Counts.empty(len(encoded), n_topics), tags={}, extras={})
+    theta = prediction.predict(mmlda_cavi.kernel(mmlda.Priors()), params, regions)
+    counts = theta.T @ _captions(encoded)[site].matrix
+    return np.asarray(counts / counts.sum(1, keepdims=True))

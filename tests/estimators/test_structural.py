@@ -19,6 +19,7 @@ from scipy.special import softmax
 
 from mmtopics import (
     LDA,
+    Corpus,
     DataWarning,
     InputError,
     StructuralTopicModel,
@@ -294,6 +295,18 @@ def test_a_study_of_pictures_with_their_labels_and_tags(tmp_path, n_visual_words
     own = StructuralTopicModel(6, prevalence="has", **settings).fit(corpus)
     assert analysis.effect(own, corpus, "has").low[0] > 0
     assert len(plots.topic_pictures(own, corpus, top=2).axes) == 12
+
+
+@pytest.mark.slow
+def test_a_label_and_a_tag_as_seeds_each_find_their_theme():
+    labels, tags = np.array(["a", "b", "c"]), np.array(["x", "y", "z"])
+    captions = [own[THETA.argmax(1), None].tolist() for own in (labels, tags)]
+    words = CORPUS.visual_counts()
+    corpus = Corpus.from_counts(words, captions[0], tags={"tags": captions[1]})
+    for seed in range(4):
+        own = StructuralTopicModel(3, seeds=[["c"], ["x"]], max_iter=40, tol=0, random_state=seed)
+        found = own.fit(corpus).transform(corpus).argmax(1)
+        assert np.mean(np.array([2, 0, 1])[found] == THETA.argmax(1)) > 0.8
 
 
 @pytest.mark.slow
