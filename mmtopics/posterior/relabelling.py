@@ -21,13 +21,15 @@ def matched(draws: ByChain, means: ByChain) -> tuple[dict[str, np.ndarray], dict
 
     Nothing says which of a site's axes count topics, so each site takes the orders that bring it
     nearest to the first chain's. A model need not be symmetric in its topics. So a chain is
-    renumbered only if all its sites then agree with the first's.
+    renumbered only if all its sites can be, and then agree with the first's.
     """
     draws, means = dict(draws), dict(means)
     for chain in range(1, len(next(iter(means.values())))):
         tables = (own for name, own in means.items() if own.ndim == 3 and _is_topics(name, own))
         orders = [order_of(own[0], own[chain]) for own in tables]
         if not (orders := [own for own in orders if (own != np.arange(len(own))).any()]):
+            continue
+        if any(_cannot_be_ordered(own[0], len(one)) for own in means.values() for one in orders):
             continue
         best = {name: _nearest(own[0], own[chain], orders) for name, own in means.items()}
         if all(_agrees(own[0], _ordered(own[chain], best[name])) for name, own in draws.items()):
@@ -59,6 +61,14 @@ def order_of(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     is_positive = min(first.min(initial=0), second.min(initial=0)) >= 0
     distances = cdist(*(np.sqrt(own) if is_positive else own for own in (first, second)))
     return np.asarray(linear_sum_assignment(distances)[1])
+
+
+def _cannot_be_ordered(site: np.ndarray, n_topics: int) -> bool:
+    """Whether a site looks like contrasts between the topics, or a Cholesky factor over them."""
+    if n_topics in site.shape:
+        return site.shape[-2:] == (n_topics, n_topics) and not np.triu(site, 1).any()
+    # An axis of size 1 is common, so with two topics only a vector is taken for a contrast.
+    return n_topics - 1 in site.shape and (n_topics > 2 or site.ndim == 1)
 
 
 def _ordered(array: np.ndarray, orders: Orders) -> np.ndarray:

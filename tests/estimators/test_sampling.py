@@ -136,6 +136,18 @@ def test_chains_with_another_reference_topic_are_not_matched_or_pooled():
     assert relabelling.chains_like(1, means).tolist() == [False, True]
 
 
+@pytest.mark.parametrize(
+    ("site", "is_matched"),
+    [(np.ones(2), False), (np.ones((5, 2)), False), (np.tri(3), False), (np.ones((3, 2)), True)],
+)
+def test_contrasts_and_roots_keep_a_chains_numbers_however_well_they_agree(site, is_matched):
+    topics = np.random.default_rng(0).dirichlet(np.ones(5), 3)
+    draws, means = chains_of({"visual_topics": topics}, {"visual_topics": topics[::-1]})
+    draws["site"] = np.broadcast_to(site, (2, 50, *site.shape))
+    means = relabelling.matched(draws, means | {"site": draws["site"].mean(1)})[1]
+    assert np.allclose(means["visual_topics"][1], topics, atol=1e-3) == is_matched
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("function", [models.random_effects, models.non_centred])
 @pytest.mark.parametrize("spread", [0.1, 1.0])
