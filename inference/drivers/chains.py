@@ -9,7 +9,7 @@ from jaxtyping import Float, PRNGKeyArray
 
 from mmtopics._utils.machine import require_memory
 from mmtopics._utils.progress import progress
-from mmtopics.corpus.sharded import Documents
+from mmtopics.corpus.sharded import Documents, first_shard
 from mmtopics.errors import InputError, listing
 from mmtopics.inference.drivers import compiling
 from mmtopics.inference.drivers.checkpoint import watching
@@ -91,6 +91,7 @@ def sample(
         lengths: How long to sample.
         start: Values of the shared sites, from which all chains begin. Without them, each searches
             by itself for a while, and all go on from the best. So they number their topics alike.
+            They also join if the start has only some sites, and the corpus has labels or tags.
         how_much_longer: It judges the draws, and is told whether the corpus is small. Above 1,
             they become warm-up, and the chains draw again with that many times the sweeps.
     """
@@ -183,6 +184,10 @@ class _Chains:
         self._threads = ChunkThreads(in_turn=calls_lapack(first), n_devices=len(copies))
         like = first.out_info[1]
         self._has_only_topics = start is not None and start.keys() != like.keys()
+        # Where only labels or tags tell two topics apart, each chain numbers them by itself.
+        shard = first_shard(corpus)
+        has_captions = shard.labels.n_words > 1 or bool(shard.tags)
+        self._joins = self._searches or (self._has_only_topics and has_captions)
         self._keeper = Keeper(like, lengths.n_chains, lengths.n_draws, lengths.most_bytes)
         self.totals = {n: np.zeros((lengths.n_chains, *own.shape)) for n, own in like.items()}
         self._latest, self.longer = np.zeros(lengths.n_chains), 1
@@ -215,7 +220,7 @@ class _Chains:
         if first == 0:  # In turn, so that the sweep is compiled only once.
             for chain in everyone:
                 self._advance(chain, 2**30, _SETTLING_SWEEPS, Stage.SETTLING)
-        elif self._searches and first == self._pass_at(_SEARCHING):
+        elif self._joins and first == self._pass_at(_SEARCHING):
             best = self._chains[self._latest.argmax()]
             self._chains = [jax.device_put(best, device) for device in self._devices]
 

@@ -136,7 +136,7 @@ class DerivedSpec(OwnSpec):
         return train
 
     def chains_start(self, run: Run, encoded: Documents) -> Mapping[str, Any] | None:
-        """Where the sampler starts. None is a variational fit, and {} lets the chains search."""
+        """Where the sampler starts. None is a variational fit or, failing that, a search."""
         return None
 
     def second_start(self, run: Run, encoded: Documents, params: Any) -> Mapping[str, Any] | None:

@@ -310,6 +310,17 @@ def test_a_label_and_a_tag_as_seeds_each_find_their_theme():
 
 
 @pytest.mark.slow
+def test_chains_number_topics_alike_when_only_the_tags_tell_them_apart():
+    rng = np.random.default_rng(0)
+    noise, tags = (rng.multinomial(20, own) for own in (0 * THETA + 1 / 3, THETA))
+    corpus = Corpus.from_counts(noise, tags={"tags": tags})
+    for seed in range(4):
+        own = StructuralTopicModel(3, max_iter=100, tol=0, random_state=seed).fit(corpus)
+        first, second = own.posterior_.draws["tag_topics_0"].mean(1).argmax(-1)
+        assert first.tolist() == second.tolist()
+
+
+@pytest.mark.slow
 def test_it_serves_without_covariates_and_with_other_methods():
     plain = StructuralTopicModel(3, max_iter=40).fit(list(FRAME["text"]))
     assert plain.transform(["rain and frost"]).max() > 0.4
