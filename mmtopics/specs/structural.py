@@ -95,10 +95,11 @@ class StructuralSpec(DerivedSpec):
             fit = run.best_of(n_starts, lambda own: own(kernel, encoded, sizes, **how))
             topics = np.asarray(fit.params.visual_topics)
         if seeds := self.priors(first).seeds:
-            gains = 0
+            tables, gains = {"visual_topics": topics}, 0
+            if seeds.keys() - tables.keys():
+                tables |= _implied(topics, first)
             for site, counts in seeds.items():
-                table = topics if site == "visual_topics" else _implied(topics, first, site)
-                shares = table / np.maximum(table.sum(0), np.finfo(np.float32).tiny)
+                shares = tables[site] / np.maximum(tables[site].sum(0), np.finfo(np.float32).tiny)
                 gains += (counts > 0) @ np.sqrt(shares).T
             topics = topics[linear_sum_assignment(gains, maximize=True)[1]]
         return {"visual_topics": topics}
@@ -140,13 +141,14 @@ def _captions(encoded: Corpus) -> dict[str, Counts]:
 
 
 def _implied(
-    visual_topics: np.ndarray, encoded: Corpus, site: str
-) -> Float[np.ndarray, "topics words"]:
-    """Topics of labels or tags: each document shares its words out as its regions suggest."""
+    visual_topics: np.ndarray, encoded: Corpus
+) -> dict[str, Float[np.ndarray, "topics words"]]:
+    """Topics of labels and tags: each document shares its words out as its regions suggest."""
     n_topics = len(visual_topics)
     # With one label for each topic, what mmLDA predicts is θ.
     params = mmlda.Params._make([np.full(n_topics, _SMOOTHING), visual_topics, np.eye(n_topics)])
     regions = replace(encoded, labels=Counts.empty(len(encoded), n_topics), tags={}, extras={})
     theta = prediction.predict(mmlda_cavi.kernel(mmlda.Priors()), params, regions)
-    counts = theta.T @ _captions(encoded)[site].matrix
-    return np.asarray(counts / counts.sum(1, keepdims=True))
+    used = {site: own.matrix for site, own in _captions(encoded).items() if own.matrix.nnz}
+    counts = {site: np.asarray(theta.T @ matrix) for site, matrix in used.items()}
+    return {site: own / own.sum(1, keepdims=True) for site, own in counts.items()}
