@@ -115,10 +115,11 @@ class Chains:
                     subject.key(6),
                     n_chains=_NUTS_CHAINS,
                     n_warmup=_NUTS_WARMUP * thinning,
-                    n_draws=N_REPLICATES * _DRAWS_PER_CHAIN // _NUTS_CHAINS * thinning,
+                    n_draws=N_REPLICATES * _DRAWS_PER_CHAIN // _NUTS_CHAINS,
+                    thinning=thinning,
                     jit=compiled,
                 ).draws
-            return dict(cast({n: draws[n][:, ::thinning] for n in subject.parameter_names}))
+            return dict(cast({n: draws[n] for n in subject.parameter_names}))
 
         def quantities(key: PRNGKeyArray, parameters: Sites) -> Array:
             keys = jax.random.split(key, subject.n_documents)

@@ -24,7 +24,7 @@ from mmtopics.models.batch import Sizes
 
 # On a small corpus, a pass takes several sweeps, so as to visit about this many tokens × topics.
 _CELLS_FOR_A_PASS, _MOST_SWEEPS = 2**20, 6
-_SETTLING_SWEEPS, _PASSES_AT_ONCE, _MOST_CELLS = 16, 10, 2**24
+_SETTLING_SWEEPS, _PASSES_AT_ONCE, _PASSES_AHEAD, _MOST_CELLS = 16, 10, 9, 2**24
 # Shares of the warm-up. Without a start, hyperparameters wait until the first, and at the second
 # all chains go on from the best. At each of the others, the steps measure their curvature.
 # With a start that has only topics, they wait twice as long, or a chain may give up a topic.
@@ -237,7 +237,7 @@ class _Chains:
 
     def _looking_ahead(self, chain: int) -> Iterator[Any]:
         """The chain's state after each of a few more passes, which are made only when asked for."""
-        for number in range(1, _PASSES_AT_ONCE):
+        for number in range(1, _PASSES_AHEAD + 1):
             self._advance(chain, 2**30 + number, self._thinning, Stage.WARMING)
             yield self._chains[chain]
 

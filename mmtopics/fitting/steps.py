@@ -63,7 +63,7 @@ def sample(
         most = run.max_iter if has_params else min(run.max_iter, _STARTING_PASSES)
         fitted = learn(spec, replace(run, max_iter=most), encoded, fitted, spec.second_start)
         start = as_sites(fitted.params)
-    return sampling.learn(spec, run, encoded, fitted, start or None, lengths)
+    return sampling.learn(spec, run, encoded, fitted, start, lengths)
 
 
 def begin(
